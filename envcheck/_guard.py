@@ -3,10 +3,11 @@
 import os
 import sys
 
-from envcheck import __version__, _verdict
+from envcheck import __version__
 from envcheck._cache import Entry
+from envcheck._cache import verdict as _verdict
+from envcheck._cache.fingerprint import own_environ
 from envcheck._errors import EnvcheckWarning, IncompatibleEnvironmentError, InputError
-from envcheck._fingerprint import own_environ
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

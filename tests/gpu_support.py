@@ -8,8 +8,8 @@ import pytest
 from support import compile_extension, compile_library, run
 
 from envcheck import _pipeline
-from envcheck._host import Host
 from envcheck._request import Request
+from envcheck._system import Host
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 

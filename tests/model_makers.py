@@ -12,8 +12,8 @@ from onnx import helper
 
 import envcheck
 from envcheck._collectors.models import collect_model
-from envcheck._host import Host
 from envcheck._snapshot.packages import Package
+from envcheck._system import Host
 
 RELU = helper.make_node("Relu", ["x"], ["y"])
 ADD = helper.make_node("Add", ["x", "w"], ["y"])

@@ -11,14 +11,13 @@ from typing import TypeVar
 
 from envcheck._collectors import machine
 from envcheck._collectors.gpu import add_gpu
-from envcheck._collectors.imports import collect_imports
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.packages import collect_packages
-from envcheck._collectors.python import find_interpreter, python_facts
-from envcheck._collectors.runtimes import add_runtimes
+from envcheck._collectors.native.runtimes import add_runtimes
+from envcheck._collectors.python.imports import collect_imports
+from envcheck._collectors.python.interpreter import find_interpreter, python_facts
+from envcheck._collectors.python.packages import collect_packages
 from envcheck._collectors.toolchain import collect_toolchain
 from envcheck._errors import InputError
-from envcheck._host import Host
 from envcheck._linking.names import parse
 from envcheck._linking.read_ahead import reading_ahead
 from envcheck._request import Request
@@ -26,6 +25,7 @@ from envcheck._rules.loading import dropped_from_python
 from envcheck._rules.versions import dotted
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.machine import Memory, Toolchain
+from envcheck._system import Host
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ def collect_snapshot(host: Host, request: Request, variables: Iterable[str]) -> 
     )
     snapshot = guarded("runtimes", lambda: add_runtimes(snapshot, installation), snapshot)
     if request.binaries:
-        from envcheck._collectors.binaries import add_binaries
+        from envcheck._collectors.native.binaries import add_binaries
 
         snapshot = guarded("binaries", lambda: add_binaries(snapshot, installation, request.binaries), snapshot, True)
     if request.models:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from envcheck._host import Host
-from envcheck._linking.distributions import Distributions
 from envcheck._linking.imports import Walk
-from envcheck._linking.interpreter import Interpreter
-from envcheck._linking.loader import Loader, LoadError, Process
 from envcheck._linking.modules import Finder
-from envcheck._linking.needs import highest_versions
+from envcheck._native.loader import Loader, LoadError, Process
+from envcheck._native.needs import highest_versions
+from envcheck._packages.distributions import Distributions
 from envcheck._rules.cpu import x86_level
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.machine import Cpu, Os
+from envcheck._system import Host
+from envcheck._system.interpreter import Interpreter
 
 
 class Installation:

@@ -9,8 +9,8 @@ import re
 import sys
 from typing import Literal
 
-from envcheck._host import Host
 from envcheck._snapshot.machine import Cpu, Memory, Os
+from envcheck._system import Host
 
 _SYSTEMS: dict[str, Literal["linux", "windows", "macos", "other"]] = {
     "linux": "linux",

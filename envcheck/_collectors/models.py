@@ -16,11 +16,11 @@ from envcheck._formats.onnx import caffe2_operators, read_onnx
 from envcheck._formats.protobuf import Message
 from envcheck._formats.tflite import read_tflite
 from envcheck._formats.window import UnreadError, Window
-from envcheck._host import Host
 from envcheck._rules.tables import rows
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.models import Model, WeightFile
+from envcheck._system import Host
 
 _HEAD = 1024
 _SIGNATURES = {

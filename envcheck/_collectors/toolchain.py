@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 
-from envcheck._host import CommandError, Host
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.machine import Toolchain
+from envcheck._system import CommandError, Host
 
 _SECONDS = 2
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from envcheck._checks.links import supplier_of
+from envcheck._checks.native.links import supplier_of
 from envcheck._explain.frames import installed_in
 from envcheck._explain.owners import Owner, owner_of_symbol, owner_of_text
 from envcheck._explain.sightings import Sighting

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from envcheck._host import read_unwatched
 from envcheck._linking.failure import ImportFailure
 from envcheck._linking.modules import Module
 from envcheck._linking.stamps import may_bear_stamp, read_stamps
@@ -17,6 +16,7 @@ from envcheck._rules.requirements import is_met
 from envcheck._rules.versions import dotted, release, satisfies
 from envcheck._snapshot.linking import Fault, File
 from envcheck._snapshot.packages import normalise
+from envcheck._system import read_unwatched
 
 if TYPE_CHECKING:
     from envcheck._linking.imports import Walk

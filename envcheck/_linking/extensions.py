@@ -10,9 +10,9 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from envcheck._linking.failure import ImportFailure
-from envcheck._linking.loader import LoadError, Process
 from envcheck._linking.modules import Module
-from envcheck._linking.search import Loaded
+from envcheck._native.loader import LoadError, Process
+from envcheck._native.search import Loaded
 from envcheck._rules.loading import Host, Loading, loading_rows
 from envcheck._rules.tables import rows
 from envcheck._snapshot.linking import Fault, File

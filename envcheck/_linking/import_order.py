@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from envcheck._linking.extensions import Extensions
-from envcheck._linking.loader import LoadError
-from envcheck._linking.search import Loaded
+from envcheck._native.loader import LoadError
+from envcheck._native.search import Loaded
 from envcheck._snapshot.linking import Fault
 
 

@@ -9,21 +9,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from envcheck._host import Host
 from envcheck._linking.causes import Causes
-from envcheck._linking.distributions import Distribution, Distributions
 from envcheck._linking.extensions import Extensions
 from envcheck._linking.failure import ImportFailure
-from envcheck._linking.loader import Process
 from envcheck._linking.modules import Finder, Module
 from envcheck._linking.names import Names
 from envcheck._linking.reading import Reading
-from envcheck._linking.requirements import Requirements
 from envcheck._linking.sources import Sources
+from envcheck._native.loader import Process
+from envcheck._packages.distributions import Distribution, Distributions
+from envcheck._packages.requirements import Requirements
 from envcheck._rules.loading import Loading, dropped_from_python, known_names, loading_rows
 from envcheck._rules.versions import dotted, satisfies
 from envcheck._snapshot.linking import Fault, File
 from envcheck._snapshot.packages import normalise
+from envcheck._system import Host
 
 _DEEPEST = 150  # Python's own recursion limit stops a chain of imports at about this depth.
 _FRAMES_PER_IMPORT = 25

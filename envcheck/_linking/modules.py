@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from envcheck._host import Host
-from envcheck._linking.interpreter import Interpreter
+from envcheck._system import Host
+from envcheck._system.interpreter import Interpreter
 
 _ALWAYS_THERE = ("__main__", "_frozen_importlib", "_frozen_importlib_external", "zipimport")
 

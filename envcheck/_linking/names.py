@@ -8,13 +8,13 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 
-from envcheck._host import Host, read_unwatched
 from envcheck._linking.modules import Finder, Module, absolute
 from envcheck._linking.outline import plain_bindings
 from envcheck._linking.sources import Sources
 from envcheck._rules.loading import known_names
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import satisfies
+from envcheck._system import Host, read_unwatched
 
 _LARGEST_PARSED = 2 << 20
 _MOST_TRIES = 60

@@ -13,14 +13,14 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from envcheck._child import own_python, stop
-from envcheck._host import Host
-from envcheck._linking.interpreter import Interpreter
-from envcheck._linking.loader import Loader, LoadError, Process
 from envcheck._linking.modules import Finder, Module, absolute
 from envcheck._linking.outline import BLOCK, STEP, outline
 from envcheck._linking.sources import Sources
 from envcheck._linking.stamps import read_stamps
+from envcheck._native.loader import Loader, LoadError, Process
+from envcheck._system import Host
+from envcheck._system.child import own_python, stop
+from envcheck._system.interpreter import Interpreter
 
 _FEWEST_PACKAGES = 15  # Below this, starting a process costs more than it saves.
 _USUAL_RECORD = 50_000  # Bytes, for a package that is not named like its distribution.

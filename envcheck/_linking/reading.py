@@ -7,13 +7,13 @@ import re
 import sys
 from typing import TYPE_CHECKING
 
-from envcheck._host import read_unwatched
 from envcheck._linking.expressions import Imported
 from envcheck._linking.failure import ImportFailure
 from envcheck._linking.modules import Module, absolute
 from envcheck._linking.names import parse, parse_start
 from envcheck._linking.outline import BLOCK, STEP, skeleton, text_of
 from envcheck._linking.statements import Execution
+from envcheck._system import read_unwatched
 
 if TYPE_CHECKING:
     from envcheck._linking.imports import Frame, Walk

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from envcheck._host import Host, read_unwatched
 from envcheck._linking.modules import Finder, Module
 from envcheck._linking.outline import may_check_version, other_bindings, outline, plain_bindings
+from envcheck._system import Host, read_unwatched
 
 
 class Sources:

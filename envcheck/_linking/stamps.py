@@ -9,9 +9,9 @@ from typing import Any
 
 from envcheck._formats.binary import FormatError
 from envcheck._formats.elf import read_sections
-from envcheck._host import Host, read_unwatched
 from envcheck._rules.loading import Stamp
 from envcheck._rules.tables import rows
+from envcheck._system import Host, read_unwatched
 
 _LONGEST_STAMP = 200
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envcheck._checks import run_checks
-from envcheck._host import Host
 from envcheck._pipeline.live import collect
 from envcheck._pipeline.merge import complete, merge
 from envcheck._pipeline.scope import absent_from_scope, apply_ignores, apply_scope
@@ -16,6 +15,7 @@ from envcheck._request import Request
 from envcheck._rules.files import load_rules
 from envcheck._snapshot import Snapshot, load_snapshot
 from envcheck._sources.target import load_target, on_target
+from envcheck._system import Host
 
 __all__ = ["check", "collect", "judge", "snapshots"]
 

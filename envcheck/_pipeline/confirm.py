@@ -9,12 +9,12 @@ import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from envcheck._child import run_child
 from envcheck._report import Finding, Report, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.linking import Fault
+from envcheck._system.child import run_child
 
 _SECONDS = 120
 _MOST_SUBMODULES = 3

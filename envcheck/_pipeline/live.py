@@ -14,13 +14,13 @@ from typing import Any
 
 from envcheck import __version__
 from envcheck._cache import Entry
-from envcheck._fingerprint import own_environ, stamp
-from envcheck._host import Host
+from envcheck._cache.fingerprint import own_environ, stamp
 from envcheck._pipeline.progress import Progress
 from envcheck._request import Request
 from envcheck._rules.files import load_rules, toml_files
 from envcheck._rules.tables import CONSTRAINTS
 from envcheck._snapshot import Snapshot
+from envcheck._system import Host
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
@@ -76,7 +76,7 @@ def _without_gc() -> Iterator[None]:
 
 def _key(request: Request) -> str:
     python = os.path.abspath(request.python or sys.executable)
-    code = glob.glob(os.path.join(glob.escape(_PACKAGE), "*", "*.py"))
+    code = glob.glob(os.path.join(glob.escape(_PACKAGE), "**", "*.py"), recursive=True)
     own = " ".join(map(stamp, [*sorted(code), *toml_files(os.path.join(CONSTRAINTS, "tables"))]))
     return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2], python, os.path.realpath(python)))
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from envcheck._checks.faults import declared
-from envcheck._checks.gpu_grid import card_labels
+from envcheck._checks.gpu.grid import card_labels
 from envcheck._report import Finding
 from envcheck._report.layers import Layer, Part
 from envcheck._rules.families import in_stack

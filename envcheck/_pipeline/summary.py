@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from envcheck._checks.gpu_grid import card_labels, gpu_grid
+from envcheck._checks.gpu.grid import card_labels, gpu_grid
 from envcheck._pipeline.stack import build_label, layers_of
 from envcheck._report import Finding, Report, Skipped
 from envcheck._report.commands import FILE

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envcheck._checks.pairing import Companion
+from envcheck._checks.versions.pairing import Companion
 from envcheck._report.commands import index_option, installer_command
 from envcheck._rules.tables import rows
 from envcheck._snapshot import Snapshot

@@ -13,7 +13,6 @@ import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from envcheck._child import run_child
 from envcheck._errors import InputError
 from envcheck._repair.changes import Change, build_label, find_links, owner
 from envcheck._repair.installed import Installed, parsed
@@ -23,6 +22,7 @@ from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
+from envcheck._system.child import run_child
 
 _SECONDS = 90
 _IMPATIENT = {"UV_HTTP_TIMEOUT": "20", "UV_HTTP_RETRIES": "1"}

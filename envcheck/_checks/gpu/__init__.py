@@ -1,0 +1,1 @@
+"""Whether the installed builds can use the GPUs and their driver."""

@@ -1,0 +1,170 @@
+"""What each package asks of a GPU, from its binaries or else from a log or a table, and which build would fit."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from envcheck._checks.versions.pairing import built_for, pairing_fixes
+from envcheck._report import Fix
+from envcheck._rules.families import family_of, members
+from envcheck._rules.gpu_libraries import Picker, pickers
+from envcheck._rules.gpu_releases import default_cuda, indexes, labelled_cuda, published_kernels, releases, spans
+from envcheck._rules.gpus import starts_on, verdict
+from envcheck._rules.tables import rows
+from envcheck._rules.versions import dotted, is_release, release
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.gpu import Gpu, GpuCode, Kernels
+from envcheck._snapshot.packages import Package
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    package: Package | None  # None for a binary that no distribution owns.
+    cuda: str | None
+    kernels: tuple[Kernels, ...]
+    source: str  # Where the kernels are known from.
+    from_table: bool = False
+    sure: bool = True  # False where the table may describe another build than this one.
+
+    def __str__(self) -> str:
+        return str(self.package or self.name)
+
+    @property
+    def victim(self) -> str | None:
+        return self.name if self.package else None
+
+    @property
+    def is_rocm(self) -> bool:
+        return _is_amd(self.kernels) or bool(self.package and self.package.variant == "rocm")
+
+    @property
+    def is_optional(self) -> bool:
+        """It has GPU code, but uses the CPU unless told otherwise."""
+        return self.name in rows("gpu_libraries", "optional", str)
+
+
+def builds(snapshot: Snapshot) -> Iterator[Build]:
+    """A package's libraries are judged as one, since it may hold several and choose among them."""
+    read: dict[str, list[GpuCode]] = {}
+    for code in snapshot.gpu_code:
+        read.setdefault(code.package or os.path.basename(code.path), []).append(code)
+    for name, codes in read.items():
+        if used := _used(snapshot, name, codes):
+            yield _from_files(name, snapshot.by_name.get(name), used)
+    for package in snapshot.packages:
+        if package.name not in read and (build := _from_words(snapshot, package)):
+            yield build
+
+
+def flavour(code: GpuCode) -> str | None:
+    """cuda128 for libbitsandbytes_cuda128.so."""
+    match = re.search(r"_((?:cuda|rocm)\d{2,3})\.\w+$", code.path)
+    return match[1] if match else None
+
+
+def wanted_flavour(snapshot: Snapshot, picker: Picker) -> str | None:
+    for host in members(snapshot, picker.host):
+        if version := host.rocm or snapshot.env.get(picker.override) or host.cuda:
+            return ("rocm" if host.rocm else "cuda") + version.replace(".", "")
+    return None
+
+
+def _used(snapshot: Snapshot, name: str, codes: list[GpuCode]) -> list[GpuCode]:
+    """Without the libraries that a package ships for other platforms than the one that it will run on."""
+    for picker in pickers():
+        if picker.package == name and any(map(flavour, codes)):
+            wanted = wanted_flavour(snapshot, picker)
+            return [code for code in codes if wanted and flavour(code) == wanted]
+    on_rocm = any(package.variant == "rocm" for package in snapshot.packages)
+    other = [code for code in codes if code.kernels and _is_amd(code.kernels) != on_rocm]
+    rest = [code for code in codes if code not in other]
+    return rest if any(code.kernels for code in rest) else codes
+
+
+def _is_amd(kernels: Sequence[Kernels]) -> bool:
+    return any(target.startswith("gfx") for group in kernels for target in group.targets)
+
+
+def _from_files(name: str, package: Package | None, codes: list[GpuCode]) -> Build:
+    counts: Counter[tuple[tuple[str, ...], str | None]] = Counter()
+    for group in (group for code in codes for group in code.kernels):
+        counts[group.targets, group.ptx] += group.count
+    kernels = tuple(Kernels(targets, count, ptx) for (targets, ptx), count in counts.most_common())
+    cuda = min((code.cuda for code in codes if code.cuda), key=release, default=None)
+    if package and package.cuda and release(cuda or package.cuda)[:1] == release(package.cuda)[:1]:
+        cuda = package.cuda
+    path = max(codes, key=lambda code: sum(group.count for group in code.kernels)).path
+    return Build(name, package, cuda, kernels, path.removeprefix(f"{package.folder}{os.sep}") if package else path)
+
+
+def _from_words(snapshot: Snapshot, package: Package) -> Build | None:
+    if package.variant in ("cpu", "xpu"):
+        return None
+    cuda = package.cuda or labelled_cuda(package)
+    if package.gpu_targets:
+        return Build(package.name, package, cuda, (Kernels(package.gpu_targets),), f"this build of {package.name}")
+    if package.variant == "rocm":
+        return Build(package.name, package, None, (), package.name)
+    is_x86 = snapshot.cpu.arch in (None, "x86_64")
+    from_pypi = snapshot.origin != "machine" and package.installer != "conda" and "+" not in (package.version or "")
+    assumed = not cuda and from_pypi and is_x86 and snapshot.os.name in (None, "linux")
+    cuda = default_cuda(package) if assumed else cuda
+    if not cuda:
+        return None
+    kernels = published_kernels(package, cuda) if is_x86 else ()
+    # A lock file says where a package comes from; a list of versions in a log does not.
+    sure = not (assumed and (snapshot.origin == "log" or not is_release(package.version)))
+    source = f"the published CUDA {cuda} build of {package}"
+    return Build(package.name, package, cuda, kernels, source, from_table=True, sure=sure)
+
+
+def other_build(snapshot: Snapshot, build: Build, cards: Sequence[Gpu]) -> list[Fix]:
+    """The published build nearest to the installed one that suits the driver and every card."""
+    if build.package is None or snapshot.cpu.arch not in (None, "x86_64"):
+        return []
+    installed = release(build.package.version)[:2]
+    known = releases(build.name)
+    newer = [row for row in reversed(known) if release(row.version) >= installed]
+    for row in (*newer, *(row for row in known if row not in newer)):
+        for cuda in (row.default, *row.others):
+            is_same = release(row.version) == installed and cuda == build.cuda
+            kernels = published_kernels(Package(row.package, row.version), cuda)
+            runs = kernels and all(verdict(kernels, card.capability) == "native" for card in cards if card.capability)
+            if runs and not is_same and starts_on(cuda, snapshot.driver, snapshot.os.name) is not False:
+                on_pypi = cuda == row.default and snapshot.os.name != "windows"
+                return [_switch(snapshot, build.package, row.version, cuda, on_pypi)]
+    span = next((row for row in spans(build.name) if starts_on(row.cuda, snapshot.driver, snapshot.os.name)), None)
+    if span and release(span.cuda)[:1] < release(build.cuda)[:1]:
+        return [Fix(f"install a CUDA {span.cuda} release", install=(f"{build.name}{span.versions}",))]
+    return []
+
+
+def _switch(snapshot: Snapshot, package: Package, version: str, cuda: str, on_pypi: bool) -> Fix:
+    index = next(row for row in indexes() if row.package == family_of(package.name))
+    same_release = release(package.version)[:2] == release(version)
+    wanted = dotted(release(package.version)) if same_release else f"{version}.*"
+    paired = companions(snapshot, Package(index.package, wanted.replace("*", "0")))
+    return Fix(
+        f"install the CUDA {cuda} build of {index.package} {wanted.removesuffix('.*')}",
+        install=(f"{index.package}=={wanted}", *paired.values()),
+        # An installer takes another build of the same version for the one that is asked for.
+        uninstall=(package.name, *paired),
+        index=None if on_pypi else index.url.format(cuda=cuda.replace(".", "")),
+    )
+
+
+def companions(snapshot: Snapshot, host: Package) -> dict[str, str]:
+    """The installed packages that must come from the same place as `host`, each with the release that goes with it."""
+    names = (name for index in indexes() if index.package == family_of(host.name) for name in index.companions)
+    wanted = {}
+    for package in filter(None, map(snapshot.by_name.get, names)):
+        version = dotted(release(package.version))
+        present = f"{package.name}=={version}" if version and not built_for(package, host) else package.name
+        others = (name for fix in pairing_fixes(package, host) for name in fix.install[:1])
+        wanted[package.name] = next((name for name in others if name.startswith(package.name)), present)
+    return wanted

@@ -1,0 +1,229 @@
+"""Builds that the driver is too old for, or that have no code for a card."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from envcheck._checks.gpu.builds import Build, builds, other_build
+from envcheck._checks.gpu.cards import VISIBLE, amd_cards, label, order_is_guessed, severity, visible_cards
+from envcheck._report import Claim, Finding, Fix, Severity, Skipped
+from envcheck._report.wording import some
+from envcheck._rules.families import family_of
+from envcheck._rules.gpu_libraries import pickers
+from envcheck._rules.gpu_releases import indexes, releases
+from envcheck._rules.gpus import Toolkit, driver_cuda, driver_floor, runs_on, starts_on, toolkit_of, verdict
+from envcheck._rules.tables import rows, sources
+from envcheck._rules.versions import is_release, release, satisfies
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.gpu import Gpu
+
+Outcome = Literal["native", "JIT", "no code", "driver too old", "PTX too new", "unknown"]
+
+
+@dataclass(frozen=True)
+class Retired:
+    """A row of constraints/tables/cuda.toml."""
+
+    capability: str
+    branch: int
+
+
+def cards_for(snapshot: Snapshot, build: Build) -> list[Gpu]:
+    return amd_cards(snapshot) if build.is_rocm else visible_cards(snapshot)
+
+
+def outcome(snapshot: Snapshot, build: Build, card: Gpu) -> Outcome:
+    if card.gfx:
+        targets = {target.partition(":")[0] for group in build.kernels for target in group.targets}
+        if card.gfx in targets:
+            return "native"
+        return "no code" if targets and not any(target.endswith("generic") for target in targets) else "unknown"
+    code = verdict(build.kernels, card.capability, build.cuda) if build.kernels and card.capability else None
+    if code == "none":
+        return "no code"
+    if _driver_too_old(snapshot, build):
+        return "driver too old"
+    if code == "jit":
+        needed, offered = _ptx_toolkit(build, card), driver_cuda(snapshot.driver)
+        return "PTX too new" if needed and offered and release(offered) < release(needed.cuda) else "JIT"
+    return "native" if code else "unknown"
+
+
+def _driver_too_old(snapshot: Snapshot, build: Build) -> bool:
+    return starts_on(build.cuda or "", snapshot.driver, snapshot.os.name) is False
+
+
+def _ptx_toolkit(build: Build, card: Gpu) -> Toolkit | None:
+    """The toolkit that wrote most of the PTX that the card would be given."""
+    fitting = (group for group in build.kernels if any(runs_on(t, card.capability or "") for t in group.targets))
+    return toolkit_of(next((group.ptx for group in fitting if group.ptx), None))
+
+
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+    driver = snapshot.driver
+    has_driver = snapshot.gpu is None and bool(driver.version or driver.cuda)
+    if not (snapshot.gpu or has_driver):
+        return
+    # A merged finding is worded by its first claim, which should be the framework's.
+    found = sorted(builds(snapshot), key=lambda build: not releases(build.name))
+    only_optional = all(build.is_optional for build in found)
+    for build in found:
+        cards, platform = cards_for(snapshot, build), "rocm" if build.is_rocm else "cuda"
+        if driver.problem and not build.is_rocm:
+            continue  # Nothing runs, and the driver's own finding says why.
+        # Beside a framework, it is the framework that a requirement speaks of.
+        is_aside = build.is_optional and not (require and only_optional)
+        if (cards or has_driver) and _driver_too_old(snapshot, build):
+            yield _old_driver(snapshot, build, cards, "note" if is_aside else severity(require, sure=build.sure))
+        by_outcome: dict[Outcome, list[Gpu]] = {}
+        for card in cards:
+            by_outcome.setdefault(outcome(snapshot, build, card), []).append(card)
+        is_listed = not build.from_table or (build.package is not None and is_release(build.package.version))
+        sure = build.sure and is_listed and not order_is_guessed(snapshot)
+        grade: Severity = "note" if is_aside else severity(require, platform, sure)
+        if "no code" in by_outcome:
+            yield _no_code(snapshot, build, by_outcome["no code"], cards, grade)
+        if "PTX too new" in by_outcome:
+            yield _new_ptx(snapshot, build, by_outcome["PTX too new"], grade)
+        if "JIT" in by_outcome:
+            yield _jit(snapshot, build, by_outcome["JIT"], grade)
+        if "unknown" in by_outcome and platform in require and snapshot.origin != "log":
+            yield from _unknown(build, by_outcome["unknown"])
+
+
+def _unknown(build: Build, cards: list[Gpu]) -> Iterator[Skipped]:
+    what = f"{build} on {some(map(label, cards))}"
+    if not all(card.capability or card.gfx for card in cards):
+        yield Skipped(what, "the card's compute capability is unknown", required=True)
+    else:
+        # Other packages compile their kernels at run time, or leave them to a framework.
+        is_framework = build.is_rocm or bool(releases(build.name))
+        yield Skipped(what, "the architectures of this build are unknown", required=is_framework)
+
+
+def _driver(snapshot: Snapshot) -> str:
+    return f"driver {snapshot.driver.version}" if snapshot.driver.version else "the driver"
+
+
+def _old_driver(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:
+    assert build.cuda
+    major, offered = release(build.cuda)[0], driver_cuda(snapshot.driver)
+    floor = driver_floor(build.cuda, snapshot.os.name)
+    fixes = other_build(snapshot, build, cards)
+    if not floor or all(_can_upgrade(card, release(floor)[0]) for card in cards):
+        fixes.insert(
+            0, Fix(f"upgrade the NVIDIA driver to {f'{floor} or newer' if floor else f'one for CUDA {major}'}")
+        )
+    finding = Finding(
+        "driver-too-old",
+        grade,
+        f"{build} cannot use the GPU: {_driver(snapshot)} is too old for CUDA {major if major > 10 else build.cuda}",
+        (build.name, "driver"),
+        symptom="CUDA driver version is insufficient for CUDA runtime version",
+        evidence=(
+            f"{build} is built for CUDA {build.cuda}" + (f", which needs driver {floor}" if floor else ""),
+            *([f"this driver stops at CUDA {offered}"] if offered else []),
+        ),
+        fixes=tuple(fixes or [Fix(f"install a build of {build.name} for CUDA {offered or 'of an older version'}")]),
+        sources=sources("cuda")[:1],
+    )
+    return Claim(finding, build.victim, f"{_driver(snapshot)} for CUDA {major}", from_table=build.from_table)
+
+
+def _can_upgrade(card: Gpu, branch: int) -> bool:
+    retired = rows("cuda", "retired", Retired)
+    return branch <= next((row.branch for row in retired if satisfies(card.capability, row.capability)), branch)
+
+
+def _no_code(snapshot: Snapshot, build: Build, failing: list[Gpu], cards: list[Gpu], grade: Severity) -> Claim:
+    fixes = _recompiled(snapshot, build, cards)
+    working = [card.uuid for card in cards if card not in failing]
+    if working and all(working):
+        fixes.append(Fix("use the other cards only", env={VISIBLE: ",".join(filter(None, working))}))
+    elif working:
+        fixes.append(Fix(f"leave {some(map(label, failing))} out of {VISIBLE}"))
+    evidence = [_compiled_for(build)]
+    if order_is_guessed(snapshot):
+        evidence.append(f"{VISIBLE} counts the fastest card first, unless CUDA_DEVICE_ORDER is PCI_BUS_ID")
+    finding = Finding(
+        "gpu-architecture",
+        grade,
+        f"{build} has no code for the {some(map(label, failing))}",
+        (build.name, "gpu"),
+        symptom="HIP error: invalid device function"
+        if build.is_rocm
+        else "CUDA error: no kernel image is available for execution on the device",
+        evidence=tuple(evidence),
+        fixes=tuple(fixes),
+        sources=sources("gpu_releases")[:2] if build.from_table else (),
+    )
+    return Claim(finding, build.victim, f"code for {sorted(map(label, failing))}", from_table=build.from_table)
+
+
+def _compiled_for(build: Build) -> str:
+    main, total = build.kernels[0], sum(group.count for group in build.kernels)
+    share = f" ({main.count} of {total} containers of kernels)" if main.count < total else ""
+    return f"{build.source} is compiled for {', '.join(main.targets)}{share}"
+
+
+def _recompiled(snapshot: Snapshot, build: Build, cards: Sequence[Gpu]) -> list[Fix]:
+    if build.is_rocm:
+        targets = ";".join(dict.fromkeys(card.gfx for card in cards if card.gfx))
+        return [Fix(f"install or compile a build of {build.name} for {targets}")]
+    if fixes := other_build(snapshot, build, cards):
+        return fixes
+    capabilities = sorted({card.capability for card in cards if card.capability}, key=release)
+    for index in indexes():
+        host = next((other for other in builds(snapshot) if family_of(other.name) == index.package), None)
+        if host and build.name in index.companions and (fixes := other_build(snapshot, host, cards)):
+            return fixes
+        if host and _extends(snapshot, build, index.package):
+            return [
+                Fix(f"compile {build.name} again from its source", env={index.rebuild_with: ";".join(capabilities)})
+            ]
+    return [Fix(f"install or compile a build of {build.name} for compute capability {some(capabilities, 8)}")]
+
+
+def _extends(snapshot: Snapshot, build: Build, framework: str) -> bool:
+    """Whether it is likely to be compiled through the framework's own build tools."""
+    if build.package is None or any(picker.package == build.name for picker in pickers()):
+        return False
+    imported = (name for module in build.package.modules for name in snapshot.imports.get(module, ()))
+    return framework in imported or any(re.match(rf"{framework}(?![\w-])", line) for line in build.package.requires)
+
+
+def _new_ptx(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:
+    toolkit = _ptx_toolkit(build, cards[0])
+    assert toolkit
+    finding = Finding(
+        "driver-too-old",
+        grade,
+        f"{build} has only PTX for the {some(map(label, cards))}, and {_driver(snapshot)} is too old to compile it",
+        (build.name, "driver"),
+        symptom="CUDA error: the provided PTX was compiled with an unsupported toolchain",
+        evidence=(
+            _compiled_for(build),
+            f"its PTX {toolkit.ptx} is of CUDA {toolkit.cuda}; this driver stops at {driver_cuda(snapshot.driver)}",
+        ),
+        fixes=(Fix(f"upgrade the NVIDIA driver to {toolkit.branch} or newer"), *_recompiled(snapshot, build, cards)),
+        sources=sources("cuda")[:1],
+    )
+    return Claim(finding, build.victim)
+
+
+def _jit(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:
+    is_off = snapshot.env.get("CUDA_DISABLE_PTX_JIT") == "1"
+    consequence = "CUDA_DISABLE_PTX_JIT forbids compiling it" if is_off else "its first start will be slow"
+    allow = [Fix(env={"CUDA_DISABLE_PTX_JIT": ""})] if is_off else []
+    finding = Finding(
+        "gpu-architecture" if is_off else "gpu-jit",
+        grade if is_off else "note",
+        f"{build} has only PTX for the {some(map(label, cards))}{', and' if is_off else ', so'} {consequence}",
+        (build.name, "gpu"),
+        evidence=(_compiled_for(build),),
+        fixes=(*allow, *_recompiled(snapshot, build, cards)),
+    )
+    return Claim(finding, build.victim)

@@ -1,0 +1,54 @@
+"""A GPU is required, and a framework was built without support for it."""
+
+import fnmatch
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from envcheck._checks.gpu.builds import companions
+from envcheck._report import Claim, Finding, Fix
+from envcheck._rules.families import members
+from envcheck._rules.tables import rows
+from envcheck._rules.versions import dotted, release
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.packages import Package
+
+
+@dataclass(frozen=True)
+class GpuBuild:
+    """A row of constraints/tables/builds.toml."""
+
+    family: str
+    variant: str
+    install: str
+    symptom: str
+    summary: str = ""
+    plugins: str = ""  # A shell pattern for the distributions that add the GPU to a CPU build.
+
+
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
+    for row in (row for row in rows("builds", "gpu_build", GpuBuild) if row.variant in require):
+        wrong = [package for package in members(snapshot, row.family) if package.variant not in (None, row.variant)]
+        if not wrong or fnmatch.filter(snapshot.by_name, row.plugins):
+            continue
+        package = max(wrong, key=lambda package: any(overlap.lost for overlap in package.overlaps))
+        overwriter = next((overlap.other for overlap in package.overlaps if overlap.lost), None)
+        build = "a CPU-only build" if package.variant == "cpu" else f"a {package.variant} build"
+        state = f"{overwriter} overwrote {package} with {build}" if overwriter else f"{package} is {build}"
+        finding = Finding(
+            "cpu-only-build",
+            "error",
+            f"{'CUDA' if row.variant == 'cuda' else 'ROCm'} is required, but {state}",
+            tuple(each.name for each in wrong),
+            symptom=row.symptom,
+            fixes=(_fix(snapshot, row, package),),
+        )
+        yield Claim(finding, package.name, f"files of {package.name}")
+
+
+def _fix(snapshot: Snapshot, row: GpuBuild, package: Package) -> Fix:
+    if package.installer == "archive":
+        return Fix(f"download the {row.variant} build of {package}")
+    wanted = row.install.format(version=dotted(release(package.version)) or "*").replace("==*", "")
+    paired = companions(snapshot, package)
+    removed = (*(each.name for each in members(snapshot, row.family)), *paired)
+    return Fix(row.summary, install=(wanted, *paired.values()), uninstall=removed)

@@ -1,0 +1,159 @@
+"""No GPU can be used at all: there is none, it is hidden, or its driver is broken."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from envcheck._checks.gpu.builds import builds
+from envcheck._checks.gpu.cards import VISIBLE, amd_cards, label, nvidia_cards, severity, visible_cards
+from envcheck._report import Claim, Finding, Fix, Skipped
+from envcheck._report.wording import count, some
+from envcheck._rules.tables import sources
+from envcheck._rules.versions import release
+from envcheck._snapshot import Snapshot
+
+_NO_DEVICE = "RuntimeError: No CUDA GPUs are available"
+_GIVE_GPUS = "start the container with its GPUs: docker run --gpus all, or a limit of nvidia.com/gpu in Kubernetes"
+
+
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+    if "rocm" in require:
+        yield from _no_amd_card(snapshot)
+    cards = nvidia_cards(snapshot)
+    if finding := _broken_driver(snapshot, require):
+        # Without a requirement, it matters only where a card is lost to something that would use it.
+        if "cuda" in require or snapshot.origin == "log" or (snapshot.gpu != () and any(builds(snapshot))):
+            yield Claim(finding)
+    elif "cuda" not in require:
+        return
+    elif cards:
+        yield from [] if visible_cards(snapshot) else [Claim(_hidden(snapshot))]
+    elif snapshot.gpu is not None or snapshot.driver.problem:
+        yield Claim(_no_card(snapshot))
+    elif snapshot.origin != "log":
+        yield _unverified(snapshot, "CUDA")
+
+
+def _unverified(snapshot: Snapshot, platform: str) -> Skipped:
+    why = next(
+        (each.why for each in snapshot.skipped if each.what == "gpu"), "no GPU is described; give a --target with one"
+    )
+    return Skipped(platform, why, required=True)
+
+
+def _no_card(snapshot: Snapshot) -> Finding:
+    problem = snapshot.driver.problem
+    reason = {
+        "absent": "no NVIDIA driver is loaded",
+        "unmounted": f"the kernel has driver {snapshot.driver.version}, but its libraries are not here",
+        None: f"{snapshot.target} lists no NVIDIA card" if snapshot.target else "the driver lists no card",
+    }.get(problem, "")
+    install = Fix("install the NVIDIA driver on Windows" if snapshot.os.wsl else "install the NVIDIA driver")
+    fixes = [Fix(_GIVE_GPUS)] if snapshot.os.container and not snapshot.target else []
+    return Finding(
+        "no-gpu",
+        "error",
+        f"CUDA is required, but there is no GPU: {reason}",
+        ("gpu", "driver"),
+        symptom="RuntimeError: Found no NVIDIA driver on your system" if problem else _NO_DEVICE,
+        fixes=(*fixes, install if problem else Fix("run on a machine with an NVIDIA GPU")),
+    )
+
+
+def _hidden(snapshot: Snapshot) -> Finding:
+    cards, value = nvidia_cards(snapshot), snapshot.env.get(VISIBLE)
+    if value is None or all(card.mig == () for card in cards):
+        message = f"the {some(map(label, cards))} is in MIG mode and has no instance"
+        subject, fix = "MIG", Fix("create an instance (nvidia-smi mig -cgi PROFILE -C), or turn MIG off")
+    else:
+        message = f"{VISIBLE}={value!r} hides {'every GPU' if len(cards) > 1 else f'the {label(cards[0])}'}"
+        subject, fix = VISIBLE, Fix(env={VISIBLE: ""})
+    return Finding(
+        "gpu-hidden",
+        "error",
+        f"CUDA is required, but {message}",
+        (subject, "gpu"),
+        symptom=_NO_DEVICE,
+        evidence=(f"there {'is' if len(cards) == 1 else 'are'} {count(len(cards), 'card')}, numbered from 0",),
+        fixes=(fix,),
+    )
+
+
+def _no_amd_card(snapshot: Snapshot) -> Iterator[Claim | Skipped]:
+    if snapshot.gpu is None:
+        yield from [] if snapshot.origin == "log" else [_unverified(snapshot, "ROCm")]
+    elif not any(card.gfx for card in snapshot.gpu):
+        fix = Fix("load the amdgpu driver; in a container, add --device /dev/kfd --device /dev/dri")
+        yield Claim(Finding("no-gpu", "error", "ROCm is required, but there is no AMD GPU", ("gpu",), fixes=(fix,)))
+    elif not amd_cards(snapshot):
+        names = [name for name in snapshot.env if name.endswith("_VISIBLE_DEVICES")]
+        message = f"ROCm is required, but every AMD GPU is hidden by {some(names)}"
+        yield Claim(
+            Finding("gpu-hidden", "error", message, (*names, "gpu"), fixes=(Fix(env=dict.fromkeys(names, "")),))
+        )
+
+
+def _broken_driver(snapshot: Snapshot, require: tuple[str, ...]) -> Finding | None:
+    driver = snapshot.driver
+    module = f"the loaded kernel module{f' ({driver.version})' if driver.version else ''}"
+    consumer = [card for card in visible_cards(snapshot) if re.search(r"geforce|titan", card.name or "", re.I)]
+    rule, fixes = "driver-mismatch", _off_the_path(snapshot)
+    if driver.problem == "stub":
+        message = "CUDA would load the toolkit's stub of libcuda in place of the driver's"
+        symptom = "CUDA driver is a stub library"
+    elif driver.problem == "mismatch":
+        libraries = f"libcuda {driver.library_version}" if driver.library_version else "the driver's libraries"
+        message = f"version mismatch in the NVIDIA driver: {libraries} and {module} differ"
+        symptom = "Error 803: system has unsupported display driver / cuda driver combination"
+        fixes = fixes or [Fix("reboot, or reload the nvidia kernel modules, to finish the driver's upgrade")]
+    elif driver.version and release(driver.library_version) > release(driver.version) and consumer:
+        message = f"the {label(consumer[0])} cannot use the forward-compatibility libcuda {driver.library_version}"
+        symptom = "Error 804: forward compatibility was attempted on non supported HW"
+        fixes.append(Fix(f"upgrade the NVIDIA driver from {driver.version} to {driver.library_version} or newer"))
+    elif driver.problem == "unmounted" and snapshot.gpu:
+        rule, message = "gpu-unusable", "the driver's management library is here, but its libcuda.so.1 is not"
+        symptom = "RuntimeError: Found no NVIDIA driver on your system"
+        fixes = [
+            Fix("install the driver's compute libraries; in a container, add compute to NVIDIA_DRIVER_CAPABILITIES")
+        ]
+    elif driver.problem == "unloaded":
+        rule, message = "gpu-unusable", "an NVIDIA card and driver are installed, but the kernel module is not loaded"
+        symptom = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver"
+        fixes = [Fix("run modprobe nvidia; if that fails, install the driver's module for the running kernel")]
+    elif driver.problem == "no-access":
+        rule, message = "gpu-unusable", "this process is not allowed to use the GPU"
+        symptom = "Failed to initialize NVML: Insufficient Permissions, or: GPU access blocked by the operating system"
+        fixes = [Fix(_GIVE_GPUS if snapshot.os.container else "give this user access to /dev/nvidia*")]
+    elif driver.problem == "lost":
+        rule, message = "gpu-unusable", "the driver has lost the GPU"
+        symptom, fixes = "GPU is lost", [Fix("reboot; if it happens again, look for Xid errors in dmesg")]
+    else:
+        return None
+    library = driver.library if rule == "driver-mismatch" else None
+    return Finding(
+        rule,
+        severity(require),
+        message,
+        ("driver", *(["libcuda.so.1"] if library else [])),
+        symptom=symptom,
+        evidence=(f"libcuda.so.1 is {library.path}, from {library.via}",) if library else (),
+        fixes=tuple(fixes),
+        sources=sources("cuda")[:1] if library else (),
+    )
+
+
+def _off_the_path(snapshot: Snapshot) -> list[Fix]:
+    """Where libcuda is a toolkit's copy, in front of the driver's own."""
+    library = snapshot.driver.library
+    folder = os.path.dirname(library.path) if library else ""
+    name = os.path.basename(folder)
+    if not library or not {"stubs", "compat"} & set(folder.split(os.sep)):
+        return []
+    # The path holds the folder under a name such as /usr/local/cuda, and the library's links are resolved.
+    entries = snapshot.env.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    kept = [entry for entry in entries if not {"stubs", "compat"} & set(entry.split(os.sep))]
+    if library.via == "LD_LIBRARY_PATH" and kept != entries:
+        return [Fix(f"take the {name} folder off LD_LIBRARY_PATH", env={"LD_LIBRARY_PATH": os.pathsep.join(kept)})]
+    return [Fix(f"remove the link or the entry in /etc/ld.so.conf.d that leads to {folder}, and run ldconfig")]

@@ -1,0 +1,1 @@
+"""Whether model files will load."""

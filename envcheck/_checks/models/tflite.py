@@ -1,0 +1,191 @@
+"""A TFLite model's operator versions and convolutions against the installed runtimes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from envcheck._checks.models.files import GIB, address_space, amount, memory_at_hand
+from envcheck._report import Claim, Finding, Fix, Severity, Skipped
+from envcheck._report.findings import SEVERITIES
+from envcheck._report.wording import some
+from envcheck._rules.families import members
+from envcheck._rules.tables import rows
+from envcheck._rules.versions import is_release, release, satisfies
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.models import Convolution, Model
+from envcheck._snapshot.packages import Package
+
+_INT_LIMIT = 1 << 31
+_SMALLER = Fix("feed the model smaller inputs, or tiles")
+_NO_FLEX = "Select TensorFlow op(s), included in the given model, is(are) not supported by this interpreter"
+_SOURCES = (
+    "https://github.com/tensorflow/tensorflow/issues/46986",
+    "https://github.com/tensorflow/tensorflow/issues/47525",
+    "https://github.com/google/ruy/issues/257",
+)
+
+
+@dataclass(frozen=True)
+class Release:
+    release: str
+    highest: dict[str, int]  # Only the operators that changed.
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A row of constraints/tables/tflite.toml."""
+
+    family: str
+    releases: str  # The key of its releases in the table.
+    measured: str
+    convolution: Severity
+    custom: tuple[str, ...] = ()
+
+    def highest(self, version: tuple[int, ...]) -> dict[str, int]:
+        """The highest version of each operator. A release older than the table has at most its first row's."""
+        first, *later = rows("tflite", self.releases, Release)
+        earlier = (row for row in later if release(row.release) <= version)
+        return {name: number for row in (first, *earlier) for name, number in row.highest.items()}
+
+    def first_to_run(self, model: Model) -> str | None:
+        candidates = (row.release for row in rows("tflite", self.releases, Release))
+        known = (name for name in candidates if satisfies(name, self.measured))
+        return next((name for name in known if not _lacking(model, self.highest(release(name)))), None)
+
+
+Installed = list[tuple[Runtime, Package]]
+
+
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+    for model in snapshot.models:
+        if model.format != "tflite" or model.operators is None:
+            continue
+        table = rows("tflite", "runtime", Runtime)
+        installed = [(runtime, package) for runtime in table for package in members(snapshot, runtime.family)]
+        for judge in (_operators, _custom, _convolutions):
+            for result in judge(snapshot, model, installed):
+                yield result if isinstance(result, Skipped) else Claim(result, asked=True)
+
+
+def _lacking(model: Model, highest: dict[str, int]) -> dict[str, int]:
+    return {name: version for name, version in model.operator_versions.items() if version > highest.get(name, 0)}
+
+
+def _operators(snapshot: Snapshot, model: Model, installed: Installed) -> Iterator[Finding | Skipped]:
+    what = f"the operator versions of {model.path}"
+    if not installed:
+        yield Skipped(what, "no TFLite runtime is installed", required=not (snapshot.binaries or snapshot.project))
+        return
+    refusals = []
+    for runtime, package in installed:
+        version = (*release(package.version), 0, 0)[:3]
+        highest = runtime.highest(version)
+        lacking = _lacking(model, highest)
+        unnamed = set(lacking).isdisjoint(rows("tflite", "operators", str))
+        if lacking and (not satisfies(package.version, runtime.measured) or unnamed):
+            yield Skipped(what, f"envcheck's table cannot tell whether {package} has {some(lacking)}", required=True)
+        elif lacking:
+            refusals.append((package, lacking, highest))
+        elif version < release(rows("tflite", runtime.releases, Release)[0].release):
+            yield Skipped(what, f"{package} is older than envcheck's table")
+    for package, lacking, highest in refusals:
+        # With several runtimes, the program may use one that works.
+        certain = len(refusals) == len(installed) and is_release(package.version)
+        yield _too_new(model, package, lacking, highest, certain)
+
+
+def _custom(snapshot: Snapshot, model: Model, installed: Installed) -> Iterator[Finding]:
+    """Never an error, since the program may load a delegate that defines them."""
+    known = [*rows("tflite", "custom", str), *(pattern for runtime, _ in installed for pattern in runtime.custom)]
+    custom = (name for name in model.operators or () if name not in model.operator_versions)
+    lacking = [name for name in custom if not any(fnmatchcase(name, pattern) for pattern in known)]
+    if lacking and installed:
+        package = installed[0][1]
+        yield Finding(
+            "custom-operator",
+            "note" if snapshot.binaries else "warning",
+            f"{model.path} uses the custom {some(lacking)}, which {package} does not define",
+            (model.path, package.name),
+            symptom=_NO_FLEX if lacking[0].startswith("Flex") else f"Encountered unresolved custom op: {lacking[0]}",
+            fixes=(Fix("load the delegate that defines them"), Fix("convert the model with built-in operators only")),
+        )
+
+
+def _too_new(
+    model: Model, package: Package, lacking: dict[str, int], highest: dict[str, int], certain: bool
+) -> Finding:
+    first = {runtime.family: runtime.first_to_run(model) for runtime in rows("tflite", "runtime", Runtime)}
+    fixes = [
+        Fix("" if family == package.name else f"take Interpreter from {family}", install=(f"{family}>={version}",))
+        for family, version in sorted(first.items(), key=lambda item: item[0] != package.name)
+        if version
+    ]
+    name, version = next(iter(lacking.items()))
+    return Finding(
+        "model-too-new",
+        "error" if certain else "warning",
+        f"{model.path} needs {some(f'{name} version {number}' for name, number in lacking.items())}, "
+        f"which {package} lacks",
+        (model.path, package.name),
+        symptom=f"Didn't find op for builtin opcode '{name}' version '{version}'",
+        evidence=tuple(f"{package} has {name} up to version {highest[name]}" for name in lacking if name in highest),
+        fixes=(*fixes[:1], Fix("convert the model with a TensorFlow no newer than the runtime")),
+    )
+
+
+def _convolutions(snapshot: Snapshot, model: Model, installed: Installed) -> Iterator[Finding]:
+    # With several runtimes, the program may use one that works; with none, a C++ one of unknown version.
+    verdicts = {runtime.convolution for runtime, _ in installed}
+    gravest = verdicts.pop() if len(verdicts) == 1 else "warning"
+    findings = []
+    for convolution in model.convolutions:
+        if fault := _fault(snapshot, convolution, installed):
+            severity, problem, fix = fault
+            # XNNPACK may take a float or fully quantised convolution, and needs no such buffer.
+            certain = convolution.kind == "hybrid" and convolution.main
+            severity = max(severity, gravest, "error" if certain else "warning", key=SEVERITIES.index)
+            findings.append(
+                Finding(
+                    "convolution-too-large",
+                    severity,
+                    f"a convolution in {model.path} {problem}",
+                    (model.path, *(package.name for _, package in installed)),
+                    symptom="Segmentation fault in invoke(), or std::bad_alloc in allocate_tensors()",
+                    evidence=() if convolution.dynamic else (_unrolling(convolution),),
+                    fixes=(_SMALLER, *fix),
+                    sources=_SOURCES,
+                )
+            )
+    yield from sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))[:1]
+
+
+def _unrolling(convolution: Convolution) -> str:
+    unrolled = f"{convolution.patch:,} elements for each of {convolution.positions:,} output positions"
+    return f"a {convolution.kind} CONV_2D unrolls its input into {unrolled}"
+
+
+def _fault(snapshot: Snapshot, conv: Convolution, installed: Installed) -> tuple[Severity, str, list[Fix]] | None:
+    tags = [tag for _, package in installed for tag in package.tags or ()]
+    space, space_name = address_space(snapshot, 32 if any(tag.endswith(("v6l", "v7l", "i686")) for tag in tags) else 64)
+    memory, memory_name = memory_at_hand(snapshot)
+    # On ARM, the matrix library packs a second copy of the buffer.
+    copies = 2 if (snapshot.cpu.arch or "").startswith(("arm", "aarch64")) else 1
+    elements, position_size = conv.positions * conv.patch, conv.patch * conv.element_size * copies
+    need = conv.positions * position_size + conv.tensor_size
+    if conv.dynamic:
+        most = min(_INT_LIMIT // conv.patch, *(room // position_size for room in (space, memory, 1 << 63) if room))
+        return "note", f"has a dynamic shape; its im2col buffer fits up to {most:,} output positions here", []
+    if elements > _INT_LIMIT:
+        delegate = [] if space else [Fix("take Interpreter from ai-edge-litert", install=("ai-edge-litert",))]
+        return "error", f"needs an im2col buffer of {elements:,} elements, which overflows a 32-bit index", delegate
+    needs = f"needs {amount(need)} with its im2col buffer"
+    if space and need > space:
+        larger = "raise the limit" if space == snapshot.memory.address_space else "use a 64-bit system"
+        return "error", f"{needs}, more than {space_name} ({amount(space)})", [Fix(larger)]
+    if space == 4 * GIB and need > 3 * GIB:
+        return "warning", f"{needs}, nearly all of {space_name}", []
+    if memory and need > memory:
+        return "warning", f"{needs}, more than {memory_name} ({amount(memory)})", []
+    return None

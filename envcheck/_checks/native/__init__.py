@@ -1,0 +1,1 @@
+"""Whether compiled code will load and run on the machine."""

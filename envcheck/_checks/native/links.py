@@ -1,0 +1,247 @@
+"""Libraries that glibc's loader would refuse."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from envcheck._checks.faults import Parties, declared, reinstall, upgrade
+from envcheck._checks.versions.pairing import built_for, pairing_fixes, variant_mismatch
+from envcheck._formats.cxx_names import readable, uses_new_string
+from envcheck._report import Claim, Fix
+from envcheck._report.wording import count, some
+from envcheck._rules.tables import rows
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.linking import File
+
+
+@dataclass(frozen=True)
+class Supplier:
+    """A row of constraints/tables/libraries.toml."""
+
+    libraries: tuple[str, ...]
+    name: str
+    fix: str
+    install: tuple[str, ...] = ()
+
+
+def supplier_of(library: str) -> Supplier | None:
+    suppliers = rows("libraries", "supplier", Supplier)
+    return next((row for row in suppliers if any(fnmatchcase(library, pattern) for pattern in row.libraries)), None)
+
+
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
+    for fault in snapshot.faults:
+        if word := _WORDING.get(fault.kind):
+            parties = Parties(snapshot, fault)
+            yield _in_this_order(parties, word(parties)) if fault.after else word(parties)
+
+
+def _missing_library(parties: Parties) -> Claim:
+    fault = parties.fault
+    wanted, user = fault.wanted[0], parties.name(fault.entry or fault.needer)
+    evidence = [f"{parties.path(fault.needer)} needs {some(fault.wanted, 6).replace(' and ', ' or ')}"]
+    if mismatch := variant_mismatch(parties.snapshot, parties.victim):
+        message, fixes, host = mismatch
+        return parties.claim(message, evidence, fixes, rule="build-mismatch", subjects=[host])
+    supplier = supplier_of(wanted)
+    what = f"{wanted} ({supplier.name})" if supplier else wanted
+    other = fault.instead[0] if fault.instead else None
+    fixes = parties.declared_fix(parties.package(other))
+    if fault.provider:
+        folder = os.path.dirname(fault.provider.path)
+        message = f"{user} needs {what}, which {parties.provider or folder} has where the loader does not look"
+        path = os.pathsep.join(filter(None, [folder, parties.snapshot.env.get("LD_LIBRARY_PATH")]))
+        fixes.append(Fix(env={"LD_LIBRARY_PATH": path}))
+        if not parties.needer:  # A RUNPATH is not inherited, so it is the needer that must have it.
+            fixes.append(Fix(f"link {os.path.basename(fault.needer.path)} with -Wl,-rpath,{folder}"))
+    elif other:
+        message = f"{user} was built for {what}, but {_described(parties, other)} is there instead"
+        evidence.append(f"found {parties.path(other)}")
+    else:
+        message = f"{user} needs {what}, which is not installed"
+    absent = [
+        name + spec
+        for name, spec in (declared(parties.victim) if parties.victim else {}).items()
+        if name not in parties.snapshot.by_name
+    ]
+    fixes += [Fix(install=tuple(absent))] if absent else []
+    fixes += [Fix(supplier.fix, install=supplier.install)] if supplier and not fixes else []
+    fixes += [Fix(f"link {user} again for this system")] if os.path.isabs(wanted) else []
+    fixes = fixes or [Fix(f"install the package that has {wanted}, or put its folder on LD_LIBRARY_PATH")]
+    fixes += [Fix(f"rebuild {user} against {os.path.basename(other.path)}")] if other and not parties.victim else []
+    site = f"{parties.victim.folder}{os.sep}" if parties.victim and not parties.victim.via else ""
+    evidence.append(f"searched {some((folder.removeprefix(site) for folder in fault.searched), 5)}")
+    subjects = [wanted, *([other.package] if other and other.package else [])]
+    return parties.claim(
+        message, evidence, fixes, cause=f"missing {supplier.name if supplier else wanted}", subjects=subjects
+    )
+
+
+def _missing_symbol(parties: Parties) -> Claim:
+    fault = parties.fault
+    more = f" and {count(len(fault.wanted) - 1, 'more symbol')}" if len(fault.wanted) > 1 else ""
+    lacking = f"{parties.path(fault.provider)} lacks" if fault.provider else "no library that it loads defines"
+    evidence = [f"{parties.path(fault.needer)} needs {readable(fault.wanted[0])}{more}, which {lacking}"]
+    user, provider = parties.name(fault.needer), parties.provider
+    if re.match(r"_?Py", fault.wanted[0]) and not provider:
+        message = f"{user} was built for another Python than {parties.snapshot.python.version}"
+        return parties.claim(message, evidence, reinstall(parties.needer), rule="wrong-python")
+    if fault.provider is None:
+        message = f"{user} needs a symbol that none of its libraries defines"
+        return parties.claim(
+            message, evidence, [*upgrade(parties.needer), Fix(f"rebuild {user} against the installed libraries")]
+        )
+    # An overlap's example is a library if any of its files is.
+    if provider and (losers := [o.other for o in provider.overlaps if ".so" in o.example and o.lost < o.count]):
+        return _overwritten(parties, losers[0], evidence)
+    if provider and provider is parties.needer:
+        return parties.claim(f"the files of {user} come from different builds", evidence, reinstall(provider))
+    made_for = built_for(parties.needer, provider)
+    if fault.kind == "cxx-abi" and not made_for:
+        return _other_abi(parties, evidence)
+    if provider and not provider.via:
+        message = f"{user} was built for {made_for or f'another {provider.name}'}, but {provider} is installed"
+    else:
+        message = f"{user} was built for another {_library(fault.provider)} than {_described(parties, fault.provider)}"
+    return parties.claim(message, [*evidence, *_shadowing(parties)], _relink_fixes(parties), rule="missing-symbol")
+
+
+def _overwritten(parties: Parties, loser: str, evidence: list[str]) -> Claim:
+    assert parties.fault.provider and parties.provider
+    library = os.path.basename(parties.fault.provider.path)
+    original = parties.snapshot.by_name.get(loser)
+    user = parties.name(parties.fault.needer)
+    message = f"{parties.provider} overwrote the {library} of {original or loser}, which {user} needs"
+    return parties.claim(
+        message,
+        evidence,
+        reinstall(original, parties.provider.name),
+        rule="overwritten-files",
+        cause=f"files of {loser}",
+        subjects=[loser],
+    )
+
+
+def _other_abi(parties: Parties, evidence: list[str]) -> Claim:
+    fault = parties.fault
+    assert fault.provider
+    used = int(uses_new_string(fault.wanted[0]))
+    user, provider = parties.name(fault.needer), parties.name(fault.provider)
+    ours, theirs = ("C++11", "old") if used else ("old", "C++11")
+    message = f"{user} was built with the {ours} string ABI, but {provider} with the {theirs} one"
+    fixes = [
+        Fix(f"rebuild {user} with -D_GLIBCXX_USE_CXX11_ABI={1 - used}"),
+        Fix(f"use a {provider} built with -D_GLIBCXX_USE_CXX11_ABI={used}"),
+    ]
+    proof = f"it has that function in the other ABI's spelling: {fault.detail}"
+    return parties.claim(
+        message,
+        [*evidence, proof],
+        [*pairing_fixes(parties.needer, parties.provider), *fixes],
+        severity="error" if fault.arguments else None,
+    )
+
+
+def _missing_version(parties: Parties) -> Claim:
+    fault = parties.fault
+    assert fault.provider
+    wanted = max(fault.wanted, key=lambda version: [int(number) for number in re.findall(r"\d{1,9}", version)])
+    library = _library(fault.provider)
+    message = f"{parties.name(fault.needer)} needs a newer {library} than {_described(parties, fault.provider)}"
+    offered = f"stops at {fault.detail}" if fault.detail else "lacks it"
+    evidence = [
+        f"{parties.path(fault.needer)} needs {wanted}; {parties.path(fault.provider)} {offered}",
+        *_shadowing(parties),
+    ]
+    return parties.claim(message, evidence, _relink_fixes(parties), cause=f"old {fault.provider.path}")
+
+
+def _relink_fixes(parties: Parties) -> list[Fix]:
+    fault = parties.fault
+    assert fault.provider
+    fixes = [
+        *parties.unshadow(),
+        *(pairing_fixes(parties.needer, parties.provider) or parties.declared_fix(parties.provider)),
+    ]
+    if not parties.provider and not fixes and (supplier := supplier_of(os.path.basename(fault.provider.path))):
+        fixes.append(Fix(supplier.fix))
+    rebuild = Fix(f"rebuild {parties.name(fault.needer)} against this {_library(fault.provider)}")
+    return fixes or [*(upgrade(parties.needer) if parties.provider else ()), rebuild]
+
+
+def _shadowing(parties: Parties) -> list[str]:
+    return [f"it hides {parties.path(other)}, which comes later on the search path" for other in parties.fault.instead]
+
+
+def _described(parties: Parties, file: File) -> str:
+    package = parties.package(file)
+    if package and not package.via:
+        return f"{os.path.basename(file.path)} of {package}"
+    return (
+        f"the system's {os.path.basename(file.path)}"
+        if file.via == "the system"
+        else file.path + (f" (from {file.via})" if file.via else "")
+    )
+
+
+def _library(file: File) -> str:
+    return os.path.basename(file.path).partition(".so")[0]
+
+
+def _wrong_platform(parties: Parties) -> Claim:
+    fault = parties.fault
+    has, needs = (_platform(fault.kind, text) for text in (fault.detail or "", fault.wanted[0]))
+    what = {"wrong-python": "Python", "wrong-libc": "C library"}.get(fault.kind, "architecture")
+    message = f"{parties.name(fault.needer)} was built for another {what}: {has}, not {needs}"
+    return parties.claim(
+        message, [f"{parties.path(fault.needer)} is for {has}"], reinstall(parties.needer), cause=f"{fault.kind} {has}"
+    )
+
+
+def _platform(kind: str, text: str) -> str:
+    """In words, from an extension module's suffix."""
+    match = re.fullmatch(r"\.(?:cpython-|cp)(\d)(\d+)(\w*)-(.+)\.\w+", text)
+    if match and kind == "wrong-python":
+        return f"{match[1]}.{match[2]}{match[3]}"
+    return match[4] if match else text
+
+
+def _corrupt(parties: Parties) -> Claim:
+    fault = parties.fault
+    owner = f" of {parties.needer}" if parties.needer else ""
+    message = f"{os.path.basename(fault.needer.path)}{owner} cannot be loaded: {fault.detail}"
+    return parties.claim(message, [fault.needer.path], reinstall(parties.needer))
+
+
+def _in_this_order(parties: Parties, claim: Claim) -> Claim:
+    fault = parties.fault
+    assert fault.after and fault.provider
+    first, second, library = fault.after, fault.submodules[0], os.path.basename(fault.provider.path)
+    message = f"import {second} fails after import {first}, whose copy of {library} it then gets"
+    fix, victim = Fix(f"import {second} before {first}"), claim.victim
+    if reverse := next((f for f in parties.snapshot.faults if (f.after, f.submodules) == (second, (first,))), None):
+        # Both orders make the same claim, so that they merge.
+        both = some(sorted((first, second)))
+        message = f"{both} cannot be imported together: each needs its own copy of {library}"
+        fix = Fix(f"use {both} in separate processes, or install releases that share one {library}")
+        victim = min(filter(None, (fault.needer.package, reverse.needer.package)), default=None)
+    fixes = (fix,) if reverse else (fix, *upgrade(parties.provider))
+    evidence = claim.finding.evidence[:1]
+    finding = replace(claim.finding, rule="import-order", message=message, evidence=evidence, fixes=fixes)
+    return replace(claim, finding=finding, victim=victim, cause=message)
+
+
+_WORDING = {
+    "missing-library": _missing_library,
+    "missing-symbol": _missing_symbol,
+    "cxx-abi": _missing_symbol,
+    "missing-version": _missing_version,
+    "wrong-architecture": _wrong_platform,
+    "wrong-python": _wrong_platform,
+    "wrong-libc": _wrong_platform,
+    "corrupt-library": _corrupt,
+}

@@ -1,0 +1,1 @@
+"""Whether Python packages will import, and their files are whole."""

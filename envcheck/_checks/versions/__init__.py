@@ -1,0 +1,1 @@
+"""Whether the versions of packages go together."""

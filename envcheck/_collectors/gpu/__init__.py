@@ -1,0 +1,38 @@
+"""GPUs, their driver, and what the installed binaries ask of them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from envcheck._collectors.gpu.driver import collect_amd, collect_nvidia
+from envcheck._collectors.installation import Installation
+from envcheck._snapshot import Skipped, Snapshot
+
+_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_DEVICE_ORDER",
+    "CUDA_DISABLE_PTX_JIT",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HSA_OVERRIDE_GFX_VERSION",
+    "BNB_CUDA_VERSION",
+    "CC",
+    "NVCC_CCBIN",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+)
+
+
+def add_gpu(snapshot: Snapshot, installation: Installation, portable: bool) -> Snapshot:
+    """`portable`: the snapshot may be judged for a machine that has the GPU that this one lacks."""
+    host = installation.host
+    nvidia, amd = collect_nvidia(host, installation.process, bool(snapshot.os.container)), collect_amd(host)
+    why_unchecked = None if amd and nvidia.cards == () else nvidia.why_unchecked
+    skipped = [Skipped("gpu", why_unchecked)] if why_unchecked else []
+    snapshot = replace(snapshot, driver=nvidia.driver, gpu=None if nvidia.cards is None else (*nvidia.cards, *amd))
+    if portable or snapshot.gpu != ():
+        from envcheck._collectors.gpu.code import collect_gpu_code
+
+        snapshot = replace(snapshot, gpu_code=collect_gpu_code(snapshot, installation, skipped))
+    variables = {name: value for name in _VARIABLES if (value := host.getenv(name)) is not None}
+    return replace(snapshot, env={**snapshot.env, **variables}, skipped=(*snapshot.skipped, *skipped))

@@ -1,0 +1,144 @@
+"""The GPU code in installed binaries, and the CUDA libraries that they open late."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from envcheck._collectors.gpu.late_libraries import late_libraries, late_parts
+from envcheck._collectors.installation import Installation
+from envcheck._formats import elf, pe
+from envcheck._formats.binary import BinaryFile, FormatError
+from envcheck._formats.fatbin import read_containers
+from envcheck._rules.families import in_stack
+from envcheck._rules.gpu_libraries import users
+from envcheck._rules.gpus import toolkit_of
+from envcheck._rules.loading import Host
+from envcheck._rules.tables import rows
+from envcheck._rules.versions import release
+from envcheck._snapshot import Skipped, Snapshot
+from envcheck._snapshot.gpu import GpuCode, Kernels
+from envcheck._snapshot.linking import Library
+from envcheck._snapshot.packages import Package
+
+_RUNTIME = re.compile(r"libcudart[\w-]*\.so\.(\d+(?:\.\d+)?)")
+_WINDOWS_RUNTIME = re.compile(r"cudart64_(1\d|\d)(\d?)\.dll")
+_TENSILE = re.compile(r"TensileLibrary_lazy_(gfx[0-9a-f]+|gfx[\d-]+generic)\.dat")
+_GPU_LIBRARIES = ("libcuda", "libamdhip")
+_STATIC_RUNTIME_SIZE = 400_000  # A smaller file cannot hold a CUDA runtime of its own.
+
+
+def collect_gpu_code(snapshot: Snapshot, installation: Installation, skipped: list[Skipped]) -> tuple[GpuCode, ...]:
+    reader = _Reader(installation, skipped)
+    found: dict[str, GpuCode] = {}
+    for library in snapshot.libraries:
+        if any(name.startswith(_GPU_LIBRARIES) for name in library.needed) or reader.is_large(library.file.path):
+            code = reader.read(library.file.path, library.needed)
+            if code.kernels or code.cuda:
+                owner = library.file.package or _importer(snapshot, library)
+                found[code.path] = replace(code, package=owner, late=late_parts(installation, library))
+    for package in snapshot.packages:
+        for user in users(package):
+            folder, pattern = os.path.split(os.path.join(package.folder or "", user.file))
+            for name in fnmatch.filter(installation.host.list(folder), pattern)[:1]:
+                path = os.path.join(folder, name)
+                # An optional part says nothing of whether the framework runs.
+                code = GpuCode(path) if user.only else reader.read(path)
+                late = late_libraries(installation, package, path, user)
+                found[path] = replace(code, package=package.name, cuda=code.cuda or user.cuda, late=late)
+    # What is found by now is a package's main code. Its other libraries are at times built for other cards.
+    settled = {code.package for code in found.values() if code.kernels}
+    for name, path in _loaded_later(snapshot, reader, settled):
+        if path not in found and (code := reader.read(path)).kernels:
+            found[path] = replace(code, package=name)
+    with_kernels = {code.package for code in found.values() if code.kernels}
+    unread = (
+        package for package in snapshot.packages if package.variant == "rocm" and package.name not in with_kernels
+    )
+    return (*found.values(), *(code for package in unread for code in _rocblas(installation, package)))
+
+
+def _rocblas(installation: Installation, package: Package) -> Iterator[GpuCode]:
+    """Where a build's own code is compressed, its copy of rocBLAS still has a file for each target."""
+    for module in package.modules[:1]:
+        folder = os.path.join(package.folder or "", module, "lib", "rocblas", "library")
+        if targets := tuple(match[1] for match in map(_TENSILE.fullmatch, installation.host.list(folder)) if match):
+            yield GpuCode(folder, package.name, (Kernels(targets),))
+
+
+def _importer(snapshot: Snapshot, library: Library) -> str | None:
+    """The package behind a library that none lists, as in conda's lib folder: the others load it through that one."""
+    tops = sorted(library.loaded_by, key=lambda top: len(snapshot.imports.get(top, ())))
+    return next((package.name for top in tops for package in snapshot.packages if top in package.modules), None)
+
+
+def _loaded_later(snapshot: Snapshot, reader: _Reader, settled: set[str | None]) -> Iterator[tuple[str, str]]:
+    """The libraries of frameworks and their extensions, which often load them on first use or inside a try."""
+    frameworks = {row.module for row in rows("loading", "host", Host)}
+    for package in snapshot.packages:
+        distribution = reader.installation.distributions.by_name.get(package.name)  # A libtorch folder has none.
+        if not distribution or not distribution.libraries or package.name in settled or package.variant == "cpu":
+            continue
+        uses = {name for module in package.modules for name in (module, *snapshot.imports.get(module, ()))}
+        extends = frameworks & {*uses, *reader.installation.walk.requirements.declared(distribution)}
+        if extends or in_stack(package.name):
+            yield from ((package.name, path) for path in distribution.libraries if extends or reader.is_large(path))
+
+
+class _Reader:
+    def __init__(self, installation: Installation, skipped: list[Skipped]) -> None:
+        self.installation = installation
+        self._skipped = skipped
+        self._vendor = re.compile("|".join(rows("gpu_libraries", "vendor", str)) or "$")
+
+    def is_large(self, path: str) -> bool:
+        try:
+            return os.path.getsize(path) >= _STATIC_RUNTIME_SIZE
+        except OSError:
+            return False
+
+    def read(self, path: str, needed: Sequence[str] = ()) -> GpuCode:
+        if self._vendor.match(os.path.basename(path)):
+            return GpuCode(path)
+        host = self.installation.host
+        facts = host.memo("gpu code", path, lambda: _read(path))
+        if facts:
+            host.watch(path)
+        if "error" in facts:
+            self._skipped.append(Skipped(f"the GPU code in {os.path.basename(path)}", facts["error"]))
+        kernels = tuple(Kernels(tuple(targets), count, ptx) for targets, count, ptx in facts.get("kernels", ()))
+        return GpuCode(path, None, kernels, _runtime(facts.get("needed", needed), kernels))
+
+
+def _read(path: str) -> dict[str, Any]:
+    try:
+        with BinaryFile(path) as file:
+            is_pe = file.peek(0, 2) == pe.MAGIC
+            sections = pe.read_sections(file) if is_pe else elf.read_sections(file)
+            try:
+                containers = read_containers(file, sections)
+            except FormatError as error:
+                return {"error": str(error)}
+            kernels = [[list(each.targets), count, each.ptx] for each, count in containers.most_common()]
+            if not kernels:
+                return {}
+            return {
+                "kernels": kernels,
+                "needed": list(pe.read_pe(file).imports) if is_pe else elf.read_elf(file).needed,
+            }
+    except (OSError, FormatError):
+        return {}  # The loader's model reports a library that cannot be read.
+
+
+def _runtime(needed: Sequence[str], kernels: Sequence[Kernels]) -> str | None:
+    """From the soname; for a runtime that is linked in, from the toolkit that wrote the PTX."""
+    matches = (_RUNTIME.match(name) or _WINDOWS_RUNTIME.match(name) for name in needed)
+    linked = next((".".join(filter(None, match.groups())) for match in matches if match), None)
+    toolkits = (toolkit_of(group.ptx) for group in kernels if group.ptx)
+    version = linked or min((toolkit.cuda for toolkit in toolkits if toolkit), key=release, default=None)
+    # From CUDA 11 on, neither tells the minor version.
+    return version and (version.partition(".")[0] if release(version) >= (11,) else version)

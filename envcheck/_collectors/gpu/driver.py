@@ -1,0 +1,146 @@
+"""The GPUs of this machine, and their driver."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from envcheck._native.loader import LoadError, Process
+from envcheck._rules.versions import release
+from envcheck._snapshot.codec import decode
+from envcheck._snapshot.gpu import Driver, DriverProblem, Gpu
+from envcheck._snapshot.linking import File
+from envcheck._system import CommandError, Host
+from envcheck._system.child import own_python
+
+NVML_SECONDS = 5.0
+_MODULE = "/proc/driver/nvidia/version"
+_PCI = "/proc/bus/pci/devices"
+_BOARD = "/proc/device-tree/model"
+_AMD_NODES = "/sys/class/kfd/kfd/topology/nodes"
+_NO_DRIVER = "no NVIDIA driver is loaded"
+# NVML's error codes, from nvml.h.
+_LIBRARY_NOT_FOUND = 12
+_PROBLEMS: dict[int, DriverProblem] = {
+    4: "no-access",
+    9: "absent",
+    15: "lost",
+    16: "lost",
+    17: "no-access",
+    18: "mismatch",
+}
+
+
+class Nvidia(NamedTuple):
+    driver: Driver
+    cards: tuple[Gpu, ...] | None
+    why_unchecked: str | None = None
+
+
+def collect_nvidia(host: Host, process: Process | None, in_container: bool) -> Nvidia:
+    module = re.search(r"\b\d{3,4}\.\d+(\.\d+)?\b", host.kernel_text(_MODULE))
+    libcuda = _find(process, "libcuda.so.1")
+    named = re.search(r"\.so\.(\d{3,4}\.[\d.]+)$", libcuda.path) if libcuda else None
+    driver = Driver(module[0] if module else None, None, libcuda, named[1] if named else None)
+    is_stub = libcuda is not None and "stubs" in libcuda.path.split(os.sep)
+    board = host.kernel_text(_BOARD).strip("\0\n")
+    if _has_nvml(host, process, driver):
+        found = _through_nvml(host, driver, in_container)
+    elif driver.version and libcuda:
+        found = Nvidia(driver, None, "libnvidia-ml.so.1 is not installed, so the cards cannot be listed")
+    elif driver.version:
+        found = Nvidia(replace(driver, problem="unmounted"), (), "the NVIDIA driver's libraries are not installed")
+    else:
+        found = Nvidia(replace(driver, problem="absent"), (), _NO_DRIVER)
+    if not found.cards and re.search(r"Jetson|NVIDIA", board) and (libcuda or not process):
+        found = Nvidia(Driver(library=libcuda), (Gpu(board),))  # Older Jetsons have no NVML.
+    if is_stub and found.driver.problem != "absent":
+        return found._replace(driver=replace(found.driver, problem="stub"))
+    return found
+
+
+def _find(process: Process | None, soname: str) -> File | None:
+    if process is None:
+        return None
+    for path, via in process.loader.search.candidates(soname, process.program, process.program):
+        try:
+            elf = process.loader.map(path).elf
+        except LoadError:
+            continue
+        if elf.arch == process.program.elf.arch:
+            return File(os.path.realpath(path), via=via)
+    return None
+
+
+def _has_nvml(host: Host, process: Process | None, driver: Driver) -> bool:
+    if process:
+        return _find(process, "libnvidia-ml.so.1") is not None
+    if os.name == "nt":
+        folders = (("WINDIR", "System32"), ("ProgramFiles", "NVIDIA Corporation/NVSMI"))
+        return any(host.exists(os.path.join(host.getenv(root) or "", below, "nvml.dll")) for root, below in folders)
+    return driver.version is not None
+
+
+def _through_nvml(host: Host, driver: Driver, in_container: bool) -> Nvidia:
+    _watch_cards(host)
+    if own_python() is None:
+        return Nvidia(driver, None, "this program has no Python executable in which to ask NVML")
+    probe = os.path.join(os.path.dirname(__file__), "nvml_probe.py")
+    try:
+        # Without site, no .pth line runs.
+        command = [sys.executable, "-I", "-S", "-B", probe, *filter(os.path.isabs, sys.path)]
+        answer: dict[str, Any] = json.loads(host.run(command, NVML_SECONDS).rpartition("\n")[2])
+    except (CommandError, ValueError) as error:
+        host.settled = False
+        why = str(error).removeprefix(os.path.basename(sys.executable))
+        return Nvidia(driver, None, f"NVML{why}" if isinstance(error, CommandError) else "NVML's answer is unreadable")
+    errors = answer["errors"]
+    cards = answer.get("cards") and tuple(decode(Gpu, card, "NVML's answer") for card in answer["cards"])
+    failure = errors.get("Init") or errors.get("DeviceGetCount") or errors.get("DeviceGetHandleByIndex")
+    problem = None if cards else _PROBLEMS.get(failure)
+    if (failure and problem != "absent") or any(card.mig is not None for card in cards or ()):
+        host.settled = False  # Either can change without a trace in the files that are watched.
+    driver = replace(driver, version=answer.get("version") or driver.version, cuda=answer.get("cuda"), problem=problem)
+    if problem == "absent" and not driver.version:
+        # A container sees the host's bus, and may hold the driver's libraries though it was given no card.
+        is_idle = driver.library is not None and not in_container and _has_pci_card(host)
+        return Nvidia(replace(driver, problem="unloaded"), None) if is_idle else Nvidia(driver, (), _NO_DRIVER)
+    library, module = release(driver.library_version), release(driver.version)
+    if problem == "absent" or (problem == "mismatch" and library and library == module):
+        # A stub or a stray copy of NVML, which CUDA does not use.
+        return Nvidia(replace(driver, problem=None), None, "libnvidia-ml.so.1 is not the loaded driver's own")
+    if failure and not cards:
+        return Nvidia(driver, None, None if problem else f"NVML failed with error {failure}")
+    if errors.get("SystemGetCudaDriverVersion_v2") == _LIBRARY_NOT_FOUND and not driver.library:
+        driver = replace(driver, problem="unmounted")
+    elif library and library < module:  # A newer libcuda is a forward-compatibility package.
+        driver = replace(driver, problem="mismatch")
+    return Nvidia(driver, cards or (), f"NVML could not open every card: error {failure}" if failure else None)
+
+
+def _watch_cards(host: Host) -> None:
+    """So that the cache notices another set of cards. The driver's own files are not read: that too can hang."""
+    host.watch("/dev")
+    for name in ("NVIDIA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"):
+        host.getenv(name)
+
+
+def _has_pci_card(host: Host) -> bool:
+    """The first function of a device of NVIDIA's, if it is not kept for a virtual machine."""
+    # Each line has a slot, the vendor and device numbers, and at its end the driver that holds the device.
+    devices = re.findall(r"^\w\w\w[08]\t10de.*", host.kernel_text(_PCI), re.M)
+    return any(not line.endswith("vfio-pci") for line in devices)
+
+
+def collect_amd(host: Host) -> tuple[Gpu, ...]:
+    cards = []
+    for node in sorted(host.list(_AMD_NODES), key=release):
+        found = re.search(r"^gfx_target_version (\d{5,6})$", host.kernel_text(f"{_AMD_NODES}/{node}/properties"), re.M)
+        if found:  # A CPU's node has 0.
+            number = int(found[1])
+            cards.append(Gpu(gfx=f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"))
+    return tuple(cards)

@@ -1,0 +1,198 @@
+"""The programs, libraries and folders that `--binary` names."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from envcheck._collectors.installation import Installation
+from envcheck._collectors.native.elf_binaries import link_elf
+from envcheck._collectors.native.libtorch import libtorch_of, protobuf_faults
+from envcheck._errors import InputError
+from envcheck._formats import elf, pe
+from envcheck._formats.binary import FormatError, TruncatedError
+from envcheck._formats.macho import is_macho
+from envcheck._native.linked import Linked
+from envcheck._native.macos import MacLoader
+from envcheck._native.windows import WindowsLoader
+from envcheck._packages.distributions import Distributions
+from envcheck._report.wording import some
+from envcheck._rules.binaries import matches, products, ship_together
+from envcheck._snapshot import Skipped, Snapshot
+from envcheck._snapshot.linking import Fault
+from envcheck._system import Host
+
+_MOST_ENTRIES = 100_000
+_MOST_BINARIES = 2_000
+_PACKAGE_DEPTH = 4
+_BINARY_NAME = re.compile(r"\.(so(\.[\d.]+)?|dll|pyd|exe|dylib)$", re.I)
+# Sources, headers and build products that are never loaded need not be opened.
+_OTHER_NAME = re.compile(r"\.([cho]|[ch]pp|cc|cuh?|py[ci]?|cmake|a|lib|obj|txt|json|debug|cubin|hsaco|co)$")
+_NOT_RUN = re.compile(r"\..*|CMakeFiles|__pycache__|.*\.dSYM")
+
+
+def add_binaries(snapshot: Snapshot, installation: Installation, paths: Sequence[str]) -> Snapshot:
+    for argument in paths:
+        linked = _Argument(snapshot, installation, argument).link()
+        packages = {package.name: package for package in snapshot.packages}
+        if libtorch := libtorch_of(installation, linked.libraries):
+            packages.setdefault(libtorch.name, libtorch)
+        why = f"whether the machine that runs it has {some(linked.unseen)} cannot be seen from here"
+        snapshot = replace(
+            snapshot,
+            binaries=(*snapshot.binaries, argument),
+            packages=tuple(packages.values()),
+            libraries=(*snapshot.libraries, *linked.libraries),
+            faults=(*snapshot.faults, *linked.faults, *protobuf_faults(installation, linked.libraries)),
+            skipped=(*snapshot.skipped, *([Skipped(argument, why)] if linked.unseen else [])),
+        )
+    return snapshot
+
+
+class _Argument:
+    def __init__(self, snapshot: Snapshot, installation: Installation, argument: str) -> None:
+        self._installation = installation
+        self._argument = argument
+        self._path = os.path.abspath(os.path.expanduser(argument))
+        self._is_folder = os.path.isdir(self._path)
+        self._systems = self._contents()
+        self._by_name: dict[str, list[str]] = {}
+        installed = (path for paths in self._neighbours().libraries.values() for path in paths)
+        for path in dict.fromkeys([*self._systems, *installed]):
+            self._by_name.setdefault(os.path.basename(path).lower(), []).append(path)
+        system = snapshot.os.name
+        self._windows = WindowsLoader(installation.loader, self._copies, system == "windows")
+        self._macos = MacLoader(installation.loader, self._copies, snapshot.python.arch if system == "macos" else None)
+
+    def _contents(self) -> dict[str, str]:
+        """Each binary, with the system that it is for."""
+        host = self._installation.host
+        if self._is_folder:
+            found = _binaries_in(host, self._path)
+            if not found:
+                raise InputError(f"the folder {self._argument} holds no program or shared library")
+            return found
+        try:
+            system = _system_of(host, self._path)
+        except OSError as error:
+            raise InputError(f"cannot read {self._argument}: {error.strerror}") from None
+        if system is None and not _BINARY_NAME.search(self._path):
+            raise InputError(f"{self._argument} is not a program or a shared library (ELF, PE or Mach-O)")
+        # What is named like a library, and is none, is a corrupt one.
+        by_name = {".dll": "windows", ".pyd": "windows", ".exe": "windows", ".dylib": "macos"}
+        return {self._path: system or by_name.get(os.path.splitext(self._path)[1].lower(), "linux")}
+
+    def _neighbours(self) -> Distributions:
+        """Wheels for another system lie in a folder of their own, as `pip install --target` leaves them."""
+        host, folder = self._installation.host, self._path
+        for _ in range(0 if self._installation.distributions.owner(folder) else _PACKAGE_DEPTH):
+            if any(name.endswith(".dist-info") for name in host.list(folder)):
+                return Distributions(host, [folder])
+            folder = os.path.dirname(folder)
+        return self._installation.distributions
+
+    def _copies(self, name: str) -> list[str]:
+        return [path for path in self._by_name.get(name.lower(), ()) if self._installation.host.exists(path)]
+
+    def link(self) -> Linked:
+        trees = {path: self._link(path, system) for path, system in self._systems.items()}
+        entries = self._entries(trees) if self._is_folder else list(trees)
+        whole = Linked()
+        seen_files, seen_faults = set(), set()
+        for path in dict.fromkeys([*entries, *trees]):
+            linked, asked = trees[path], (self._argument,) if path in entries else ()
+            for library in (library for library in linked.libraries if library.file.path not in seen_files):
+                seen_files.add(library.file.path)
+                whole.libraries.append(replace(library, loaded_by=asked))
+            for fault in linked.faults if asked else linked.faults[:1]:
+                if (key := (fault.kind, fault.needer.path, fault.wanted)) not in seen_faults:
+                    seen_faults.add(key)
+                    whole.faults.append(
+                        replace(self._with_copy(fault), arguments=asked) if asked else _of_plugin(fault)
+                    )
+            whole.unseen += linked.unseen if asked else []
+        return whole
+
+    def _with_copy(self, fault: Fault) -> Fault:
+        """Name a copy of the missing library that lies off the search path."""
+        copies = self._copies(fault.wanted[0]) if fault.kind == "missing-library" and not fault.provider else []
+        return replace(fault, provider=self._installation.loader.file(copies[0])) if copies else fault
+
+    def _link(self, path: str, system: str) -> Linked:
+        try:
+            if system == "windows":
+                return self._windows.link(path)
+            if system == "macos":
+                return self._macos.link(os.path.realpath(path))
+            # $ORIGIN follows a link to a program, but not one to a library.
+            is_program = self._installation.loader.search.read(path).is_program
+            return link_elf(self._installation, os.path.realpath(path) if is_program else path)
+        except (OSError, FormatError) as error:
+            fault = self._installation.loader.unreadable(path, None, error)
+            if self._is_folder and not (isinstance(error, TruncatedError) or _BINARY_NAME.search(path)):
+                return Linked()  # An object file or a core dump.
+            return Linked(faults=[fault if system == "linux" else replace(fault, symptom=None)])
+
+    def _entries(self, trees: dict[str, Linked]) -> list[str]:
+        """What a folder is there for: its programs and a known product's main library, or else its top libraries."""
+        tops = (os.path.join(self._path, "lib"), self._path)
+        main = [p for p in trees if os.path.dirname(p) in tops and any(matches(p, each.entries) for each in products())]
+        programs = [path for path, linked in trees.items() if linked.libraries and linked.libraries[0].in_program]
+        if main and self._installation.host.exists(os.path.join(self._path, "include")):
+            # In a product's own archive, the programs further down are its tests and tools.
+            return [*(path for path in programs if os.path.dirname(path) == self._path), *main]
+        # Of the builds for several architectures, a machine runs only its own.
+        native = [p for p in programs if all(fault.kind != "wrong-architecture" for fault in trees[p].faults)]
+        return [*(native or programs), *main] or [
+            path for path in trees if os.path.dirname(path) in tops and not self._needs_a_neighbour(trees[path])
+        ]
+
+    def _needs_a_neighbour(self, linked: Linked) -> bool:
+        """Whoever uses the folder may load its libraries in the right order, or put it on the search path."""
+        return any(fault.kind == "missing-library" and self._copies(fault.wanted[0]) for fault in linked.faults)
+
+
+def _of_plugin(fault: Fault) -> Fault:
+    """Nothing in the folder loads the file. What it lacks, its host may bring; a proven mismatch stays a warning."""
+    is_incomplete = fault.kind == "absent-library" and ship_together(fault.needer.path, fault.wanted[0])
+    # The library that should define a C symbol is a guess from its prefix, which the host's symbols may share.
+    is_guess = fault.kind == "missing-symbol" and not fault.wanted[0].startswith("_Z")
+    if (fault.provider and not is_guess) or fault.instead or is_incomplete or fault.kind == "corrupt-library":
+        return replace(fault, deferred=True)
+    return Fault("idle-plugin", fault.entry or fault.needer, fault.wanted[:1], detail=fault.kind)
+
+
+def _system_of(host: Host, path: str) -> str | None:
+    with host.open(path) as file:
+        start = file.peek(0, 8)
+    if start.startswith(elf.MAGIC):
+        return "linux"
+    return "windows" if start.startswith(pe.MAGIC) else "macos" if is_macho(start) else None
+
+
+def _binaries_in(host: Host, root: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    real_paths = set()
+    folders, entries = [root], 0
+    for folder in folders:
+        names = host.list(folder)
+        entries += len(names)
+        for name in (name for name in names if not _OTHER_NAME.search(name)):
+            if entries > _MOST_ENTRIES or len(found) > _MOST_BINARIES:
+                limits = f"{_MOST_ENTRIES:,} files or {_MOST_BINARIES:,} binaries"
+                raise InputError(f"{root} holds more than {limits}; name a smaller folder, or the program itself")
+            path = os.path.join(folder, name)
+            if os.path.isdir(path):
+                is_wanted = name in (".libs", ".dylibs") or not _NOT_RUN.fullmatch(name)
+                folders += [path] if is_wanted and not os.path.islink(path) else []
+                continue
+            try:
+                system = _system_of(host, path)
+            except OSError:
+                continue
+            if system and (real := os.path.realpath(path)) not in real_paths:
+                real_paths.add(real)
+                found[path] = system
+    return found

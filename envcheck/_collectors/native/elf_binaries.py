@@ -1,0 +1,115 @@
+"""A Linux program or library that an argument names, in the process that it would run in."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from envcheck._collectors.installation import Installation
+from envcheck._native.linked import Linked
+from envcheck._native.loader import LoadError, Process
+from envcheck._native.needs import library_needs
+from envcheck._native.search import Loaded
+from envcheck._rules.binaries import matches
+from envcheck._rules.cpu import runs_programs_of
+from envcheck._rules.loading import Host
+from envcheck._rules.tables import rows
+from envcheck._snapshot.linking import Fault
+
+_EXTENSION = re.compile(r"\.(cpython-\d+\w*-[\w-]+|abi3)\.so$")
+
+
+def link_elf(installation: Installation, path: str) -> Linked:
+    """Raises `OSError` or `FormatError` if the file itself cannot be read."""
+    loader = installation.loader
+    root = Loaded(path, loader.search.read(path))
+    linked, tree = Linked(), None
+    try:
+        if installation.process is None:
+            linked.unseen += root.elf.needed
+        elif root.elf.is_program:
+            tree = _start(installation, installation.process, root)
+        else:
+            tree = _open(installation, installation.process, root)
+    except LoadError as error:
+        linked.faults.append(error.fault)
+    for library in tree or findable(installation, root):
+        linked.libraries.append(replace(library_needs(loader, library, ()), in_program=root.elf.is_program))
+    return linked
+
+
+def _start(installation: Installation, python: Process, program: Loaded) -> list[Loaded]:
+    loader, elf, arch = installation.loader, program.elf, python.program.elf.arch
+    file = loader.file(program.path)
+    if elf.interpreter and "musl" in elf.interpreter and loader.host.exists(elf.interpreter):
+        return []  # musl's loader is not modelled.
+    if not (loader.host.exists(elf.interpreter) if elf.interpreter else runs_programs_of(arch, elf.arch, "linux")):
+        # The kernel does not say which file it cannot find.
+        symptom = f"{os.path.basename(program.path)}: cannot execute: required file not found"
+        if not runs_programs_of(arch, elf.arch, "linux"):
+            raise LoadError(Fault("wrong-architecture", file, (arch,), detail=elf.arch, symptom="Exec format error"))
+        if "musl" in str(elf.interpreter):
+            raise LoadError(Fault("wrong-libc", file, ("glibc",), detail="musl", symptom=symptom))
+        raise LoadError(
+            Fault("missing-library", file, (str(elf.interpreter),), searched=("that path",), symptom=symptom)
+        )
+    process = Process(loader, program)
+    process.start()
+    return process.global_scope
+
+
+def _open(installation: Installation, python: Process, library: Loaded) -> list[Loaded]:
+    walk, suffixes = installation.walk, installation.interpreter.suffixes
+    suffix = _EXTENSION.search(library.path)
+    if suffix and suffix[0] not in suffixes and library.elf.arch == python.program.elf.arch:
+        file = installation.loader.file(library.path)
+        raise LoadError(Fault("wrong-python", file, suffixes[:1], detail=suffix[0], symptom="ModuleNotFoundError"))
+    process = python.fork()
+    hosts = [top for top in _imported_first(installation, library) if walk.finder.find(top)]
+    for top in hosts:
+        walk.start(top)
+        process.absorb(walk.extensions.process_of(top))
+    try:
+        tree = process.dlopen(library.path)
+    except LoadError as error:
+        if error.fault.kind == "missing-symbol" and not (error.fault.provider or suffix or hosts):
+            # A plug-in takes such symbols from the program that opens it.
+            error.fault = replace(error.fault, deferred=True)
+        raise
+    for fault, raises in walk.causes.stamp_faults(library.path) if suffix else ():
+        raise LoadError(replace(fault, deferred=raises is None))
+    return tree
+
+
+def _imported_first(installation: Installation, library: Loaded) -> Iterator[str]:
+    """The packages whose libraries it links to, unless it finds them in an archive outside any Python; and its own."""
+    loader = installation.loader
+    for host in rows("loading", "host", Host):
+        names = [name for name in library.elf.needed if matches(name, host.libraries)]
+        own = [path for name in names for path, _ in loader.search.candidates(name, library, library)][:1]
+        others = {os.path.dirname(path) for path in own} - {os.path.dirname(library.path)}
+        markers = [os.path.join(folder, up, "__init__.py") for folder in others for up in (".", "..")]
+        if names and (not own or any(map(loader.host.exists, markers))):
+            yield host.module
+    if owner := installation.distributions.owner(library.path):
+        yield from owner.modules[:1]
+
+
+def findable(installation: Installation, root: Loaded) -> list[Loaded]:
+    """As much of a tree as can be found, where the load fails: the needs of those files hold on any machine."""
+    loader = installation.loader
+    tree, seen = [root], set()
+    for library in tree:
+        for name in (name for name in library.elf.needed if name not in seen):
+            seen.add(name)
+            for path, via in loader.search.candidates(name, library, root):
+                try:
+                    found = loader.map(path, via, library)
+                except LoadError:
+                    break
+                if found.elf.arch == root.elf.arch:
+                    tree.append(found)
+                    break
+    return tree

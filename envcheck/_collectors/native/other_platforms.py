@@ -1,0 +1,96 @@
+"""Installed binaries that the walk of imports cannot follow: on Windows and macOS, or built for another processor."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from envcheck._collectors.installation import Installation
+from envcheck._collectors.native.elf_binaries import findable
+from envcheck._formats.binary import FormatError
+from envcheck._native.loader import LoadError
+from envcheck._native.macos import MacLoader
+from envcheck._native.needs import library_needs
+from envcheck._native.windows import WindowsLoader
+from envcheck._rules.binaries import matches
+from envcheck._rules.families import in_stack
+from envcheck._rules.tables import rows
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.linking import Fault, Library
+
+_WINDOWS_TAGS = {"win32": "i686", "win_amd64": "x86_64", "win_arm64": "aarch64"}
+
+
+def foreign_needs(snapshot: Snapshot, installation: Installation) -> Iterator[Library]:
+    """An environment may have been made here for another machine, and a target is then compared with these."""
+    loader = installation.loader
+    users: dict[str, Library] = {}
+    for fault in (fault for fault in snapshot.faults if fault.kind == "wrong-architecture"):
+        try:
+            tree = findable(installation, loader.map(fault.needer.path))
+        except LoadError:
+            continue
+        for library in tree:
+            earlier = users[library.path].loaded_by if library.path in users else ()
+            users[library.path] = library_needs(loader, library, dict.fromkeys([*earlier, *fault.breaks]))
+    known = {library.file.path for library in snapshot.libraries}
+    return (library for library in users.values() if library.file.path not in known)
+
+
+def add_extension_links(snapshot: Snapshot, installation: Installation) -> Snapshot:
+    """On Windows or macOS. A package may extend the search or catch the failure, so no fault here is an error."""
+    arch = _interpreter_arch(installation) or snapshot.python.arch
+    copies = _copies(installation)
+    loader = (
+        WindowsLoader(installation.loader, lambda name: copies.get(name.lower(), ()), is_live=True)
+        if installation.interpreter.platform == "win32"
+        else MacLoader(installation.loader, lambda name: copies.get(name.lower(), ()), arch)
+    )
+    faults: dict[tuple[str, str, tuple[str, ...]], Fault] = {}
+    for path in _opened(installation):
+        try:
+            linked = loader.link(path)
+        except (OSError, FormatError) as error:
+            found = [replace(installation.loader.unreadable(path, None, error), symptom=None)]
+        else:
+            root, found = linked.libraries[0], linked.faults
+            if arch and arch != root.arch:
+                found = [Fault("wrong-architecture", root.file, (arch,), detail=root.arch)]
+        for fault in found:
+            faults.setdefault((fault.kind, fault.needer.package or path, fault.wanted), replace(fault, deferred=True))
+    return replace(snapshot, python=replace(snapshot.python, arch=arch), faults=(*snapshot.faults, *faults.values()))
+
+
+def _interpreter_arch(installation: Installation) -> str | None:
+    """Both systems run programs of other architectures. None for a universal one, which takes its parent's."""
+    interpreter = installation.interpreter
+    if interpreter.platform == "win32":
+        return next((arch for tag, arch in _WINDOWS_TAGS.items() if tag in "".join(interpreter.suffixes)), None)
+    try:
+        first, *others = MacLoader(installation.loader, lambda name: (), None).read(interpreter.executable)
+    except (OSError, FormatError):
+        return None
+    return None if others else first
+
+
+def _copies(installation: Installation) -> dict[str, list[str]]:
+    """By lower-case name, the libraries that an earlier import or the interpreter may have made findable."""
+    host, interpreter = installation.host, installation.interpreter
+    paths = [path for paths in installation.distributions.libraries.values() for path in paths if host.exists(path)]
+    for prefix in dict.fromkeys((interpreter.prefix, interpreter.base_prefix)):
+        for folder in (prefix, *(os.path.join(prefix, *parts) for parts in (["bin"], ["lib"], ["Library", "bin"]))):
+            paths += [os.path.join(folder, name) for name in host.list(folder)]
+    copies: dict[str, list[str]] = {}
+    for path in paths:
+        copies.setdefault(os.path.basename(path).lower(), []).append(path)
+    return copies
+
+
+def _opened(installation: Installation) -> Iterator[str]:
+    """The ML stack's extension modules that an import reaches, and the libraries that it opens through ctypes."""
+    reached = (frame.module for frame in installation.walk.frames.values())
+    paths = [module.path for module in reached if module.kind == "extension"]
+    for name, listed in installation.distributions.libraries.items():
+        paths += filter(installation.host.exists, listed if matches(name, rows("binaries", "opened", str)) else ())
+    return (path for path in paths if in_stack(installation.distributions.owner_name(path) or ""))

@@ -1,0 +1,39 @@
+"""A Cargo project or a CMake build folder, and the libtorch that it builds against."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+from envcheck._collectors.installation import Installation
+from envcheck._collectors.native.libtorch import libtorch_package
+from envcheck._collectors.projects.cargo import read_cargo
+from envcheck._collectors.projects.cmake import read_cmake
+from envcheck._errors import InputError
+from envcheck._snapshot import Skipped, Snapshot
+
+_CARGO_FILES = ("Cargo.toml", "Cargo.lock")
+
+
+def add_project(snapshot: Snapshot, installation: Installation, path: str) -> Snapshot:
+    host = installation.host
+    if not host.exists(os.path.abspath(path)):
+        raise InputError(f"the project {path} does not exist")
+    folder, name = os.path.split(os.path.abspath(path))
+    if name not in (*_CARGO_FILES, "CMakeCache.txt"):
+        folder, name = os.path.realpath(path), ""
+    skipped: list[Skipped] = []
+    caches = (os.path.join(folder, inner, "CMakeCache.txt") for inner in ("", "build"))
+    if name != "CMakeCache.txt" and any(host.exists(os.path.join(folder, each)) for each in _CARGO_FILES):
+        project = read_cargo(installation, path, folder, snapshot, skipped)
+    elif cache := next(filter(host.exists, caches), None):
+        project = read_cmake(installation, path, cache, skipped)
+    else:
+        raise InputError(f"{path} has no Cargo.toml or CMakeCache.txt; name a Cargo project or a CMake build folder")
+    packages = snapshot.packages
+    # Listed as a package, so that rules about torch apply to it.
+    if (libtorch := project.libtorch) and "libtorch" not in snapshot.by_name:
+        is_installed = any(each.folder == os.path.dirname(libtorch.folder) for each in packages)
+        if not is_installed and (package := libtorch_package(installation, libtorch.folder)):
+            packages = (*packages, package)
+    return replace(snapshot, project=project, packages=packages, skipped=(*snapshot.skipped, *skipped))

@@ -1,0 +1,110 @@
+"""What a configured CMake build folder has chosen and found."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from envcheck._collectors.installation import Installation
+from envcheck._collectors.projects.libtorch import protobuf_release, read_libtorch
+from envcheck._errors import InputError
+from envcheck._formats.binary import FormatError
+from envcheck._native.loader import LoadError
+from envcheck._snapshot import Skipped
+from envcheck._snapshot.projects import Project, Protobuf
+from envcheck._system import Host
+
+# Entries that find_package(Torch) makes.
+_LIBTORCH_ENTRIES = ("Torch_DIR", "TORCH_LIBRARY", "C10_LIBRARY", "Caffe2_DIR")
+# A function of libprotobuf that returns a std::string, by the ABI that spells it so.
+_PROTOBUF_SYMBOLS = {
+    True: b"_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev",
+    False: b"_ZNK6google8protobuf11MessageLite17SerializeAsStringEv",
+}
+
+
+def read_cmake(installation: Installation, path: str, cache_file: str, skipped: list[Skipped]) -> Project:
+    host = installation.host
+    cache = _entries(host, cache_file)
+    build_type = cache.get("CMAKE_BUILD_TYPE")
+    flags = " ".join(cache.get(name, "") for name in ("CMAKE_CXX_FLAGS", f"CMAKE_CXX_FLAGS_{build_type}".upper()))
+    abi = re.findall(r"-D ?_GLIBCXX_USE_CXX11_ABI=([01])", flags)
+    compiler, compiler_version = _compiler(host, os.path.dirname(cache_file), cache)
+    roots = _libtorch_roots(cache)
+    via = next(iter(roots), None)
+    libtorch = read_libtorch(installation, roots[via], via) if via else None
+    if libtorch is None:
+        skipped.append(Skipped(f"libtorch for {path}", "CMakeCache.txt names none"))
+    elif libtorch.debug_runtime is not None and not build_type:
+        skipped.append(Skipped(f"the build type of {path}", "it is chosen at build time; check the program instead"))
+    main = os.path.realpath(libtorch.folder) if libtorch else None
+    return Project(
+        path,
+        libtorch=libtorch,
+        cxx11_abi=abi[-1] == "1" if abi else None,
+        build_type=build_type,
+        compiler=compiler,
+        compiler_version=compiler_version,
+        debug_runtime=_debug_runtime(cache, flags) if compiler == "MSVC" and build_type else None,
+        protobuf=_protobuf(installation, cache),
+        other_libtorch={name: root for name, root in roots.items() if os.path.realpath(root) != main},
+    )
+
+
+def _libtorch_roots(cache: dict[str, str]) -> dict[str, str]:
+    """The folder above lib/ or share/, for each entry that points into libtorch."""
+    found = {name: re.match(r"(.+)[/\\](?:lib|lib64|share)[/\\]", cache.get(name, "")) for name in _LIBTORCH_ENTRIES}
+    return {name: match[1] for name, match in found.items() if match}
+
+
+def _entries(host: Host, cache_file: str) -> dict[str, str]:
+    """Those that have a value."""
+    entries = re.findall(r"^[ \t]*([\w.+-]+):[A-Z]+=([^\0\n]*)", host.text(cache_file) or "", re.M)
+    if not entries:
+        raise InputError(f"{cache_file} is not a readable CMake cache: it has no NAME:TYPE=VALUE line")
+    return {name: value.strip() for name, value in entries if value.strip() and not value.strip().endswith("NOTFOUND")}
+
+
+def _compiler(host: Host, folder: str, cache: dict[str, str]) -> tuple[str | None, str | None]:
+    release = ".".join(cache.get(f"CMAKE_CACHE_{part}_VERSION", "") for part in ("MAJOR", "MINOR", "PATCH"))
+    files = os.path.join(folder, "CMakeFiles")
+    # A vendor's CMake adds a suffix to the name of its folder.
+    name = next((name for name in host.list(files) if name.partition("-")[0] == release), release)
+    text = host.text(os.path.join(files, name, "CMakeCXXCompiler.cmake")) or ""
+    found = dict(re.findall(r'^set\(CMAKE_CXX_COMPILER_(ID|VERSION) "([\w.]+)"', text, re.M))
+    return found.get("ID"), found.get("VERSION")
+
+
+def _debug_runtime(cache: dict[str, str], flags: str) -> bool:
+    if explicit := re.findall(r"[/-]M[DT](d?)\b", flags):
+        return bool(explicit[-1])
+    library = cache.get("CMAKE_MSVC_RUNTIME_LIBRARY", "$<")  # The default, too, depends on the build type.
+    return cache["CMAKE_BUILD_TYPE"].lower() == "debug" if "$<" in library else "Debug" in library
+
+
+def _protobuf(installation: Installation, cache: dict[str, str]) -> Protobuf | None:
+    """From the entries of CMake's FindProtobuf, or else of protobuf's own package file."""
+    host = installation.host
+    include = cache.get("Protobuf_INCLUDE_DIR")
+    library = cache.get("Protobuf_LIBRARY_RELEASE") or cache.get("Protobuf_LIBRARY")
+    if not include and (config := cache.get("Protobuf_DIR") or cache.get("protobuf_DIR")):
+        libraries = os.path.dirname(os.path.dirname(config))
+        library = os.path.join(libraries, "libprotobuf.so")
+        candidates = (os.path.normpath(os.path.join(libraries, up, "include")) for up in ("..", "../.."))
+        include = next(filter(host.exists, candidates), config)
+    if not include:
+        return None
+    header = host.text(os.path.join(include, "google", "protobuf", "stubs", "common.h")) or ""
+    number = re.search(r"define GOOGLE_PROTOBUF_VERSION (\d{7})", header)
+    version = protobuf_release(int(number[1])) if number else None
+    return Protobuf(library or include, version, _protobuf_abi(installation, library) if library else None)
+
+
+def _protobuf_abi(installation: Installation, library: str) -> bool | None:
+    loader = installation.loader
+    try:
+        defined = loader.binder.defined(loader.map(library), [(name, None) for name in _PROTOBUF_SYMBOLS.values()])
+    except (LoadError, FormatError, OSError, ValueError):
+        return None
+    abis = [abi for abi, name in _PROTOBUF_SYMBOLS.items() if (name, None) in defined]
+    return abis[0] if len(abis) == 1 else None

@@ -1,0 +1,1 @@
+"""Facts about the interpreter, its packages and their imports."""

@@ -1,0 +1,118 @@
+"""The installed distributions: how each was built, and whether its files are its own."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Optional
+
+from envcheck._collectors.installation import Installation
+from envcheck._formats.binary import FormatError
+from envcheck._native.loader import LoadError
+from envcheck._packages.distributions import Distribution
+from envcheck._rules.families import family_of
+from envcheck._rules.tables import rows
+from envcheck._snapshot.packages import Overlap, Package
+
+_MOST_MISSING_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Build:
+    """A row of constraints/tables/builds.toml. Of each fact, the first row that matches decides."""
+
+    family: str
+    fact: str
+    file: str  # Relative to the folder that holds the distribution.
+    pattern: str = ""  # In its text; its groups, joined by dots, are the value, unless `value` is given.
+    defines: Optional[str] = None  # Or a symbol that it exports.
+    value: Any = None
+
+
+def collect_packages(installation: Installation) -> tuple[Package, ...]:
+    overlaps = _overlaps(installation)
+    packages = (
+        _package(installation, each, overlaps.get(each, [])) for each in installation.distributions.by_name.values()
+    )
+    return tuple(sorted(packages, key=lambda package: package.name))
+
+
+def _package(installation: Installation, distribution: Distribution, overlaps: list[Overlap]) -> Package:
+    contents = distribution.contents
+    shadowed = installation.distributions.shadowed.get(distribution.name)
+    package = Package(
+        distribution.name,
+        distribution.version,
+        folder=distribution.folder,
+        via=installation.interpreter.via(distribution.folder),
+        installer=contents["installer"] or None,
+        editable=contents["editable"],
+        tags=tuple(contents["tags"]),
+        modules=tuple(distribution.modules),
+        requires=tuple(installation.walk.requirements.of(distribution)),
+        bad_metadata=distribution.problem,
+        missing_files=_missing_files(installation, distribution),
+        overlaps=tuple(overlaps),
+        shadows=shadowed.version if shadowed and shadowed.version != distribution.version else None,
+    )
+    return replace(package, **build_facts(installation, family_of(distribution.name), distribution.folder))
+
+
+def build_facts(installation: Installation, family: str, folder: str) -> dict[str, Any]:
+    facts: dict[str, Any] = {}
+    for row in rows("builds", "build", Build):
+        path = os.path.join(folder, row.file)
+        if row.family != family or row.fact in facts or not installation.host.exists(path):
+            continue
+        if row.defines:
+            if _defines(installation, path, row.defines):
+                facts[row.fact] = row.value
+        elif not row.pattern:
+            facts[row.fact] = row.value
+        elif found := re.search(row.pattern, installation.host.text(path) or "", re.M):
+            facts[row.fact] = ".".join(found.groups()) if row.value is None else row.value
+    return facts
+
+
+def _defines(installation: Installation, path: str, symbol: str) -> bool:
+    loader = installation.loader
+    try:
+        return bool(loader.binder.defined(loader.map(path), [(symbol.encode(), None)]))
+    except (LoadError, FormatError):
+        return False
+
+
+def _missing_files(installation: Installation, distribution: Distribution) -> tuple[str, ...]:
+    """Looking for every file would take longer than the rest of the check; what an uninstall takes, these show."""
+    contents, finder = distribution.contents, installation.walk.finder
+    modules = (top for top in contents["tops"] if top.endswith(".py"))
+    paths = (*(f"{root}/__init__.py" for root in contents["roots"]), *modules, *contents["libraries"])
+    split = ((path, *os.path.split(os.path.join(distribution.folder, path))) for path in paths)
+    missing = (path for path, folder, name in split if name not in finder.listing(folder))
+    return tuple(missing)[:_MOST_MISSING_KEPT]
+
+
+def _overlaps(installation: Installation) -> dict[Distribution, list[Overlap]]:
+    distributions = installation.distributions
+    listers: dict[tuple[str, str], dict[Distribution, None]] = {}
+    for group in distributions.sharing_folders():
+        for distribution in group:
+            for path in distributions.record(distribution):
+                listers.setdefault((distribution.folder, path), {})[distribution] = None
+    shared: dict[tuple[Distribution, Distribution], list[tuple[str, bool]]] = {}
+    stray = rows("loading", "stray", str)
+    for (folder, path), owners in listers.items():
+        if (
+            len(owners) > 1
+            and re.search(r"(?<!__init__)\.py$|\.so(\.\d|$)|\.pyd$|\.dll$|\.dylib$", path)
+            and path.split("/")[0] not in stray
+        ):
+            present = distributions.owner(os.path.join(folder, path))
+            for one in owners:
+                for other in owners:
+                    if distributions.record(one)[path] != distributions.record(other)[path] and one.name != other.name:
+                        shared.setdefault((one, other), []).append((path, present is other))
+    overlaps: dict[Distribution, list[Overlap]] = {}
+    for (one, other), files in shared.items():
+        example = min(files, key=lambda file: (not file[1], ".so" not in file[0]))[0]
+        overlaps.setdefault(one, []).append(Overlap(other.name, len(files), example, sum(lost for _, lost in files)))
+    return overlaps

@@ -1,0 +1,81 @@
+"""The result of the last walk of imports, which stands while all that it read is unchanged."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+from envcheck._cache.fingerprint import importable, stamp
+from envcheck._collectors.installation import Installation
+from envcheck._packages.distributions import Distribution
+from envcheck._snapshot.codec import decode, encode
+from envcheck._snapshot.linking import Fault, Library
+
+
+@dataclass(frozen=True)
+class Imports:
+    needs: dict[str, tuple[str, ...]]
+    libraries: tuple[Library, ...]
+    faults: tuple[Fault, ...]
+
+    def joined(self, added: Imports) -> Imports | None:
+        """With the walk of some more packages; None if that has met a fault or a library that this one has not."""
+        users = {library.file.path: library.loaded_by for library in added.libraries}
+        if users.keys() - {library.file.path for library in self.libraries} or set(added.faults) - set(self.faults):
+            return None
+        libraries = (
+            replace(library, loaded_by=tuple(sorted({*library.loaded_by, *users.get(library.file.path, ())})))
+            for library in self.libraries
+        )
+        return Imports(dict(sorted({**self.needs, **added.needs}.items())), tuple(libraries), self.faults)
+
+
+def keep(installation: Installation, imports: Imports) -> None:
+    host, path = installation.host, installation.interpreter.path
+    distributions = installation.distributions.by_name.values()
+    declared = {name for each in distributions for name in installation.walk.requirements.declared(each)}
+    host.last_walk = {
+        "interpreter": repr(installation.interpreter),
+        "distributions": [each.info for each in distributions],
+        "wanted": sorted(declared | installation.walk.asked_versions),
+        "names": sorted(host.imported_names),
+        "folders": {folder: importable(folder, host.imported_names) for folder in path},
+        "watched": {file: value for file, value in host.stamps.items() if not (file in path and os.path.isdir(file))},
+        "read": {file: value for file, value in host.read.items() if file not in host.stamps},
+        "variables": dict(host.variables),
+        "contents": dict(host.contents),
+        "imports": encode(imports),
+    }
+
+
+def recall(installation: Installation) -> tuple[Imports, list[Distribution]] | None:
+    """The last result and the distributions installed since, if they are plain Python that nothing had asked for."""
+    host, last = installation.host, installation.host.last_walk
+    if not last or last["interpreter"] != repr(installation.interpreter):
+        return None
+    present = {each.info: each for each in installation.distributions.by_name.values()}
+    known = set(last["distributions"])
+    added = [each for info, each in present.items() if info not in known]
+    if known - present.keys() or any(each.libraries or each.name in last["wanted"] for each in added):
+        return None
+    if not _is_unchanged(installation, last, {os.path.basename(each.info) for each in added}):
+        return None
+    host.imported_names.update(last["names"])
+    return decode(Imports, last["imports"], "the cache"), added
+
+
+def _is_unchanged(installation: Installation, last: dict[str, Any], added: set[str]) -> bool:
+    host, names = installation.host, set(last["names"])
+
+    def entries(folder: str) -> str:
+        return "/".join(entry for entry in importable(folder, names).split("/") if entry not in added)
+
+    probes = {
+        "folders": entries,
+        "variables": host.getenv,
+        "contents": host.kernel_text,
+        "watched": host.watch,
+        "read": stamp,
+    }
+    return all(probe(subject) == value for part, probe in probes.items() for subject, value in last[part].items())

@@ -1,0 +1,1 @@
+"""What the dynamic loader would do, on Linux, Windows and macOS."""

@@ -1,0 +1,256 @@
+"""A process as glibc's loader builds it: which files it maps, and why a load would fail."""
+
+from __future__ import annotations
+
+import copy
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from envcheck._formats.binary import FormatError, TruncatedError
+from envcheck._native.binding import Binder, Unbound
+from envcheck._native.search import LibrarySearch, Loaded, expand
+from envcheck._snapshot.linking import Fault, File
+from envcheck._system import Host
+
+_MOST_SYMBOLS_KEPT = 50
+_HEADER_SIZE = 64
+
+
+class LoadError(Exception):
+    def __init__(self, fault: Fault, mapped: Iterable[Loaded] = ()) -> None:
+        self.fault = fault
+        self.mapped = list(mapped)  # What had been read by then: its needs are facts too.
+
+
+class Loader:
+    """What all the processes of one machine share."""
+
+    def __init__(self, host: Host, x86_level: int = 1, owner: Callable[[str], str | None] = lambda path: None) -> None:
+        self.host = host
+        self.search = LibrarySearch(host, x86_level)
+        self.binder = Binder(host)
+        self._owner = owner
+        self._real_folders: dict[str, str] = {}
+
+    def file(self, path: str, via: str | None = None) -> File:
+        folder, name = os.path.split(path)
+        if ".." in folder or not os.path.isabs(folder):
+            if folder not in self._real_folders:
+                plain = os.path.abspath(folder)
+                same = self.host.watch(plain) == self.host.watch(folder)
+                self._real_folders[folder] = plain if same else os.path.realpath(folder)
+            path = os.path.join(self._real_folders[folder], name)
+        return File(path, self._owner(path), via)
+
+    def map(self, path: str, via: str | None = None, parent: Loaded | None = None) -> Loaded:
+        """Raises `LoadError` for a file that the loader would refuse."""
+        try:
+            return Loaded(self.file(path).path, self.search.read(path), via, parent)
+        except (OSError, FormatError) as error:
+            raise LoadError(self.unreadable(path, via, error)) from None
+
+    def size(self, path: str) -> int:
+        return int(stamp.split(" ")[1]) if (stamp := self.host.watch(path)) else 0
+
+    def unreadable(self, path: str, via: str | None, error: OSError | FormatError) -> Fault:
+        name = os.path.basename(path)
+        if isinstance(error, OSError):
+            detail, symptom = f"it cannot be read: {error.strerror}", f"{name}: cannot open shared object file"
+        elif (size := self.size(path)) < _HEADER_SIZE:
+            detail, symptom = f"it has only {size} bytes", f"{name}: file too short"
+        elif isinstance(error, TruncatedError):
+            detail, symptom = f"it is truncated: {error}", "Bus error"
+        else:
+            detail, symptom = str(error), f"{name}: invalid ELF header"
+        return Fault("corrupt-library", self.file(path, via), detail=detail, symptom=symptom)
+
+
+class Process:
+    def __init__(self, loader: Loader, program: Loaded) -> None:
+        """Holds the program alone; `start` adds its libraries."""
+        self.loader = loader
+        self.program = program
+        # By path, soname, each name it was asked under, and its file's stamp, which holds the inode.
+        self.loaded: dict[str, Loaded] = {program.path: program}
+        self.global_scope: list[Loaded] = [program]
+        self.opened: dict[str, bool] = {}  # Each dlopen that worked, and whether it was RTLD_GLOBAL.
+
+    def fork(self) -> Process:
+        child = copy.copy(self)
+        child.loaded, child.global_scope, child.opened = dict(self.loaded), list(self.global_scope), dict(self.opened)
+        return child
+
+    def start(self, *, bind: bool = True) -> None:
+        """Load what the program links to. Raises `LoadError`; its fault is `deferred` for a function bound lazily."""
+        host, program = self.loader.host, self.program
+        if program.elf.interpreter and host.exists(program.elf.interpreter):
+            _register(self.loaded, self.loader.map(program.elf.interpreter, "the system"))
+        preloads = f"{host.getenv('LD_PRELOAD') or ''} {host.text('/etc/ld.so.preload') or ''}"
+        roots = [program]
+        for name in filter(None, re.split(r"[:\s]+", preloads)):
+            try:
+                roots.append(self._find(name, program, self.loaded))
+                roots[-1].via = "LD_PRELOAD"
+            except LoadError:
+                continue  # The loader only warns of a preload that it cannot open.
+        self.global_scope = self._map_tree(roots, self.loaded)
+        if bind:
+            self._link(self.global_scope, self.global_scope, lazily=not host.getenv("LD_BIND_NOW"))
+
+    def dlopen(self, name: str, *, is_global: bool = False, bind: bool = True) -> list[Loaded]:
+        """Open a path or a soname with RTLD_NOW, and return its tree. Raises `LoadError`, and then changes nothing."""
+        loaded = dict(self.loaded)
+        root = self._find(name, self.program, loaded, opening=True)
+        try:
+            tree = self._map_tree([root], loaded)
+            if bind:
+                new = [library for library in tree if library.path not in self.loaded]
+                self._link(new, list(dict.fromkeys([*self.global_scope, *tree])), lazily=False)
+        except LoadError as error:
+            if error.fault.needer.path != root.path:
+                error.fault = replace(error.fault, entry=self._file(root))
+            error.mapped = [
+                library for path, library in loaded.items() if path == library.path and path not in self.loaded
+            ]
+            raise
+        self.loaded = loaded
+        self.opened[root.path] = is_global or self.opened.get(root.path, False)
+        if is_global:
+            self.global_scope = list(dict.fromkeys([*self.global_scope, *tree]))
+        return tree
+
+    def absorb(self, other: Process) -> None:
+        """Take on what another process holds, as if its imports had run here. The first of a soname stays."""
+        self.loaded = {**other.loaded, **self.loaded}
+        self.opened = {**self.opened, **other.opened}
+        self.global_scope = list(dict.fromkeys([*self.global_scope, *other.global_scope]))
+
+    def _map_tree(self, roots: list[Loaded], loaded: dict[str, Loaded]) -> list[Loaded]:
+        tree = list(roots)
+        seen = set(tree)
+        for library in tree:  # Breadth first: the list grows as it is walked.
+            for name in library.elf.needed:
+                if name not in library.dependencies:
+                    library.dependencies[name] = self._find(expand(name, library), library, loaded)
+                if (dependency := library.dependencies[name]) not in seen:
+                    seen.add(dependency)
+                    tree.append(dependency)
+        return tree
+
+    def _find(self, name: str, requester: Loaded, loaded: dict[str, Loaded], opening: bool = False) -> Loaded:
+        if name in loaded:
+            return loaded[name]
+        foreign = forbidden = None
+        for path, via in self.loader.search.candidates(name, requester, self.program):
+            if not (stamp := self.loader.host.watch(path)):
+                continue  # A dangling link.
+            try:
+                library = self.loader.map(
+                    path, None if opening and "/" in name else via, None if opening else requester
+                )
+            except LoadError as error:
+                error.fault = error.fault if opening else replace(error.fault, entry=self._file(requester))
+                if os.access(path, os.R_OK):
+                    raise
+                forbidden = forbidden or error
+                continue
+            if (library.elf.arch, library.elf.bits) == (self.program.elf.arch, self.program.elf.bits):
+                loaded[name] = library = loaded.setdefault(stamp, library)
+                _register(loaded, library)
+                return library
+            foreign = foreign or library
+        raise forbidden or LoadError(self._not_found(name, requester, foreign), [foreign] if foreign else [])
+
+    def _not_found(self, name: str, requester: Loaded, foreign: Loaded | None) -> Fault:
+        symptom = f"{os.path.basename(name)}: cannot open shared object file: No such file or directory"
+        if foreign and foreign.via != "the system":
+            if foreign.elf.bits != self.program.elf.bits:
+                symptom = f"{os.path.basename(name)}: wrong ELF class: ELFCLASS{foreign.elf.bits}"
+            wanted = (self.program.elf.arch,)
+            return Fault("wrong-architecture", self._file(foreign), wanted, detail=foreign.elf.arch, symptom=symptom)
+        if re.match(r"libc\.musl-|ld-musl-", name):
+            return Fault("wrong-libc", self._file(requester), ("glibc",), detail="musl", symptom=symptom)
+        search = self.loader.search
+        folders = (
+            f"{os.path.normpath(folder)} ({via})"
+            for folder, via in search.folders(requester, self.program)
+            if via != "the system"
+        )
+        return Fault(
+            "missing-library",
+            self._file(requester),
+            (name,),
+            instead=tuple(self.loader.file(*other) for other in search.other_versions(name, requester, self.program)),
+            searched=(*dict.fromkeys(folders), "the system's libraries"),
+            symptom=symptom,
+        )
+
+    def _link(self, new: list[Loaded], scope: list[Loaded], *, lazily: bool) -> None:
+        for library in new:
+            self._check_versions(library)
+        deferred = None
+        for library in reversed(new):  # Dependencies are relocated first.
+            try:
+                missing = self.loader.binder.unbound(library, scope)
+                fault = self._unbound(library, missing, scope) if missing else None
+            except (OSError, FormatError) as error:
+                raise LoadError(self.loader.unreadable(library.path, library.via, error)) from None
+            if fault and lazily and not library.elf.binds_now and all(symbol.lazy for symbol in missing):
+                deferred = deferred or replace(fault, deferred=True)
+            elif fault:
+                raise LoadError(fault)
+        if deferred:
+            raise LoadError(deferred)
+
+    def _check_versions(self, library: Loaded) -> None:
+        for name, versions in library.elf.version_needs.items():
+            provider = library.dependencies.get(name)
+            # A library that defines no versions at all only draws a warning.
+            if provider is None or not (offered := provider.elf.version_definitions):
+                continue
+            if missing := [version for version in versions if version not in offered]:
+                family = missing[0].rstrip("0123456789._")
+                raise LoadError(
+                    Fault(
+                        "missing-version",
+                        self._file(library),
+                        tuple(missing),
+                        self._file(provider),
+                        self._shadowed(provider, library),
+                        detail=next((v for v in reversed(offered) if v.rstrip("0123456789._") == family), None),
+                        symptom=f"{name}: version `{missing[0]}' not found",
+                    )
+                )
+
+    def _unbound(self, library: Loaded, missing: list[Unbound], scope: list[Loaded]) -> Fault:
+        binder = self.loader.binder
+        twin = binder.twin(missing, scope)
+        first = twin[0] if twin else missing[0]
+        provider = twin[2] if twin else binder.provider(library, first, scope)
+        return Fault(
+            "cxx-abi" if twin else "missing-symbol",
+            self._file(library),
+            tuple(dict.fromkeys(symbol.name for symbol in (first, *missing)))[:_MOST_SYMBOLS_KEPT],
+            self._file(provider) if provider else None,
+            self._shadowed(provider, library) if provider else (),
+            detail=twin and twin[1],
+            symptom=f"{os.path.basename(library.path)}: undefined symbol: {first.name}",
+        )
+
+    def _shadowed(self, provider: Loaded, library: Loaded) -> tuple[File, ...]:
+        """The next copy on the search path, which would be loaded if the provider were not in the way."""
+        name = provider.elf.soname or os.path.basename(provider.path)
+        watch = self.loader.host.watch
+        later = self.loader.search.candidates(name, provider.parent or library, self.program)
+        return tuple(self.loader.file(path, via) for path, via in later if watch(path) != watch(provider.path))[:1]
+
+    def _file(self, library: Loaded) -> File:
+        return self.loader.file(library.path, library.via)
+
+
+def _register(loaded: dict[str, Loaded], library: Loaded) -> None:
+    loaded.setdefault(library.path, library)
+    if library.elf.soname:
+        loaded.setdefault(library.elf.soname, library)

@@ -1,0 +1,37 @@
+"""A loaded binary's needs, in the form that a snapshot keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from envcheck._native.loader import Loader
+from envcheck._native.search import Loaded
+from envcheck._rules.versions import release
+from envcheck._snapshot.linking import Library
+
+_SYSTEM_LIBRARIES = ("libc.so", "libm.so", "libpthread.so", "libdl.so", "librt.so", "libstdc++.so")
+
+
+def highest_versions(names: Iterable[str]) -> dict[str, str]:
+    """{"GLIBC": "2.28"} from GLIBC_2.2.5, GLIBC_2.28 and GLIBC_PRIVATE."""
+    pairs = (name.rpartition("_") for name in set(names))
+    numbered = sorted((release(number), family, number) for family, _, number in pairs if number[:1].isdigit())
+    return {family: number for _, family, number in numbered}
+
+
+def library_needs(loader: Loader, library: Loaded, loaded_by: Iterable[str]) -> Library:
+    elf = library.elf
+    of_system = (
+        v for name, versions in elf.version_needs.items() if name.startswith(_SYSTEM_LIBRARIES) for v in versions
+    )
+    return Library(
+        loader.file(library.path, library.via),
+        elf.arch,
+        soname=elf.soname,
+        needed=tuple(elf.needed),
+        versions=tuple(f"{family}_{number}" for family, number in sorted(highest_versions(of_system).items())),
+        page_size=elf.page_size,
+        x86_level=elf.x86_level,
+        executable_stack=elf.executable_stack,
+        loaded_by=tuple(loaded_by),
+    )

@@ -1,0 +1,124 @@
+"""Where glibc's loader looks for a library, in its order (elf/dl-load.c)."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from envcheck._formats.elf import Elf, read_elf
+from envcheck._formats.ld_cache import read_ld_cache
+from envcheck._system import Host, read_unwatched
+
+_TRIPLETS = {"armv7l": "arm-linux-gnueabihf", "i686": "i386-linux-gnu", "ppc64le": "powerpc64le-linux-gnu"}
+LD_CACHE = "/etc/ld.so.cache"
+
+
+@dataclass(eq=False)
+class Loaded:
+    """A binary in a process."""
+
+    path: str  # As it was opened: $ORIGIN does not follow symbolic links.
+    elf: Elf
+    via: str | None = None
+    parent: Loaded | None = None
+    dependencies: dict[str, Loaded] = field(default_factory=dict)
+
+
+class LibrarySearch:
+    def __init__(self, host: Host, x86_level: int = 1) -> None:
+        self.host = host
+        self._hwcaps = [f"glibc-hwcaps/x86-64-v{level}" for level in range(x86_level, 1, -1)]
+        self._listings: dict[str, frozenset[str]] = {}
+
+    def read(self, path: str) -> Elf:
+        """Raises `OSError` or `FormatError`."""
+
+        def compute() -> list[object]:
+            with self.host.open(path) as file:
+                return list(read_elf(file))
+
+        self.host.watch(path)
+        return Elf._make(self.host.memo("elf", path, compute))
+
+    def candidates(self, name: str, requester: Loaded, program: Loaded) -> Iterator[tuple[str, str]]:
+        """Each file of that name, in the order tried, with how it was found."""
+        if "/" in name:
+            path = expand(name, requester)
+            yield from [(path, "its path")] if self.host.exists(path) else []
+            return
+        for folder, via in self.folders(requester, program):
+            if folder == LD_CACHE:
+                yield from ((path, via) for path in self._ld_cache.get(name, ()) if self.host.exists(path))
+                continue
+            subfolders = self._hwcaps if "glibc-hwcaps" in self._listing(folder) else ()
+            for place in (*(f"{folder}/{subfolder}" for subfolder in subfolders), folder):
+                if self._holds(place, name):
+                    yield f"{place}/{name}", via
+
+    def folders(self, requester: Loaded, program: Loaded) -> Iterator[tuple[str, str]]:
+        elf = requester.elf
+        if elf.runpath is None:
+            ancestor: Loaded | None = requester
+            while ancestor:
+                yield from ((folder, "RPATH") for folder in _split(ancestor.elf.rpath, ancestor))
+                ancestor = ancestor.parent or (program if ancestor is not program else None)
+        library_path = (self.host.getenv("LD_LIBRARY_PATH") or "").replace(";", ":")
+        yield from ((folder, "LD_LIBRARY_PATH") for folder in _split(library_path, program))
+        yield from ((folder, "RUNPATH") for folder in _split(elf.runpath, requester))
+        if not elf.no_default_folders:
+            yield LD_CACHE, "the system"
+            # Debian's folders and Red Hat's; a library of the wrong width is skipped wherever it lies.
+            for name in (f"lib/{_triplet(elf)}", *(["lib64"] if elf.bits == 64 else []), "lib"):
+                yield from ((f"{root}/{name}", "the system") for root in ("", "/usr"))
+
+    def other_versions(self, name: str, requester: Loaded, program: Loaded) -> list[tuple[str, str]]:
+        """Files on the search path that differ from `name` in the soname's number alone."""
+        stem = name.partition(".so")[0] + ".so."
+        found: dict[str, tuple[str, str]] = {}
+        for folder, via in self.folders(requester, program):
+            for other in sorted(
+                n for n in (self._ld_cache if folder == LD_CACHE else self._listing(folder)) if n.startswith(stem)
+            ):
+                if other != name and not other.startswith(tuple(f"{known}." for known in (name, *found))):
+                    found.setdefault(
+                        other, (self._ld_cache[other][0] if folder == LD_CACHE else f"{folder}/{other}", via)
+                    )
+        return list(found.values())
+
+    def _holds(self, folder: str, name: str) -> bool:
+        if listing := self._listing(folder):
+            return name in listing
+        return self.host.exists(folder) and self.host.exists(f"{folder}/{name}")  # It may only forbid listing.
+
+    def _listing(self, folder: str) -> frozenset[str]:
+        # Listing folders, not probing files, lets one stamp notice any new library that would shadow another.
+        if folder not in self._listings:
+            self._listings[folder] = frozenset(self.host.list(folder))
+        return self._listings[folder]
+
+    @cached_property
+    def _ld_cache(self) -> dict[str, list[str]]:
+        self.host.watch(LD_CACHE)
+        return read_ld_cache(read_unwatched(LD_CACHE) or b"")
+
+
+def _triplet(elf: Elf) -> str:
+    return _TRIPLETS.get(elf.arch, f"{elf.arch}-linux-gnu")
+
+
+def _split(path_list: str | None, owner: Loaded) -> list[str]:
+    folders = path_list.split(":") if path_list else []
+    return [expand(folder.rstrip("/") or folder, owner) or "." for folder in folders]
+
+
+def expand(text: str, owner: Loaded) -> str:
+    """Fill in $ORIGIN, $LIB and $PLATFORM."""
+    if "$" not in text:
+        return text
+    tokens = {"ORIGIN": os.path.dirname(owner.path), "LIB": f"lib/{_triplet(owner.elf)}", "PLATFORM": owner.elf.arch}
+    if "LIB" in text and not os.path.isdir(f"/usr/{tokens['LIB']}"):
+        tokens["LIB"] = "lib64" if owner.elf.bits == 64 else "lib"
+    return re.sub(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)", lambda m: tokens[m[1] or m[2]], text)

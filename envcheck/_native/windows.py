@@ -1,0 +1,154 @@
+"""The DLLs that Windows would load for a program or a library, worked out on any host."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from envcheck._formats.binary import FormatError
+from envcheck._formats.pe import Pe, read_exports, read_pe
+from envcheck._native.linked import Copies, Linked
+from envcheck._native.loader import Loader
+from envcheck._rules.binaries import is_listed, ship_together
+from envcheck._snapshot.linking import Fault, Library
+
+_MOST_SYMBOLS_KEPT = 50
+_PACKAGE_DEPTH = 5
+
+
+class WindowsLoader:
+    def __init__(self, loader: Loader, copies: Copies, is_live: bool) -> None:
+        """`is_live`: this is Windows, so its system folders and PATH are those that the binary gets."""
+        self._host = loader.host
+        self._file = loader.file
+        self._copies = copies
+        self._is_live = is_live
+        self._listings: dict[str, dict[str, str]] = {}
+        self._exports: dict[str, set[str]] = {}
+
+    def read(self, path: str) -> Pe:
+        """Raises `OSError` or `FormatError`."""
+
+        def compute() -> list[object]:
+            with self._host.open(path) as file:
+                return list(read_pe(file))
+
+        self._host.watch(path)
+        return Pe._make(self._host.memo("pe", path, compute))
+
+    def link(self, root: str) -> Linked:
+        first = self.read(root)
+        linked = Linked()
+        folders = list(self._folders(root, first))
+        # Of each name, a process holds one DLL.
+        found: dict[str, str | None] = {os.path.basename(root).lower(): root}
+        queue = [root]
+        for path in queue:
+            pe = self.read(path)
+            needs = Library(self._file(path), pe.arch, "windows", needed=tuple(pe.imports), in_program=first.is_program)
+            linked.libraries.append(needs)
+            for name in (name for name in pe.imports if not is_listed(name, "always_there")):
+                if name.lower() not in found:
+                    dll = found[name.lower()] = self._find(name, path, first, folders, linked)
+                    queue += [dll] if dll and not self._is_of_system(dll) else []
+                if (dll := found[name.lower()]) and not self._is_guess(dll, folders):
+                    linked.faults += self._disagreements(path, name, dll)
+        return linked
+
+    def _is_of_system(self, dll: str) -> bool:
+        windows = self._is_live and self._host.getenv("SYSTEMROOT")
+        return is_listed(dll, "installed_apart") or bool(windows and dll.startswith(os.path.join(windows, "")))
+
+    def _is_guess(self, dll: str, folders: list[str]) -> bool:
+        """Off the search path, a copy stands for the one that is loaded only if there can be no other."""
+        if os.path.dirname(dll) in folders:
+            return False
+        return is_listed(dll, "installed_apart") or len(set(self._copies(os.path.basename(dll)))) > 1
+
+    def _folders(self, root: str, pe: Pe) -> Iterator[str]:
+        folder = os.path.dirname(root)
+        yield folder
+        # A wheel keeps its DLLs in NAME.libs or .libs, and adds that folder as it is imported.
+        for _ in range(0 if pe.is_program else _PACKAGE_DEPTH):
+            yield from (path for name, path in self._listing(folder).items() if name.endswith(".libs"))
+            folder = os.path.dirname(folder)
+        if self._is_live and (windows := self._host.getenv("SYSTEMROOT")):
+            system = ("SysWOW64", "System32") if pe.arch == "i686" else ("Sysnative", "System32")
+            yield from (*(os.path.join(windows, name) for name in system), windows, os.getcwd())
+        yield from filter(None, (self._host.getenv("PATH") or "").replace('"', "").split(os.pathsep))
+
+    def _listing(self, folder: str) -> dict[str, str]:
+        if folder not in self._listings:
+            self._listings[folder] = {name.lower(): os.path.join(folder, name) for name in self._host.list(folder)}
+        return self._listings[folder]
+
+    def _find(self, name: str, needer: str, root: Pe, folders: list[str], linked: Linked) -> str | None:
+        paths = [path for folder in folders if (path := self._listing(folder).get(name.lower()))]
+        unusable = []
+        for path in (*paths, *(() if root.is_program else self._copies(name))):
+            try:
+                pe = self.read(path)
+            except (OSError, FormatError) as error:
+                symptom = "[WinError 193] %1 is not a valid Win32 application"
+                unusable.append(Fault("corrupt-library", self._file(path), detail=str(error), symptom=symptom))
+                continue
+            if pe.arch == root.arch or pe.is_hybrid or root.is_hybrid:
+                return path
+            symptom = "[WinError 193] %1 is not a valid Win32 application, or status 0xc000007b"
+            parties = self._file(needer), (root.arch,), self._file(path)
+            unusable.append(Fault("mixed-architectures", *parties, detail=pe.arch, symptom=symptom))
+        if unusable and paths:
+            linked.faults.append(unusable[0])
+        elif not self._is_live and is_listed(name, "installed_apart"):
+            linked.unseen.append(name)
+        else:
+            fault = Fault(
+                "absent-library",
+                self._file(needer),
+                (name,),
+                searched=(folders[0], *(["the system's folders", "PATH"] if self._is_live else [])),
+                symptom="[WinError 126] The specified module could not be found",
+                unproven=not (self._is_live or ship_together(needer, name)),
+            )
+            linked.faults.append(fault)
+        return None
+
+    def _disagreements(self, path: str, name: str, dll: str) -> Iterator[Fault]:
+        pe, needer, provider = self.read(path), self._file(path), self._file(dll)
+        ours, theirs = _runtime(pe), _runtime(self.read(dll))
+        cxx = [symbol for symbol in pe.imports[name] if symbol.startswith("?")]
+        if cxx and {ours, theirs} == {"debug", "release"} and not is_listed(name, "installed_apart"):
+            # The two runtimes lay out std::string and the containers differently.
+            standard = [symbol for symbol in cxx if "@std@@" in symbol]
+            yield Fault(
+                "debug-release",
+                needer,
+                tuple(standard or cxx)[:_MOST_SYMBOLS_KEPT],
+                provider,
+                detail=ours,
+                symptom="vector<T> too long, or an access violation",
+                unproven=not standard,
+            )
+        elif missing := self._lacking(path, name, dll):
+            symptom = "[WinError 127] The specified procedure could not be found"
+            yield Fault("absent-export", needer, tuple(missing), provider, symptom=symptom)
+
+    def _lacking(self, path: str, name: str, dll: str) -> list[str]:
+        def compute() -> list[str]:
+            if dll not in self._exports:
+                with self._host.open(dll) as file:
+                    self._exports[dll] = read_exports(file)
+            return [each for each in self.read(path).imports[name] if each not in self._exports[dll]][
+                :_MOST_SYMBOLS_KEPT
+            ]
+
+        try:
+            return self._host.memo(f"lacking {name} {self._host.watch(dll)}", path, compute)
+        except (OSError, FormatError):
+            return []  # It might export anything.
+
+
+def _runtime(pe: Pe) -> str | None:
+    """None for a runtime that is linked statically, and for a file that uses both."""
+    used = [kind for kind in ("debug", "release") if any(is_listed(name, f"{kind}_runtime") for name in pe.imports)]
+    return used[0] if len(used) == 1 else None

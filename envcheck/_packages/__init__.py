@@ -1,0 +1,1 @@
+"""The installed distributions: which there are, which owns a file, and what they require."""

@@ -1,0 +1,59 @@
+"""Declared requirements, as they apply to the checked interpreter."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from packaging.requirements import Requirement
+
+from envcheck._packages.distributions import Distribution, Distributions
+from envcheck._rules.requirements import is_met, split_requirement
+from envcheck._rules.versions import dotted
+from envcheck._system.interpreter import Interpreter
+
+
+class Requirements:
+    def __init__(self, interpreter: Interpreter, distributions: Distributions) -> None:
+        self._distributions = distributions
+        self._applying: dict[Distribution, list[str]] = {}
+        self._markers: dict[str, bool] = {}
+        self._environment = {
+            "python_version": dotted(interpreter.version[:2]),
+            "python_full_version": dotted(interpreter.version),
+            "implementation_name": interpreter.implementation,
+            "platform_python_implementation": {"cpython": "CPython", "pypy": "PyPy"}.get(
+                interpreter.implementation, ""
+            ),
+            "extra": "",
+        }
+
+    def of(self, distribution: Distribution) -> list[str]:
+        if distribution not in self._applying:
+            parts = (line.partition(";") for line in distribution.requires)
+            self._applying[distribution] = [text.strip() for text, _, marker in parts if self._applies(marker)]
+        return self._applying[distribution]
+
+    def declared(self, distribution: Distribution) -> dict[str, str]:
+        """The range that it asks of each distribution."""
+        return dict(map(split_requirement, self.of(distribution)))
+
+    @cached_property
+    def unmet_in(self) -> set[str]:
+        """The top-level modules whose version checks are worth reading exactly: some requirement is not met."""
+        installed = self._distributions.by_name
+        return {
+            top
+            for distribution in installed.values()
+            for name, range_ in self.declared(distribution).items()
+            if name in installed and not is_met(installed[name].version, range_)
+            for top in distribution.modules
+        }
+
+    def _applies(self, marker: str) -> bool:
+        if marker and marker not in self._markers:
+            try:
+                parsed = Requirement(f"name;{marker}").marker
+                self._markers[marker] = parsed is None or parsed.evaluate(self._environment)
+            except (ValueError, RecursionError):
+                self._markers[marker] = False
+        return not marker or self._markers[marker]
