@@ -73,18 +73,18 @@ def _check(arguments: "dict[str, object]", entry: "Entry | None") -> "tuple[str,
     import json
 
     from envcheck import _pipeline
-    from envcheck._pipeline.live import watched_host
+    from envcheck._pipeline.live import watched_system
     from envcheck._request import Request
     from envcheck._snapshot.codec import encode
 
     request = Request.of({**arguments, "stack_only": True})
-    host = watched_host(request)
-    report = _pipeline.check(request, host)
+    system = watched_system(request)
+    report = _pipeline.check(request, system)
     warning = str(report) if report.warnings or not report.ok else ""
     failure = report if report.exit_status == 1 else None
-    if entry and host.settled:
+    if entry and system.settled:
         unique = os.urandom(8).hex()  # Tells the waiting ranks that this failure is a new one.
-        entry.write(_verdict.pack(host, (warning, json.dumps(encode(failure)) if failure else "", unique)))
+        entry.write(_verdict.pack(system, (warning, json.dumps(encode(failure)) if failure else "", unique)))
     return warning, failure
 
 

@@ -9,7 +9,7 @@ from support import compile_extension, compile_library, run
 
 from envcheck import _pipeline
 from envcheck._request import Request
-from envcheck._system import Host
+from envcheck._system import System
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 
@@ -69,7 +69,7 @@ def found(report):
     return [(finding.rule, finding.severity) for finding in report.findings]
 
 
-class Kernel(Host):
+class Kernel(System):
     """This machine with other files under /proc and /sys, and no compilers."""
 
     def __init__(self, files, environ):

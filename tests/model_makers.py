@@ -13,7 +13,7 @@ from onnx import helper
 import envcheck
 from envcheck._collectors.models import collect_model
 from envcheck._snapshot.packages import Package
-from envcheck._system import Host
+from envcheck._system import System
 
 RELU = helper.make_node("Relu", ["x"], ["y"])
 ADD = helper.make_node("Add", ["x", "w"], ["y"])
@@ -22,7 +22,7 @@ ADD = helper.make_node("Add", ["x", "w"], ["y"])
 def judge(*models, packages=None, **facts):
     """The report for these files on a machine that has just the given packages and facts."""
     snapshot = envcheck.Snapshot(
-        models=tuple(collect_model(Host({}), str(path)) for path in models),
+        models=tuple(collect_model(System({}), str(path)) for path in models),
         packages=tuple(Package(name, version) for name, version in (packages or {}).items()),
         **facts,
     )

@@ -6,19 +6,19 @@ from envcheck._cache.fingerprint import content, importable, stamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from envcheck._system import Host
+    from envcheck._system import System
 
 _PART, _ITEM = "\0\1", "\0\2"  # Neither can be in a path or a variable.
 _UNSET = "\0"
 
 
-def pack(host: "Host", verdict: "tuple[str, ...]") -> bytes:
-    names = host.imported_names
-    busy = {folder: importable(folder, names) for folder in host.busy_folders}
-    variables = {name: _UNSET if value is None else value for name, value in host.variables.items()}
-    stamps = {path: value for path, value in host.stamps.items() if path not in busy}
+def pack(system: "System", verdict: "tuple[str, ...]") -> bytes:
+    names = system.imported_names
+    busy = {folder: importable(folder, names) for folder in system.busy_folders}
+    variables = {name: _UNSET if value is None else value for name, value in system.variables.items()}
+    stamps = {path: value for path, value in system.stamps.items() if path not in busy}
     parts = [verdict, [" ".join(names)]]
-    parts += [list(side) for table in (variables, host.contents, busy, stamps) for side in (table, table.values())]
+    parts += [list(side) for table in (variables, system.contents, busy, stamps) for side in (table, table.values())]
     return os.fsencode(_PART.join(_ITEM.join(part) for part in parts))
 
 

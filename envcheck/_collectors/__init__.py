@@ -25,12 +25,12 @@ from envcheck._rules.loading import dropped_from_python
 from envcheck._rules.versions import dotted
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.machine import Memory, Toolchain
-from envcheck._system import Host
+from envcheck._system import System
 
 T = TypeVar("T")
 
 
-def collect_snapshot(host: Host, request: Request, variables: Iterable[str]) -> Snapshot:
+def collect_snapshot(system: System, request: Request, variables: Iterable[str]) -> Snapshot:
     """`variables` are the environment variables that rules ask about."""
     skipped: list[Skipped] = []
 
@@ -43,26 +43,26 @@ def collect_snapshot(host: Host, request: Request, variables: Iterable[str]) -> 
         except Exception as error:
             if os.getenv("ENVCHECK_DEBUG") and not isinstance(error, ImportError):
                 raise
-            host.settled = False
+            system.settled = False
             skipped.append(Skipped(what, f"{type(error).__name__}: {error}", required))
             return fallback
 
-    interpreter = find_interpreter(host, request.python, request.script)
-    if request.script and parse(host.text(request.script)) is None:
-        raise InputError(f"the script {request.script} {_why_unreadable(host, request.script, interpreter.version)}")
+    interpreter = find_interpreter(system, request.python, request.script)
+    if request.script and parse(system.text(request.script)) is None:
+        raise InputError(f"the script {request.script} {_why_unreadable(system, request.script, interpreter.version)}")
     cpu = machine.collect_cpu()
-    with reading_ahead(host, interpreter, dropped_from_python(interpreter.version)):
-        installation = Installation(host, interpreter, cpu, skipped)
+    with reading_ahead(system, interpreter, dropped_from_python(interpreter.version)):
+        installation = Installation(system, interpreter, cpu, skipped)
         imports = collect_imports(installation, request.script, skipped)
     snapshot = Snapshot(
         host=platform.node(),
         python=python_facts(
-            host, interpreter, installation.process.program.elf.arch if installation.process else cpu.arch
+            system, interpreter, installation.process.program.elf.arch if installation.process else cpu.arch
         ),
-        os=installation.with_runtimes(machine.collect_os(host)),
+        os=installation.with_runtimes(machine.collect_os(system)),
         cpu=cpu,
-        memory=guarded("memory", lambda: machine.collect_memory(host), Memory()),
-        toolchain=guarded("compiler", lambda: collect_toolchain(host, skipped), Toolchain()),
+        memory=guarded("memory", lambda: machine.collect_memory(system), Memory()),
+        toolchain=guarded("compiler", lambda: collect_toolchain(system, skipped), Toolchain()),
         packages=collect_packages(installation),
         imports=imports.needs,
         libraries=imports.libraries,
@@ -86,14 +86,14 @@ def collect_snapshot(host: Host, request: Request, variables: Iterable[str]) -> 
     recorded = {
         name: value
         for name in (*variables, "LD_LIBRARY_PATH", "PYTHONPATH")
-        if (value := host.getenv(name)) is not None
+        if (value := system.getenv(name)) is not None
     }
     return replace(snapshot, env={**recorded, **snapshot.env}, skipped=(*skipped, *snapshot.skipped))
 
 
-def _why_unreadable(host: Host, script: str, checked: tuple[int, ...]) -> str:
-    if host.text(script) is None:
-        return "is not a file that can be read" if host.exists(script) else "does not exist"
+def _why_unreadable(system: System, script: str, checked: tuple[int, ...]) -> str:
+    if system.text(script) is None:
+        return "is not a file that can be read" if system.exists(script) else "does not exist"
     newer = (
         f"; if it needs Python {dotted(checked[:2])}, run envcheck on that"
         if checked[:2] > sys.version_info[:2]

@@ -13,16 +13,16 @@ from envcheck._packages.distributions import Distributions
 from envcheck._rules.cpu import x86_level
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.machine import Cpu, Os
-from envcheck._system import Host
+from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
 
 
 class Installation:
-    def __init__(self, host: Host, interpreter: Interpreter, cpu: Cpu, skipped: list[Skipped]) -> None:
-        self.host = host
+    def __init__(self, system: System, interpreter: Interpreter, cpu: Cpu, skipped: list[Skipped]) -> None:
+        self.system = system
         self.interpreter = interpreter
-        self.distributions = Distributions(host, interpreter.path)
-        host.busy_folders = [
+        self.distributions = Distributions(system, interpreter.path)
+        system.busy_folders = [
             f
             for f in interpreter.path
             if f + os.sep not in self.distributions.folders
@@ -30,14 +30,14 @@ class Installation:
             and not f.endswith("-packages")
             and os.path.isdir(f)
         ]
-        self.loader = Loader(host, x86_level(cpu) or 1, self.distributions.owner_name)
+        self.loader = Loader(system, x86_level(cpu) or 1, self.distributions.owner_name)
         self.is_musl = False
         # The interpreter before any import; None where the loader is not glibc's.
         self.process = self._start(skipped)
         self.walk = self.new_walk()
 
     def new_walk(self) -> Walk:
-        return Walk(self.host, Finder(self.host, self.interpreter), self.distributions, self.process)
+        return Walk(self.system, Finder(self.system, self.interpreter), self.distributions, self.process)
 
     def _start(self, skipped: list[Skipped]) -> Process | None:
         why = "outside Linux with glibc, links between binaries are followed only in part"

@@ -10,7 +10,7 @@ import sys
 from typing import Literal
 
 from envcheck._snapshot.machine import Cpu, Memory, Os
-from envcheck._system import Host
+from envcheck._system import System
 
 _SYSTEMS: dict[str, Literal["linux", "windows", "macos", "other"]] = {
     "linux": "linux",
@@ -29,7 +29,7 @@ _CPUID_BITS = {
 _NO_LIMIT = 1 << 60  # cgroup v1 writes a huge number for none.
 
 
-def collect_os(host: Host) -> Os:
+def collect_os(system: System) -> Os:
     name = _SYSTEMS.get(sys.platform, "other")
     if name != "linux":
         return Os(name, version=(platform.mac_ver()[0] if name == "macos" else platform.version()) or None)
@@ -37,20 +37,20 @@ def collect_os(host: Host) -> Os:
     markers = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
     return Os(
         name,
-        distribution=_distribution(host),
+        distribution=_distribution(system),
         version=kernel,
-        container=any(map(host.exists, markers)) or bool(host.getenv("KUBERNETES_SERVICE_HOST")),
+        container=any(map(system.exists, markers)) or bool(system.getenv("KUBERNETES_SERVICE_HOST")),
         wsl="microsoft" in kernel.lower(),
     )
 
 
-def _distribution(host: Host) -> str | None:
-    host.watch("/etc/os-release")
+def _distribution(system: System) -> str | None:
+    system.watch("/etc/os-release")
     try:
         import distro
 
-        system = distro.LinuxDistribution(include_lsb=False, include_uname=False)
-        return f"{system.name()} {system.version()}".strip() or None
+        found = distro.LinuxDistribution(include_lsb=False, include_uname=False)
+        return f"{found.name()} {found.version()}".strip() or None
     except Exception:  # It only names the system in the report's heading.
         return None
 
@@ -95,7 +95,7 @@ def parse_cpuinfo(text: str, arch: str) -> tuple[str | None, tuple[str, ...] | N
     return (name[1] if name else None, tuple(flags[1].split())) if flags else (None, None)
 
 
-def collect_memory(host: Host) -> Memory:
+def collect_memory(system: System) -> Memory:
     import psutil
 
     address_space = None
@@ -104,7 +104,7 @@ def collect_memory(host: Host) -> Memory:
 
         address_space = max(resource.getrlimit(resource.RLIMIT_AS)[0], 0)
     limited = address_space if address_space and address_space < _NO_LIMIT else None
-    return Memory(psutil.virtual_memory().total, _swap(), _cgroup_limit(host), limited)
+    return Memory(psutil.virtual_memory().total, _swap(), _cgroup_limit(system), limited)
 
 
 def _swap() -> int | None:
@@ -119,12 +119,12 @@ def _swap() -> int | None:
         return None
 
 
-def _cgroup_limit(host: Host) -> int | None:
+def _cgroup_limit(system: System) -> int | None:
     limits = []
-    for controllers, group in re.findall(r"^\d+:(memory|):/(.*)$", host.kernel_text("/proc/self/cgroup"), re.M):
+    for controllers, group in re.findall(r"^\d+:(memory|):/(.*)$", system.kernel_text("/proc/self/cgroup"), re.M):
         parts = group.split("/")
         for depth in range(len(parts) + 1):
             file = "memory.limit_in_bytes" if controllers else "memory.max"
-            text = host.kernel_text(os.path.join("/sys/fs/cgroup", controllers, *parts[:depth], file)).strip()
+            text = system.kernel_text(os.path.join("/sys/fs/cgroup", controllers, *parts[:depth], file)).strip()
             limits += [int(text)] if text.isdigit() else []
     return min((limit for limit in limits if limit < _NO_LIMIT), default=None)

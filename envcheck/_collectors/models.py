@@ -20,7 +20,7 @@ from envcheck._rules.tables import rows
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.models import Model, WeightFile
-from envcheck._system import Host
+from envcheck._system import System
 
 _HEAD = 1024
 _SIGNATURES = {
@@ -37,26 +37,26 @@ _ONNX_OVERRIDE = "ALLOW_RELEASED_ONNX_OPSET_ONLY"
 
 
 def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[str]) -> Snapshot:
-    host = installation.host
-    override = {} if (value := host.getenv(_ONNX_OVERRIDE)) is None else {_ONNX_OVERRIDE: value}
-    return replace(snapshot, models=tuple(collect_model(host, path) for path in paths), env=snapshot.env | override)
+    system = installation.system
+    override = {} if (value := system.getenv(_ONNX_OVERRIDE)) is None else {_ONNX_OVERRIDE: value}
+    return replace(snapshot, models=tuple(collect_model(system, path) for path in paths), env=snapshot.env | override)
 
 
-def collect_model(host: Host, path: str) -> Model:
+def collect_model(system: System, path: str) -> Model:
     absolute = os.path.join(os.getcwd(), path)  # abspath would resolve .. without regard to links.
     if os.path.isdir(absolute):
         raise InputError(f"the model {path} is a folder; name the model files in it")
     try:
-        with host.open(absolute) as file:
-            model = decode(Model, {"path": path, **host.memo("model", absolute, lambda: _read(file))}, path)
+        with system.open(absolute) as file:
+            model = decode(Model, {"path": path, **system.memo("model", absolute, lambda: _read(file))}, path)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from None
-    return replace(model, weight_files=tuple(_located(host, absolute, each) for each in model.weight_files))
+    return replace(model, weight_files=tuple(_located(system, absolute, each) for each in model.weight_files))
 
 
-def _located(host: Host, model: str, weight_file: WeightFile) -> WeightFile:
+def _located(system: System, model: str, weight_file: WeightFile) -> WeightFile:
     try:
-        with host.open(os.path.join(os.path.dirname(model), weight_file.location)) as file:
+        with system.open(os.path.join(os.path.dirname(model), weight_file.location)) as file:
             is_pointer = file.size <= _HEAD and _as_text(file.peek(0, _HEAD)).startswith(_LFS_POINTER)
             return replace(weight_file, size=file.size, lfs_pointer=is_pointer, place=_place(model, weight_file))
     except (OSError, ValueError):

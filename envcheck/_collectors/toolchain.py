@@ -7,17 +7,17 @@ import re
 
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.machine import Toolchain
-from envcheck._system import CommandError, Host
+from envcheck._system import CommandError, System
 
 _SECONDS = 2
 
 
-def collect_toolchain(host: Host, skipped: list[Skipped]) -> Toolchain:
+def collect_toolchain(system: System, skipped: list[Skipped]) -> Toolchain:
     def version(path: str | None, option: str, pattern: str) -> str | None:
         if path is None:
             return None
         try:
-            output = host.run([path, option], _SECONDS)[:1000]
+            output = system.run([path, option], _SECONDS)[:1000]
         except CommandError as error:
             skipped.append(Skipped("compiler", str(error)))
             return None
@@ -26,18 +26,18 @@ def collect_toolchain(host: Host, skipped: list[Skipped]) -> Toolchain:
         skipped.append(Skipped("compiler", f"{os.path.basename(path)} did not print its version"))
         return None
 
-    nvcc = _nvcc(host)
+    nvcc = _nvcc(system)
     return Toolchain(
-        gcc=version(host.which("gcc"), "--version", r"\) (\d+\.\d+(?:\.\d+)?)"),
-        clang=version(host.which("clang"), "--version", r"clang version (\d+\.\d+(?:\.\d+)?)"),
+        gcc=version(system.which("gcc"), "--version", r"\) (\d+\.\d+(?:\.\d+)?)"),
+        clang=version(system.which("clang"), "--version", r"clang version (\d+\.\d+(?:\.\d+)?)"),
         nvcc=version(nvcc, "--version", r"release (\d+\.\d+)"),
         nvcc_path=nvcc,
     )
 
 
-def _nvcc(host: Host) -> str | None:
+def _nvcc(system: System) -> str | None:
     """In the order of torch.utils.cpp_extension."""
-    home = host.getenv("CUDA_HOME") or host.getenv("CUDA_PATH")
+    home = system.getenv("CUDA_HOME") or system.getenv("CUDA_PATH")
     name = "nvcc.exe" if os.name == "nt" else "nvcc"
-    path = os.path.join(home, "bin", name) if home else host.which("nvcc") or "/usr/local/cuda/bin/nvcc"
-    return path if host.exists(path) else None
+    path = os.path.join(home, "bin", name) if home else system.which("nvcc") or "/usr/local/cuda/bin/nvcc"
+    return path if system.exists(path) else None

@@ -16,7 +16,6 @@ from envcheck._rules.requirements import is_met
 from envcheck._rules.versions import dotted, release, satisfies
 from envcheck._snapshot.linking import Fault, File
 from envcheck._snapshot.packages import normalise
-from envcheck._system import read_unwatched
 
 if TYPE_CHECKING:
     from envcheck._linking.imports import Walk
@@ -140,7 +139,7 @@ class Causes:
 
     def _has(self, pattern: bytes, path: str) -> bool:
         if (pattern, path) not in self._matches:
-            source = read_unwatched(path) or b""
+            source = self._walk.system.read(path) or b""
             self._matches[pattern, path] = any(
                 start in source and part.search(source) for start, part in _parts(pattern)
             )
@@ -203,7 +202,7 @@ class Causes:
 
     def stamp_faults(self, path: str) -> Iterable[tuple[Fault, str | None]]:
         walk = self._walk
-        for stamp, made_for, works_with in map(functools.partial(self._settled, path), read_stamps(walk.host, path)):
+        for stamp, made_for, works_with in map(functools.partial(self._settled, path), read_stamps(walk.system, path)):
             needer = File(path, walk.distributions.owner_name(path))
             module = walk.finder.find(stamp.module)
             if module is None or satisfies(walk.version_of_module(stamp.module), works_with) is not False:
@@ -211,7 +210,7 @@ class Causes:
                 continue
             tops = [name.partition(".")[0] for name in (*walk.running(), "")]
             switched_off = any(
-                walk.host.getenv(name) == value or self.mentions(rf"""{name}['"][\],= ]+['"]{value}""".encode(), tops)
+                walk.system.getenv(name) == value or self.mentions(rf"""{name}['"][\],= ]+['"]{value}""".encode(), tops)
                 for name, value in stamp.unless_env.items()
             )
             provider = walk.file(module)
@@ -230,7 +229,7 @@ class Causes:
         stamp = found[0]
         owner = self._walk.distributions.owner(path) if stamp.ambiguous else None
         stamps = (
-            each for library in (owner.libraries if owner else ()) for each in read_stamps(self._walk.host, library)
+            each for library in (owner.libraries if owner else ()) for each in read_stamps(self._walk.system, library)
         )
         telling = next((each for each in stamps if each[0].module == stamp.module and not each[0].ambiguous), None)
         return (stamp, *telling[1:]) if telling else (stamp, found[1], "") if stamp.ambiguous else found

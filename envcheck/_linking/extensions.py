@@ -146,7 +146,7 @@ class Extensions:
 
     def _matches(self, folder: str, pattern: str) -> list[str]:
         paths = sorted(glob.glob(os.path.join(glob.escape(folder), pattern)))
-        self._walk.host.watch(os.path.dirname(paths[0] if paths else os.path.join(folder, pattern)))
+        self._walk.system.watch(os.path.dirname(paths[0] if paths else os.path.join(folder, pattern)))
         return paths
 
     def _open(self, path: str, raises: str, is_global: bool = False) -> None:
@@ -237,7 +237,7 @@ class Extensions:
         distributions = self._walk.distributions
         for path in distributions.libraries.get(fault.wanted[0], ()):
             file = File(path, distributions.owner_name(path))
-            if not self._walk.host.exists(path):
+            if not self._walk.system.exists(path):
                 return replace(fault, kind="missing-files", needer=file, wanted=(path,), entry=fault.needer, instead=())
             fault = replace(fault, provider=file)
         return fault

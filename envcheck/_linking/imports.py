@@ -23,7 +23,7 @@ from envcheck._rules.loading import Loading, dropped_from_python, known_names, l
 from envcheck._rules.versions import dotted, satisfies
 from envcheck._snapshot.linking import Fault, File
 from envcheck._snapshot.packages import normalise
-from envcheck._system import Host
+from envcheck._system import System
 
 _DEEPEST = 150  # Python's own recursion limit stops a chain of imports at about this depth.
 _FRAMES_PER_IMPORT = 25
@@ -46,12 +46,12 @@ class Frame:
 
 
 class Walk:
-    def __init__(self, host: Host, finder: Finder, distributions: Distributions, process: Process | None) -> None:
-        self.host = host
+    def __init__(self, system: System, finder: Finder, distributions: Distributions, process: Process | None) -> None:
+        self.system = system
         self.finder = finder
         self.distributions = distributions
-        self.sources = Sources(host, finder, dropped_from_python(finder.interpreter.version))
-        self.names = Names(host, finder, self.sources, self._version_for_table)
+        self.sources = Sources(system, finder, dropped_from_python(finder.interpreter.version))
+        self.names = Names(system, finder, self.sources, self._version_for_table)
         self.requirements = Requirements(finder.interpreter, distributions)
         self.causes = Causes(self)
         self.extensions = Extensions(self, process)
@@ -233,7 +233,7 @@ class Walk:
             self.extensions.open_module(module)
         elif module.kind == "source":
             if not module.path.startswith(self.distributions.folders):
-                self.host.watch(module.path)  # The user's own code changes without any install.
+                self.system.watch(module.path)  # The user's own code changes without any install.
             self.sources_run.setdefault(frame.top, {})[module.path] = None
             self.causes.check_stamps(module.path)
             self._reading.run(frame)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from envcheck._system import Host
+from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
 
 _ALWAYS_THERE = ("__main__", "_frozen_importlib", "_frozen_importlib_external", "zipimport")
@@ -23,8 +23,8 @@ class Module(NamedTuple):
 
 
 class Finder:
-    def __init__(self, host: Host, interpreter: Interpreter) -> None:
-        self._host = host
+    def __init__(self, system: System, interpreter: Interpreter) -> None:
+        self._system = system
         self.interpreter = interpreter
         self._found: dict[str, Module | None] = {}
         self._stems: dict[str, set[str]] = {}
@@ -56,7 +56,7 @@ class Finder:
     def _find(self, name: str) -> Module | None:
         parent_name, _, last = name.rpartition(".")
         if not parent_name:
-            self._host.imported_names.add(name)
+            self._system.imported_names.add(name)
             if name in self.interpreter.built_in or name in _ALWAYS_THERE:
                 return Module(name, "opaque")
             return self._search(name, last, self.interpreter.path) or self._through_hook(name)
@@ -94,9 +94,9 @@ class Finder:
 
     def listing(self, folder: str, watched: bool = False) -> frozenset[str]:
         if folder not in self._listings:
-            self._host.note(folder)
+            self._system.note(folder)
             try:
-                self._listings[folder] = frozenset(self._host.list(folder) if watched else os.listdir(folder))
+                self._listings[folder] = frozenset(self._system.list(folder) if watched else os.listdir(folder))
             except OSError:
                 self._listings[folder] = frozenset()
         return self._listings[folder]
@@ -142,7 +142,7 @@ class Finder:
         lines = self.interpreter.start_up_lines
         names = {name for line in lines for name in re.findall(r"""(?:import |__import__\(['"])(\w+)""", line)}
         modules = (self._search(name, name, self.interpreter.path) for name in sorted({*names, "sitecustomize"}))
-        sources = (self._host.text(module.path) or "" for module in modules if module and module.kind == "source")
+        sources = (self._system.text(module.path) or "" for module in modules if module and module.kind == "source")
         return [(_editable_places(source), set(re.findall(r"""['"](\w+)(?=['".])""", source))) for source in sources]
 
 

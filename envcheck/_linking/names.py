@@ -14,7 +14,7 @@ from envcheck._linking.sources import Sources
 from envcheck._rules.loading import known_names
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import satisfies
-from envcheck._system import Host, read_unwatched
+from envcheck._system import System
 
 _LARGEST_PARSED = 2 << 20
 _MOST_TRIES = 60
@@ -41,9 +41,9 @@ def parse_start(source: bytes) -> ast.Module | None:
 
 class Names:
     def __init__(
-        self, host: Host, finder: Finder, sources: Sources, version_of: Callable[[Module, str], str | None]
+        self, system: System, finder: Finder, sources: Sources, version_of: Callable[[Module, str], str | None]
     ) -> None:
-        self._host = host
+        self._system = system
         self._finder = finder
         self._sources = sources
         self._version_of = version_of
@@ -91,8 +91,10 @@ class Names:
                 return answer
         return None if self._memo(_may_bind, module, name) else False
 
-    def _memo(self, question: Callable[[str, str], bool], module: Module, name: str) -> bool:
-        return self._host.memo(f"{question.__name__} {name}", module.path, lambda: question(module.path, name))
+    def _memo(self, question: Callable[[System, str, str], bool], module: Module, name: str) -> bool:
+        return self._system.memo(
+            f"{question.__name__} {name}", module.path, lambda: question(self._system, module.path, name)
+        )
 
     def _plainly_binds(self, module: Module | None, name: str, seen: set[str]) -> bool:
         if module is None or module.kind != "source" or module.name in seen:
@@ -115,16 +117,16 @@ class Names:
         return self._plain[module.name]
 
 
-def _may_spell(path: str, name: str) -> bool:
+def _may_spell(system: System, path: str, name: str) -> bool:
     """Cython keeps each name that a module defines as plain text, unless it has compressed its strings."""
-    data = read_unwatched(path) or b""
+    data = system.read(path) or b""
     is_plain = all(text in data for text in (b"\0__test__\0", b"\0__main__\0", b"\0cline_in_traceback\0"))
     return not is_plain or b"%b\0" % name.encode() in data
 
 
-def _may_bind(path: str, name: str) -> bool:
+def _may_bind(system: System, path: str, name: str) -> bool:
     """The exact answer for one file: does any statement, or its __getattr__, stand a chance of supplying the name?"""
-    source = read_unwatched(path)
+    source = system.read(path)
     if source is not None and not re.search(rb"\b(?:%b|__getattr__)\b|import[\s\\]*\*" % name.encode(), source):
         return False
     names = _possible_names(source)

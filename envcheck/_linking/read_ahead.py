@@ -18,7 +18,7 @@ from envcheck._linking.outline import BLOCK, STEP, outline
 from envcheck._linking.sources import Sources
 from envcheck._linking.stamps import read_stamps
 from envcheck._native.loader import Loader, LoadError, Process
-from envcheck._system import Host
+from envcheck._system import System
 from envcheck._system.child import own_python, stop
 from envcheck._system.interpreter import Interpreter
 
@@ -47,12 +47,12 @@ class _Lines:
 
 
 @contextlib.contextmanager
-def reading_ahead(host: Host, interpreter: Interpreter, dropped: list[str]) -> Iterator[None]:
-    packages = sum(name.endswith(".dist-info") for folder in interpreter.path for name in host.list(folder))
+def reading_ahead(system: System, interpreter: Interpreter, dropped: list[str]) -> Iterator[None]:
+    packages = sum(name.endswith(".dist-info") for folder in interpreter.path for name in system.list(folder))
     with contextlib.ExitStack() as stack:
-        if sys.platform == "linux" and packages >= _FEWEST_PACKAGES and not host.remembers and _has_spare_core():
+        if sys.platform == "linux" and packages >= _FEWEST_PACKAGES and not system.remembers and _has_spare_core():
             with contextlib.suppress(OSError, AttributeError):  # Some builds lack memfd_create.
-                _start(stack, host, json.dumps([asdict(interpreter), dropped]))
+                _start(stack, system, json.dumps([asdict(interpreter), dropped]))
         yield
 
 
@@ -60,7 +60,7 @@ def _has_spare_core() -> bool:
     return len(os.sched_getaffinity(0)) > 1 and own_python() is not None
 
 
-def _start(stack: contextlib.ExitStack, host: Host, task: str) -> None:
+def _start(stack: contextlib.ExitStack, system: System, task: str) -> None:
     memos, taken = (_Lines(os.memfd_create("envcheck")) for _ in range(2))
     stack.callback(os.close, memos.descriptor)
     stack.callback(os.close, taken.descriptor)
@@ -81,8 +81,8 @@ def _start(stack: contextlib.ExitStack, host: Host, task: str) -> None:
             taken.append(path)
         return found
 
-    stack.callback(setattr, host, "news", host.news)
-    host.news = news
+    stack.callback(setattr, system, "news", system.news)
+    system.news = news
 
 
 def _dependencies() -> list[str]:
@@ -96,23 +96,23 @@ def main() -> None:
 
     gc.disable()
     fields, dropped = json.loads(sys.argv[1])
-    _Reader(Host(os.environ), Interpreter(**fields), dropped).run(taken=_Lines(0), memos=_Lines(1))
+    _Reader(System(os.environ), Interpreter(**fields), dropped).run(taken=_Lines(0), memos=_Lines(1))
 
 
 class _Reader:
     """It may guess: each memo names all that it follows from, so a wrong guess is merely never asked for."""
 
-    def __init__(self, host: Host, interpreter: Interpreter, dropped: list[str]) -> None:
-        self._host = host
-        self._finder = Finder(host, interpreter)
-        self._sources = Sources(host, self._finder, dropped)
-        loader = Loader(host)
+    def __init__(self, system: System, interpreter: Interpreter, dropped: list[str]) -> None:
+        self._system = system
+        self._finder = Finder(system, interpreter)
+        self._sources = Sources(system, self._finder, dropped)
+        loader = Loader(system)
         self._process = Process(loader, loader.map(os.path.realpath(interpreter.executable)))
         self._process.start(bind=False)
 
     def run(self, taken: _Lines, memos: _Lines) -> None:
         """A file that the walk has `taken` itself is left to it, with what that imports."""
-        known, sent = self._host.memos, 0
+        known, sent = self._system.memos, 0
         seen: set[str] = set()
         pending = self._tops()
         while pending:
@@ -130,12 +130,12 @@ class _Reader:
         if module.kind == "extension":
             with contextlib.suppress(LoadError):
                 self._process.fork().dlopen(module.path)
-                read_stamps(self._host, module.path)
+                read_stamps(self._system, module.path)
         return list(self._imported(module)) if module.kind == "source" else []
 
     def _tops(self) -> list[str]:
         """The largest packages last, to be taken first. The walk starts with the smallest."""
-        entries = [(folder, name) for folder in self._finder.interpreter.path for name in self._host.list(folder)]
+        entries = [(folder, name) for folder in self._finder.interpreter.path for name in self._system.list(folder)]
         sizes = {
             name.partition("-")[0].lower(): self._process.loader.size(f"{folder}/{name}/RECORD")
             for folder, name in entries

@@ -13,7 +13,6 @@ from envcheck._linking.modules import Module, absolute
 from envcheck._linking.names import parse, parse_start
 from envcheck._linking.outline import BLOCK, STEP, skeleton, text_of
 from envcheck._linking.statements import Execution
-from envcheck._system import read_unwatched
 
 if TYPE_CHECKING:
     from envcheck._linking.imports import Frame, Walk
@@ -31,7 +30,7 @@ class Reading:
         module, needs = frame.module, frame.needs
         if not frame.exact and self._passes_in_outline(module):
             return
-        source = read_unwatched(module.path) or b""
+        source = self._walk.system.read(module.path) or b""
         # Most failures lie above the first definition, and that much is quick to parse.
         head = re.split(rb"\n(?:def |class |@)", source, maxsplit=1)[0]
         for text in (head, source) if len(head) < len(source) // 2 else (source,):
@@ -68,7 +67,7 @@ class Reading:
         if all(map(self._can_use, facts.get("uses", "").split())):
             return True
         # Most such uses are under a condition, which the module's skeleton is enough to show.
-        if tree := parse(skeleton(text_of(read_unwatched(module.path) or b""))):
+        if tree := parse(skeleton(text_of(self._walk.system.read(module.path) or b""))):
             Execution(self._walk, module).run_module(tree)
         return tree is not None
 

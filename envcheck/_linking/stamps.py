@@ -11,7 +11,7 @@ from envcheck._formats.binary import FormatError
 from envcheck._formats.elf import read_sections
 from envcheck._rules.loading import Stamp
 from envcheck._rules.tables import rows
-from envcheck._system import Host, read_unwatched
+from envcheck._system import System
 
 _LONGEST_STAMP = 200
 
@@ -20,13 +20,13 @@ def may_bear_stamp(path: str) -> bool:
     return not path.endswith(".py") or path.endswith(_endings())
 
 
-def read_stamps(host: Host, path: str) -> list[tuple[Stamp, str, str]]:
+def read_stamps(system: System, path: str) -> list[tuple[Stamp, str, str]]:
     """The first stamp of each package that a file bears, with what it was made for and the range it works with."""
     if not may_bear_stamp(path):
         return []
     ending = path if path.endswith(".py") else ".so"
     stamps = [stamp for stamp in rows("stamps", "stamp", Stamp) if ending.endswith(stamp.files)]
-    found = host.memo("stamps", path, lambda: _search(host, path, stamps))
+    found = system.memo("stamps", path, lambda: _search(system, path, stamps))
     return [
         (
             stamps[index],
@@ -42,12 +42,12 @@ def _endings() -> tuple[str, ...]:
     return tuple({stamp.files for stamp in rows("stamps", "stamp", Stamp)})
 
 
-def _search(host: Host, path: str, stamps: list[Stamp]) -> list[list[Any]]:
+def _search(system: System, path: str, stamps: list[Stamp]) -> list[list[Any]]:
     if path.endswith(".py"):
-        source = read_unwatched(path) or b""
+        source = system.read(path) or b""
         return list(_borne(stamps, lambda: [source]))
     try:
-        with host.open(path) as file:
+        with system.open(path) as file:
             section = read_sections(file).get(".rodata", (0, 0))
             return list(_borne(stamps, lambda: file.chunks(*section)))
     except (OSError, FormatError):

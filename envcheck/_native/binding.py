@@ -12,7 +12,7 @@ from envcheck._formats.binary import FormatError
 from envcheck._formats.cxx_names import qualified_name, uses_new_string
 from envcheck._formats.elf_symbols import Symbol, SymbolTable
 from envcheck._native.search import Loaded
-from envcheck._system import Host
+from envcheck._system import System
 
 _MOST_TWINS_TRIED = 8
 
@@ -24,8 +24,8 @@ class Unbound(NamedTuple):
 
 
 class Binder:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, system: System) -> None:
+        self._system = system
         self._tables: dict[str, SymbolTable] = {}
         self._definers: dict[Symbol, str] = {}  # The last library that was seen to define each.
 
@@ -38,13 +38,13 @@ class Binder:
         return self._remembered(binary, own) and self._remembered(binary, scope)
 
     def _remembered(self, binary: Loaded, scope: Sequence[Loaded]) -> list[Unbound]:
-        signature = zlib.crc32(" ".join(self._host.watch(library.path) for library in scope).encode())
-        rows = self._host.memo(f"unbound {signature}", binary.path, lambda: self._unbound(binary, scope))
+        signature = zlib.crc32(" ".join(self._system.watch(library.path) for library in scope).encode())
+        rows = self._system.memo(f"unbound {signature}", binary.path, lambda: self._unbound(binary, scope))
         return [Unbound._make(row) for row in rows]
 
     def _unbound(self, binary: Loaded, scope: Sequence[Loaded]) -> list[list[object]]:
         table = self._table(binary)
-        with self._host.open(binary.path) as file:
+        with self._system.open(binary.path) as file:
             undefined = table.undefined(file)
             paths = {library.path for library in scope}
             wanted = {symbol for symbol in undefined if self._definers.get(symbol) not in paths}
@@ -69,7 +69,7 @@ class Binder:
             table = self._table(library)
             if not (candidates := table.candidates(wanted)):
                 return set()
-            with self._host.open(library.path) as file:
+            with self._system.open(library.path) as file:
                 found = table.defined(file, candidates)
         except (OSError, FormatError):
             return set(wanted)
@@ -81,7 +81,7 @@ class Binder:
         for name, versions in binary.elf.version_needs.items():
             if missing.version in versions:
                 return binary.dependencies.get(name)
-        with self._host.open(binary.path) as file:
+        with self._system.open(binary.path) as file:
             undefined = set(self._table(binary).undefined(file))
         stem = _stem(missing.name)
         best: tuple[int, Loaded | None] = (2, None)
@@ -107,7 +107,7 @@ class Binder:
         wanted = {qualified_name(symbol.name): symbol for symbol in mangled[:_MOST_TWINS_TRIED]}
         ends = re.compile("|".join(re.escape(name.rpartition("::")[2].lstrip("~")) for name in wanted).encode())
         for library in (library for library in scope if wanted and not _is_runtime(library)):
-            with self._host.open(library.path) as file:
+            with self._system.open(library.path) as file:
                 names = [
                     name.decode(errors="replace") for name, _ in self._table(library).exports(file) if ends.search(name)
                 ]
@@ -119,7 +119,7 @@ class Binder:
 
     def _table(self, binary: Loaded) -> SymbolTable:
         if binary.path not in self._tables:
-            with self._host.open(binary.path) as file:
+            with self._system.open(binary.path) as file:
                 self._tables[binary.path] = SymbolTable(file, binary.elf)
         return self._tables[binary.path]
 

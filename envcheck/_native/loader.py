@@ -12,7 +12,7 @@ from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._native.binding import Binder, Unbound
 from envcheck._native.search import LibrarySearch, Loaded, expand
 from envcheck._snapshot.linking import Fault, File
-from envcheck._system import Host
+from envcheck._system import System
 
 _MOST_SYMBOLS_KEPT = 50
 _HEADER_SIZE = 64
@@ -27,10 +27,12 @@ class LoadError(Exception):
 class Loader:
     """What all the processes of one machine share."""
 
-    def __init__(self, host: Host, x86_level: int = 1, owner: Callable[[str], str | None] = lambda path: None) -> None:
-        self.host = host
-        self.search = LibrarySearch(host, x86_level)
-        self.binder = Binder(host)
+    def __init__(
+        self, system: System, x86_level: int = 1, owner: Callable[[str], str | None] = lambda path: None
+    ) -> None:
+        self.system = system
+        self.search = LibrarySearch(system, x86_level)
+        self.binder = Binder(system)
         self._owner = owner
         self._real_folders: dict[str, str] = {}
 
@@ -39,7 +41,7 @@ class Loader:
         if ".." in folder or not os.path.isabs(folder):
             if folder not in self._real_folders:
                 plain = os.path.abspath(folder)
-                same = self.host.watch(plain) == self.host.watch(folder)
+                same = self.system.watch(plain) == self.system.watch(folder)
                 self._real_folders[folder] = plain if same else os.path.realpath(folder)
             path = os.path.join(self._real_folders[folder], name)
         return File(path, self._owner(path), via)
@@ -52,7 +54,7 @@ class Loader:
             raise LoadError(self.unreadable(path, via, error)) from None
 
     def size(self, path: str) -> int:
-        return int(stamp.split(" ")[1]) if (stamp := self.host.watch(path)) else 0
+        return int(stamp.split(" ")[1]) if (stamp := self.system.watch(path)) else 0
 
     def unreadable(self, path: str, via: str | None, error: OSError | FormatError) -> Fault:
         name = os.path.basename(path)
@@ -84,10 +86,10 @@ class Process:
 
     def start(self, *, bind: bool = True) -> None:
         """Load what the program links to. Raises `LoadError`; its fault is `deferred` for a function bound lazily."""
-        host, program = self.loader.host, self.program
-        if program.elf.interpreter and host.exists(program.elf.interpreter):
+        system, program = self.loader.system, self.program
+        if program.elf.interpreter and system.exists(program.elf.interpreter):
             _register(self.loaded, self.loader.map(program.elf.interpreter, "the system"))
-        preloads = f"{host.getenv('LD_PRELOAD') or ''} {host.text('/etc/ld.so.preload') or ''}"
+        preloads = f"{system.getenv('LD_PRELOAD') or ''} {system.text('/etc/ld.so.preload') or ''}"
         roots = [program]
         for name in filter(None, re.split(r"[:\s]+", preloads)):
             try:
@@ -97,7 +99,7 @@ class Process:
                 continue  # The loader only warns of a preload that it cannot open.
         self.global_scope = self._map_tree(roots, self.loaded)
         if bind:
-            self._link(self.global_scope, self.global_scope, lazily=not host.getenv("LD_BIND_NOW"))
+            self._link(self.global_scope, self.global_scope, lazily=not system.getenv("LD_BIND_NOW"))
 
     def dlopen(self, name: str, *, is_global: bool = False, bind: bool = True) -> list[Loaded]:
         """Open a path or a soname with RTLD_NOW, and return its tree. Raises `LoadError`, and then changes nothing."""
@@ -144,7 +146,7 @@ class Process:
             return loaded[name]
         foreign = forbidden = None
         for path, via in self.loader.search.candidates(name, requester, self.program):
-            if not (stamp := self.loader.host.watch(path)):
+            if not (stamp := self.loader.system.watch(path)):
                 continue  # A dangling link.
             try:
                 library = self.loader.map(
@@ -242,7 +244,7 @@ class Process:
     def _shadowed(self, provider: Loaded, library: Loaded) -> tuple[File, ...]:
         """The next copy on the search path, which would be loaded if the provider were not in the way."""
         name = provider.elf.soname or os.path.basename(provider.path)
-        watch = self.loader.host.watch
+        watch = self.loader.system.watch
         later = self.loader.search.candidates(name, provider.parent or library, self.program)
         return tuple(self.loader.file(path, via) for path, via in later if watch(path) != watch(provider.path))[:1]
 

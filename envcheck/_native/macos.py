@@ -26,7 +26,7 @@ class _Image:
 class MacLoader:
     def __init__(self, loader: Loader, copies: Copies, live_arch: str | None) -> None:
         """`live_arch` is this machine's if it is a Mac, where absolute paths mean what the binary takes them for."""
-        self._host = loader.host
+        self._system = loader.system
         self._file = loader.file
         self._copies = copies
         self._live_arch = live_arch
@@ -35,11 +35,11 @@ class MacLoader:
         """The slices, by architecture. Raises `OSError` or `FormatError`."""
 
         def compute() -> list[list[object]]:
-            with self._host.open(path) as file:
+            with self._system.open(path) as file:
                 return [list(each) for each in read_macho(file)]
 
-        self._host.watch(path)
-        return {each.arch: each for each in map(MachO._make, self._host.memo("mach-o", path, compute))}
+        self._system.watch(path)
+        return {each.arch: each for each in map(MachO._make, self._system.memo("mach-o", path, compute))}
 
     def link(self, root: str) -> Linked:
         """A universal file is judged by the slice that this Mac takes, or else by the one that fares best."""
@@ -84,7 +84,7 @@ class MacLoader:
         before, after = (self._on_path(f"DYLD_{kind}LIBRARY_PATH", leaf) for kind in ("", "FALLBACK_"))
         unusable = []
         for path in (*before, *(path for path, _ in places), *after, *(self._copies(leaf) if host_may_help else ())):
-            if path.startswith("@") or not self._host.exists(path):
+            if path.startswith("@") or not self._system.exists(path):
                 continue
             path = os.path.realpath(path)
             try:
@@ -117,7 +117,7 @@ class MacLoader:
         return None
 
     def _on_path(self, variable: str, leaf: str) -> list[str]:
-        return [os.path.join(folder, leaf) for folder in (self._host.getenv(variable) or "").split(":") if folder]
+        return [os.path.join(folder, leaf) for folder in (self._system.getenv(variable) or "").split(":") if folder]
 
 
 def _places(name: str, needer: _Image, root: _Image) -> Iterator[tuple[str, bool]]:

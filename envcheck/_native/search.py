@@ -10,7 +10,7 @@ from functools import cached_property
 
 from envcheck._formats.elf import Elf, read_elf
 from envcheck._formats.ld_cache import read_ld_cache
-from envcheck._system import Host, read_unwatched
+from envcheck._system import System
 
 _TRIPLETS = {"armv7l": "arm-linux-gnueabihf", "i686": "i386-linux-gnu", "ppc64le": "powerpc64le-linux-gnu"}
 LD_CACHE = "/etc/ld.so.cache"
@@ -28,8 +28,8 @@ class Loaded:
 
 
 class LibrarySearch:
-    def __init__(self, host: Host, x86_level: int = 1) -> None:
-        self.host = host
+    def __init__(self, system: System, x86_level: int = 1) -> None:
+        self.system = system
         self._hwcaps = [f"glibc-hwcaps/x86-64-v{level}" for level in range(x86_level, 1, -1)]
         self._listings: dict[str, frozenset[str]] = {}
 
@@ -37,21 +37,21 @@ class LibrarySearch:
         """Raises `OSError` or `FormatError`."""
 
         def compute() -> list[object]:
-            with self.host.open(path) as file:
+            with self.system.open(path) as file:
                 return list(read_elf(file))
 
-        self.host.watch(path)
-        return Elf._make(self.host.memo("elf", path, compute))
+        self.system.watch(path)
+        return Elf._make(self.system.memo("elf", path, compute))
 
     def candidates(self, name: str, requester: Loaded, program: Loaded) -> Iterator[tuple[str, str]]:
         """Each file of that name, in the order tried, with how it was found."""
         if "/" in name:
             path = expand(name, requester)
-            yield from [(path, "its path")] if self.host.exists(path) else []
+            yield from [(path, "its path")] if self.system.exists(path) else []
             return
         for folder, via in self.folders(requester, program):
             if folder == LD_CACHE:
-                yield from ((path, via) for path in self._ld_cache.get(name, ()) if self.host.exists(path))
+                yield from ((path, via) for path in self._ld_cache.get(name, ()) if self.system.exists(path))
                 continue
             subfolders = self._hwcaps if "glibc-hwcaps" in self._listing(folder) else ()
             for place in (*(f"{folder}/{subfolder}" for subfolder in subfolders), folder):
@@ -65,7 +65,7 @@ class LibrarySearch:
             while ancestor:
                 yield from ((folder, "RPATH") for folder in _split(ancestor.elf.rpath, ancestor))
                 ancestor = ancestor.parent or (program if ancestor is not program else None)
-        library_path = (self.host.getenv("LD_LIBRARY_PATH") or "").replace(";", ":")
+        library_path = (self.system.getenv("LD_LIBRARY_PATH") or "").replace(";", ":")
         yield from ((folder, "LD_LIBRARY_PATH") for folder in _split(library_path, program))
         yield from ((folder, "RUNPATH") for folder in _split(elf.runpath, requester))
         if not elf.no_default_folders:
@@ -91,18 +91,18 @@ class LibrarySearch:
     def _holds(self, folder: str, name: str) -> bool:
         if listing := self._listing(folder):
             return name in listing
-        return self.host.exists(folder) and self.host.exists(f"{folder}/{name}")  # It may only forbid listing.
+        return self.system.exists(folder) and self.system.exists(f"{folder}/{name}")  # It may only forbid listing.
 
     def _listing(self, folder: str) -> frozenset[str]:
         # Listing folders, not probing files, lets one stamp notice any new library that would shadow another.
         if folder not in self._listings:
-            self._listings[folder] = frozenset(self.host.list(folder))
+            self._listings[folder] = frozenset(self.system.list(folder))
         return self._listings[folder]
 
     @cached_property
     def _ld_cache(self) -> dict[str, list[str]]:
-        self.host.watch(LD_CACHE)
-        return read_ld_cache(read_unwatched(LD_CACHE) or b"")
+        self.system.watch(LD_CACHE)
+        return read_ld_cache(self.system.read(LD_CACHE) or b"")
 
 
 def _triplet(elf: Elf) -> str:

@@ -19,7 +19,7 @@ _PACKAGE_DEPTH = 5
 class WindowsLoader:
     def __init__(self, loader: Loader, copies: Copies, is_live: bool) -> None:
         """`is_live`: this is Windows, so its system folders and PATH are those that the binary gets."""
-        self._host = loader.host
+        self._system = loader.system
         self._file = loader.file
         self._copies = copies
         self._is_live = is_live
@@ -30,11 +30,11 @@ class WindowsLoader:
         """Raises `OSError` or `FormatError`."""
 
         def compute() -> list[object]:
-            with self._host.open(path) as file:
+            with self._system.open(path) as file:
                 return list(read_pe(file))
 
-        self._host.watch(path)
-        return Pe._make(self._host.memo("pe", path, compute))
+        self._system.watch(path)
+        return Pe._make(self._system.memo("pe", path, compute))
 
     def link(self, root: str) -> Linked:
         first = self.read(root)
@@ -56,7 +56,7 @@ class WindowsLoader:
         return linked
 
     def _is_of_system(self, dll: str) -> bool:
-        windows = self._is_live and self._host.getenv("SYSTEMROOT")
+        windows = self._is_live and self._system.getenv("SYSTEMROOT")
         return is_listed(dll, "installed_apart") or bool(windows and dll.startswith(os.path.join(windows, "")))
 
     def _is_guess(self, dll: str, folders: list[str]) -> bool:
@@ -72,14 +72,14 @@ class WindowsLoader:
         for _ in range(0 if pe.is_program else _PACKAGE_DEPTH):
             yield from (path for name, path in self._listing(folder).items() if name.endswith(".libs"))
             folder = os.path.dirname(folder)
-        if self._is_live and (windows := self._host.getenv("SYSTEMROOT")):
+        if self._is_live and (windows := self._system.getenv("SYSTEMROOT")):
             system = ("SysWOW64", "System32") if pe.arch == "i686" else ("Sysnative", "System32")
             yield from (*(os.path.join(windows, name) for name in system), windows, os.getcwd())
-        yield from filter(None, (self._host.getenv("PATH") or "").replace('"', "").split(os.pathsep))
+        yield from filter(None, (self._system.getenv("PATH") or "").replace('"', "").split(os.pathsep))
 
     def _listing(self, folder: str) -> dict[str, str]:
         if folder not in self._listings:
-            self._listings[folder] = {name.lower(): os.path.join(folder, name) for name in self._host.list(folder)}
+            self._listings[folder] = {name.lower(): os.path.join(folder, name) for name in self._system.list(folder)}
         return self._listings[folder]
 
     def _find(self, name: str, needer: str, root: Pe, folders: list[str], linked: Linked) -> str | None:
@@ -136,14 +136,14 @@ class WindowsLoader:
     def _lacking(self, path: str, name: str, dll: str) -> list[str]:
         def compute() -> list[str]:
             if dll not in self._exports:
-                with self._host.open(dll) as file:
+                with self._system.open(dll) as file:
                     self._exports[dll] = read_exports(file)
             return [each for each in self.read(path).imports[name] if each not in self._exports[dll]][
                 :_MOST_SYMBOLS_KEPT
             ]
 
         try:
-            return self._host.memo(f"lacking {name} {self._host.watch(dll)}", path, compute)
+            return self._system.memo(f"lacking {name} {self._system.watch(dll)}", path, compute)
         except (OSError, FormatError):
             return []  # It might export anything.
 

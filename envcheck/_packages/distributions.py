@@ -16,7 +16,7 @@ from typing import Any
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.text import decode
 from envcheck._snapshot.packages import normalise
-from envcheck._system import Host, read_unwatched
+from envcheck._system import System
 
 _HEADER = re.compile(r"^(Name|Version|Requires-Dist): *(.*)$", re.M | re.I)
 _COMMAND = re.compile(r"^([\w.-]+) *= *([\w.]+):", re.M)
@@ -25,8 +25,8 @@ _LIBRARY = re.compile(r"\.(?:so(?:\.[\w.]*)?|pyd|dll|dylib)$")
 
 
 class Distribution:
-    def __init__(self, host: Host, folder: str, entry: str) -> None:
-        self._host = host
+    def __init__(self, system: System, folder: str, entry: str) -> None:
+        self._system = system
         self.folder = folder
         self.info = os.path.join(folder, entry)
         # The folder's name stands in for metadata that cannot be read: a broken package is not an absent one.
@@ -34,15 +34,15 @@ class Distribution:
         file = os.path.join(self.info, "METADATA" if entry.endswith(".dist-info") else "PKG-INFO")
         file = file if entry.endswith(".dist-info") or os.path.isdir(self.info) else self.info
         self._metadata = file
-        host.watch(file)
-        header: dict[str, list[str]] = host.memo("metadata", file, lambda: _read_header(file))
+        system.watch(file)
+        header: dict[str, list[str]] = system.memo("metadata", file, lambda: _read_header(file))
         self.name = normalise(header.get("name", [name])[0])
         self.version = header.get("version", [version.partition("-py")[0]])[0] or None
         self.requires = header.get("requires-dist", [])
         self.problem = None if "name" in header and "version" in header else f"{file} has no readable name and version"
 
     def text(self, name: str) -> str:
-        return decode(read_unwatched(os.path.join(self.info, name)) or b"")
+        return decode(self._system.read(os.path.join(self.info, name)) or b"")
 
     def is_about(self, module: str) -> bool:
         """Whether its name, summary, extras or entry points speak of a module, as an add-on's do of its host."""
@@ -60,7 +60,9 @@ class Distribution:
     def contents(self) -> dict[str, Any]:
         """What is needed of RECORD on every run, which is much less than all of it."""
         record = os.path.join(self.info, "RECORD")
-        return self._host.memo("contents", record if self._host.note(record) else self._metadata, self._read_contents)
+        return self._system.memo(
+            "contents", record if self._system.note(record) else self._metadata, self._read_contents
+        )
 
     def _read_contents(self) -> dict[str, Any]:
         listed = [line.partition(",")[0].strip('"') for line in self.text("RECORD").split("\n")]
@@ -110,16 +112,16 @@ class Distribution:
 class Distributions:
     """The first of each name, as importlib.metadata would find them."""
 
-    def __init__(self, host: Host, path: Sequence[str]) -> None:
-        self._host = host
+    def __init__(self, system: System, path: Sequence[str]) -> None:
+        self._system = system
         self.by_name: dict[str, Distribution] = {}
         self.shadowed: dict[str, Distribution] = {}
         self._by_top: dict[str, list[Distribution]] = {}
         for folder in path:
-            for entry in host.list(folder):
+            for entry in system.list(folder):
                 # pip renames what it is removing to ~name, and an interrupted run leaves that behind.
                 if entry.endswith((".dist-info", ".egg-info")) and entry[0].isalnum():
-                    self._add(Distribution(host, folder, entry))
+                    self._add(Distribution(system, folder, entry))
         folders = {os.path.dirname(top) + os.sep for top in self._by_top}
         self.folders = tuple(sorted(folders, key=len, reverse=True))
         self._records: dict[Distribution, dict[str, tuple[str, str]]] = {}
@@ -150,7 +152,7 @@ class Distributions:
             return candidates[0] if candidates else None
         listing = [each for each in candidates if relative in self.record(each)]
         if len(listing) > 1:
-            size = self._host.watch(path).split(" ")[1:2]
+            size = self._system.watch(path).split(" ")[1:2]
             listing.sort(key=lambda each: [self.record(each)[relative][1]] != size)
         return listing[0] if listing else None
 

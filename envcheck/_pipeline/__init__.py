@@ -15,13 +15,13 @@ from envcheck._request import Request
 from envcheck._rules.files import load_rules
 from envcheck._snapshot import Snapshot, load_snapshot
 from envcheck._sources.target import load_target, on_target
-from envcheck._system import Host
+from envcheck._system import System
 
 __all__ = ["check", "collect", "judge", "snapshots"]
 
 
-def check(request: Request, host: Host | None = None) -> Report:
-    facts = snapshots(request, host)
+def check(request: Request, system: System | None = None) -> Report:
+    facts = snapshots(request, system)
     report = judge(facts, request)
     if request.confirm:
         from envcheck._pipeline.confirm import confirm
@@ -30,14 +30,14 @@ def check(request: Request, host: Host | None = None) -> Report:
     return report
 
 
-def snapshots(request: Request, host: Host | None = None) -> list[Snapshot]:
+def snapshots(request: Request, system: System | None = None) -> list[Snapshot]:
     """One for each target, or just one."""
     targets = [load_target(name) for name in request.target]
     if request.locks:
         from envcheck._sources.locks import lock_snapshots
 
         return lock_snapshots(request.locks, targets)
-    source = request.snapshot or collect(replace(request, portable=bool(request.target)), host)
+    source = request.snapshot or collect(replace(request, portable=bool(request.target)), system)
     snapshot = load_snapshot(source) if isinstance(source, str) else source
     return [on_target(snapshot, target) for target in targets] or [snapshot]
 

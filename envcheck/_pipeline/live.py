@@ -20,45 +20,45 @@ from envcheck._request import Request
 from envcheck._rules.files import load_rules, toml_files
 from envcheck._rules.tables import CONSTRAINTS
 from envcheck._snapshot import Snapshot
-from envcheck._system import Host
+from envcheck._system import System
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
-def watched_host(request: Request) -> Host:
-    """A host that also watches what the verdict rests on, though no collector reads it."""
-    host = Host(os.environ if request.python else own_environ())
-    host.getenv("ENVCHECK_RULES")
-    host.kernel_text("/proc/sys/kernel/random/boot_id")  # The CPU and memory change only with a restart.
+def watched_system(request: Request) -> System:
+    """A system that also watches what the verdict rests on, though no collector reads it."""
+    system = System(os.environ if request.python else own_environ())
+    system.getenv("ENVCHECK_RULES")
+    system.kernel_text("/proc/sys/kernel/random/boot_id")  # The CPU and memory change only with a restart.
     if request.models:
-        host.kernel_text("/proc/self/limits")
+        system.kernel_text("/proc/self/limits")
     # In a wheel, constraints/ changes only with an install.
     own = [] if CONSTRAINTS.startswith(_PACKAGE + os.sep) else [f"{CONSTRAINTS}/rules", f"{CONSTRAINTS}/tables"]
     for folder in (*request.rules, *own):
         for path in (folder, *toml_files(folder)):
-            host.watch(path)
+            system.watch(path)
     for path in (*request.target, os.path.join(_PACKAGE, "__init__.py")):
-        host.watch(path)
-    return host
+        system.watch(path)
+    return system
 
 
-def collect(request: Request, host: Host | None = None) -> Snapshot:
+def collect(request: Request, system: System | None = None) -> Snapshot:
     from envcheck._collectors import collect_snapshot
 
-    host = host or watched_host(request)
+    system = system or watched_system(request)
     variables = [path[1] for rule in load_rules(request.rules).values() for path in rule.paths if path[0] == "env"]
     entry = Entry("facts", _key(request)) if request.cache else None
-    with _without_gc(), Progress() as host.tick:
+    with _without_gc(), Progress() as system.tick:
         remembered, last_walk = _load(entry)
-        host.remember(remembered)
-        host.last_walk = last_walk
-        snapshot = collect_snapshot(host, request, variables)
-        walked_all = host.last_walk is not last_walk
-        fresh = sum(remembered.get(key) is not memo for key, memo in host.memos.items())
+        system.remember(remembered)
+        system.last_walk = last_walk
+        snapshot = collect_snapshot(system, request, variables)
+        walked_all = system.last_walk is not last_walk
+        fresh = sum(remembered.get(key) is not memo for key, memo in system.memos.items())
         # Writing everything again costs more than reading a few files next time.
         if entry and (walked_all or fresh > len(remembered) // 100):
-            memos = host.memos if walked_all else {**remembered, **host.memos}
-            entry.write(json.dumps([memos, host.last_walk], separators=(",", ":"), check_circular=False).encode())
+            memos = system.memos if walked_all else {**remembered, **system.memos}
+            entry.write(json.dumps([memos, system.last_walk], separators=(",", ":"), check_circular=False).encode())
     return snapshot
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import fnmatch
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -18,11 +20,11 @@ class CommandError(Exception):
     """A program gave no usable answer. The text reads well after "not checked:"."""
 
 
-class Host:
+class System:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
         self.stamps: dict[str, str] = {}  # Files and folders, watched through stat.
-        self.read: dict[str, str] = {}  # Those too many to look at on every start, such as modules.
+        self.noted: dict[str, str] = {}  # Those too many to look at on every start, such as modules.
         self.contents: dict[str, str] = {}  # Kernel files, whose stat says nothing.
         # Folders on sys.path in which programs also write; only entries with an imported name count there.
         self.busy_folders: list[str] = []
@@ -55,16 +57,38 @@ class Host:
         """As `watch`, for a path that the fingerprint of assert_ok() leaves out."""
         if path in self.stamps:
             return self.stamps[path]
-        if path not in self.read:
-            self.read[path] = stamp(path)
-        return self.read[path]
+        if path not in self.noted:
+            self.noted[path] = stamp(path)
+        return self.noted[path]
 
     def exists(self, path: str) -> bool:
         return bool(self.watch(path))
 
-    def list(self, folder: str) -> Sequence[str]:
+    def is_dir(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(path)
+
+    def is_executable(self, path: str) -> bool:
+        return os.access(path, os.X_OK)
+
+    def is_readable(self, path: str) -> bool:
+        return os.access(path, os.R_OK)
+
+    def realpath(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def glob(self, folder: str, pattern: str) -> builtins.list[str]:
+        """The sorted paths below a folder that match a pattern such as `*/lib/*.so`. The folders are watched."""
+        paths = [folder]
+        for part in pattern.split("/"):
+            paths = [os.path.join(path, name) for path in paths for name in fnmatch.filter(self.list(path), part)]
+        return paths
+
+    def list(self, folder: str, watch: bool = True) -> Sequence[str]:
         """The sorted names in a folder; none if it cannot be read."""
-        self.watch(folder)
+        (self.watch if watch else self.note)(folder)
         try:
             return sorted(os.listdir(folder))
         except (OSError, ValueError):
@@ -74,10 +98,18 @@ class Host:
         self.watch(path)
         return BinaryFile(path)
 
+    def read(self, path: str) -> bytes | None:
+        """A whole file, or None if it cannot be read. It is not watched: its folder or distribution stands for it."""
+        try:
+            with BinaryFile(path) as file:
+                return file.peek(0, file.size) if file.size <= LARGEST_TEXT else None
+        except (OSError, ValueError, FormatError):
+            return None
+
     def text(self, path: str) -> str | None:
         """A text file, or None if it cannot be read."""
         self.watch(path)
-        data = read_unwatched(path)
+        data = self.read(path)
         return None if data is None else decode(data)
 
     def kernel_text(self, path: str) -> str:
@@ -98,19 +130,21 @@ class Host:
                 self._remembered.update(self.news(key, path))
             entry = self._remembered.get(key)
             if entry and not self.remembers:  # The other process has only just looked.
-                self.read.setdefault(path, entry[0])
+                self.noted.setdefault(path, entry[0])
             if entry is None or entry[0] != self.note(path):
                 entry = [self.note(path), compute()]
             self.memos[key] = entry
         value: T = entry[1]
         return value
 
-    def which(self, program: str) -> str | None:
+    def which(self, program: str, path: str | None = None) -> str | None:
+        """The program's file on `path`, which is by default the system's PATH."""
         suffix = ".exe" if os.name == "nt" else ""
-        for folder in filter(None, (self.getenv("PATH") or "").split(os.pathsep)):
-            path = os.path.join(folder, program + suffix)
-            if self.exists(path) and os.path.isfile(path) and os.access(path, os.X_OK):
-                return path
+        folders = (self.getenv("PATH") or "") if path is None else path
+        for folder in filter(None, folders.split(os.pathsep)):
+            file = os.path.join(folder, program + suffix)
+            if self.exists(file) and self.is_file(file) and self.is_executable(file):
+                return file
         return None
 
     def run(self, command: Sequence[str], seconds: float, environ: Mapping[str, str] | None = None) -> str:
@@ -128,12 +162,3 @@ class Host:
             last_line = errors.strip().rpartition("\n")[2][:200]
             raise CommandError(f"{name} exited with status {status}" + (f": {last_line}" if last_line else ""))
         return output
-
-
-def read_unwatched(path: str) -> bytes | None:
-    """For files too many to watch one by one, such as modules; their folder or distribution stands for them."""
-    try:
-        with BinaryFile(path) as file:
-            return file.peek(0, file.size) if file.size <= LARGEST_TEXT else None
-    except (OSError, ValueError, FormatError):
-        return None

@@ -12,7 +12,7 @@ from support import cli, run
 import envcheck
 from envcheck._collectors.models import collect_model
 from envcheck._snapshot.machine import Cpu, Memory
-from envcheck._system import Host
+from envcheck._system import System
 
 MIB = 1 << 20
 RUNTIMES = {"onnxruntime": "1.20.1", "tflite-runtime": "2.14.0"}
@@ -28,7 +28,7 @@ WRITERS = {
 
 
 def read(path):
-    return collect_model(Host({}), str(path))
+    return collect_model(System({}), str(path))
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -14,7 +14,7 @@ from envcheck._checks.models.onnx import Contrib
 from envcheck._collectors.models import collect_model
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import release
-from envcheck._system import Host
+from envcheck._system import System
 
 RUNTIME = {"onnxruntime": onnxruntime.__version__}
 onnxruntime.set_default_logger_severity(4)
@@ -217,7 +217,7 @@ def test_facts_match_those_of_onnx(tmp_path):
         real = onnx.load(path)
         (tmp_path / "data").unlink(missing_ok=True)
         onnx.save(real, path, save_as_external_data=True, location="data", size_threshold=0)
-        model = collect_model(Host({}), str(path))
+        model = collect_model(System({}), str(path))
         assert model.ir_version == real.ir_version
         assert model.opsets == {each.domain or "ai.onnx": each.version for each in real.opset_import}
         assert set(model.operators) == {node.op_type for node in nodes}

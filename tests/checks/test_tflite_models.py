@@ -11,7 +11,7 @@ from support import run
 from envcheck._collectors.models import collect_model
 from envcheck._rules.tables import rows
 from envcheck._snapshot.machine import Cpu, Memory, Python
-from envcheck._system import Host
+from envcheck._system import System
 
 RUNTIME = {"tflite-runtime": "2.14.0"}
 LITERT = {"ai-edge-litert": "2.1.4"}
@@ -78,7 +78,7 @@ def test_facts_match_those_of_the_schema(tmp_path):
         codes = {name: chance.randrange(1, 20) for name in chance.sample(known, 10)}
         height, kernel = chance.randrange(1, 5000), chance.randrange(2, 6)
         path = write_tflite(tmp_path / "m.tflite", height, kernel, codes=codes.items())
-        model = collect_model(Host({}), str(path))
+        model = collect_model(System({}), str(path))
         assert model.operator_versions == {"CONV_2D": 2, **codes}
         assert [(each.positions, each.patch) for each in model.convolutions] == [(height * 1000, kernel**2 * 32)]
 

@@ -11,7 +11,7 @@ from support import EXTENSION_SUFFIX, run
 import envcheck
 from envcheck._collectors import machine
 from envcheck._rules.cpu import x86_level
-from envcheck._system import Host
+from envcheck._system import System
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="levels are x86-64's")
@@ -33,7 +33,7 @@ def test_memory_is_known_though_swap_is_not(monkeypatch):
         raise RuntimeError("PdhAddEnglishCounterW failed. Performance counters may be disabled.")
 
     monkeypatch.setattr(psutil, "swap_memory", refuse)
-    memory = machine.collect_memory(Host({}))
+    memory = machine.collect_memory(System({}))
     assert (memory.total, memory.swap) == (psutil.virtual_memory().total, None)
 
 

@@ -15,7 +15,7 @@ from support import EXTENSION_SUFFIX, as_user, compile_extension, compile_librar
 
 from envcheck._formats.ld_cache import read_ld_cache
 from envcheck._native.loader import Loader, LoadError, Process
-from envcheck._system import Host
+from envcheck._system import System
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the oracle is glibc's loader")
 
@@ -642,7 +642,7 @@ def test_random_graphs_load_as_the_real_loader_loads_them(tmp_path, seed):
         opens = [(str(path), rng.random() < 0.3) for path in rng.sample(libraries, 5)]
         truth = run(sys.executable, "-S", "-c", OPEN_EACH, json.dumps(opens), env=environ).stdout.splitlines()
         assert len(truth) == len(opens)
-        loader = Loader(Host(environ))
+        loader = Loader(System(environ))
         process = Process(loader, loader.map(os.path.realpath(sys.executable)))
         process.start(bind=False)
         for (path, is_global), (error, mapped) in zip(opens, map(json.loads, truth)):

@@ -25,8 +25,8 @@ _VARIABLES = (
 
 def add_gpu(snapshot: Snapshot, installation: Installation, portable: bool) -> Snapshot:
     """`portable`: the snapshot may be judged for a machine that has the GPU that this one lacks."""
-    host = installation.host
-    nvidia, amd = collect_nvidia(host, installation.process, bool(snapshot.os.container)), collect_amd(host)
+    system = installation.system
+    nvidia, amd = collect_nvidia(system, installation.process, bool(snapshot.os.container)), collect_amd(system)
     why_unchecked = None if amd and nvidia.cards == () else nvidia.why_unchecked
     skipped = [Skipped("gpu", why_unchecked)] if why_unchecked else []
     snapshot = replace(snapshot, driver=nvidia.driver, gpu=None if nvidia.cards is None else (*nvidia.cards, *amd))
@@ -34,5 +34,5 @@ def add_gpu(snapshot: Snapshot, installation: Installation, portable: bool) -> S
         from envcheck._collectors.gpu.code import collect_gpu_code
 
         snapshot = replace(snapshot, gpu_code=collect_gpu_code(snapshot, installation, skipped))
-    variables = {name: value for name in _VARIABLES if (value := host.getenv(name)) is not None}
+    variables = {name: value for name in _VARIABLES if (value := system.getenv(name)) is not None}
     return replace(snapshot, env={**snapshot.env, **variables}, skipped=(*snapshot.skipped, *skipped))

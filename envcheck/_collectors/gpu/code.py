@@ -44,7 +44,7 @@ def collect_gpu_code(snapshot: Snapshot, installation: Installation, skipped: li
     for package in snapshot.packages:
         for user in users(package):
             folder, pattern = os.path.split(os.path.join(package.folder or "", user.file))
-            for name in fnmatch.filter(installation.host.list(folder), pattern)[:1]:
+            for name in fnmatch.filter(installation.system.list(folder), pattern)[:1]:
                 path = os.path.join(folder, name)
                 # An optional part says nothing of whether the framework runs.
                 code = GpuCode(path) if user.only else reader.read(path)
@@ -66,7 +66,7 @@ def _rocblas(installation: Installation, package: Package) -> Iterator[GpuCode]:
     """Where a build's own code is compressed, its copy of rocBLAS still has a file for each target."""
     for module in package.modules[:1]:
         folder = os.path.join(package.folder or "", module, "lib", "rocblas", "library")
-        if targets := tuple(match[1] for match in map(_TENSILE.fullmatch, installation.host.list(folder)) if match):
+        if targets := tuple(match[1] for match in map(_TENSILE.fullmatch, installation.system.list(folder)) if match):
             yield GpuCode(folder, package.name, (Kernels(targets),))
 
 
@@ -104,10 +104,10 @@ class _Reader:
     def read(self, path: str, needed: Sequence[str] = ()) -> GpuCode:
         if self._vendor.match(os.path.basename(path)):
             return GpuCode(path)
-        host = self.installation.host
-        facts = host.memo("gpu code", path, lambda: _read(path))
+        system = self.installation.system
+        facts = system.memo("gpu code", path, lambda: _read(path))
         if facts:
-            host.watch(path)
+            system.watch(path)
         if "error" in facts:
             self._skipped.append(Skipped(f"the GPU code in {os.path.basename(path)}", facts["error"]))
         kernels = tuple(Kernels(tuple(targets), count, ptx) for targets, count, ptx in facts.get("kernels", ()))

@@ -14,7 +14,7 @@ from envcheck._rules.versions import release
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.gpu import Driver, DriverProblem, Gpu
 from envcheck._snapshot.linking import File
-from envcheck._system import CommandError, Host
+from envcheck._system import CommandError, System
 from envcheck._system.child import own_python
 
 NVML_SECONDS = 5.0
@@ -41,15 +41,15 @@ class Nvidia(NamedTuple):
     why_unchecked: str | None = None
 
 
-def collect_nvidia(host: Host, process: Process | None, in_container: bool) -> Nvidia:
-    module = re.search(r"\b\d{3,4}\.\d+(\.\d+)?\b", host.kernel_text(_MODULE))
+def collect_nvidia(system: System, process: Process | None, in_container: bool) -> Nvidia:
+    module = re.search(r"\b\d{3,4}\.\d+(\.\d+)?\b", system.kernel_text(_MODULE))
     libcuda = _find(process, "libcuda.so.1")
     named = re.search(r"\.so\.(\d{3,4}\.[\d.]+)$", libcuda.path) if libcuda else None
     driver = Driver(module[0] if module else None, None, libcuda, named[1] if named else None)
     is_stub = libcuda is not None and "stubs" in libcuda.path.split(os.sep)
-    board = host.kernel_text(_BOARD).strip("\0\n")
-    if _has_nvml(host, process, driver):
-        found = _through_nvml(host, driver, in_container)
+    board = system.kernel_text(_BOARD).strip("\0\n")
+    if _has_nvml(system, process, driver):
+        found = _through_nvml(system, driver, in_container)
     elif driver.version and libcuda:
         found = Nvidia(driver, None, "libnvidia-ml.so.1 is not installed, so the cards cannot be listed")
     elif driver.version:
@@ -76,26 +76,26 @@ def _find(process: Process | None, soname: str) -> File | None:
     return None
 
 
-def _has_nvml(host: Host, process: Process | None, driver: Driver) -> bool:
+def _has_nvml(system: System, process: Process | None, driver: Driver) -> bool:
     if process:
         return _find(process, "libnvidia-ml.so.1") is not None
     if os.name == "nt":
         folders = (("WINDIR", "System32"), ("ProgramFiles", "NVIDIA Corporation/NVSMI"))
-        return any(host.exists(os.path.join(host.getenv(root) or "", below, "nvml.dll")) for root, below in folders)
+        return any(system.exists(os.path.join(system.getenv(root) or "", below, "nvml.dll")) for root, below in folders)
     return driver.version is not None
 
 
-def _through_nvml(host: Host, driver: Driver, in_container: bool) -> Nvidia:
-    _watch_cards(host)
+def _through_nvml(system: System, driver: Driver, in_container: bool) -> Nvidia:
+    _watch_cards(system)
     if own_python() is None:
         return Nvidia(driver, None, "this program has no Python executable in which to ask NVML")
     probe = os.path.join(os.path.dirname(__file__), "nvml_probe.py")
     try:
         # Without site, no .pth line runs.
         command = [sys.executable, "-I", "-S", "-B", probe, *filter(os.path.isabs, sys.path)]
-        answer: dict[str, Any] = json.loads(host.run(command, NVML_SECONDS).rpartition("\n")[2])
+        answer: dict[str, Any] = json.loads(system.run(command, NVML_SECONDS).rpartition("\n")[2])
     except (CommandError, ValueError) as error:
-        host.settled = False
+        system.settled = False
         why = str(error).removeprefix(os.path.basename(sys.executable))
         return Nvidia(driver, None, f"NVML{why}" if isinstance(error, CommandError) else "NVML's answer is unreadable")
     errors = answer["errors"]
@@ -103,11 +103,11 @@ def _through_nvml(host: Host, driver: Driver, in_container: bool) -> Nvidia:
     failure = errors.get("Init") or errors.get("DeviceGetCount") or errors.get("DeviceGetHandleByIndex")
     problem = None if cards else _PROBLEMS.get(failure)
     if (failure and problem != "absent") or any(card.mig is not None for card in cards or ()):
-        host.settled = False  # Either can change without a trace in the files that are watched.
+        system.settled = False  # Either can change without a trace in the files that are watched.
     driver = replace(driver, version=answer.get("version") or driver.version, cuda=answer.get("cuda"), problem=problem)
     if problem == "absent" and not driver.version:
         # A container sees the host's bus, and may hold the driver's libraries though it was given no card.
-        is_idle = driver.library is not None and not in_container and _has_pci_card(host)
+        is_idle = driver.library is not None and not in_container and _has_pci_card(system)
         return Nvidia(replace(driver, problem="unloaded"), None) if is_idle else Nvidia(driver, (), _NO_DRIVER)
     library, module = release(driver.library_version), release(driver.version)
     if problem == "absent" or (problem == "mismatch" and library and library == module):
@@ -122,24 +122,26 @@ def _through_nvml(host: Host, driver: Driver, in_container: bool) -> Nvidia:
     return Nvidia(driver, cards or (), f"NVML could not open every card: error {failure}" if failure else None)
 
 
-def _watch_cards(host: Host) -> None:
+def _watch_cards(system: System) -> None:
     """So that the cache notices another set of cards. The driver's own files are not read: that too can hang."""
-    host.watch("/dev")
+    system.watch("/dev")
     for name in ("NVIDIA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"):
-        host.getenv(name)
+        system.getenv(name)
 
 
-def _has_pci_card(host: Host) -> bool:
+def _has_pci_card(system: System) -> bool:
     """The first function of a device of NVIDIA's, if it is not kept for a virtual machine."""
     # Each line has a slot, the vendor and device numbers, and at its end the driver that holds the device.
-    devices = re.findall(r"^\w\w\w[08]\t10de.*", host.kernel_text(_PCI), re.M)
+    devices = re.findall(r"^\w\w\w[08]\t10de.*", system.kernel_text(_PCI), re.M)
     return any(not line.endswith("vfio-pci") for line in devices)
 
 
-def collect_amd(host: Host) -> tuple[Gpu, ...]:
+def collect_amd(system: System) -> tuple[Gpu, ...]:
     cards = []
-    for node in sorted(host.list(_AMD_NODES), key=release):
-        found = re.search(r"^gfx_target_version (\d{5,6})$", host.kernel_text(f"{_AMD_NODES}/{node}/properties"), re.M)
+    for node in sorted(system.list(_AMD_NODES), key=release):
+        found = re.search(
+            r"^gfx_target_version (\d{5,6})$", system.kernel_text(f"{_AMD_NODES}/{node}/properties"), re.M
+        )
         if found:  # A CPU's node has 0.
             number = int(found[1])
             cards.append(Gpu(gfx=f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"))

@@ -61,14 +61,16 @@ def _find(process: Process, name: str, opener: Loaded) -> File | None:
     if held := process.loaded.get(name):
         return process.loader.file(held.path, held.via)
     candidates = process.loader.search.candidates(name, opener, process.program)
-    return next((process.loader.file(path, via) for path, via in candidates if process.loader.host.exists(path)), None)
+    return next(
+        (process.loader.file(path, via) for path, via in candidates if process.loader.system.exists(path)), None
+    )
 
 
 def _resolve(installation: Installation, process: Process, name: str, opener: Loaded) -> LateLibrary:
     if file := _find(process, name, opener):
         return LateLibrary(name, "found", file)
     loader, installed = process.loader, installation.distributions.libraries
-    for path in filter(loader.host.exists, installed.get(name, ())):
+    for path in filter(loader.system.exists, installed.get(name, ())):
         return LateLibrary(name, "off-path", loader.file(path))
     stem = name.partition(".so")[0] + ".so."
     others = [(paths[0], None) for other, paths in installed.items() if other != name and other.startswith(stem)]
@@ -84,10 +86,10 @@ def _parts(process: Process, whole: LateLibrary) -> Iterator[LateLibrary]:
         opener = process.loader.map(whole.file.path)
     except LoadError:
         return
-    host = process.loader.host
+    system = process.loader.system
     for name in parts_of(whole.name):
         own, file = os.path.join(os.path.dirname(whole.file.path), name), _find(process, name, opener)
-        if file is None and not host.exists(own):
+        if file is None and not system.exists(own):
             yield LateLibrary(name, "missing")
-        elif file and host.exists(own) and os.path.getsize(own) != os.path.getsize(file.path):
+        elif file and system.exists(own) and os.path.getsize(own) != os.path.getsize(file.path):
             yield LateLibrary(name, "mixed", file)

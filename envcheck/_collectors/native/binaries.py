@@ -22,7 +22,7 @@ from envcheck._report.wording import some
 from envcheck._rules.binaries import matches, products, ship_together
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.linking import Fault
-from envcheck._system import Host
+from envcheck._system import System
 
 _MOST_ENTRIES = 100_000
 _MOST_BINARIES = 2_000
@@ -68,33 +68,33 @@ class _Argument:
 
     def _contents(self) -> dict[str, str]:
         """Each binary, with the system that it is for."""
-        host = self._installation.host
+        system = self._installation.system
         if self._is_folder:
-            found = _binaries_in(host, self._path)
+            found = _binaries_in(system, self._path)
             if not found:
                 raise InputError(f"the folder {self._argument} holds no program or shared library")
             return found
         try:
-            system = _system_of(host, self._path)
+            os_name = _system_of(system, self._path)
         except OSError as error:
             raise InputError(f"cannot read {self._argument}: {error.strerror}") from None
-        if system is None and not _BINARY_NAME.search(self._path):
+        if os_name is None and not _BINARY_NAME.search(self._path):
             raise InputError(f"{self._argument} is not a program or a shared library (ELF, PE or Mach-O)")
         # What is named like a library, and is none, is a corrupt one.
         by_name = {".dll": "windows", ".pyd": "windows", ".exe": "windows", ".dylib": "macos"}
-        return {self._path: system or by_name.get(os.path.splitext(self._path)[1].lower(), "linux")}
+        return {self._path: os_name or by_name.get(os.path.splitext(self._path)[1].lower(), "linux")}
 
     def _neighbours(self) -> Distributions:
         """Wheels for another system lie in a folder of their own, as `pip install --target` leaves them."""
-        host, folder = self._installation.host, self._path
+        system, folder = self._installation.system, self._path
         for _ in range(0 if self._installation.distributions.owner(folder) else _PACKAGE_DEPTH):
-            if any(name.endswith(".dist-info") for name in host.list(folder)):
-                return Distributions(host, [folder])
+            if any(name.endswith(".dist-info") for name in system.list(folder)):
+                return Distributions(system, [folder])
             folder = os.path.dirname(folder)
         return self._installation.distributions
 
     def _copies(self, name: str) -> list[str]:
-        return [path for path in self._by_name.get(name.lower(), ()) if self._installation.host.exists(path)]
+        return [path for path in self._by_name.get(name.lower(), ()) if self._installation.system.exists(path)]
 
     def link(self) -> Linked:
         trees = {path: self._link(path, system) for path, system in self._systems.items()}
@@ -140,7 +140,7 @@ class _Argument:
         tops = (os.path.join(self._path, "lib"), self._path)
         main = [p for p in trees if os.path.dirname(p) in tops and any(matches(p, each.entries) for each in products())]
         programs = [path for path, linked in trees.items() if linked.libraries and linked.libraries[0].in_program]
-        if main and self._installation.host.exists(os.path.join(self._path, "include")):
+        if main and self._installation.system.exists(os.path.join(self._path, "include")):
             # In a product's own archive, the programs further down are its tests and tools.
             return [*(path for path in programs if os.path.dirname(path) == self._path), *main]
         # Of the builds for several architectures, a machine runs only its own.
@@ -164,20 +164,20 @@ def _of_plugin(fault: Fault) -> Fault:
     return Fault("idle-plugin", fault.entry or fault.needer, fault.wanted[:1], detail=fault.kind)
 
 
-def _system_of(host: Host, path: str) -> str | None:
-    with host.open(path) as file:
+def _system_of(system: System, path: str) -> str | None:
+    with system.open(path) as file:
         start = file.peek(0, 8)
     if start.startswith(elf.MAGIC):
         return "linux"
     return "windows" if start.startswith(pe.MAGIC) else "macos" if is_macho(start) else None
 
 
-def _binaries_in(host: Host, root: str) -> dict[str, str]:
+def _binaries_in(system: System, root: str) -> dict[str, str]:
     found: dict[str, str] = {}
     real_paths = set()
     folders, entries = [root], 0
     for folder in folders:
-        names = host.list(folder)
+        names = system.list(folder)
         entries += len(names)
         for name in (name for name in names if not _OTHER_NAME.search(name)):
             if entries > _MOST_ENTRIES or len(found) > _MOST_BINARIES:
@@ -189,10 +189,10 @@ def _binaries_in(host: Host, root: str) -> dict[str, str]:
                 folders += [path] if is_wanted and not os.path.islink(path) else []
                 continue
             try:
-                system = _system_of(host, path)
+                os_name = _system_of(system, path)
             except OSError:
                 continue
-            if system and (real := os.path.realpath(path)) not in real_paths:
+            if os_name and (real := os.path.realpath(path)) not in real_paths:
                 real_paths.add(real)
-                found[path] = system
+                found[path] = os_name
     return found

@@ -43,9 +43,9 @@ def link_elf(installation: Installation, path: str) -> Linked:
 def _start(installation: Installation, python: Process, program: Loaded) -> list[Loaded]:
     loader, elf, arch = installation.loader, program.elf, python.program.elf.arch
     file = loader.file(program.path)
-    if elf.interpreter and "musl" in elf.interpreter and loader.host.exists(elf.interpreter):
+    if elf.interpreter and "musl" in elf.interpreter and loader.system.exists(elf.interpreter):
         return []  # musl's loader is not modelled.
-    if not (loader.host.exists(elf.interpreter) if elf.interpreter else runs_programs_of(arch, elf.arch, "linux")):
+    if not (loader.system.exists(elf.interpreter) if elf.interpreter else runs_programs_of(arch, elf.arch, "linux")):
         # The kernel does not say which file it cannot find.
         symptom = f"{os.path.basename(program.path)}: cannot execute: required file not found"
         if not runs_programs_of(arch, elf.arch, "linux"):
@@ -91,7 +91,7 @@ def _imported_first(installation: Installation, library: Loaded) -> Iterator[str
         own = [path for name in names for path, _ in loader.search.candidates(name, library, library)][:1]
         others = {os.path.dirname(path) for path in own} - {os.path.dirname(library.path)}
         markers = [os.path.join(folder, up, "__init__.py") for folder in others for up in (".", "..")]
-        if names and (not own or any(map(loader.host.exists, markers))):
+        if names and (not own or any(map(loader.system.exists, markers))):
             yield host.module
     if owner := installation.distributions.owner(library.path):
         yield from owner.modules[:1]

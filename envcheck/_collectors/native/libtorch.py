@@ -43,13 +43,13 @@ def _root(core: File) -> str:
 
 def protobuf_faults(installation: Installation, libraries: Sequence[Library]) -> Iterator[Fault]:
     """libtorch hides its own protobuf, so only code that handles Caffe2's messages must link the same release."""
-    host, core = installation.host, _core(libraries)
+    system, core = installation.system, _core(libraries)
     for library in (library for library in libraries if core and library.loaded_by):
         linked = re.search(r"libprotobuf(?:-lite)?\.so\.(\d\d)(?: |$)", " ".join(library.needed))
-        header = host.text(os.path.join(_root(core), _GENERATED_HEADER)) if core and linked else None
+        header = system.text(os.path.join(_root(core), _GENERATED_HEADER)) if core and linked else None
         made_by = re.search(r"PROTOBUF_VERSION < 3(\d{3})\d{3}", header or "")
         if linked and made_by and (minor := int(linked[1]) - _SONAME_OFFSET) != int(made_by[1]):
-            with host.open(library.file.path) as file:
+            with system.open(library.file.path) as file:
                 wanted = SymbolTable(file, installation.loader.search.read(file.path)).undefined(file)
             if any(_CAFFE2_MESSAGE.search(name) for name, _ in wanted):
                 release = (f"3.{int(made_by[1])}",)

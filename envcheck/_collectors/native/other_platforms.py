@@ -76,11 +76,11 @@ def _interpreter_arch(installation: Installation) -> str | None:
 
 def _copies(installation: Installation) -> dict[str, list[str]]:
     """By lower-case name, the libraries that an earlier import or the interpreter may have made findable."""
-    host, interpreter = installation.host, installation.interpreter
-    paths = [path for paths in installation.distributions.libraries.values() for path in paths if host.exists(path)]
+    system, interpreter = installation.system, installation.interpreter
+    paths = [path for paths in installation.distributions.libraries.values() for path in paths if system.exists(path)]
     for prefix in dict.fromkeys((interpreter.prefix, interpreter.base_prefix)):
         for folder in (prefix, *(os.path.join(prefix, *parts) for parts in (["bin"], ["lib"], ["Library", "bin"]))):
-            paths += [os.path.join(folder, name) for name in host.list(folder)]
+            paths += [os.path.join(folder, name) for name in system.list(folder)]
     copies: dict[str, list[str]] = {}
     for path in paths:
         copies.setdefault(os.path.basename(path).lower(), []).append(path)
@@ -92,5 +92,5 @@ def _opened(installation: Installation) -> Iterator[str]:
     reached = (frame.module for frame in installation.walk.frames.values())
     paths = [module.path for module in reached if module.kind == "extension"]
     for name, listed in installation.distributions.libraries.items():
-        paths += filter(installation.host.exists, listed if matches(name, rows("binaries", "opened", str)) else ())
+        paths += filter(installation.system.exists, listed if matches(name, rows("binaries", "opened", str)) else ())
     return (path for path in paths if in_stack(installation.distributions.owner_name(path) or ""))

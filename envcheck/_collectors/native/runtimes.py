@@ -16,8 +16,8 @@ _SYSTEMS = {".dll": "windows", ".dylib": "macos"}
 
 
 def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
-    host, process = installation.host, installation.process
-    loaded = {host.watch(library.file.path) for library in snapshot.libraries}
+    system, process = installation.system, installation.process
+    loaded = {system.watch(library.file.path) for library in snapshot.libraries}
     copies = [
         Library(
             installation.loader.file(path),
@@ -26,7 +26,7 @@ def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
             soname=os.path.basename(path),
         )
         for path in _openmp_files(installation)
-        if host.exists(path) and host.watch(path) not in loaded and not os.path.islink(path)
+        if system.exists(path) and system.watch(path) not in loaded and not os.path.islink(path)
     ]
     if installation.interpreter.platform in ("win32", "darwin"):
         from envcheck._collectors.native.other_platforms import add_extension_links
@@ -41,7 +41,7 @@ def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
         snapshot,
         python=replace(snapshot.python, executable_stack=has_executable_stack),
         libraries=(*snapshot.libraries, *copies),
-        env={**snapshot.env, **{name: value for name in _VARIABLES if (value := host.getenv(name))}},
+        env={**snapshot.env, **{name: value for name in _VARIABLES if (value := system.getenv(name))}},
     )
 
 
@@ -49,6 +49,6 @@ def _openmp_files(installation: Installation) -> Iterator[str]:
     # conda and Intel's wheels put theirs outside site-packages.
     for parts in (("lib",), ("Library", "bin")):
         folder = os.path.join(installation.interpreter.prefix, *parts)
-        yield from (os.path.join(folder, name) for name in installation.host.list(folder) if openmp_vendor(name))
+        yield from (os.path.join(folder, name) for name in installation.system.list(folder) if openmp_vendor(name))
     for name, paths in installation.distributions.libraries.items():
         yield from paths if openmp_vendor(name) else ()

@@ -16,17 +16,17 @@ _CARGO_FILES = ("Cargo.toml", "Cargo.lock")
 
 
 def add_project(snapshot: Snapshot, installation: Installation, path: str) -> Snapshot:
-    host = installation.host
-    if not host.exists(os.path.abspath(path)):
+    system = installation.system
+    if not system.exists(os.path.abspath(path)):
         raise InputError(f"the project {path} does not exist")
     folder, name = os.path.split(os.path.abspath(path))
     if name not in (*_CARGO_FILES, "CMakeCache.txt"):
         folder, name = os.path.realpath(path), ""
     skipped: list[Skipped] = []
     caches = (os.path.join(folder, inner, "CMakeCache.txt") for inner in ("", "build"))
-    if name != "CMakeCache.txt" and any(host.exists(os.path.join(folder, each)) for each in _CARGO_FILES):
+    if name != "CMakeCache.txt" and any(system.exists(os.path.join(folder, each)) for each in _CARGO_FILES):
         project = read_cargo(installation, path, folder, snapshot, skipped)
-    elif cache := next(filter(host.exists, caches), None):
+    elif cache := next(filter(system.exists, caches), None):
         project = read_cmake(installation, path, cache, skipped)
     else:
         raise InputError(f"{path} has no Cargo.toml or CMakeCache.txt; name a Cargo project or a CMake build folder")

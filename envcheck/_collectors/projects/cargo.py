@@ -21,7 +21,7 @@ from envcheck._rules.versions import release
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.projects import Crate, Libtorch, Project
-from envcheck._system import CommandError, Host
+from envcheck._system import CommandError, System
 
 Table = dict[str, Any]
 _SECONDS = 2
@@ -30,14 +30,14 @@ _SECONDS = 2
 def read_cargo(
     installation: Installation, path: str, folder: str, snapshot: Snapshot, skipped: list[Skipped]
 ) -> Project:
-    host = installation.host
-    root = _workspace_root(host, folder)
-    config = _Config(host, folder)
-    crates = _crates(host, folder, root, skipped)
-    rustc, rustc_via = _rustc(host, folder)
+    system = installation.system
+    root = _workspace_root(system, folder)
+    config = _Config(system, folder)
+    crates = _crates(system, folder, root, skipped)
+    rustc, rustc_via = _rustc(system, folder)
     if rustc is None:
         skipped.append(Skipped("the version of rustc", rustc_via))
-    manifest = _toml(host, root, "Cargo.toml")
+    manifest = _toml(system, root, "Cargo.toml")
     project = Project(
         path,
         crates=crates,
@@ -63,10 +63,10 @@ def _upwards(folder: str) -> Iterator[str]:
         yield (folder := os.path.dirname(folder))
 
 
-def _toml(host: Host, *parts: str) -> Table:
+def _toml(system: System, *parts: str) -> Table:
     path = os.path.join(*parts)
-    text = host.text(path)
-    if text is None and host.exists(path):
+    text = system.text(path)
+    if text is None and system.exists(path):
         raise InputError(f"cannot read {path}, or it is too large")
     return parse_toml(text, path) if text else {}
 
@@ -77,16 +77,16 @@ def _get(table: Any, *keys: str) -> Any:
     return table
 
 
-def _home(host: Host, variable: str, name: str) -> str:
-    home = host.getenv("USERPROFILE" if os.name == "nt" else "HOME") or os.path.expanduser("~")
-    return host.getenv(variable) or os.path.join(home, name)
+def _home(system: System, variable: str, name: str) -> str:
+    home = system.getenv("USERPROFILE" if os.name == "nt" else "HOME") or os.path.expanduser("~")
+    return system.getenv(variable) or os.path.join(home, name)
 
 
-def _workspace_root(host: Host, folder: str) -> str:
-    if isinstance(named := _get(_toml(host, folder, "Cargo.toml"), "package", "workspace"), str):
+def _workspace_root(system: System, folder: str) -> str:
+    if isinstance(named := _get(_toml(system, folder, "Cargo.toml"), "package", "workspace"), str):
         return os.path.normpath(os.path.join(folder, named))
     for parent in _upwards(folder):
-        workspace = _toml(host, parent, "Cargo.toml").get("workspace")
+        workspace = _toml(system, parent, "Cargo.toml").get("workspace")
         excluded = _get(workspace, "exclude")
         outside = [os.path.join(parent, str(name)) for name in excluded] if isinstance(excluded, list) else []
         if workspace is not None and not set(map(os.path.normpath, outside)) & set(_upwards(folder)):
@@ -94,19 +94,19 @@ def _workspace_root(host: Host, folder: str) -> str:
     return folder
 
 
-def _crates(host: Host, folder: str, root: str, skipped: list[Skipped]) -> dict[str, Crate]:
+def _crates(system: System, folder: str, root: str, skipped: list[Skipped]) -> dict[str, Crate]:
     lock = os.path.join(root, "Cargo.lock")
-    if not host.exists(lock):
+    if not system.exists(lock):
         skipped.append(Skipped("the project's crates", f"there is no {lock}; run cargo generate-lockfile", True))
         return {}
-    required = set(_required(host, folder))
-    locked = host.memo("crates", lock, lambda: _locked(host, lock))
+    required = set(_required(system, folder))
+    locked = system.memo("crates", lock, lambda: _locked(system, lock))
     return {name: decode(Crate, {**crate, "required": name in required}, lock) for name, crate in locked.items()}
 
 
-def _required(host: Host, folder: str) -> Iterator[str]:
+def _required(system: System, folder: str) -> Iterator[str]:
     """The crates that a plain `cargo build` in this folder is certain to compile."""
-    manifest = _toml(host, folder, "Cargo.toml")
+    manifest = _toml(system, folder, "Cargo.toml")
     built = _get(manifest, "workspace", "default-members")
     if built is None and "package" not in manifest:
         built = _get(manifest, "workspace", "members")
@@ -114,18 +114,18 @@ def _required(host: Host, folder: str) -> Iterator[str]:
     for member in built if isinstance(built, list) else ():
         parent, name = os.path.split(os.path.join(folder, str(member)))
         if name == "*" and not _get(manifest, "workspace", "exclude"):
-            folders += [os.path.join(parent, each) for each in host.list(parent)]
+            folders += [os.path.join(parent, each) for each in system.list(parent)]
         else:
             folders.append(os.path.join(parent, name))
     for each in folders:
-        dependencies = _toml(host, each, "Cargo.toml").get("dependencies")
+        dependencies = _toml(system, each, "Cargo.toml").get("dependencies")
         for name, entry in dependencies.items() if isinstance(dependencies, dict) else ():
             if not _get(entry, "optional"):
                 yield str(_get(entry, "package") or name)
 
 
-def _locked(host: Host, lock: str) -> Table:
-    entries = _toml(host, lock).get("package")
+def _locked(system: System, lock: str) -> Table:
+    entries = _toml(system, lock).get("package")
     keys = ("name", "version")
     if not isinstance(entries, list) or not all(isinstance(_get(each, key), str) for each in entries for key in keys):
         raise InputError(f"{lock} is not a lock file of Cargo: it needs [[package]] entries with a name and a version")
@@ -139,12 +139,15 @@ def _locked(host: Host, lock: str) -> Table:
 class _Config:
     """Cargo's configuration files and variables, as a build in the project's folder has them."""
 
-    def __init__(self, host: Host, folder: str) -> None:
-        self._host = host
-        homes = [*(os.path.join(parent, ".cargo") for parent in _upwards(folder)), _home(host, "CARGO_HOME", ".cargo")]
+    def __init__(self, system: System, folder: str) -> None:
+        self._system = system
+        homes = [
+            *(os.path.join(parent, ".cargo") for parent in _upwards(folder)),
+            _home(system, "CARGO_HOME", ".cargo"),
+        ]
         # The nearest first, each with the folder that its relative paths start from.
         self._files = [
-            (os.path.dirname(home), _toml(host, home, "config") or _toml(host, home, "config.toml"))
+            (os.path.dirname(home), _toml(system, home, "config") or _toml(system, home, "config.toml"))
             for home in dict.fromkeys(homes)
         ]
 
@@ -153,7 +156,7 @@ class _Config:
 
     def variable(self, name: str) -> str | None:
         """As a build script sees it."""
-        own = self._host.getenv(name)
+        own = self._system.getenv(name)
         for base, table in self._files:
             entry = _get(table, "env", name)
             value = entry if isinstance(entry, str) else _get(entry, "value")
@@ -168,27 +171,27 @@ class _Config:
         if flags:
             return flags[-1] not in ("n", "no", "off", "false")
         keys = ("profile", profile, "debug-assertions")
-        variable = self._host.getenv(f"CARGO_PROFILE_{profile.upper()}_DEBUG_ASSERTIONS")
+        variable = self._system.getenv(f"CARGO_PROFILE_{profile.upper()}_DEBUG_ASSERTIONS")
         settings = [{"true": True, "false": False}.get(variable or ""), *self._values(*keys), _get(manifest, *keys)]
         return next((setting for setting in settings if isinstance(setting, bool)), profile == "dev")
 
     def _rustflags(self) -> str:
         for name in ("CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS"):
-            if (flags := self._host.getenv(name)) is not None:
+            if (flags := self._system.getenv(name)) is not None:
                 return " ".join(flags.split())  # Python counts the encoded form's separator as white space.
-        values = [*reversed(self._values("build", "rustflags")), self._host.getenv("CARGO_BUILD_RUSTFLAGS") or ""]
+        values = [*reversed(self._values("build", "rustflags")), self._system.getenv("CARGO_BUILD_RUSTFLAGS") or ""]
         return " ".join(str(flag) for value in values for flag in (value if isinstance(value, list) else [value]))
 
 
-def _rustc(host: Host, folder: str) -> tuple[str | None, str]:
+def _rustc(system: System, folder: str) -> tuple[str | None, str]:
     """Its version and what chose it; or None, and why it is unknown."""
-    home = _home(host, "RUSTUP_HOME", ".rustup")
-    settings = _toml(host, home, "settings.toml")
-    channel, via = next(_pins(host, folder, settings), (None, ""))
+    home = _home(system, "RUSTUP_HOME", ".rustup")
+    settings = _toml(system, home, "settings.toml")
+    channel, via = next(_pins(system, folder, settings), (None, ""))
     if not via:
-        program = host.which("rustc")
-        if program and not _is_rustup(host, program):
-            return _ask(host, program)
+        program = system.which("rustc")
+        if program and not _is_rustup(system, program):
+            return _ask(system, program)
         if "default_toolchain" not in settings:
             return None, "no rustc is installed or pinned"
         channel, via = settings["default_toolchain"], "rustup's default"
@@ -196,39 +199,39 @@ def _rustc(host: Host, folder: str) -> tuple[str | None, str]:
         return None, f"{via} names no release"
     if numbered := re.match(r"\d+\.\d+(\.\d+)?", channel):
         return numbered[0], via
-    for name in host.list(os.path.join(home, "toolchains")):
+    for name in system.list(os.path.join(home, "toolchains")):
         if re.fullmatch(re.escape(channel[:200]) + r"(-\D.*)?", name):
             manifest = os.path.join(home, "toolchains", name, "lib", "rustlib", "multirust-channel-manifest.toml")
-            if found := re.search(r'\[pkg\.rustc\]\nversion = "(\d+\.\d+\.\d+)', host.text(manifest) or ""):
+            if found := re.search(r'\[pkg\.rustc\]\nversion = "(\d+\.\d+\.\d+)', system.text(manifest) or ""):
                 return found[1], via
     return None, f"{via} names the toolchain {channel:.60}, of which no release is installed"
 
 
-def _pins(host: Host, folder: str, settings: Table) -> Iterator[tuple[object, str]]:
-    if channel := host.getenv("RUSTUP_TOOLCHAIN"):
+def _pins(system: System, folder: str, settings: Table) -> Iterator[tuple[object, str]]:
+    if channel := system.getenv("RUSTUP_TOOLCHAIN"):
         yield channel, "RUSTUP_TOOLCHAIN"
     for parent in _upwards(folder):
         if override := _get(settings, "overrides", parent):
             yield override, f"rustup's override for {parent}"
         for name in ("rust-toolchain", "rust-toolchain.toml"):
-            text = (host.text(os.path.join(parent, name)) or "").strip()
+            text = (system.text(os.path.join(parent, name)) or "").strip()
             if name == "rust-toolchain" and re.fullmatch(r"[\w.-]+", text):
                 yield text, name
             elif text:
-                yield _get(_toml(host, parent, name), "toolchain", "channel"), name
+                yield _get(_toml(system, parent, name), "toolchain", "channel"), name
 
 
-def _is_rustup(host: Host, program: str) -> bool:
+def _is_rustup(system: System, program: str) -> bool:
     """Its proxies are links to it, or copies of it, in its folder."""
     real = os.path.realpath(program)
     beside = (os.path.join(os.path.dirname(real), name) for name in ("rustup", "rustup.exe", "rustup-init"))
-    return any(host.exists(rustup) and os.path.getsize(rustup) == os.path.getsize(real) for rustup in beside)
+    return any(system.exists(rustup) and os.path.getsize(rustup) == os.path.getsize(real) for rustup in beside)
 
 
-def _ask(host: Host, program: str) -> tuple[str | None, str]:
+def _ask(system: System, program: str) -> tuple[str | None, str]:
     try:
         # A version manager's shim may still lead to rustup.
-        output = host.run([program, "-V"], _SECONDS, {**host.environ, "RUSTUP_AUTO_INSTALL": "0"})
+        output = system.run([program, "-V"], _SECONDS, {**system.environ, "RUSTUP_AUTO_INSTALL": "0"})
     except CommandError as error:
         return None, str(error)
     found = re.match(r"rustc (\d+\.\d+\.\d+)", output)
@@ -248,7 +251,7 @@ def _libtorch(
                 return replace(found, present=True, version=torch.version, declares_version=True)
     elif folder := config.variable("LIBTORCH"):
         return read_libtorch(installation, folder, "LIBTORCH")
-    elif installation.host.exists("/usr/lib/libtorch.so"):
+    elif installation.system.exists("/usr/lib/libtorch.so"):
         return read_libtorch(installation, "/usr", "the system")
     skipped.append(Skipped("libtorch for torch-sys", why))
     return None

@@ -12,7 +12,7 @@ from envcheck._formats.binary import FormatError
 from envcheck._native.loader import LoadError
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.projects import Project, Protobuf
-from envcheck._system import Host
+from envcheck._system import System
 
 # Entries that find_package(Torch) makes.
 _LIBTORCH_ENTRIES = ("Torch_DIR", "TORCH_LIBRARY", "C10_LIBRARY", "Caffe2_DIR")
@@ -24,12 +24,12 @@ _PROTOBUF_SYMBOLS = {
 
 
 def read_cmake(installation: Installation, path: str, cache_file: str, skipped: list[Skipped]) -> Project:
-    host = installation.host
-    cache = _entries(host, cache_file)
+    system = installation.system
+    cache = _entries(system, cache_file)
     build_type = cache.get("CMAKE_BUILD_TYPE")
     flags = " ".join(cache.get(name, "") for name in ("CMAKE_CXX_FLAGS", f"CMAKE_CXX_FLAGS_{build_type}".upper()))
     abi = re.findall(r"-D ?_GLIBCXX_USE_CXX11_ABI=([01])", flags)
-    compiler, compiler_version = _compiler(host, os.path.dirname(cache_file), cache)
+    compiler, compiler_version = _compiler(system, os.path.dirname(cache_file), cache)
     roots = _libtorch_roots(cache)
     via = next(iter(roots), None)
     libtorch = read_libtorch(installation, roots[via], via) if via else None
@@ -57,20 +57,20 @@ def _libtorch_roots(cache: dict[str, str]) -> dict[str, str]:
     return {name: match[1] for name, match in found.items() if match}
 
 
-def _entries(host: Host, cache_file: str) -> dict[str, str]:
+def _entries(system: System, cache_file: str) -> dict[str, str]:
     """Those that have a value."""
-    entries = re.findall(r"^[ \t]*([\w.+-]+):[A-Z]+=([^\0\n]*)", host.text(cache_file) or "", re.M)
+    entries = re.findall(r"^[ \t]*([\w.+-]+):[A-Z]+=([^\0\n]*)", system.text(cache_file) or "", re.M)
     if not entries:
         raise InputError(f"{cache_file} is not a readable CMake cache: it has no NAME:TYPE=VALUE line")
     return {name: value.strip() for name, value in entries if value.strip() and not value.strip().endswith("NOTFOUND")}
 
 
-def _compiler(host: Host, folder: str, cache: dict[str, str]) -> tuple[str | None, str | None]:
+def _compiler(system: System, folder: str, cache: dict[str, str]) -> tuple[str | None, str | None]:
     release = ".".join(cache.get(f"CMAKE_CACHE_{part}_VERSION", "") for part in ("MAJOR", "MINOR", "PATCH"))
     files = os.path.join(folder, "CMakeFiles")
     # A vendor's CMake adds a suffix to the name of its folder.
-    name = next((name for name in host.list(files) if name.partition("-")[0] == release), release)
-    text = host.text(os.path.join(files, name, "CMakeCXXCompiler.cmake")) or ""
+    name = next((name for name in system.list(files) if name.partition("-")[0] == release), release)
+    text = system.text(os.path.join(files, name, "CMakeCXXCompiler.cmake")) or ""
     found = dict(re.findall(r'^set\(CMAKE_CXX_COMPILER_(ID|VERSION) "([\w.]+)"', text, re.M))
     return found.get("ID"), found.get("VERSION")
 
@@ -84,17 +84,17 @@ def _debug_runtime(cache: dict[str, str], flags: str) -> bool:
 
 def _protobuf(installation: Installation, cache: dict[str, str]) -> Protobuf | None:
     """From the entries of CMake's FindProtobuf, or else of protobuf's own package file."""
-    host = installation.host
+    system = installation.system
     include = cache.get("Protobuf_INCLUDE_DIR")
     library = cache.get("Protobuf_LIBRARY_RELEASE") or cache.get("Protobuf_LIBRARY")
     if not include and (config := cache.get("Protobuf_DIR") or cache.get("protobuf_DIR")):
         libraries = os.path.dirname(os.path.dirname(config))
         library = os.path.join(libraries, "libprotobuf.so")
         candidates = (os.path.normpath(os.path.join(libraries, up, "include")) for up in ("..", "../.."))
-        include = next(filter(host.exists, candidates), config)
+        include = next(filter(system.exists, candidates), config)
     if not include:
         return None
-    header = host.text(os.path.join(include, "google", "protobuf", "stubs", "common.h")) or ""
+    header = system.text(os.path.join(include, "google", "protobuf", "stubs", "common.h")) or ""
     number = re.search(r"define GOOGLE_PROTOBUF_VERSION (\d{7})", header)
     version = protobuf_release(int(number[1])) if number else None
     return Protobuf(library or include, version, _protobuf_abi(installation, library) if library else None)

@@ -11,25 +11,25 @@ from envcheck._formats.binary import FormatError
 from envcheck._formats.pe import read_pe
 from envcheck._rules.binaries import is_listed
 from envcheck._snapshot.projects import Libtorch
-from envcheck._system import Host
+from envcheck._system import System
 
 
 def read_libtorch(installation: Installation, folder: str, via: str) -> Libtorch:
-    host = installation.host
+    system = installation.system
 
     def number(header: str, pattern: str) -> int | None:
-        found = re.search(pattern, host.text(os.path.join(folder, "include", header)) or "")
+        found = re.search(pattern, system.text(os.path.join(folder, "include", header)) or "")
         return int(found[1]) if found else None
 
     package = libtorch_package(installation, folder)
     return Libtorch(
         folder,
         via,
-        present=package is not None or host.exists(os.path.join(folder, "include")),
+        present=package is not None or system.exists(os.path.join(folder, "include")),
         version=package.version if package else None,
-        declares_version=host.exists(os.path.join(folder, "build-version")),
+        declares_version=system.exists(os.path.join(folder, "build-version")),
         cxx11_abi=package.cxx11_abi if package else None,
-        debug_runtime=_uses_debug_runtime(host, os.path.join(folder, "lib", "c10.dll")),
+        debug_runtime=_uses_debug_runtime(system, os.path.join(folder, "lib", "c10.dll")),
         protobuf=protobuf_release(number("caffe2/proto/caffe2.pb.h", r"PROTOBUF_VERSION (?:<|!=) (\d{7})")),
         oldest_gcc=number("c10/util/C++17.h", r"__GNUC__ < (\d{1,3})\n#error"),
     )
@@ -40,9 +40,9 @@ def protobuf_release(number: int | None) -> str | None:
     return f"{number // 1_000_000}.{number // 1000 % 1000}" if number else None
 
 
-def _uses_debug_runtime(host: Host, path: str) -> bool | None:
+def _uses_debug_runtime(system: System, path: str) -> bool | None:
     try:
-        with host.open(path) as file:
+        with system.open(path) as file:
             imports = read_pe(file).imports
     except (OSError, ValueError, FormatError):
         return None

@@ -68,7 +68,7 @@ def _collect(
         except Exception as error:  # One odd package must not hide the findings of the others.
             if os.getenv("ENVCHECK_DEBUG"):
                 raise
-            walk.host.settled = False
+            walk.system.settled = False
             why = str(error) if isinstance(error, PassingError) else f"a fault in envcheck: {error!r}"
             skipped.append(Skipped(distribution.name, why))
 

@@ -12,38 +12,38 @@ from envcheck._collectors.python import probe
 from envcheck._errors import InputError
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.machine import Python
-from envcheck._system import CommandError, Host
+from envcheck._system import CommandError, System
 from envcheck._system.interpreter import Interpreter
 
 _SECONDS = 10
 _IN_PREFIX = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
 
-def find_interpreter(host: Host, name: str | None, script: str | None) -> Interpreter:
+def find_interpreter(system: System, name: str | None, script: str | None) -> Interpreter:
     """`name` is an executable, a prefix or a command on PATH; None is this very process."""
-    python_path = tuple(map(os.path.abspath, filter(None, (host.getenv("PYTHONPATH") or "").split(os.pathsep))))
+    python_path = tuple(map(os.path.abspath, filter(None, (system.getenv("PYTHONPATH") or "").split(os.pathsep))))
     if name is None:
         interpreter = decode(Interpreter, {**probe.describe(), "user_site": site.USER_SITE}, "this interpreter")
         path = [os.path.abspath(entry) for entry in interpreter.path]
         sites = [folder for folder in path if folder.endswith("-packages")]
     else:
-        interpreter = _ask(host, _executable(host, name))
+        interpreter = _ask(system, _executable(system, name))
         path, sites = [*python_path, *interpreter.path], list(interpreter.sites)
     lines: list[str] = []
     for folder in dict.fromkeys(map(os.path.abspath, sites)):
         path.append(folder)
-        for line in _pth_lines(host, folder):
+        for line in _pth_lines(system, folder):
             if line.startswith(("import ", "import\t")):
                 lines.append(line)
-            elif host.exists(entry := os.path.abspath(os.path.join(folder, line))):
+            elif system.exists(entry := os.path.abspath(os.path.join(folder, line))):
                 path.append(entry)
     if script:
         path.insert(0, os.path.dirname(os.path.realpath(script)))
     return replace(interpreter, path=tuple(dict.fromkeys(path)), python_path=python_path, start_up_lines=tuple(lines))
 
 
-def python_facts(host: Host, interpreter: Interpreter, arch: str | None) -> Python:
-    is_conda = host.exists(os.path.join(interpreter.prefix, "conda-meta"))
+def python_facts(system: System, interpreter: Interpreter, arch: str | None) -> Python:
+    is_conda = system.exists(os.path.join(interpreter.prefix, "conda-meta"))
     return Python(
         version=".".join(map(str, interpreter.version)),
         executable=interpreter.executable,
@@ -56,7 +56,7 @@ def python_facts(host: Host, interpreter: Interpreter, arch: str | None) -> Pyth
     )
 
 
-def _executable(host: Host, name: str) -> str:
+def _executable(system: System, name: str) -> str:
     path = os.path.abspath(os.path.expanduser(name))
     if os.path.isdir(path):
         inside = [os.path.join(path, relative) for relative in _IN_PREFIX]
@@ -64,35 +64,35 @@ def _executable(host: Host, name: str) -> str:
         if not path:
             raise InputError(f"{name} is not a virtual environment or conda prefix: it has no bin/python")
     elif os.sep not in name and not os.path.lexists(path):
-        path = host.which(name) or path
-    if os.path.islink(path) and not host.exists(path):
+        path = system.which(name) or path
+    if os.path.islink(path) and not system.exists(path):
         raise InputError(f"{path} links to {os.path.realpath(path)}, which is gone; make the environment again")
-    if not host.exists(path):
+    if not system.exists(path):
         raise InputError(f"there is no interpreter or environment at {name}")
     return path
 
 
-def _ask(host: Host, executable: str) -> Interpreter:
+def _ask(system: System, executable: str) -> Interpreter:
     for variable in ("PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "HOME"):
-        host.getenv(variable)
+        system.getenv(variable)
     # Left on PYTHONPATH, a module named like a standard one would be run.
     dropped = ("PYTHONPATH", "PYTHONSAFEPATH", "PYTHONINSPECT", "PYTHONWARNINGS")
-    environ = {name: value for name, value in host.environ.items() if name not in dropped}
+    environ = {name: value for name, value in system.environ.items() if name not in dropped}
     try:
-        output = host.run([executable, "-S", "-B", "-c", host.text(probe.__file__) or ""], _SECONDS, environ)
+        output = system.run([executable, "-S", "-B", "-c", system.text(probe.__file__) or ""], _SECONDS, environ)
         interpreter = decode(Interpreter, ast.literal_eval(output.strip().rpartition("\n")[2]), executable)
     except CommandError as error:
         raise InputError(f"{executable} is not a working Python 3.6 or newer: {error}") from None
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise InputError(f"{executable} does not answer as Python 3.6 or newer does") from None
-    host.watch(os.path.join(interpreter.prefix, "pyvenv.cfg"))
-    host.watch(interpreter.user_site or sys.prefix)
+    system.watch(os.path.join(interpreter.prefix, "pyvenv.cfg"))
+    system.watch(interpreter.user_site or sys.prefix)
     # A shim, such as pyenv's, may choose another interpreter next time.
-    host.settled &= host.watch(interpreter.executable) == host.watch(executable)
+    system.settled &= system.watch(interpreter.executable) == system.watch(executable)
     return interpreter
 
 
-def _pth_lines(host: Host, folder: str) -> list[str]:
-    names = (name for name in host.list(folder) if name.endswith(".pth") and not name.startswith("."))
-    lines = (line.rstrip() for name in names for line in (host.text(os.path.join(folder, name)) or "").splitlines())
+def _pth_lines(system: System, folder: str) -> list[str]:
+    names = (name for name in system.list(folder) if name.endswith(".pth") and not name.startswith("."))
+    lines = (line.rstrip() for name in names for line in (system.text(os.path.join(folder, name)) or "").splitlines())
     return [line for line in lines if line and not line.startswith("#") and "\0" not in line]

@@ -32,26 +32,26 @@ class Imports:
 
 
 def keep(installation: Installation, imports: Imports) -> None:
-    host, path = installation.host, installation.interpreter.path
+    system, path = installation.system, installation.interpreter.path
     distributions = installation.distributions.by_name.values()
     declared = {name for each in distributions for name in installation.walk.requirements.declared(each)}
-    host.last_walk = {
+    system.last_walk = {
         "interpreter": repr(installation.interpreter),
         "distributions": [each.info for each in distributions],
         "wanted": sorted(declared | installation.walk.asked_versions),
-        "names": sorted(host.imported_names),
-        "folders": {folder: importable(folder, host.imported_names) for folder in path},
-        "watched": {file: value for file, value in host.stamps.items() if not (file in path and os.path.isdir(file))},
-        "read": {file: value for file, value in host.read.items() if file not in host.stamps},
-        "variables": dict(host.variables),
-        "contents": dict(host.contents),
+        "names": sorted(system.imported_names),
+        "folders": {folder: importable(folder, system.imported_names) for folder in path},
+        "watched": {file: value for file, value in system.stamps.items() if not (file in path and os.path.isdir(file))},
+        "read": {file: value for file, value in system.noted.items() if file not in system.stamps},
+        "variables": dict(system.variables),
+        "contents": dict(system.contents),
         "imports": encode(imports),
     }
 
 
 def recall(installation: Installation) -> tuple[Imports, list[Distribution]] | None:
     """The last result and the distributions installed since, if they are plain Python that nothing had asked for."""
-    host, last = installation.host, installation.host.last_walk
+    system, last = installation.system, installation.system.last_walk
     if not last or last["interpreter"] != repr(installation.interpreter):
         return None
     present = {each.info: each for each in installation.distributions.by_name.values()}
@@ -61,21 +61,21 @@ def recall(installation: Installation) -> tuple[Imports, list[Distribution]] | N
         return None
     if not _is_unchanged(installation, last, {os.path.basename(each.info) for each in added}):
         return None
-    host.imported_names.update(last["names"])
+    system.imported_names.update(last["names"])
     return decode(Imports, last["imports"], "the cache"), added
 
 
 def _is_unchanged(installation: Installation, last: dict[str, Any], added: set[str]) -> bool:
-    host, names = installation.host, set(last["names"])
+    system, names = installation.system, set(last["names"])
 
     def entries(folder: str) -> str:
         return "/".join(entry for entry in importable(folder, names).split("/") if entry not in added)
 
     probes = {
         "folders": entries,
-        "variables": host.getenv,
-        "contents": host.kernel_text,
-        "watched": host.watch,
+        "variables": system.getenv,
+        "contents": system.kernel_text,
+        "watched": system.watch,
         "read": stamp,
     }
     return all(probe(subject) == value for part, probe in probes.items() for subject, value in last[part].items())
