@@ -8,7 +8,7 @@ from typing import Any, Literal, Optional, Union, get_args, get_origin
 from envcheck import _snapshot
 from envcheck._report import Finding, Skipped
 from envcheck._report import json as report_json
-from envcheck._snapshot.codec import default_of, field_kinds
+from envcheck._snapshot.codec import Tagged, default_of, field_kinds, variants
 
 FOLDER = Path(__file__).parent.parent / "docs" / "schemas"
 SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
@@ -31,17 +31,23 @@ class Schema:
             return {"type": "array", "items": self.of(arguments[0], every_field)}
         if origin is dict:
             return {"type": "object", "additionalProperties": self.of(arguments[1], every_field)}
+        if issubclass(kind, Tagged) and "kind" not in vars(kind):
+            return {"oneOf": [self.of(variant, every_field) for variant in variants(kind).values()]}
         self.records[kind.__name__] = self.record(kind, every_field)
         return {"$ref": f"#/$defs/{kind.__name__}"}
 
     def record(self, kind: Any, every_field: bool = False) -> dict[str, Any]:
         fields = dataclasses.fields(kind)
-        described = not kind.__doc__.startswith(f"{kind.__name__}(")  # Or it is the signature that dataclass wrote.
+        # A dataclass without a docstring gets its signature as one.
+        described = kind.__doc__ and not kind.__doc__.startswith(f"{kind.__name__}(")
+        tag = {"kind": {"const": kind.kind}} if issubclass(kind, Tagged) else {}
+        properties = {field.name: self.of(field_kinds(kind)[field.name], every_field) for field in fields}
+        required = [field.name for field in fields if every_field or default_of(field) is dataclasses.MISSING]
         return {
             **({"description": " ".join(kind.__doc__.split())} if described else {}),
             "type": "object",
-            "properties": {field.name: self.of(field_kinds(kind)[field.name], every_field) for field in fields},
-            "required": [field.name for field in fields if every_field or default_of(field) is dataclasses.MISSING],
+            "properties": {**tag, **properties},
+            "required": [*tag, *required],
             "additionalProperties": not self.closed,
         }
 

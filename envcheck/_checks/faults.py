@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.linking import Fault, File
+from envcheck._snapshot.faults import Cause, Fault
+from envcheck._snapshot.linking import File
 from envcheck._snapshot.packages import Package
 
 
@@ -47,25 +49,27 @@ class Parties:
         fixes: Iterable[Fix],
         *,
         rule: str | None = None,
-        cause: str | None = None,
+        group: str | None = None,
         severity: Severity | None = None,
         subjects: Iterable[str] = (),
     ) -> Claim:
+        """Claims of the same `group`, by default the message, become one finding."""
         fault = self.fault
         files = (fault.entry, fault.needer, fault.provider)
         names = (file.package or os.path.basename(file.path) for file in files if file)
         reach = [f"import {name} fails" for name in fault.submodules[:3] if not fault.breaks and not fault.after]
         finding = Finding(
-            rule or fault.kind,
+            rule or fault.cause.kind,
             severity or self.severity,
             message,
             subjects=tuple(dict.fromkeys([*names, *subjects])),
             breaks=fault.breaks,
-            symptom=fault.symptom,
+            symptom=fault.cause.symptom,
             evidence=(*evidence, *(() if fault.deferred else reach)),
             fixes=tuple(fixes),
         )
-        return Claim(finding, self.victim.name if self.victim else None, cause or message, asked=bool(fault.arguments))
+        victim = self.victim.name if self.victim else None
+        return Claim(finding, victim, group or message, asked=bool(fault.arguments), faults=(fault,))
 
     def declared_fix(self, other: Package | None) -> list[Fix]:
         """Give `other` the version that the victim or the needer asks for, if it has another."""
@@ -75,7 +79,7 @@ class Parties:
                 return [Fix(install=(f"{other.name}{specifier}",))]
         return []
 
-    def unshadow(self) -> list[Fix]:
+    def unshadow(self, hidden: tuple[File, ...] = ()) -> list[Fix]:
         """Take the provider off the path, where it came from outside the environment."""
         provider = self.fault.provider
         if provider is None:
@@ -85,7 +89,7 @@ class Parties:
         if provider.via == "LD_PRELOAD":
             return [Fix(f"stop preloading {provider.path}", env={"LD_PRELOAD": ""})]
         if provider.via not in ("PYTHONPATH", "LD_LIBRARY_PATH") or not (
-            self.fault.instead or (self.provider and self.provider.shadows)
+            hidden or (self.provider and self.provider.shadows)
         ):
             return []
         folder = (
@@ -94,6 +98,16 @@ class Parties:
         entries = self.snapshot.env.get(provider.via, "").split(os.pathsep)
         kept = [entry for entry in entries if entry and not f"{folder}".endswith(os.path.normpath(entry))]
         return [Fix(f"take {folder} off {provider.via}", env={provider.via: os.pathsep.join(kept)})]
+
+
+# For each kind of cause, the function that words it: (cause, parties) -> Claim.
+Wording = Mapping[type[Cause], Callable[[Any, Parties], Claim]]
+
+
+def word_faults(snapshot: Snapshot, wording: Wording) -> Iterator[Claim]:
+    for fault in snapshot.faults:
+        if word := wording.get(type(fault.cause)):
+            yield word(fault.cause, Parties(snapshot, fault))
 
 
 def declared(package: Package) -> dict[str, str]:

@@ -49,7 +49,7 @@ class Installation:
                     process.start(bind=False)  # It has just run, so it binds.
                     return process
         except LoadError as error:
-            why = f"cannot follow the interpreter's own libraries: {error.fault.symptom}"
+            why = f"cannot follow the interpreter's own libraries: {error.fault.cause.symptom}"
         skipped.append(Skipped("libraries", why))
         return None
 

@@ -32,10 +32,11 @@ def facts_of(snapshot: Snapshot) -> dict[Path, Any]:
     data["skipped"] = {entry["what"]: entry["why"] for entry in data.get("skipped", ())}
     faults, libraries, code = (data.pop(section, ()) for section in ("faults", "libraries", "gpu_code"))
     facts = dict(_flat(data, ()))
-    for fault in faults:
-        needer, provider = fault["needer"], fault.get("provider", {})
-        outcome = [provider.get("path"), provider.get("via")] if provider else fault.get("wanted", ())[:1]
-        path = ("faults", needer.get("package", needer["path"]), fault["kind"])
+    for cause in (fault["cause"] for fault in faults):
+        needer, provider = cause["needer"], cause.get("provider", {})
+        lack = cause.get("wanted") or [cause.get("name") or cause.get("needed") or cause.get("lacks")]
+        outcome = [provider.get("path"), provider.get("via")] if provider else lack[:1]
+        path = ("faults", needer.get("package", needer["path"]), cause.get("rule", cause["kind"]))
         facts.setdefault(path, " from ".join(filter(None, outcome)) or needer["path"])
     for library in libraries:
         needs = [library["arch"], *library.get("needed", ()), *library.get("versions", ())]

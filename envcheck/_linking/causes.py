@@ -14,7 +14,19 @@ from envcheck._linking.stamps import may_bear_stamp, read_stamps
 from envcheck._rules.loading import Loading, Stamp
 from envcheck._rules.requirements import is_met
 from envcheck._rules.versions import dotted, release, satisfies
-from envcheck._snapshot.linking import Fault, File
+from envcheck._snapshot.faults import (
+    Fault,
+    MissingFile,
+    MissingModule,
+    MissingName,
+    OtherGeneration,
+    RefusedImport,
+    WrongArchitecture,
+    WrongLibc,
+    WrongPlatform,
+    WrongPython,
+)
+from envcheck._snapshot.linking import File
 from envcheck._snapshot.packages import normalise
 
 if TYPE_CHECKING:
@@ -49,10 +61,8 @@ class Causes:
             return ImportFailure(fault, "ModuleNotFoundError")
         provider = walk.file(parent) if parent and parent.kind != "namespace" else None
         owner = walk.owner(walk.frame.module) if walk.frame.exact and not provider else None
-        detail = "add-on" if owner and owner.is_about(name.partition(".")[0]) else None
-        fault = Fault(
-            "missing-module", walk.file(walk.frame.module), (name,), provider, detail=detail, symptom=symptom, line=line
-        )
+        is_add_on = bool(owner and owner.is_about(name.partition(".")[0]))
+        fault = Fault(MissingModule(walk.file(walk.frame.module), symptom, name, provider, line, is_add_on))
         return ImportFailure(fault, "ModuleNotFoundError")
 
     def sibling(self, name: str) -> Module | None:
@@ -82,14 +92,7 @@ class Causes:
         if module.kind == "namespace":
             return self.missing_module(f"{module.name}.{name}", line) if raises == "ImportError" else None
         provider = walk.file(module) if module.kind != "opaque" else None
-        fault = Fault(
-            "missing-name",
-            walk.file(walk.frame.module),
-            (f"{module.name}.{name}",),
-            provider,
-            symptom=symptom,
-            line=line,
-        )
+        fault = Fault(MissingName(walk.file(walk.frame.module), symptom, f"{module.name}.{name}", provider, line))
         return ImportFailure(fault, raises)
 
     def lost_extension(self, package: Module, name: str) -> ImportFailure | None:
@@ -104,15 +107,13 @@ class Causes:
         if path := walk.finder.foreign_build(name):
             wanted, found = walk.finder.interpreter.suffixes[0], "." + os.path.basename(path).partition(".")[2]
             kind = _kind_of_mismatch(wanted, found)
-            return Fault(
-                kind, File(path, walk.distributions.owner_name(path)), (wanted,), detail=found, symptom=symptom
-            )
+            return Fault(kind(File(path, walk.distributions.owner_name(path)), symptom, found, wanted))
         parent_name, _, last = name.rpartition(".")
         parent = walk.finder.find(parent_name) if parent_name else None
         for folder in parent.folders if parent else () if parent_name else walk.finder.interpreter.path:
             for ending in (".py", f"{os.sep}__init__.py", *walk.finder.interpreter.suffixes):
                 if owner := walk.distributions.lister(path := os.path.join(folder, last + ending)):
-                    return Fault("missing-files", File(path, owner.name), (path,), symptom=symptom)
+                    return Fault(MissingFile(File(path, owner.name), symptom))
         return None
 
     def _supplied_at_run_time(self, name: str) -> bool:
@@ -159,9 +160,9 @@ class Causes:
             if not is_met(walk.version_of_distribution(f.package or ""), declared.get(f.package or "", ""))
         )
         provider = next(unmet, others[0] if others else None)
-        wanted = (declared.get(provider.package or "", ""),) if provider else ()
+        wanted = declared.get(provider.package or "", "") if provider else ""
         symptom = f"{raises}: {' '.join(text.split())[:120]}"
-        fault = Fault("refused-import", walk.file(walk.frame.module), wanted, provider, symptom=symptom, line=line)
+        fault = Fault(RefusedImport(walk.file(walk.frame.module), symptom, provider, wanted, line))
         return ImportFailure(fault, raises)
 
     def enforce(self, row: Loading) -> None:
@@ -187,20 +188,20 @@ class Causes:
                 )
                 provider = File(other.info, name, walk.finder.interpreter.via(other.folder))
                 symptom = row.symptom and row.symptom.format(name=name, range=specifier)
-                fault = Fault("refused-import", walk.file(walk.frame.module), (wanted,), provider, symptom=symptom)
+                fault = Fault(RefusedImport(walk.file(walk.frame.module), symptom, provider, wanted))
                 raise ImportFailure(fault, (symptom or "ImportError").partition(":")[0])
 
     def check_stamps(self, path: str) -> None:
         """Raises `ImportFailure` if the file was made for another generation of a package than the one it would get."""
         walk = self._walk
-        for fault, raises in self.stamp_faults(path) if may_bear_stamp(path) else ():
+        for cause, raises in self.stamp_faults(path) if may_bear_stamp(path) else ():
             rows = walk.rows_for(top) if (top := walk.finder.find(walk.frame.top)) else []
-            if raises is None or any(fault.kind in row.swallows for row in rows):
-                walk.defer(fault, next((row.symptom for row in rows if fault.kind in row.swallows), None))
+            if raises is None or any(cause.rule in row.swallows for row in rows):
+                walk.defer(Fault(cause), next((row.symptom for row in rows if cause.rule in row.swallows), None))
             else:
-                raise ImportFailure(fault, raises)
+                raise ImportFailure(Fault(cause), raises)
 
-    def stamp_faults(self, path: str) -> Iterable[tuple[Fault, str | None]]:
+    def stamp_faults(self, path: str) -> Iterable[tuple[OtherGeneration, str | None]]:
         walk = self._walk
         for stamp, made_for, works_with in map(functools.partial(self._settled, path), read_stamps(walk.system, path)):
             needer = File(path, walk.distributions.owner_name(path))
@@ -219,10 +220,7 @@ class Causes:
                 and provider.package != needer.package
                 and walk.finder.find(stamp.only_with or stamp.module)
             ):
-                yield (
-                    Fault(stamp.kind, needer, (works_with,), provider, detail=made_for, symptom=stamp.symptom),
-                    stamp.raises,
-                )
+                yield OtherGeneration(needer, stamp.symptom, stamp.kind, provider, made_for, works_with), stamp.raises
 
     def _settled(self, path: str, found: tuple[Stamp, str, str]) -> tuple[Stamp, str, str]:
         """A distribution's extensions are built together, so one with a telling stamp speaks for an ambiguous one."""
@@ -242,7 +240,7 @@ def _parts(pattern: bytes) -> list[tuple[bytes, re.Pattern[bytes]]]:
     return [(re.split(rb"(?!\\\.)[^\w.]", part)[0].replace(b"\\", b""), re.compile(part)) for part in parts]
 
 
-def _kind_of_mismatch(wanted: str, found: str) -> str:
+def _kind_of_mismatch(wanted: str, found: str) -> type[WrongPlatform]:
     """From two suffixes, such as .cpython-311-x86_64-linux-gnu.so and .cp310-win_amd64.pyd."""
     ours, theirs = wanted.split("-"), found.split("-")
     if (
@@ -250,7 +248,7 @@ def _kind_of_mismatch(wanted: str, found: str) -> str:
         or found.endswith(".pyd") != wanted.endswith(".pyd")
         or ("darwin" in found) != ("darwin" in wanted)
     ):
-        return "wrong-architecture"
+        return WrongArchitecture
     if ours[:2] != theirs[:2]:
-        return "wrong-python"
-    return "wrong-libc" if ours[:3] == theirs[:3] else "wrong-architecture"
+        return WrongPython
+    return WrongLibc if ours[:3] == theirs[:3] else WrongArchitecture

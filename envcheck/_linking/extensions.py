@@ -15,7 +15,8 @@ from envcheck._native.loader import LoadError, Process
 from envcheck._native.search import Loaded
 from envcheck._rules.loading import Host, Loading, loading_rows
 from envcheck._rules.tables import rows
-from envcheck._snapshot.linking import Fault, File
+from envcheck._snapshot.faults import CorruptLibrary, Fault, MissingFile, MissingLibrary, MissingSymbol, OtherGeneration
+from envcheck._snapshot.linking import File
 
 if TYPE_CHECKING:
     from envcheck._linking.imports import Walk
@@ -68,8 +69,9 @@ class Extensions:
 
     def rescues(self, importer: str, fault: Fault) -> bool:
         """A package that cannot find a library alone does load after another has brought that library in."""
-        lacks_library = self.interpreter and importer and fault.kind == "missing-library"
-        return bool(lacks_library) and fault.wanted[0] in self.process_of(importer).loaded
+        if not (self.interpreter and importer and isinstance(fault.cause, MissingLibrary)):
+            return False
+        return fault.cause.wanted[0] in self.process_of(importer).loaded
 
     def open_module(self, module: Module) -> None:
         if self.interpreter:
@@ -81,11 +83,12 @@ class Extensions:
         try:
             self._open_listed(row)
         except ImportFailure as failure:
-            if failure.fault.kind in row.swallows or "*" in row.swallows:
+            cause = failure.fault.cause
+            if (isinstance(cause, OtherGeneration) and cause.rule in row.swallows) or "*" in row.swallows:
                 self._walk.defer(failure.fault, row.symptom)
             elif row.symptom and not row.swallows and failure.raises == "OSError":
                 raise ImportFailure(
-                    replace(failure.fault, symptom=row.symptom), row.symptom.partition(":")[0]
+                    replace(failure.fault, cause=replace(cause, symptom=row.symptom)), row.symptom.partition(":")[0]
                 ) from None
             else:
                 raise
@@ -113,9 +116,11 @@ class Extensions:
                 failures.append(failure.fault)
         if failures:
             # An alternative that found its libraries, and failed all the same, tells more.
-            fault = next((fault for fault in failures if fault.kind != "missing-library"), None)
-            wanted = tuple(dict.fromkeys(fault.wanted[0] for fault in failures if fault.wanted))
-            raise ImportFailure(fault or replace(failures[0], wanted=wanted), "OSError")
+            if fault := next((each for each in failures if not isinstance(each.cause, MissingLibrary)), None):
+                raise ImportFailure(fault, "OSError")
+            causes = [each.cause for each in failures if isinstance(each.cause, MissingLibrary)]
+            wanted = tuple(dict.fromkeys(cause.wanted[0] for cause in causes))
+            raise ImportFailure(replace(failures[0], cause=replace(causes[0], wanted=wanted)), "OSError")
         return None
 
     def _preload(self, row: Loading) -> bool:
@@ -136,13 +141,8 @@ class Extensions:
         process = self.process_of(self._walk.frame.top)
         search, program = process.loader.search, process.program
         if not search.other_versions(name, program, program) and not any(search.candidates(name, program, program)):
-            fault = Fault(
-                "missing-library",
-                self._walk.file(self._walk.frame.module),
-                (name,),
-                searched=("the system's libraries",),
-            )
-            raise ImportFailure(fault, "OSError")
+            needer = self._walk.file(self._walk.frame.module)
+            raise ImportFailure(Fault(MissingLibrary(needer, None, (name,), ("the system's libraries",))), "OSError")
 
     def _matches(self, folder: str, pattern: str) -> list[str]:
         paths = sorted(glob.glob(os.path.join(glob.escape(folder), pattern)))
@@ -161,9 +161,9 @@ class Extensions:
                 self._note(error.mapped)
                 if not self._may_be_preloaded(error.fault, process):
                     fault = self._with_installed_copy(error.fault)
-                    crashes = fault.kind == "corrupt-library" and "truncated" in (fault.detail or "")
+                    crashes = isinstance(fault.cause, CorruptLibrary) and fault.cause.is_truncated
                     raise ImportFailure(fault, "a signal" if crashes else raises) from None
-                if error.fault.kind != "missing-library":
+                if not isinstance(error.fault.cause, MissingLibrary):
                     tree = process.dlopen(path, is_global=is_global, bind=False)
                     break
         else:
@@ -200,11 +200,11 @@ class Extensions:
         described = {
             name.partition(".")[0] for name, listed in loading_rows().items() if any(row.loads for row in listed)
         }
-        if fault.kind == "missing-library":
-            copies = walk.distributions.libraries.get(fault.wanted[0], [])
+        if isinstance(fault.cause, MissingLibrary):
+            copies = walk.distributions.libraries.get(fault.cause.wanted[0], [])
             if copies and walk.causes.mentions(_USES_CTYPES, self._preloaders(copies, set(tops) - described)):
                 return any(self._opens(process, path) for path in copies)
-        elif fault.kind == "missing-symbol":
+        elif isinstance(fault.cause, MissingSymbol):
             own = {walk.frame.top} - described
             unattributed = fault.provider is None or fault.provider.package == fault.needer.package
             sharing = set(tops) - described if fault.provider is None else own
@@ -222,22 +222,24 @@ class Extensions:
             library = process.dlopen(path, bind=False)[0]
         except LoadError as error:
             # The copy has needs of its own, which the package may preload likewise.
-            others = self._walk.distributions.libraries.get(error.fault.wanted[0], []) if error.fault.wanted else []
-            if error.fault.kind != "missing-library" or not others or error.fault.wanted[0] in self._trying:
+            name = error.fault.cause.wanted[0] if isinstance(error.fault.cause, MissingLibrary) else ""
+            others = self._walk.distributions.libraries.get(name, [])
+            if not others or name in self._trying:
                 return False
-            self._trying.add(error.fault.wanted[0])
+            self._trying.add(name)
             return self._opens(process, others[0]) and self._opens(process, path)
         process.loaded[os.path.basename(path)] = library
         return True
 
     def _with_installed_copy(self, fault: Fault) -> Fault:
         """Add the installed files of the wanted name: one may have been deleted, or lie off the search path."""
-        if fault.kind != "missing-library":
+        cause = fault.cause
+        if not isinstance(cause, MissingLibrary):
             return fault
         distributions = self._walk.distributions
-        for path in distributions.libraries.get(fault.wanted[0], ()):
+        for path in distributions.libraries.get(cause.wanted[0], ()):
             file = File(path, distributions.owner_name(path))
             if not self._walk.system.exists(path):
-                return replace(fault, kind="missing-files", needer=file, wanted=(path,), entry=fault.needer, instead=())
-            fault = replace(fault, provider=file)
+                return Fault(MissingFile(file, cause.symptom), entry=cause.needer)
+            fault = replace(fault, cause=replace(cause, provider=file))
         return fault

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from envcheck._snapshot.linking import Fault
+from envcheck._snapshot.faults import Fault
 
 
 class ImportFailure(Exception):

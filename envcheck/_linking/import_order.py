@@ -9,7 +9,7 @@ from dataclasses import replace
 from envcheck._linking.extensions import Extensions
 from envcheck._native.loader import LoadError
 from envcheck._native.search import Loaded
-from envcheck._snapshot.linking import Fault
+from envcheck._snapshot.faults import Fault
 
 
 def order_faults(extensions: Extensions, needed: Mapping[str, Sequence[str]]) -> Iterator[Fault]:

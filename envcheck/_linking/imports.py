@@ -21,7 +21,8 @@ from envcheck._packages.distributions import Distribution, Distributions
 from envcheck._packages.requirements import Requirements
 from envcheck._rules.loading import Loading, dropped_from_python, known_names, loading_rows
 from envcheck._rules.versions import dotted, satisfies
-from envcheck._snapshot.linking import Fault, File
+from envcheck._snapshot.faults import Fault
+from envcheck._snapshot.linking import File
 from envcheck._snapshot.packages import normalise
 from envcheck._system import System
 
@@ -84,9 +85,8 @@ class Walk:
 
     def defer(self, fault: Fault, symptom: str | None) -> None:
         """`symptom` is what the main use of a package that swallows the fault raises; None if nothing does."""
-        self.deferred[replace(fault, deferred=True, main_use=symptom is not None, symptom=symptom or fault.symptom)] = (
-            None
-        )
+        cause = replace(fault.cause, symptom=symptom or fault.cause.symptom)
+        self.deferred[replace(fault, cause=cause, deferred=True, main_use=symptom is not None)] = None
 
     def bit(self, name: str) -> int:
         return 1 << self._bits.setdefault(name, len(self._bits))

@@ -12,6 +12,7 @@ from typing import Any
 from envcheck._linking.expressions import UNKNOWN, Expressions, Imported, is_plain, truth
 from envcheck._linking.failure import ImportFailure
 from envcheck._linking.modules import absolute
+from envcheck._snapshot.faults import MissingModule, MissingName
 
 _DEEPEST_CALL = 4
 _MOST_ROUNDS = 200
@@ -250,7 +251,7 @@ class Execution(Expressions):
             self.run(handler.body)
         except ImportFailure as second:
             # Where a fallback is merely absent, the first failure is the cause.
-            absent = second.fault.kind in ("missing-module", "missing-name")
+            absent = isinstance(second.fault.cause, (MissingModule, MissingName))
             raise ImportFailure(failure.fault if absent else second.fault, second.raises) from None
         finally:
             self._handling = outer

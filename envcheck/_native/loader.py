@@ -11,7 +11,17 @@ from dataclasses import replace
 from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._native.binding import Binder, Unbound
 from envcheck._native.search import LibrarySearch, Loaded, expand
-from envcheck._snapshot.linking import Fault, File
+from envcheck._snapshot.faults import (
+    CorruptLibrary,
+    Fault,
+    MissingLibrary,
+    MissingSymbol,
+    MissingVersion,
+    OtherStringAbi,
+    WrongArchitecture,
+    WrongLibc,
+)
+from envcheck._snapshot.linking import File
 from envcheck._system import System
 
 _MOST_SYMBOLS_KEPT = 50
@@ -57,16 +67,16 @@ class Loader:
         return int(stamp.split(" ")[1]) if (stamp := self.system.watch(path)) else 0
 
     def unreadable(self, path: str, via: str | None, error: OSError | FormatError) -> Fault:
-        name = os.path.basename(path)
+        name, truncated = os.path.basename(path), False
         if isinstance(error, OSError):
             detail, symptom = f"it cannot be read: {error.strerror}", f"{name}: cannot open shared object file"
         elif (size := self.size(path)) < _HEADER_SIZE:
             detail, symptom = f"it has only {size} bytes", f"{name}: file too short"
         elif isinstance(error, TruncatedError):
-            detail, symptom = f"it is truncated: {error}", "Bus error"
+            detail, symptom, truncated = f"it is truncated: {error}", "Bus error", True
         else:
             detail, symptom = str(error), f"{name}: invalid ELF header"
-        return Fault("corrupt-library", self.file(path, via), detail=detail, symptom=symptom)
+        return Fault(CorruptLibrary(self.file(path, via), symptom, detail, is_truncated=truncated))
 
 
 class Process:
@@ -170,24 +180,18 @@ class Process:
         if foreign and foreign.via != "the system":
             if foreign.elf.bits != self.program.elf.bits:
                 symptom = f"{os.path.basename(name)}: wrong ELF class: ELFCLASS{foreign.elf.bits}"
-            wanted = (self.program.elf.arch,)
-            return Fault("wrong-architecture", self._file(foreign), wanted, detail=foreign.elf.arch, symptom=symptom)
+            return Fault(WrongArchitecture(self._file(foreign), symptom, foreign.elf.arch, self.program.elf.arch))
         if re.match(r"libc\.musl-|ld-musl-", name):
-            return Fault("wrong-libc", self._file(requester), ("glibc",), detail="musl", symptom=symptom)
+            return Fault(WrongLibc(self._file(requester), symptom, "musl", "glibc"))
         search = self.loader.search
         folders = (
             f"{os.path.normpath(folder)} ({via})"
             for folder, via in search.folders(requester, self.program)
             if via != "the system"
         )
-        return Fault(
-            "missing-library",
-            self._file(requester),
-            (name,),
-            instead=tuple(self.loader.file(*other) for other in search.other_versions(name, requester, self.program)),
-            searched=(*dict.fromkeys(folders), "the system's libraries"),
-            symptom=symptom,
-        )
+        searched = (*dict.fromkeys(folders), "the system's libraries")
+        others = tuple(self.loader.file(*other) for other in search.other_versions(name, requester, self.program))
+        return Fault(MissingLibrary(self._file(requester), symptom, (name,), searched, other_versions=others))
 
     def _link(self, new: list[Loaded], scope: list[Loaded], *, lazily: bool) -> None:
         for library in new:
@@ -214,32 +218,29 @@ class Process:
                 continue
             if missing := [version for version in versions if version not in offered]:
                 family = missing[0].rstrip("0123456789._")
-                raise LoadError(
-                    Fault(
-                        "missing-version",
-                        self._file(library),
-                        tuple(missing),
-                        self._file(provider),
-                        self._shadowed(provider, library),
-                        detail=next((v for v in reversed(offered) if v.rstrip("0123456789._") == family), None),
-                        symptom=f"{name}: version `{missing[0]}' not found",
-                    )
+                cause = MissingVersion(
+                    self._file(library),
+                    f"{name}: version `{missing[0]}' not found",
+                    tuple(missing),
+                    self._file(provider),
+                    newest=next((v for v in reversed(offered) if v.rstrip("0123456789._") == family), None),
+                    hidden=self._shadowed(provider, library),
                 )
+                raise LoadError(Fault(cause))
 
     def _unbound(self, library: Loaded, missing: list[Unbound], scope: list[Loaded]) -> Fault:
         binder = self.loader.binder
         twin = binder.twin(missing, scope)
         first = twin[0] if twin else missing[0]
         provider = twin[2] if twin else binder.provider(library, first, scope)
-        return Fault(
-            "cxx-abi" if twin else "missing-symbol",
-            self._file(library),
-            tuple(dict.fromkeys(symbol.name for symbol in (first, *missing)))[:_MOST_SYMBOLS_KEPT],
-            self._file(provider) if provider else None,
-            self._shadowed(provider, library) if provider else (),
-            detail=twin and twin[1],
-            symptom=f"{os.path.basename(library.path)}: undefined symbol: {first.name}",
-        )
+        needer, symptom = self._file(library), f"{os.path.basename(library.path)}: undefined symbol: {first.name}"
+        symbols = tuple(dict.fromkeys(symbol.name for symbol in (first, *missing)))[:_MOST_SYMBOLS_KEPT]
+        if provider is None:
+            return Fault(MissingSymbol(needer, symptom, symbols))
+        hidden = self._shadowed(provider, library)
+        if twin:
+            return Fault(OtherStringAbi(needer, symptom, symbols, self._file(provider), twin[1], hidden))
+        return Fault(MissingSymbol(needer, symptom, symbols, self._file(provider), hidden))
 
     def _shadowed(self, provider: Loaded, library: Loaded) -> tuple[File, ...]:
         """The next copy on the search path, which would be loaded if the provider were not in the way."""

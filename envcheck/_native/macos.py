@@ -11,7 +11,8 @@ from envcheck._formats.macho import MachO, read_macho
 from envcheck._native.linked import Copies, Linked
 from envcheck._native.loader import Loader
 from envcheck._rules.binaries import ship_together
-from envcheck._snapshot.linking import Fault, Library
+from envcheck._snapshot.faults import AbsentLibrary, CorruptLibrary, Fault, MixedArchitectures
+from envcheck._snapshot.linking import Library
 
 _IN_SHARED_CACHE = ("/usr/lib/", "/System/")  # These are no files.
 
@@ -91,29 +92,29 @@ class MacLoader:
                 slices = self.read(path)
             except (OSError, FormatError) as error:
                 symptom = f"Library not loaded: {name}"
-                unusable.append(Fault("corrupt-library", self._file(path), detail=str(error), symptom=symptom))
+                unusable.append(Fault(CorruptLibrary(self._file(path), symptom, str(error))))
                 continue
             if arch in slices:
                 own = ((rpath, path) for rpath in slices[arch].rpaths)
                 return _Image(path, slices[arch], (*own, *needer.rpaths))
-            parties = self._file(needer.path), (arch,), self._file(path)
             symptom = "mach-o file, but is an incompatible architecture"
-            unusable.append(Fault("mixed-architectures", *parties, detail=" and ".join(slices), symptom=symptom))
+            cause = MixedArchitectures(self._file(needer.path), symptom, self._file(path), arch, " and ".join(slices))
+            unusable.append(Fault(cause))
         if any(path.startswith("/usr/lib/swift") for path, _ in places) and leaf.startswith("libswift"):
             return None
         elsewhere = not self._live_arch and any(is_absolute for _, is_absolute in places)
         if elsewhere and not is_rpath and not unusable:
             linked.unseen.append(name)
             return None
-        absent = Fault(
-            "absent-library",
+        absent = AbsentLibrary(
             self._file(needer.path),
+            f"Library not loaded: {name}",
             (name,),
+            system="macos",
             searched=tuple(dict.fromkeys(os.path.dirname(os.path.normpath(path)) for path, _ in places)),
-            symptom=f"Library not loaded: {name}",
             unproven=(elsewhere or host_may_help) and not ship_together(needer.path, leaf),
         )
-        linked.faults.append(unusable[0] if unusable else absent)
+        linked.faults.append(unusable[0] if unusable else Fault(absent))
         return None
 
     def _on_path(self, variable: str, leaf: str) -> list[str]:

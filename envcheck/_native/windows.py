@@ -10,7 +10,15 @@ from envcheck._formats.pe import Pe, read_exports, read_pe
 from envcheck._native.linked import Copies, Linked
 from envcheck._native.loader import Loader
 from envcheck._rules.binaries import is_listed, ship_together
-from envcheck._snapshot.linking import Fault, Library
+from envcheck._snapshot.faults import (
+    AbsentExport,
+    AbsentLibrary,
+    CorruptLibrary,
+    DebugRelease,
+    Fault,
+    MixedArchitectures,
+)
+from envcheck._snapshot.linking import Library
 
 _MOST_SYMBOLS_KEPT = 50
 _PACKAGE_DEPTH = 5
@@ -90,27 +98,28 @@ class WindowsLoader:
                 pe = self.read(path)
             except (OSError, FormatError) as error:
                 symptom = "[WinError 193] %1 is not a valid Win32 application"
-                unusable.append(Fault("corrupt-library", self._file(path), detail=str(error), symptom=symptom))
+                unusable.append(Fault(CorruptLibrary(self._file(path), symptom, str(error))))
                 continue
             if pe.arch == root.arch or pe.is_hybrid or root.is_hybrid:
                 return path
             symptom = "[WinError 193] %1 is not a valid Win32 application, or status 0xc000007b"
-            parties = self._file(needer), (root.arch,), self._file(path)
-            unusable.append(Fault("mixed-architectures", *parties, detail=pe.arch, symptom=symptom))
+            unusable.append(
+                Fault(MixedArchitectures(self._file(needer), symptom, self._file(path), root.arch, pe.arch))
+            )
         if unusable and paths:
             linked.faults.append(unusable[0])
         elif not self._is_live and is_listed(name, "installed_apart"):
             linked.unseen.append(name)
         else:
-            fault = Fault(
-                "absent-library",
+            cause = AbsentLibrary(
                 self._file(needer),
+                "[WinError 126] The specified module could not be found",
                 (name,),
+                system="windows",
                 searched=(folders[0], *(["the system's folders", "PATH"] if self._is_live else [])),
-                symptom="[WinError 126] The specified module could not be found",
                 unproven=not (self._is_live or ship_together(needer, name)),
             )
-            linked.faults.append(fault)
+            linked.faults.append(Fault(cause))
         return None
 
     def _disagreements(self, path: str, name: str, dll: str) -> Iterator[Fault]:
@@ -120,18 +129,18 @@ class WindowsLoader:
         if cxx and {ours, theirs} == {"debug", "release"} and not is_listed(name, "installed_apart"):
             # The two runtimes lay out std::string and the containers differently.
             standard = [symbol for symbol in cxx if "@std@@" in symbol]
-            yield Fault(
-                "debug-release",
+            cause = DebugRelease(
                 needer,
+                "vector<T> too long, or an access violation",
                 tuple(standard or cxx)[:_MOST_SYMBOLS_KEPT],
                 provider,
-                detail=ours,
-                symptom="vector<T> too long, or an access violation",
+                needer_build="debug" if ours == "debug" else "release",
                 unproven=not standard,
             )
+            yield Fault(cause)
         elif missing := self._lacking(path, name, dll):
             symptom = "[WinError 127] The specified procedure could not be found"
-            yield Fault("absent-export", needer, tuple(missing), provider, symptom=symptom)
+            yield Fault(AbsentExport(needer, symptom, tuple(missing), provider))
 
     def _lacking(self, path: str, name: str, dll: str) -> list[str]:
         def compute() -> list[str]:

@@ -13,7 +13,7 @@ from envcheck._report import Finding, Report, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.linking import Fault
+from envcheck._snapshot.faults import Fault
 from envcheck._system.child import run_child
 
 _SECONDS = 120
@@ -82,7 +82,7 @@ def _is_behind(fault: Fault, finding: Finding) -> bool:
         return False
     needer = os.path.join(*fault.needer.path.split(os.sep)[-2:])
     quoted = any(needer in line for line in finding.evidence)
-    return quoted or bool(fault.symptom and fault.symptom == finding.symptom)
+    return quoted or bool(fault.cause.symptom and fault.cause.symptom == finding.symptom)
 
 
 def suspects(finding: Finding, snapshot: Snapshot) -> list[str]:

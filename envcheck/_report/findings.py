@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.packages import Location
 
 Severity = Literal["error", "warning", "note"]
@@ -43,3 +44,4 @@ class Claim:
     cause: Optional[str] = None  # Claims with the same cause become one finding.
     from_table: bool = False  # It gives way to a claim about the same parties that was read from their files.
     asked: bool = False  # An argument names what fails, so it is always in scope.
+    faults: tuple[Fault, ...] = ()  # The facts that it puts into words, if it was read from the files.

@@ -9,14 +9,16 @@ from envcheck import __version__
 from envcheck._errors import InputError
 from envcheck._formats.text import read_text
 from envcheck._snapshot import codec
+from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.gpu import Driver, Gpu, GpuCode
-from envcheck._snapshot.linking import Fault, Library
+from envcheck._snapshot.linking import Library
 from envcheck._snapshot.machine import Cpu, Memory, Os, Python, Toolchain
+from envcheck._snapshot.migration import from_format_1
 from envcheck._snapshot.models import Model
 from envcheck._snapshot.packages import Package
 from envcheck._snapshot.projects import Project
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,11 @@ class Snapshot:
             raise InputError(f"{where} is not valid JSON: {error}") from None
         if not isinstance(data, dict) or type(data.get("snapshot")) is not int:
             raise InputError(f"{where} is not a snapshot; make one with: envcheck snapshot")
-        if (version := data.pop("snapshot")) != FORMAT:
+        if (version := data.pop("snapshot")) not in (1, FORMAT):
             raise InputError(f"{where} has snapshot format {version}, not {FORMAT}; upgrade envcheck-ml")
         writer = data.pop("envcheck", __version__)
         try:
-            return codec.decode(cls, data, where)
+            return codec.decode(cls, from_format_1(data) if version == 1 else data, where)
         except InputError as error:
             hint = f" (envcheck {writer!s:.20} wrote it; upgrade envcheck-ml)" if writer != __version__ else ""
             raise InputError(f"{error}{hint}") from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from envcheck._errors import InputError
 
@@ -13,11 +13,26 @@ T = TypeVar("T")
 _WORDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
 
 
+class Tagged:
+    """A family of records. A field of this type holds any subclass that sets `kind`, which is saved with it."""
+
+    kind: ClassVar[str]
+
+
+def variants(family: type[Tagged]) -> dict[str, Any]:
+    """The family's records, by kind."""
+    found = {family.kind: family} if "kind" in vars(family) else {}
+    for subclass in family.__subclasses__():
+        found.update(variants(subclass))
+    return found
+
+
 def encode(value: Any) -> Any:
     """Fields that hold their default are left out, so a default is part of the format and must not change."""
     if dataclasses.is_dataclass(value):
         items = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {field.name: encode(item) for field, item in items if item != default_of(field)}
+        tag: dict[str, Any] = {"kind": value.kind} if isinstance(value, Tagged) else {}
+        return {**tag, **{field.name: encode(item) for field, item in items if item != default_of(field)}}
     if isinstance(value, Mapping):
         return {key: encode(item) for key, item in value.items()}
     return [encode(item) for item in value] if isinstance(value, tuple) else value
@@ -53,6 +68,11 @@ def _decode(kind: Any, value: Any, path: str) -> Any:
 
 
 def _decode_record(kind: Any, value: dict[str, Any], prefix: str) -> Any:
+    if issubclass(kind, Tagged):
+        records, tag = variants(kind), str(value.get("kind"))
+        if tag not in records:
+            raise InputError(f"{prefix}kind cannot be {value.get('kind')!r:.60}{suggestion(tag, records)}")
+        kind, value = records[tag], {key: item for key, item in value.items() if key != "kind"}
     kinds = field_kinds(kind)
     for key in value:
         if key not in kinds:
@@ -65,7 +85,8 @@ def _decode_record(kind: Any, value: dict[str, Any], prefix: str) -> Any:
 
 @functools.cache
 def field_kinds(record: Any) -> dict[str, Any]:
-    return get_type_hints(record)
+    hints = get_type_hints(record)
+    return {field.name: hints[field.name] for field in dataclasses.fields(record)}
 
 
 @functools.cache

@@ -14,13 +14,11 @@ from envcheck._rules.tables import rows
 from envcheck._rules.versions import release
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.codec import decode, encode, field_kinds, suggestion
+from envcheck._snapshot.faults import Fault, MissingLibrary, MissingSymbol, MissingVersion, WrongArchitecture, WrongLibc
 from envcheck._snapshot.gpu import Driver, Gpu, GpuCode
-from envcheck._snapshot.linking import Fault
 from envcheck._snapshot.machine import Cpu, Memory, Os, Python, Toolchain
 
 _DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-")
-_PLATFORM_FAULTS = ("wrong-architecture", "wrong-libc", "executable-stack", "page-size", "cpu-level")
-_SYSTEM_FAULTS = ("missing-library", "missing-version", "missing-symbol")
 
 
 @dataclass(frozen=True)
@@ -124,9 +122,11 @@ def _without_system_libraries(code: GpuCode) -> GpuCode:
 
 def _holds_on(machine: Machine, fault: Fault, other_arch: bool) -> bool:
     has_driver = machine.gpu or machine.driver not in (None, Driver())
-    if has_driver and any(name.startswith(_DRIVER_LIBRARIES) for name in fault.wanted):
+    cause = fault.cause
+    if has_driver and isinstance(cause, MissingLibrary) and any(n.startswith(_DRIVER_LIBRARIES) for n in cause.wanted):
         return False
-    if fault.kind in _PLATFORM_FAULTS:
+    if isinstance(cause, (WrongArchitecture, WrongLibc)):
         return not (machine.os or machine.cpu)
-    of_system = fault.kind in _SYSTEM_FAULTS and not (fault.provider and fault.provider.package)
+    is_lack = isinstance(cause, (MissingLibrary, MissingVersion, MissingSymbol))
+    of_system = is_lack and not (fault.provider and fault.provider.package)
     return not (of_system and (machine.os or other_arch))

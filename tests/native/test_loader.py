@@ -649,7 +649,7 @@ def test_random_graphs_load_as_the_real_loader_loads_them(tmp_path, seed):
             try:
                 process.dlopen(path, is_global=is_global)
             except LoadError as predicted:
-                assert SYMPTOMS[predicted.fault.kind] in (error or "it loads")
+                assert SYMPTOMS[predicted.fault.cause.kind] in (error or "it loads")
             else:
                 assert error is None
             held = {library.path for library in process.loaded.values()}

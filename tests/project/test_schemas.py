@@ -38,4 +38,4 @@ def test_real_reports_and_snapshots_validate_and_damaged_ones_do_not(generated, 
     assert not reports.is_valid(snapshot) and not snapshots.is_valid(report)
     assert not reports.is_valid({**report, "findings": [{**report["findings"][0], "severity": "fatal"}]})
     assert not snapshots.is_valid({**snapshot, "packages": [{"version": "1"}]})
-    assert not snapshots.is_valid({**snapshot, "snapshot": 2})
+    assert not snapshots.is_valid({**snapshot, "snapshot": 3})

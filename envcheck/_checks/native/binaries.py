@@ -5,42 +5,42 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from envcheck._checks.faults import Parties
+from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._checks.native.links import supplier_of
 from envcheck._formats.cxx_names import readable
-from envcheck._report import Claim, Fix, Severity
+from envcheck._report import Claim, Fix
 from envcheck._report.wording import count, some
 from envcheck._snapshot import Snapshot
+from envcheck._snapshot.faults import (
+    AbsentExport,
+    AbsentLibrary,
+    DebugRelease,
+    IdlePlugin,
+    MixedArchitectures,
+    OtherProtobuf,
+)
 from envcheck._snapshot.linking import File
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
-    for fault in snapshot.faults:
-        if word := _WORDING.get(fault.kind):
-            yield word(Parties(snapshot, fault))
+    return word_faults(snapshot, WORDING)
 
 
-def _severity(parties: Parties) -> Severity:
-    return "warning" if parties.fault.unproven else parties.severity
-
-
-def _name(file: File | None) -> str:
+def _name(file: File) -> str:
     """The file's name, and the product that it is a part of."""
-    assert file
     name = os.path.basename(file.path)
     supplier = supplier_of(name.lower())
     return f"{name} ({supplier.name})" if supplier else name
 
 
-def _absent_library(parties: Parties) -> Claim:
-    fault = parties.fault
-    wanted = os.path.basename(fault.wanted[0])
-    user, supplier = os.path.basename(fault.needer.path), supplier_of(wanted.lower())
-    state = "is not among its files; the machine that runs it must supply it" if fault.unproven else "is missing"
-    evidence = [f"{fault.needer.path} needs {fault.wanted[0]}", f"searched {some(fault.searched, 5) or 'no LC_RPATH'}"]
+def _absent_library(cause: AbsentLibrary, parties: Parties) -> Claim:
+    wanted = os.path.basename(cause.wanted[0])
+    user, supplier = os.path.basename(cause.needer.path), supplier_of(wanted.lower())
+    state = "is not among its files; the machine that runs it must supply it" if cause.unproven else "is missing"
+    evidence = [f"{cause.needer.path} needs {cause.wanted[0]}", f"searched {some(cause.searched, 5) or 'no LC_RPATH'}"]
     way = (
         "copy the DLL beside the program, or put its folder on PATH (in Python: os.add_dll_directory)"
-        if "WinError" in (fault.symptom or "")
+        if cause.system == "windows"
         else "put the library into a folder that is searched, or add its folder: install_name_tool -add_rpath"
     )
     return parties.claim(
@@ -48,87 +48,78 @@ def _absent_library(parties: Parties) -> Claim:
         evidence,
         [*([Fix(supplier.fix)] if supplier else []), Fix(way)],
         rule="missing-library",
-        cause=f"missing {supplier.name if supplier else wanted}",
-        severity=_severity(parties),
+        group=f"missing {supplier.name if supplier else wanted}",
+        severity="warning" if cause.unproven else None,
         subjects=[wanted],
     )
 
 
-def _absent_export(parties: Parties) -> Claim:
-    fault = parties.fault
-    assert fault.provider
-    user, provider = parties.name(fault.needer), _name(fault.provider)
-    more = f" and {count(len(fault.wanted) - 1, 'more symbol')}" if len(fault.wanted) > 1 else ""
+def _absent_export(cause: AbsentExport, parties: Parties) -> Claim:
+    user, provider = parties.name(cause.needer), _name(cause.provider)
+    more = f" and {count(len(cause.wanted) - 1, 'more symbol')}" if len(cause.wanted) > 1 else ""
     return parties.claim(
         f"{user} was built for another version of {provider}",
-        [f"{fault.needer.path} needs {fault.wanted[0]}{more}, which {fault.provider.path} lacks"],
+        [f"{cause.needer.path} needs {cause.wanted[0]}{more}, which {cause.provider.path} lacks"],
         [Fix(f"use the {provider} that {user} was built with"), Fix(f"rebuild {user} against this one")],
         rule="missing-symbol",
-        cause=f"symbols of {os.path.dirname(fault.provider.path)}",
+        group=f"symbols of {os.path.dirname(cause.provider.path)}",
     )
 
 
-def _mixed_architectures(parties: Parties) -> Claim:
-    fault = parties.fault
-    assert fault.provider
-    user, provider, arch = parties.name(fault.needer), _name(fault.provider), fault.wanted[0]
+def _mixed_architectures(cause: MixedArchitectures, parties: Parties) -> Claim:
+    user, provider, arch = parties.name(cause.needer), _name(cause.provider), cause.needer_arch
     return parties.claim(
-        f"{provider} was built for another architecture than {user}: {fault.detail}, not {arch}",
-        [f"{fault.provider.path} is for {fault.detail}"],
-        [Fix(f"use the libraries' builds for {arch}"), Fix(f"build {user} for {fault.detail}")],
+        f"{provider} was built for another architecture than {user}: {cause.provider_arch}, not {arch}",
+        [f"{cause.provider.path} is for {cause.provider_arch}"],
+        [Fix(f"use the libraries' builds for {arch}"), Fix(f"build {user} for {cause.provider_arch}")],
         rule="wrong-architecture",
-        cause=f"{fault.detail} under {fault.needer.path}",
+        group=f"{cause.provider_arch} under {cause.needer.path}",
     )
 
 
-def _debug_release(parties: Parties) -> Claim:
-    fault = parties.fault
-    assert fault.provider
-    user, provider = parties.name(fault.needer), _name(fault.provider)
-    ours, theirs = ("Debug", "Release") if fault.detail == "debug" else ("Release", "Debug")
-    passed = "C++ objects" if fault.unproven else "standard-library types, which the two lay out differently"
+def _debug_release(cause: DebugRelease, parties: Parties) -> Claim:
+    user, provider = parties.name(cause.needer), _name(cause.provider)
+    ours, theirs = ("Debug", "Release") if cause.needer_build == "debug" else ("Release", "Debug")
+    passed = "C++ objects" if cause.unproven else "standard-library types, which the two lay out differently"
     return parties.claim(
         f"{user} is a {ours} build, but {provider} is a {theirs} build",
         [
-            f"{user} imports the {ours.lower()} C++ runtime, and {fault.provider.path} the {theirs.lower()} one",
-            f"they exchange {passed}: {fault.wanted[0][:100]}",
+            f"{user} imports the {ours.lower()} C++ runtime, and {cause.provider.path} the {theirs.lower()} one",
+            f"they exchange {passed}: {cause.wanted[0][:100]}",
         ],
         [
             Fix(f"build {user} as {'Release or RelWithDebInfo (/MD)' if ours == 'Debug' else 'Debug (/MDd)'}"),
             Fix(f"use the libraries' {ours} builds, and replace any copies beside the program"),
         ],
-        cause=f"runtime of {fault.needer.path}",
-        severity=_severity(parties),
+        group=f"runtime of {cause.needer.path}",
+        severity="warning" if cause.unproven else None,
     )
 
 
-def _protobuf_library(parties: Parties) -> Claim:
-    fault = parties.fault
-    user, wanted = parties.name(fault.needer), fault.wanted[0]
+def _protobuf_library(cause: OtherProtobuf, parties: Parties) -> Claim:
+    user, wanted = parties.name(cause.needer), cause.needed
     return parties.claim(
-        f"{user} links to protobuf {fault.detail}, but libtorch was built with protobuf {wanted}",
+        f"{user} links to protobuf {cause.linked}, but libtorch was built with protobuf {wanted}",
         [f"it handles Caffe2's messages, and libtorch's caffe2.pb.h was generated by protobuf {wanted}"],
         [Fix(f"rebuild {user} against protobuf {wanted}'s C++ library")],
         subjects=["protobuf"],
     )
 
 
-def _idle_plugin(parties: Parties) -> Claim:
-    fault = parties.fault
-    lack = readable(fault.wanted[0]) if fault.wanted else fault.detail
+def _idle_plugin(cause: IdlePlugin, parties: Parties) -> Claim:
     return parties.claim(
         "the folder holds binaries that would not load on their own, but nothing in it links to them",
-        [f"{fault.needer.path} needs {lack}"],
+        [f"{cause.needer.path} needs {readable(cause.lacks)}"],
         [Fix("if you use one of them, name it with --binary")],
         severity="note",
     )
 
 
-_WORDING = {
-    "absent-library": _absent_library,
-    "absent-export": _absent_export,
-    "mixed-architectures": _mixed_architectures,
-    "debug-release": _debug_release,
-    "protobuf-library": _protobuf_library,
-    "idle-plugin": _idle_plugin,
+WORDING: Wording = {
+    AbsentLibrary: _absent_library,
+    AbsentExport: _absent_export,
+    MixedArchitectures: _mixed_architectures,
+    DebugRelease: _debug_release,
+    OtherProtobuf: _protobuf_library,
+    IdlePlugin: _idle_plugin,
 }

@@ -8,13 +8,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from envcheck._checks.faults import Parties, declared, reinstall, upgrade
+from envcheck._checks.faults import Parties, Wording, declared, reinstall, upgrade, word_faults
 from envcheck._checks.versions.pairing import built_for, pairing_fixes, variant_mismatch
 from envcheck._formats.cxx_names import readable, uses_new_string
 from envcheck._report import Claim, Fix
 from envcheck._report.wording import count, some
 from envcheck._rules.tables import rows
 from envcheck._snapshot import Snapshot
+from envcheck._snapshot.faults import (
+    CorruptLibrary,
+    MissingLibrary,
+    MissingSymbol,
+    MissingVersion,
+    OtherStringAbi,
+    WrongArchitecture,
+    WrongLibc,
+    WrongPlatform,
+    WrongPython,
+)
 from envcheck._snapshot.linking import File
 
 
@@ -34,30 +45,28 @@ def supplier_of(library: str) -> Supplier | None:
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
-    for fault in snapshot.faults:
-        if word := _WORDING.get(fault.kind):
-            parties = Parties(snapshot, fault)
-            yield _in_this_order(parties, word(parties)) if fault.after else word(parties)
+    for claim in word_faults(snapshot, WORDING):
+        (fault,) = claim.faults
+        yield _in_this_order(Parties(snapshot, fault), claim) if fault.after else claim
 
 
-def _missing_library(parties: Parties) -> Claim:
-    fault = parties.fault
-    wanted, user = fault.wanted[0], parties.name(fault.entry or fault.needer)
-    evidence = [f"{parties.path(fault.needer)} needs {some(fault.wanted, 6).replace(' and ', ' or ')}"]
+def _missing_library(cause: MissingLibrary, parties: Parties) -> Claim:
+    wanted, user = cause.wanted[0], parties.name(parties.fault.entry or cause.needer)
+    evidence = [f"{parties.path(cause.needer)} needs {some(cause.wanted, 6).replace(' and ', ' or ')}"]
     if mismatch := variant_mismatch(parties.snapshot, parties.victim):
         message, fixes, host = mismatch
         return parties.claim(message, evidence, fixes, rule="build-mismatch", subjects=[host])
     supplier = supplier_of(wanted)
     what = f"{wanted} ({supplier.name})" if supplier else wanted
-    other = fault.instead[0] if fault.instead else None
+    other = cause.other_versions[0] if cause.other_versions else None
     fixes = parties.declared_fix(parties.package(other))
-    if fault.provider:
-        folder = os.path.dirname(fault.provider.path)
+    if cause.provider:
+        folder = os.path.dirname(cause.provider.path)
         message = f"{user} needs {what}, which {parties.provider or folder} has where the loader does not look"
         path = os.pathsep.join(filter(None, [folder, parties.snapshot.env.get("LD_LIBRARY_PATH")]))
         fixes.append(Fix(env={"LD_LIBRARY_PATH": path}))
         if not parties.needer:  # A RUNPATH is not inherited, so it is the needer that must have it.
-            fixes.append(Fix(f"link {os.path.basename(fault.needer.path)} with -Wl,-rpath,{folder}"))
+            fixes.append(Fix(f"link {os.path.basename(cause.needer.path)} with -Wl,-rpath,{folder}"))
     elif other:
         message = f"{user} was built for {what}, but {_described(parties, other)} is there instead"
         evidence.append(f"found {parties.path(other)}")
@@ -74,23 +83,22 @@ def _missing_library(parties: Parties) -> Claim:
     fixes = fixes or [Fix(f"install the package that has {wanted}, or put its folder on LD_LIBRARY_PATH")]
     fixes += [Fix(f"rebuild {user} against {os.path.basename(other.path)}")] if other and not parties.victim else []
     site = f"{parties.victim.folder}{os.sep}" if parties.victim and not parties.victim.via else ""
-    evidence.append(f"searched {some((folder.removeprefix(site) for folder in fault.searched), 5)}")
+    evidence.append(f"searched {some((folder.removeprefix(site) for folder in cause.searched), 5)}")
     subjects = [wanted, *([other.package] if other and other.package else [])]
     return parties.claim(
-        message, evidence, fixes, cause=f"missing {supplier.name if supplier else wanted}", subjects=subjects
+        message, evidence, fixes, group=f"missing {supplier.name if supplier else wanted}", subjects=subjects
     )
 
 
-def _missing_symbol(parties: Parties) -> Claim:
-    fault = parties.fault
-    more = f" and {count(len(fault.wanted) - 1, 'more symbol')}" if len(fault.wanted) > 1 else ""
-    lacking = f"{parties.path(fault.provider)} lacks" if fault.provider else "no library that it loads defines"
-    evidence = [f"{parties.path(fault.needer)} needs {readable(fault.wanted[0])}{more}, which {lacking}"]
-    user, provider = parties.name(fault.needer), parties.provider
-    if re.match(r"_?Py", fault.wanted[0]) and not provider:
+def _missing_symbol(cause: MissingSymbol | OtherStringAbi, parties: Parties) -> Claim:
+    more = f" and {count(len(cause.wanted) - 1, 'more symbol')}" if len(cause.wanted) > 1 else ""
+    lacking = f"{parties.path(cause.provider)} lacks" if cause.provider else "no library that it loads defines"
+    evidence = [f"{parties.path(cause.needer)} needs {readable(cause.wanted[0])}{more}, which {lacking}"]
+    user, provider = parties.name(cause.needer), parties.provider
+    if re.match(r"_?Py", cause.wanted[0]) and not provider:
         message = f"{user} was built for another Python than {parties.snapshot.python.version}"
         return parties.claim(message, evidence, reinstall(parties.needer), rule="wrong-python")
-    if fault.provider is None:
+    if cause.provider is None:
         message = f"{user} needs a symbol that none of its libraries defines"
         return parties.claim(
             message, evidence, [*upgrade(parties.needer), Fix(f"rebuild {user} against the installed libraries")]
@@ -101,13 +109,14 @@ def _missing_symbol(parties: Parties) -> Claim:
     if provider and provider is parties.needer:
         return parties.claim(f"the files of {user} come from different builds", evidence, reinstall(provider))
     made_for = built_for(parties.needer, provider)
-    if fault.kind == "cxx-abi" and not made_for:
-        return _other_abi(parties, evidence)
+    if isinstance(cause, OtherStringAbi) and not made_for:
+        return _other_abi(cause, parties, evidence)
     if provider and not provider.via:
         message = f"{user} was built for {made_for or f'another {provider.name}'}, but {provider} is installed"
     else:
-        message = f"{user} was built for another {_library(fault.provider)} than {_described(parties, fault.provider)}"
-    return parties.claim(message, [*evidence, *_shadowing(parties)], _relink_fixes(parties), rule="missing-symbol")
+        message = f"{user} was built for another {_library(cause.provider)} than {_described(parties, cause.provider)}"
+    fixes = _relink_fixes(parties, cause.provider, cause.hidden)
+    return parties.claim(message, [*evidence, *_shadowing(parties, cause.hidden)], fixes, rule="missing-symbol")
 
 
 def _overwritten(parties: Parties, loser: str, evidence: list[str]) -> Claim:
@@ -121,60 +130,55 @@ def _overwritten(parties: Parties, loser: str, evidence: list[str]) -> Claim:
         evidence,
         reinstall(original, parties.provider.name),
         rule="overwritten-files",
-        cause=f"files of {loser}",
+        group=f"files of {loser}",
         subjects=[loser],
     )
 
 
-def _other_abi(parties: Parties, evidence: list[str]) -> Claim:
-    fault = parties.fault
-    assert fault.provider
-    used = int(uses_new_string(fault.wanted[0]))
-    user, provider = parties.name(fault.needer), parties.name(fault.provider)
+def _other_abi(cause: OtherStringAbi, parties: Parties, evidence: list[str]) -> Claim:
+    used = int(uses_new_string(cause.wanted[0]))
+    user, provider = parties.name(cause.needer), parties.name(cause.provider)
     ours, theirs = ("C++11", "old") if used else ("old", "C++11")
     message = f"{user} was built with the {ours} string ABI, but {provider} with the {theirs} one"
     fixes = [
         Fix(f"rebuild {user} with -D_GLIBCXX_USE_CXX11_ABI={1 - used}"),
         Fix(f"use a {provider} built with -D_GLIBCXX_USE_CXX11_ABI={used}"),
     ]
-    proof = f"it has that function in the other ABI's spelling: {fault.detail}"
+    proof = f"it has that function in the other ABI's spelling: {cause.defined_as}"
     return parties.claim(
         message,
         [*evidence, proof],
         [*pairing_fixes(parties.needer, parties.provider), *fixes],
-        severity="error" if fault.arguments else None,
+        severity="error" if parties.fault.arguments else None,
     )
 
 
-def _missing_version(parties: Parties) -> Claim:
-    fault = parties.fault
-    assert fault.provider
-    wanted = max(fault.wanted, key=lambda version: [int(number) for number in re.findall(r"\d{1,9}", version)])
-    library = _library(fault.provider)
-    message = f"{parties.name(fault.needer)} needs a newer {library} than {_described(parties, fault.provider)}"
-    offered = f"stops at {fault.detail}" if fault.detail else "lacks it"
+def _missing_version(cause: MissingVersion, parties: Parties) -> Claim:
+    wanted = max(cause.wanted, key=lambda version: [int(number) for number in re.findall(r"\d{1,9}", version)])
+    library = _library(cause.provider)
+    message = f"{parties.name(cause.needer)} needs a newer {library} than {_described(parties, cause.provider)}"
+    offered = f"stops at {cause.newest}" if cause.newest else "lacks it"
     evidence = [
-        f"{parties.path(fault.needer)} needs {wanted}; {parties.path(fault.provider)} {offered}",
-        *_shadowing(parties),
+        f"{parties.path(cause.needer)} needs {wanted}; {parties.path(cause.provider)} {offered}",
+        *_shadowing(parties, cause.hidden),
     ]
-    return parties.claim(message, evidence, _relink_fixes(parties), cause=f"old {fault.provider.path}")
+    fixes = _relink_fixes(parties, cause.provider, cause.hidden)
+    return parties.claim(message, evidence, fixes, group=f"old {cause.provider.path}")
 
 
-def _relink_fixes(parties: Parties) -> list[Fix]:
-    fault = parties.fault
-    assert fault.provider
+def _relink_fixes(parties: Parties, provider: File, hidden: tuple[File, ...]) -> list[Fix]:
     fixes = [
-        *parties.unshadow(),
+        *parties.unshadow(hidden),
         *(pairing_fixes(parties.needer, parties.provider) or parties.declared_fix(parties.provider)),
     ]
-    if not parties.provider and not fixes and (supplier := supplier_of(os.path.basename(fault.provider.path))):
+    if not parties.provider and not fixes and (supplier := supplier_of(os.path.basename(provider.path))):
         fixes.append(Fix(supplier.fix))
-    rebuild = Fix(f"rebuild {parties.name(fault.needer)} against this {_library(fault.provider)}")
+    rebuild = Fix(f"rebuild {parties.name(parties.fault.needer)} against this {_library(provider)}")
     return fixes or [*(upgrade(parties.needer) if parties.provider else ()), rebuild]
 
 
-def _shadowing(parties: Parties) -> list[str]:
-    return [f"it hides {parties.path(other)}, which comes later on the search path" for other in parties.fault.instead]
+def _shadowing(parties: Parties, hidden: tuple[File, ...]) -> list[str]:
+    return [f"it hides {parties.path(other)}, which comes later on the search path" for other in hidden]
 
 
 def _described(parties: Parties, file: File) -> str:
@@ -192,29 +196,27 @@ def _library(file: File) -> str:
     return os.path.basename(file.path).partition(".so")[0]
 
 
-def _wrong_platform(parties: Parties) -> Claim:
-    fault = parties.fault
-    has, needs = (_platform(fault.kind, text) for text in (fault.detail or "", fault.wanted[0]))
-    what = {"wrong-python": "Python", "wrong-libc": "C library"}.get(fault.kind, "architecture")
-    message = f"{parties.name(fault.needer)} was built for another {what}: {has}, not {needs}"
+def _wrong_platform(cause: WrongPlatform, parties: Parties) -> Claim:
+    has, needs = (_platform(cause, text) for text in (cause.built_for, cause.needed))
+    what = {WrongPython: "Python", WrongLibc: "C library"}.get(type(cause), "architecture")
+    message = f"{parties.name(cause.needer)} was built for another {what}: {has}, not {needs}"
     return parties.claim(
-        message, [f"{parties.path(fault.needer)} is for {has}"], reinstall(parties.needer), cause=f"{fault.kind} {has}"
+        message, [f"{parties.path(cause.needer)} is for {has}"], reinstall(parties.needer), group=f"{cause.kind} {has}"
     )
 
 
-def _platform(kind: str, text: str) -> str:
+def _platform(cause: WrongPlatform, text: str) -> str:
     """In words, from an extension module's suffix."""
     match = re.fullmatch(r"\.(?:cpython-|cp)(\d)(\d+)(\w*)-(.+)\.\w+", text)
-    if match and kind == "wrong-python":
+    if match and isinstance(cause, WrongPython):
         return f"{match[1]}.{match[2]}{match[3]}"
     return match[4] if match else text
 
 
-def _corrupt(parties: Parties) -> Claim:
-    fault = parties.fault
+def _corrupt(cause: CorruptLibrary, parties: Parties) -> Claim:
     owner = f" of {parties.needer}" if parties.needer else ""
-    message = f"{os.path.basename(fault.needer.path)}{owner} cannot be loaded: {fault.detail}"
-    return parties.claim(message, [fault.needer.path], reinstall(parties.needer))
+    message = f"{os.path.basename(cause.needer.path)}{owner} cannot be loaded: {cause.reason}"
+    return parties.claim(message, [cause.needer.path], reinstall(parties.needer))
 
 
 def _in_this_order(parties: Parties, claim: Claim) -> Claim:
@@ -235,13 +237,13 @@ def _in_this_order(parties: Parties, claim: Claim) -> Claim:
     return replace(claim, finding=finding, victim=victim, cause=message)
 
 
-_WORDING = {
-    "missing-library": _missing_library,
-    "missing-symbol": _missing_symbol,
-    "cxx-abi": _missing_symbol,
-    "missing-version": _missing_version,
-    "wrong-architecture": _wrong_platform,
-    "wrong-python": _wrong_platform,
-    "wrong-libc": _wrong_platform,
-    "corrupt-library": _corrupt,
+WORDING: Wording = {
+    MissingLibrary: _missing_library,
+    MissingSymbol: _missing_symbol,
+    OtherStringAbi: _missing_symbol,
+    MissingVersion: _missing_version,
+    WrongArchitecture: _wrong_platform,
+    WrongPython: _wrong_platform,
+    WrongLibc: _wrong_platform,
+    CorruptLibrary: _corrupt,
 }

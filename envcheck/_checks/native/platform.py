@@ -32,7 +32,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skip
     is_unread = snapshot.os.name in ("windows", "macos") and snapshot.cpu.arch == "x86_64"
     if is_unread and snapshot.origin == "machine" and not snapshot.target:
         yield Skipped("cpu", "its instruction sets are read on Linux only")
-    reported = {(fault.kind, fault.needer.path) for fault in snapshot.faults}
+    reported = {(fault.cause.kind, fault.needer.path) for fault in snapshot.faults}
     found: dict[tuple[str, str, str], list[tuple[Library, _Unmet]]] = {}
     for library in snapshot.libraries:
         if library.loaded_by and (not snapshot.target or _travels(library, snapshot)):

@@ -5,26 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from envcheck._checks.faults import Parties, reinstall
+from envcheck._checks.faults import Parties, Wording, reinstall, word_faults
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._report.wording import count, some
 from envcheck._rules.families import family_of
 from envcheck._snapshot import Snapshot
+from envcheck._snapshot.faults import MissingFile
 from envcheck._snapshot.packages import Overlap, Package
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
-    for fault in (fault for fault in snapshot.faults if fault.kind == "missing-files"):
-        parties = Parties(snapshot, fault)
-        message = f"files of {parties.name(fault.needer)} have been deleted"
-        needs = f", and {parties.path(fault.entry)} needs it" if fault.entry else ""
-        claim = parties.claim(
-            message,
-            [f"{parties.path(fault.needer)} is gone{needs}"],
-            reinstall(parties.needer),
-            cause=f"files of {fault.needer.package}",
-        )
-        yield replace(claim, victim=fault.needer.package)
+    yield from word_faults(snapshot, WORDING)
     for package in snapshot.packages:
         if package.missing_files:
             yield _missing_files(package)
@@ -43,6 +34,18 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
                 fixes=tuple(reinstall(package)),
             )
             yield Claim(finding, package.name)
+
+
+def _missing_file(cause: MissingFile, parties: Parties) -> Claim:
+    entry = parties.fault.entry
+    needs = f", and {parties.path(entry)} needs it" if entry else ""
+    claim = parties.claim(
+        f"files of {parties.name(cause.needer)} have been deleted",
+        [f"{parties.path(cause.needer)} is gone{needs}"],
+        reinstall(parties.needer),
+        group=f"files of {cause.needer.package}",
+    )
+    return replace(claim, victim=cause.needer.package)
 
 
 def _missing_files(package: Package) -> Claim:
@@ -85,3 +88,6 @@ def _shadowing(package: Package) -> Claim:
         fixes=(Fix(f"remove the copy that you do not want, or take {package.folder} off the path"),),
     )
     return Claim(finding, package.name, f"shadowed from {source}")
+
+
+WORDING: Wording = {MissingFile: _missing_file}

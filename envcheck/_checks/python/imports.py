@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from envcheck._checks.faults import Parties, declared, upgrade
+from envcheck._checks.faults import Parties, Wording, declared, upgrade, word_faults
 from envcheck._report import Claim, Fix, Severity
 from envcheck._rules.families import in_stack
 from envcheck._rules.loading import Names, known_names
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import satisfies
 from envcheck._snapshot import Snapshot
+from envcheck._snapshot.faults import MissingModule, MissingName, OtherGeneration, RefusedImport
 from envcheck._snapshot.packages import Package, normalise
 
 
@@ -24,13 +25,11 @@ class Supplier:
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
-    for fault in snapshot.faults:
-        if word := _WORDING.get(fault.kind):
-            yield word(Parties(snapshot, fault))
+    return word_faults(snapshot, WORDING)
 
 
-def _place(parties: Parties) -> str:
-    return parties.path(parties.fault.needer) + (f":{parties.fault.line}" if parties.fault.line else "")
+def _place(cause: MissingModule | MissingName | RefusedImport, parties: Parties) -> str:
+    return parties.path(cause.needer) + (f":{cause.line}" if cause.line else "")
 
 
 def _provider(parties: Parties) -> str:
@@ -39,32 +38,31 @@ def _provider(parties: Parties) -> str:
     return parties.name(provider) + (f" (from {provider.via})" if provider.via else "")
 
 
-def _missing(parties: Parties) -> Claim:
-    fault = parties.fault
-    wanted, user = fault.wanted[0], parties.name(fault.needer)
+def _missing(cause: MissingModule | MissingName, parties: Parties) -> Claim:
+    wanted, user = cause.name, parties.name(cause.needer)
     module, _, name = wanted.rpartition(".")
     row = known_names().get((module, name))
-    evidence = [f"{_place(parties)} needs {wanted} on import"]
-    if row and (row.package == "python" or not fault.provider):
-        return _dropped(parties, row, evidence)
-    if fault.provider is None:
-        return _not_installed(parties, evidence)
+    evidence = [f"{_place(cause, parties)} needs {wanted} on import"]
+    if row and (row.package == "python" or not cause.provider):
+        return _dropped(cause, parties, row, evidence)
+    if cause.provider is None:
+        return _not_installed(cause, parties, evidence)
     if parties.provider and parties.provider is parties.needer:
         return parties.claim(f"{user} imports {wanted}, which it does not contain", evidence, upgrade(parties.needer))
     if parties.provider is None and parties.needer and normalise(module.partition(".")[0]) in declared(parties.needer):
-        fixes = [Fix(f"rename or remove {fault.provider.path}")]
-        return parties.claim(f"{fault.provider.path} hides the {module} that {user} needs", evidence, fixes)
+        fixes = [Fix(f"rename or remove {cause.provider.path}")]
+        return parties.claim(f"{cause.provider.path} hides the {module} that {user} needs", evidence, fixes)
     known = [Fix(install=(f"{row.package}{row.exist_in}",))] if row else []
     fixes = [*parties.unshadow(), *(parties.declared_fix(parties.provider) or known), *upgrade(parties.needer)]
-    fixes = fixes or [Fix(f"stop using {wanted}, or install a {parties.name(fault.provider).split()[0]} that has it")]
+    fixes = fixes or [Fix(f"stop using {wanted}, or install a {parties.name(cause.provider).split()[0]} that has it")]
     return parties.claim(
-        f"{user} needs {wanted}, which {_provider(parties)} does not have", evidence, fixes, cause=f"no {wanted}"
+        f"{user} needs {wanted}, which {_provider(parties)} does not have", evidence, fixes, group=f"no {wanted}"
     )
 
 
-def _dropped(parties: Parties, row: Names, evidence: list[str]) -> Claim:
-    snapshot, wanted = parties.snapshot, parties.fault.wanted[0]
-    user, supplier = parties.name(parties.fault.needer), snapshot.by_name.get(row.package)
+def _dropped(cause: MissingModule | MissingName, parties: Parties, row: Names, evidence: list[str]) -> Claim:
+    snapshot, wanted = parties.snapshot, cause.name
+    user, supplier = parties.name(cause.needer), snapshot.by_name.get(row.package)
     if row.package == "python":
         lacks, fixes = (
             f"Python {snapshot.python.version} does not have",
@@ -76,13 +74,12 @@ def _dropped(parties: Parties, row: Names, evidence: list[str]) -> Claim:
         lacks = f"{supplier} does not have" if supplier else f"comes with {row.package}, and that is not installed"
         fixes = [Fix(install=(f"{row.package}{row.exist_in}",)), *upgrade(parties.needer)]
     return parties.claim(
-        f"{user} needs {wanted}, which {lacks}", evidence, fixes, cause=f"no {wanted}", subjects=[row.package]
+        f"{user} needs {wanted}, which {lacks}", evidence, fixes, group=f"no {wanted}", subjects=[row.package]
     )
 
 
-def _not_installed(parties: Parties, evidence: list[str]) -> Claim:
-    snapshot, fault = parties.snapshot, parties.fault
-    wanted = fault.wanted[0]
+def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidence: list[str]) -> Claim:
+    snapshot, wanted = parties.snapshot, cause.name
     absent = {
         name: spec
         for name, spec in (declared(parties.needer) if parties.needer else {}).items()
@@ -99,29 +96,31 @@ def _not_installed(parties: Parties, evidence: list[str]) -> Claim:
         else Fix(f"install the package that provides {wanted}")
     )
     severity: Severity | None = None
-    in_use = fault.arguments or any(
-        in_stack(p.name) and set(p.modules[:1]) & set(fault.breaks) for p in snapshot.packages
+    in_use = parties.fault.arguments or any(
+        in_stack(p.name) and set(p.modules[:1]) & set(parties.fault.breaks) for p in snapshot.packages
     )
-    if not (absent or in_use) and (fault.detail == "add-on" or parties.severity != "error"):
+    is_add_on = isinstance(cause, MissingModule) and cause.is_add_on
+    if not (absent or in_use) and (is_add_on or parties.severity != "error"):
         severity = "note"
-    message = f"{parties.name(fault.needer)} needs the module {wanted}, which is not installed"
+    message = f"{parties.name(cause.needer)} needs the module {wanted}, which is not installed"
     return parties.claim(
         message,
         evidence,
         [fix],
-        cause=f"no {wanted}",
+        group=f"no {wanted}",
         severity=severity,
         subjects=likely[:1] if len(likely) == 1 else [wanted],
     )
 
 
-def _refused(parties: Parties) -> Claim:
-    fault = parties.fault
-    user, evidence = parties.name(fault.needer), [f"{_place(parties)} raises on import"]
-    if not (fault.provider and parties.provider):
+def _refused(cause: RefusedImport, parties: Parties) -> Claim:
+    user, evidence = parties.name(cause.needer), [f"{_place(cause, parties)} raises on import"]
+    if not (cause.provider and parties.provider):
         severity: Severity | None = (
             None
-            if fault.arguments or len(fault.breaks) > 1 or (parties.needer and in_stack(parties.needer.name))
+            if parties.fault.arguments
+            or len(parties.fault.breaks) > 1
+            or (parties.needer and in_stack(parties.needer.name))
             else "note"
         )
         return parties.claim(
@@ -130,7 +129,7 @@ def _refused(parties: Parties) -> Claim:
             [*upgrade(parties.needer)] or [Fix(f"do not import {user} here")],
             severity=severity,
         )
-    wanted = "".join(fault.wanted)
+    wanted = cause.works_with
     fixes = [
         *parties.unshadow(),
         *([Fix(install=(parties.provider.name + wanted,))] if wanted else []),
@@ -140,28 +139,27 @@ def _refused(parties: Parties) -> Claim:
     return parties.claim(f"{user} refuses to be imported with {_provider(parties)}{needs}", evidence, fixes)
 
 
-def _other_generation(parties: Parties) -> Claim:
-    fault = parties.fault
-    assert fault.provider
-    user = parties.name(fault.needer)
-    made = "has code generated for" if fault.needer.path.endswith(".py") else "was built for"
-    fixes = [*parties.unshadow(), Fix(install=(f"{fault.provider.package}{fault.wanted[0]}",))]
-    if fault.wanted[0].startswith("<"):
-        fixes += upgrade(parties.needer) or [Fix(f"make {user} again with the installed {fault.provider.package}")]
-    message = f"{user} {made} {fault.detail}, but gets {_provider(parties)}"
+def _other_generation(cause: OtherGeneration, parties: Parties) -> Claim:
+    user = parties.name(cause.needer)
+    made = "has code generated for" if cause.needer.path.endswith(".py") else "was built for"
+    fixes = [*parties.unshadow(), Fix(install=(f"{cause.provider.package}{cause.works_with}",))]
+    if cause.works_with.startswith("<"):
+        fixes += upgrade(parties.needer) or [Fix(f"make {user} again with the installed {cause.provider.package}")]
+    message = f"{user} {made} {cause.made_for}, but gets {_provider(parties)}"
     # Including pybind11's header is enough to leave its stamp, so it counts only in a package that uses NumPy.
     is_idle = (
-        fault.deferred
-        and not fault.main_use
+        parties.fault.deferred
+        and not parties.fault.main_use
         and parties.needer
         and not _uses(parties.snapshot, parties.needer, parties.provider)
     )
-    evidence = [f"{parties.path(fault.needer)} {made} {fault.detail}"]
+    evidence = [f"{parties.path(cause.needer)} {made} {cause.made_for}"]
     return parties.claim(
         message,
         evidence,
         fixes,
-        cause=f"{fault.provider.package}{fault.wanted[0][0]}{fault.deferred and not fault.main_use}",
+        rule=cause.rule,
+        group=f"{cause.provider.package}{cause.works_with[0]}{parties.fault.deferred and not parties.fault.main_use}",
         severity="note" if is_idle else None,
     )
 
@@ -172,10 +170,9 @@ def _uses(snapshot: Snapshot, package: Package, other: Package | None) -> bool:
     return not other or not has_requirements or other.name in declared(package) or bool(imported & set(other.modules))
 
 
-_WORDING = {
-    "missing-module": _missing,
-    "missing-name": _missing,
-    "refused-import": _refused,
-    "numpy-abi": _other_generation,
-    "protobuf-gencode": _other_generation,
+WORDING: Wording = {
+    MissingModule: _missing,
+    MissingName: _missing,
+    RefusedImport: _refused,
+    OtherGeneration: _other_generation,
 }

@@ -14,14 +14,23 @@ from envcheck._errors import InputError
 from envcheck._formats import elf, pe
 from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._formats.macho import is_macho
-from envcheck._native.linked import Linked
+from envcheck._native.linked import Linked, names_wanted, without_symptom
 from envcheck._native.macos import MacLoader
 from envcheck._native.windows import WindowsLoader
 from envcheck._packages.distributions import Distributions
 from envcheck._report.wording import some
 from envcheck._rules.binaries import matches, products, ship_together
 from envcheck._snapshot import Skipped, Snapshot
-from envcheck._snapshot.linking import Fault
+from envcheck._snapshot.faults import (
+    AbsentLibrary,
+    CorruptLibrary,
+    Fault,
+    IdlePlugin,
+    MissingLibrary,
+    MissingSymbol,
+    WrongArchitecture,
+    WrongPlatform,
+)
 from envcheck._system import System
 
 _MOST_ENTRIES = 100_000
@@ -107,7 +116,7 @@ class _Argument:
                 seen_files.add(library.file.path)
                 whole.libraries.append(replace(library, loaded_by=asked))
             for fault in linked.faults if asked else linked.faults[:1]:
-                if (key := (fault.kind, fault.needer.path, fault.wanted)) not in seen_faults:
+                if (key := (fault.cause.kind, fault.needer.path, names_wanted(fault))) not in seen_faults:
                     seen_faults.add(key)
                     whole.faults.append(
                         replace(self._with_copy(fault), arguments=asked) if asked else _of_plugin(fault)
@@ -117,8 +126,10 @@ class _Argument:
 
     def _with_copy(self, fault: Fault) -> Fault:
         """Name a copy of the missing library that lies off the search path."""
-        copies = self._copies(fault.wanted[0]) if fault.kind == "missing-library" and not fault.provider else []
-        return replace(fault, provider=self._installation.loader.file(copies[0])) if copies else fault
+        cause = fault.cause
+        if isinstance(cause, MissingLibrary) and not cause.provider and (copies := self._copies(cause.wanted[0])):
+            return replace(fault, cause=replace(cause, provider=self._installation.loader.file(copies[0])))
+        return fault
 
     def _link(self, path: str, system: str) -> Linked:
         try:
@@ -133,7 +144,7 @@ class _Argument:
             fault = self._installation.loader.unreadable(path, None, error)
             if self._is_folder and not (isinstance(error, TruncatedError) or _BINARY_NAME.search(path)):
                 return Linked()  # An object file or a core dump.
-            return Linked(faults=[fault if system == "linux" else replace(fault, symptom=None)])
+            return Linked(faults=[fault if system == "linux" else without_symptom(fault)])
 
     def _entries(self, trees: dict[str, Linked]) -> list[str]:
         """What a folder is there for: its programs and a known product's main library, or else its top libraries."""
@@ -144,24 +155,36 @@ class _Argument:
             # In a product's own archive, the programs further down are its tests and tools.
             return [*(path for path in programs if os.path.dirname(path) == self._path), *main]
         # Of the builds for several architectures, a machine runs only its own.
-        native = [p for p in programs if all(fault.kind != "wrong-architecture" for fault in trees[p].faults)]
+        native = [p for p in programs if not any(isinstance(f.cause, WrongArchitecture) for f in trees[p].faults)]
         return [*(native or programs), *main] or [
             path for path in trees if os.path.dirname(path) in tops and not self._needs_a_neighbour(trees[path])
         ]
 
     def _needs_a_neighbour(self, linked: Linked) -> bool:
         """Whoever uses the folder may load its libraries in the right order, or put it on the search path."""
-        return any(fault.kind == "missing-library" and self._copies(fault.wanted[0]) for fault in linked.faults)
+        causes = (fault.cause for fault in linked.faults)
+        return any(isinstance(cause, MissingLibrary) and self._copies(cause.wanted[0]) for cause in causes)
 
 
 def _of_plugin(fault: Fault) -> Fault:
     """Nothing in the folder loads the file. What it lacks, its host may bring; a proven mismatch stays a warning."""
-    is_incomplete = fault.kind == "absent-library" and ship_together(fault.needer.path, fault.wanted[0])
-    # The library that should define a C symbol is a guess from its prefix, which the host's symbols may share.
-    is_guess = fault.kind == "missing-symbol" and not fault.wanted[0].startswith("_Z")
-    if (fault.provider and not is_guess) or fault.instead or is_incomplete or fault.kind == "corrupt-library":
+    cause = fault.cause
+    if _is_proven(fault):
         return replace(fault, deferred=True)
-    return Fault("idle-plugin", fault.entry or fault.needer, fault.wanted[:1], detail=fault.kind)
+    lacks = cause.needed if isinstance(cause, WrongPlatform) else names_wanted(fault)[0]
+    return Fault(IdlePlugin(fault.entry or fault.needer, None, lacks))
+
+
+def _is_proven(fault: Fault) -> bool:
+    cause = fault.cause
+    if isinstance(cause, AbsentLibrary):
+        return ship_together(cause.needer.path, cause.wanted[0])
+    if isinstance(cause, MissingLibrary):
+        return bool(cause.provider or cause.other_versions)
+    if isinstance(cause, MissingSymbol) and not cause.wanted[0].startswith("_Z"):
+        # The library that should define a C symbol is a guess from its prefix, which the host's symbols may share.
+        return bool(cause.hidden)
+    return bool(fault.provider) or isinstance(cause, CorruptLibrary)
 
 
 def _system_of(system: System, path: str) -> str | None:

@@ -16,7 +16,7 @@ from envcheck._rules.binaries import matches
 from envcheck._rules.cpu import runs_programs_of
 from envcheck._rules.loading import Host
 from envcheck._rules.tables import rows
-from envcheck._snapshot.linking import Fault
+from envcheck._snapshot.faults import Fault, MissingLibrary, MissingSymbol, WrongArchitecture, WrongLibc, WrongPython
 
 _EXTENSION = re.compile(r"\.(cpython-\d+\w*-[\w-]+|abi3)\.so$")
 
@@ -49,12 +49,10 @@ def _start(installation: Installation, python: Process, program: Loaded) -> list
         # The kernel does not say which file it cannot find.
         symptom = f"{os.path.basename(program.path)}: cannot execute: required file not found"
         if not runs_programs_of(arch, elf.arch, "linux"):
-            raise LoadError(Fault("wrong-architecture", file, (arch,), detail=elf.arch, symptom="Exec format error"))
+            raise LoadError(Fault(WrongArchitecture(file, "Exec format error", elf.arch, arch)))
         if "musl" in str(elf.interpreter):
-            raise LoadError(Fault("wrong-libc", file, ("glibc",), detail="musl", symptom=symptom))
-        raise LoadError(
-            Fault("missing-library", file, (str(elf.interpreter),), searched=("that path",), symptom=symptom)
-        )
+            raise LoadError(Fault(WrongLibc(file, symptom, "musl", "glibc")))
+        raise LoadError(Fault(MissingLibrary(file, symptom, (str(elf.interpreter),), searched=("that path",))))
     process = Process(loader, program)
     process.start()
     return process.global_scope
@@ -65,7 +63,7 @@ def _open(installation: Installation, python: Process, library: Loaded) -> list[
     suffix = _EXTENSION.search(library.path)
     if suffix and suffix[0] not in suffixes and library.elf.arch == python.program.elf.arch:
         file = installation.loader.file(library.path)
-        raise LoadError(Fault("wrong-python", file, suffixes[:1], detail=suffix[0], symptom="ModuleNotFoundError"))
+        raise LoadError(Fault(WrongPython(file, "ModuleNotFoundError", suffix[0], suffixes[0])))
     process = python.fork()
     hosts = [top for top in _imported_first(installation, library) if walk.finder.find(top)]
     for top in hosts:
@@ -74,12 +72,12 @@ def _open(installation: Installation, python: Process, library: Loaded) -> list[
     try:
         tree = process.dlopen(library.path)
     except LoadError as error:
-        if error.fault.kind == "missing-symbol" and not (error.fault.provider or suffix or hosts):
+        if isinstance(error.fault.cause, MissingSymbol) and not (error.fault.provider or suffix or hosts):
             # A plug-in takes such symbols from the program that opens it.
             error.fault = replace(error.fault, deferred=True)
         raise
-    for fault, raises in walk.causes.stamp_faults(library.path) if suffix else ():
-        raise LoadError(replace(fault, deferred=raises is None))
+    for cause, raises in walk.causes.stamp_faults(library.path) if suffix else ():
+        raise LoadError(Fault(cause, deferred=raises is None))
     return tree
 
 

@@ -11,7 +11,8 @@ from envcheck._collectors.installation import Installation
 from envcheck._collectors.python.packages import build_facts
 from envcheck._formats.elf_symbols import SymbolTable
 from envcheck._rules.binaries import matches, products
-from envcheck._snapshot.linking import Fault, File, Library
+from envcheck._snapshot.faults import Fault, OtherProtobuf
+from envcheck._snapshot.linking import File, Library
 from envcheck._snapshot.packages import Package
 
 _GENERATED_HEADER = "include/caffe2/proto/caffe2.pb.h"
@@ -48,9 +49,9 @@ def protobuf_faults(installation: Installation, libraries: Sequence[Library]) ->
         linked = re.search(r"libprotobuf(?:-lite)?\.so\.(\d\d)(?: |$)", " ".join(library.needed))
         header = system.text(os.path.join(_root(core), _GENERATED_HEADER)) if core and linked else None
         made_by = re.search(r"PROTOBUF_VERSION < 3(\d{3})\d{3}", header or "")
-        if linked and made_by and (minor := int(linked[1]) - _SONAME_OFFSET) != int(made_by[1]):
+        if core and linked and made_by and (minor := int(linked[1]) - _SONAME_OFFSET) != int(made_by[1]):
             with system.open(library.file.path) as file:
                 wanted = SymbolTable(file, installation.loader.search.read(file.path)).undefined(file)
             if any(_CAFFE2_MESSAGE.search(name) for name, _ in wanted):
-                release = (f"3.{int(made_by[1])}",)
-                yield Fault("protobuf-library", library.file, release, core, detail=f"3.{minor}", deferred=True)
+                cause = OtherProtobuf(library.file, None, core, linked=f"3.{minor}", needed=f"3.{int(made_by[1])}")
+                yield Fault(cause, deferred=True)

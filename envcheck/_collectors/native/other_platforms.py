@@ -9,6 +9,7 @@ from dataclasses import replace
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.elf_binaries import findable
 from envcheck._formats.binary import FormatError
+from envcheck._native.linked import names_wanted, without_symptom
 from envcheck._native.loader import LoadError
 from envcheck._native.macos import MacLoader
 from envcheck._native.needs import library_needs
@@ -17,7 +18,8 @@ from envcheck._rules.binaries import matches
 from envcheck._rules.families import in_stack
 from envcheck._rules.tables import rows
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.linking import Fault, Library
+from envcheck._snapshot.faults import Fault, WrongArchitecture
+from envcheck._snapshot.linking import Library
 
 _WINDOWS_TAGS = {"win32": "i686", "win_amd64": "x86_64", "win_arm64": "aarch64"}
 
@@ -26,7 +28,7 @@ def foreign_needs(snapshot: Snapshot, installation: Installation) -> Iterator[Li
     """An environment may have been made here for another machine, and a target is then compared with these."""
     loader = installation.loader
     users: dict[str, Library] = {}
-    for fault in (fault for fault in snapshot.faults if fault.kind == "wrong-architecture"):
+    for fault in (fault for fault in snapshot.faults if isinstance(fault.cause, WrongArchitecture)):
         try:
             tree = findable(installation, loader.map(fault.needer.path))
         except LoadError:
@@ -52,13 +54,14 @@ def add_extension_links(snapshot: Snapshot, installation: Installation) -> Snaps
         try:
             linked = loader.link(path)
         except (OSError, FormatError) as error:
-            found = [replace(installation.loader.unreadable(path, None, error), symptom=None)]
+            found = [without_symptom(installation.loader.unreadable(path, None, error))]
         else:
             root, found = linked.libraries[0], linked.faults
             if arch and arch != root.arch:
-                found = [Fault("wrong-architecture", root.file, (arch,), detail=root.arch)]
+                found = [Fault(WrongArchitecture(root.file, None, root.arch, arch))]
         for fault in found:
-            faults.setdefault((fault.kind, fault.needer.package or path, fault.wanted), replace(fault, deferred=True))
+            key = (fault.cause.kind, fault.needer.package or path, names_wanted(fault))
+            faults.setdefault(key, replace(fault, deferred=True))
     return replace(snapshot, python=replace(snapshot.python, arch=arch), faults=(*snapshot.faults, *faults.values()))
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from envcheck._collectors.installation import Installation
 from envcheck._rules.openmp import openmp_vendor
 from envcheck._snapshot import Snapshot
+from envcheck._snapshot.faults import WrongArchitecture
 from envcheck._snapshot.linking import Library
 
 _VARIABLES = ("KMP_DUPLICATE_LIB_OK", "GLIBC_TUNABLES")
@@ -32,7 +33,7 @@ def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
         from envcheck._collectors.native.other_platforms import add_extension_links
 
         snapshot = add_extension_links(snapshot, installation)
-    elif any(fault.kind == "wrong-architecture" for fault in snapshot.faults):
+    elif any(isinstance(fault.cause, WrongArchitecture) for fault in snapshot.faults):
         from envcheck._collectors.native.other_platforms import foreign_needs
 
         copies += foreign_needs(snapshot, installation)

@@ -18,7 +18,7 @@ from envcheck._rules.families import in_stack
 from envcheck._rules.loading import Stamp, loading_rows
 from envcheck._rules.tables import rows
 from envcheck._snapshot import Skipped
-from envcheck._snapshot.linking import Fault
+from envcheck._snapshot.faults import Fault
 
 _MOST_SAMPLED = 12
 
@@ -145,6 +145,6 @@ def _stamp_sample(walk: Walk, distribution: Distribution, paths: list[str]) -> I
     for path in paths:
         if (distribution.name, path.endswith(".py")) in walk.causes.fitting:
             return
-        first = first or next(((path, fault) for fault, _ in walk.causes.stamp_faults(path)), None)
+        first = first or next(((path, Fault(cause)) for cause, _ in walk.causes.stamp_faults(path)), None)
     if first and (distribution.name, first[0].endswith(".py")) not in walk.causes.fitting:
         yield os.path.relpath(first[0], distribution.folder).partition(".")[0].replace(os.sep, "."), first[1]

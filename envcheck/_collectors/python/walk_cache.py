@@ -10,7 +10,8 @@ from envcheck._cache.fingerprint import importable, stamp
 from envcheck._collectors.installation import Installation
 from envcheck._packages.distributions import Distribution
 from envcheck._snapshot.codec import decode, encode
-from envcheck._snapshot.linking import Fault, Library
+from envcheck._snapshot.faults import Fault
+from envcheck._snapshot.linking import Library
 
 
 @dataclass(frozen=True)

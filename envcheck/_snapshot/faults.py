@@ -1,0 +1,220 @@
+"""What would stop a load or an import: one record for each kind of cause, and a `Fault` for what that cause stops.
+
+A new kind is a record here, and a function in `_checks/` that words it.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Optional
+
+from envcheck._snapshot.codec import Tagged
+from envcheck._snapshot.linking import File
+
+
+@dataclass(frozen=True)
+class Cause(Tagged):
+    """What went wrong, whoever runs into it. Its `kind` is also the id of its finding, unless the check names one."""
+
+    needer: File
+    symptom: Optional[str]  # The error that the user would see.
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A cause, and all that it stops."""
+
+    cause: Cause
+    entry: Optional[File] = None  # The file that was opened, where the needer is one of its dependencies.
+    breaks: tuple[str, ...] = ()  # Top-level modules whose plain import fails.
+    submodules: tuple[str, ...] = ()  # Other modules whose import fails.
+    arguments: tuple[str, ...] = ()  # The script or binaries that fail.
+    deferred: bool = False  # The load succeeds, and the failure comes on use.
+    main_use: bool = False  # That use is what the package is for.
+    after: Optional[str] = None  # It fails only when this module was imported first.
+
+    @property
+    def needer(self) -> File:
+        return self.cause.needer
+
+    @property
+    def provider(self) -> Optional[File]:
+        """The file that should have met the need, for the kinds of cause that name one."""
+        return getattr(self.cause, "provider", None)
+
+
+# Python code
+
+
+@dataclass(frozen=True)
+class MissingModule(Cause):
+    kind = "missing-module"
+    name: str
+    provider: Optional[File] = None  # The parent package, if there is one.
+    line: Optional[int] = None
+    is_add_on: bool = False  # The needer extends that module, so whoever uses it installs the module too.
+
+
+@dataclass(frozen=True)
+class MissingName(Cause):
+    kind = "missing-name"
+    name: str  # With its module: numpy.float.
+    provider: Optional[File] = None  # None for a module of the standard library.
+    line: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class RefusedImport(Cause):
+    """A package's own check raises as it is imported."""
+
+    kind = "refused-import"
+    provider: Optional[File] = None  # The package that the check looked at.
+    works_with: str = ""  # The versions of the provider that the needer accepts.
+    line: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class OtherGeneration(Cause):
+    """The file was compiled or generated for other versions of the provider, as its contents show."""
+
+    kind = "other-generation"
+    rule: str  # numpy-abi or protobuf-gencode
+    provider: File
+    made_for: str
+    works_with: str
+
+
+# A file that cannot be used at all
+
+
+@dataclass(frozen=True)
+class MissingFile(Cause):
+    """The needer itself is gone, though its distribution lists it."""
+
+    kind = "missing-files"
+
+
+@dataclass(frozen=True)
+class CorruptLibrary(Cause):
+    kind = "corrupt-library"
+    reason: str
+    is_truncated: bool = False  # The loader maps such a file, and the process then dies of SIGBUS.
+
+
+@dataclass(frozen=True)
+class WrongPlatform(Cause):
+    """Each side is a name, such as aarch64 or musl, or the suffix of an extension module."""
+
+    built_for: str
+    needed: str
+
+
+class WrongArchitecture(WrongPlatform):
+    kind = "wrong-architecture"
+
+
+class WrongPython(WrongPlatform):
+    kind = "wrong-python"
+
+
+class WrongLibc(WrongPlatform):
+    kind = "wrong-libc"
+
+
+# What glibc's loader refuses
+
+
+@dataclass(frozen=True)
+class LinkCause(Cause):
+    """A cause about libraries, symbols or symbol versions that a binary asks for by name."""
+
+    wanted: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class MissingLibrary(LinkCause):
+    """Any one of the wanted libraries would do."""
+
+    kind = "missing-library"
+    searched: tuple[str, ...] = ()
+    provider: Optional[File] = None  # A copy that lies off the search path.
+    other_versions: tuple[File, ...] = ()  # The same library under other sonames.
+
+
+@dataclass(frozen=True)
+class MissingSymbol(LinkCause):
+    kind = "missing-symbol"
+    provider: Optional[File] = None
+    hidden: tuple[File, ...] = ()  # A copy of the provider that comes later on the search path.
+
+
+@dataclass(frozen=True)
+class OtherStringAbi(LinkCause):
+    """The provider has the first wanted symbol, but compiled with the other std::string of libstdc++."""
+
+    kind = "cxx-abi"
+    provider: File
+    defined_as: str
+    hidden: tuple[File, ...] = ()
+
+
+@dataclass(frozen=True)
+class MissingVersion(LinkCause):
+    kind = "missing-version"
+    provider: File
+    newest: Optional[str] = None  # The provider's highest version of that family.
+    hidden: tuple[File, ...] = ()
+
+
+# What the loaders of Windows and macOS refuse
+
+
+@dataclass(frozen=True)
+class AbsentLibrary(LinkCause):
+    kind = "absent-library"
+    system: Literal["windows", "macos"]
+    searched: tuple[str, ...] = ()
+    unproven: bool = False  # The machine or the program that loads the needer may supply it.
+
+
+@dataclass(frozen=True)
+class AbsentExport(LinkCause):
+    kind = "absent-export"
+    provider: File
+
+
+@dataclass(frozen=True)
+class DebugRelease(LinkCause):
+    """One side uses MSVC's debug runtime and the other its release runtime, and they share the wanted C++ symbols."""
+
+    kind = "debug-release"
+    provider: File
+    needer_build: Literal["debug", "release"]
+    unproven: bool = False  # None of the symbols passes a type of the standard library.
+
+
+@dataclass(frozen=True)
+class MixedArchitectures(Cause):
+    kind = "mixed-architectures"
+    provider: File
+    needer_arch: str
+    provider_arch: str
+
+
+# What only `--binary` finds
+
+
+@dataclass(frozen=True)
+class OtherProtobuf(Cause):
+    """The needer handles libtorch's protobuf messages with another release of protobuf than generated them."""
+
+    kind = "protobuf-library"
+    provider: File
+    linked: str
+    needed: str
+
+
+@dataclass(frozen=True)
+class IdlePlugin(Cause):
+    """A file of a folder that would not load alone, and that nothing in the folder links to."""
+
+    kind = "idle-plugin"
+    lacks: str
