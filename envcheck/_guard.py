@@ -82,9 +82,9 @@ def _check(arguments: "dict[str, object]", entry: "Entry | None") -> "tuple[str,
     report = _pipeline.check(request, system)
     warning = str(report) if report.warnings or not report.ok else ""
     failure = report if report.exit_status == 1 else None
-    if entry and system.settled:
+    if entry and system.cacheable:
         unique = os.urandom(8).hex()  # Tells the waiting ranks that this failure is a new one.
-        entry.write(_verdict.pack(system, (warning, json.dumps(encode(failure)) if failure else "", unique)))
+        entry.write(_verdict.pack(system.watched, (warning, json.dumps(encode(failure)) if failure else "", unique)))
     return warning, failure
 
 

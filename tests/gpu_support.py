@@ -74,10 +74,10 @@ class Kernel(System):
 
     def __init__(self, files, environ):
         super().__init__({**os.environ, "PATH": "", "CUDA_HOME": "/nonexistent", **environ})
-        self.files = files
+        self.kernel_files = files
 
     def kernel_text(self, path):
-        return self.files.get(path, "")
+        return self.kernel_files.get(path, "")
 
     def exists(self, path):
         return path not in ("/.dockerenv", "/run/.containerenv") and super().exists(path)
@@ -85,7 +85,7 @@ class Kernel(System):
     def list(self, folder):
         if not folder.startswith("/sys/"):
             return super().list(folder)
-        return sorted({path[len(folder) + 1 :].split("/")[0] for path in self.files if path.startswith(folder)})
+        return sorted({path[len(folder) + 1 :].split("/")[0] for path in self.kernel_files if path.startswith(folder)})
 
 
 def check_on(env, files, environ, **arguments):

@@ -2,13 +2,10 @@
 
 import os
 
+from envcheck._cache.fingerprint import checksum
+
 _MOST_FILES, _MOST_BYTES = 200, 128 << 20
-_PRIME = (1 << 30) - 35
 _LOCK_SECONDS = 60
-
-
-def _digest(data: bytes) -> bytes:
-    return b"%08x" % (int.from_bytes(data, "little") % _PRIME)
 
 
 def _folders() -> "list[str]":
@@ -30,7 +27,7 @@ class Entry:
 
     def __init__(self, kind: str, key: str) -> None:
         self._key = key.encode(errors="backslashreplace").replace(b"\n", b"\\n") + b"\n"
-        self._name = f"{kind}-{_digest(self._key).decode()}"
+        self._name = f"{kind}-{checksum(self._key)}"
         self._lock: "int | None" = None  # noqa: UP037
 
     def read(self) -> "bytes | None":
@@ -42,7 +39,7 @@ class Entry:
                     data = file.read() if _is_private(status) and 0 < status.st_size <= _MOST_BYTES else b""
             except OSError:
                 continue
-            if data.startswith(self._key, 8) and data[:8] == _digest(data[8:]):
+            if data.startswith(self._key, 8) and data[:8] == checksum(data[8:]).encode():
                 return data[8 + len(self._key) :]
         return None
 
@@ -53,7 +50,7 @@ class Entry:
         partial = f"{path}.{os.urandom(6).hex()}"
         try:
             with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.writelines([_digest(self._key + data), self._key, data])
+                file.writelines([checksum(self._key + data).encode(), self._key, data])
             os.replace(partial, path)
             _prune(folder)
         except OSError:

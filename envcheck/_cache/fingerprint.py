@@ -2,13 +2,28 @@
 
 import os
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Mapping
+
+_PRIME = (1 << 30) - 35
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "LD_BIND_NOW", "GLIBC_TUNABLES")
 
 
-def stamp(path: str) -> str:
-    """Empty if nothing is there."""
+def checksum(data: bytes) -> str:
+    """Eight hexadecimal digits. It is worked out here because importing zlib or hashlib would slow every start."""
+    return f"{int.from_bytes(data, 'little') % _PRIME:08x}"
+
+
+def variable(environ: "Mapping[str, str]", name: str) -> str:
+    """A checksum, so that no token reaches the disk; empty if the variable is not set."""
+    return checksum(f"{name}={environ[name]}".encode(errors="backslashreplace")) if name in environ else ""
+
+
+def stamp(path: str, stat: "Callable[[str], os.stat_result]" = os.stat) -> str:
+    """A text that changes when the file does; empty if nothing is there."""
     try:
-        status = os.stat(path)
+        status = stat(path)
     except (OSError, ValueError):
         return ""
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_mode}"
@@ -22,12 +37,8 @@ def content(path: str) -> str:
         return ""
 
 
-def importable(folder: str, names: "set[str]") -> str:
+def importable(entries: "Iterable[str]", names: "set[str]") -> str:
     """The entries of a folder that could change a load, or an import of these names; programs write others there."""
-    try:
-        entries = os.listdir(folder)
-    except OSError:
-        return ""
     return "/".join(sorted(e for e in entries if e.partition(".")[0] in names or e.endswith("-info") or ".so" in e))
 
 

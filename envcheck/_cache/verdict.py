@@ -2,23 +2,24 @@
 
 import os
 
-from envcheck._cache.fingerprint import content, importable, stamp
+from envcheck._cache.fingerprint import content, importable, stamp, variable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from envcheck._system import System
+    from collections.abc import Callable
 
-_PART, _ITEM = "\0\1", "\0\2"  # Neither can be in a path or a variable.
-_UNSET = "\0"
+    from envcheck._cache.records import Watched
+
+_PART, _ITEM = "\0\1", "\0\2"  # Neither can be in a path or in a variable's name.
 
 
-def pack(system: "System", verdict: "tuple[str, ...]") -> bytes:
-    names = system.imported_names
-    busy = {folder: importable(folder, names) for folder in system.busy_folders}
-    variables = {name: _UNSET if value is None else value for name, value in system.variables.items()}
-    stamps = {path: value for path, value in system.stamps.items() if path not in busy}
-    parts = [verdict, [" ".join(names)]]
-    parts += [list(side) for table in (variables, system.contents, busy, stamps) for side in (table, table.values())]
+def pack(watched: "Watched", verdict: "tuple[str, ...]") -> bytes:
+    """The verdict, the imported names, and then the keys and the values of each of four tables."""
+    busy = {folder: _importable_in(folder, watched.imported_names) for folder in watched.busy_folders}
+    stamps = {path: value for path, value in watched.stamps.items() if path not in busy}
+    parts = [verdict, [" ".join(watched.imported_names)]]
+    for table in (watched.variables, watched.contents, busy, stamps):
+        parts += [list(table), list(table.values())]
     return os.fsencode(_PART.join(_ITEM.join(part) for part in parts))
 
 
@@ -28,8 +29,20 @@ def unpack(data: "bytes | None", environ: "dict[str, str]") -> "list[str] | None
     if len(parts) != 10:
         return None
     names = set(parts[1].split(" "))
-    probes = (lambda name: environ.get(name, _UNSET), content, lambda folder: importable(folder, names), stamp)
+    probes: "list[Callable[[str], str]]" = [  # noqa: UP037
+        lambda name: variable(environ, name),
+        content,
+        lambda folder: _importable_in(folder, names),
+        stamp,
+    ]
     for probe, subjects, expected in zip(probes, parts[2::2], parts[3::2]):
         if subjects and _ITEM.join(map(probe, subjects.split(_ITEM))) != expected:
             return None
     return parts[0].split(_ITEM)
+
+
+def _importable_in(folder: str, names: "set[str]") -> str:
+    try:
+        return importable(os.listdir(folder), names)
+    except OSError:
+        return ""

@@ -1,20 +1,17 @@
-"""All contact with the machine, one subject a module."""
+"""Turns what a system holds into the facts of a snapshot, one subject a module."""
 
 from __future__ import annotations
 
 import os
-import platform
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from envcheck._collectors import machine
 from envcheck._collectors.gpu import add_gpu
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.native.runtimes import add_runtimes
+from envcheck._collectors.native.runtimes import add_runtimes, with_c_libraries
 from envcheck._collectors.python.imports import collect_imports
-from envcheck._collectors.python.interpreter import find_interpreter, python_facts
 from envcheck._collectors.python.packages import collect_packages
 from envcheck._collectors.toolchain import collect_toolchain
 from envcheck._errors import InputError
@@ -25,7 +22,8 @@ from envcheck._rules.loading import dropped_from_python
 from envcheck._rules.versions import dotted
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.machine import Memory, Toolchain
-from envcheck._system import System
+from envcheck._system import System, machine
+from envcheck._system.interpreter import find_interpreter, python_facts
 
 T = TypeVar("T")
 
@@ -43,23 +41,23 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
         except Exception as error:
             if os.getenv("ENVCHECK_DEBUG") and not isinstance(error, ImportError):
                 raise
-            system.settled = False
+            system.cacheable = False
             skipped.append(Skipped(what, f"{type(error).__name__}: {error}", required))
             return fallback
 
     interpreter = find_interpreter(system, request.python, request.script)
     if request.script and parse(system.text(request.script)) is None:
         raise InputError(f"the script {request.script} {_why_unreadable(system, request.script, interpreter.version)}")
-    cpu = machine.collect_cpu()
+    cpu = machine.collect_cpu(system, interpreter.executable)
     with reading_ahead(system, interpreter, dropped_from_python(interpreter.version)):
         installation = Installation(system, interpreter, cpu, skipped)
         imports = collect_imports(installation, request.script, skipped)
     snapshot = Snapshot(
-        host=platform.node(),
+        host=machine.host_name(system),
         python=python_facts(
             system, interpreter, installation.process.program.elf.arch if installation.process else cpu.arch
         ),
-        os=installation.with_runtimes(machine.collect_os(system)),
+        os=with_c_libraries(machine.collect_os(system), installation),
         cpu=cpu,
         memory=guarded("memory", lambda: machine.collect_memory(system), Memory()),
         toolchain=guarded("compiler", lambda: collect_toolchain(system, skipped), Toolchain()),
@@ -99,4 +97,4 @@ def _why_unreadable(system: System, script: str, checked: tuple[int, ...]) -> st
         if checked[:2] > sys.version_info[:2]
         else ""
     )
-    return f"is not valid Python {platform.python_version()}{newer}"
+    return f"is not valid Python {dotted(sys.version_info[:3])}{newer}"

@@ -43,12 +43,11 @@ def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[s
 
 
 def collect_model(system: System, path: str) -> Model:
-    absolute = os.path.join(os.getcwd(), path)  # abspath would resolve .. without regard to links.
-    if os.path.isdir(absolute):
+    absolute = os.path.join(system.working_folder(), path)  # abspath would resolve .. without regard to links.
+    if system.is_dir(absolute):
         raise InputError(f"the model {path} is a folder; name the model files in it")
     try:
-        with system.open(absolute) as file:
-            model = decode(Model, {"path": path, **system.memo("model", absolute, lambda: _read(file))}, path)
+        model = decode(Model, {"path": path, **system.parse(absolute, _read_model)}, path)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from None
     return replace(model, weight_files=tuple(_located(system, absolute, each) for each in model.weight_files))
@@ -58,22 +57,24 @@ def _located(system: System, model: str, weight_file: WeightFile) -> WeightFile:
     try:
         with system.open(os.path.join(os.path.dirname(model), weight_file.location)) as file:
             is_pointer = file.size <= _HEAD and _as_text(file.peek(0, _HEAD)).startswith(_LFS_POINTER)
-            return replace(weight_file, size=file.size, lfs_pointer=is_pointer, place=_place(model, weight_file))
+            return replace(
+                weight_file, size=file.size, lfs_pointer=is_pointer, place=_place(system, model, weight_file)
+            )
     except (OSError, ValueError):
         return weight_file
 
 
-def _place(model: str, weight_file: WeightFile) -> Literal["inside", "beside-target", "outside"]:
+def _place(system: System, model: str, weight_file: WeightFile) -> Literal["inside", "beside-target", "outside"]:
     if os.path.isabs(weight_file.location):
         return "outside"
     folder = os.path.dirname(model)
-    real = os.path.realpath(os.path.join(folder, weight_file.location))
-    if real.startswith(os.path.join(os.path.realpath(folder), "")):
+    real = system.realpath(os.path.join(folder, weight_file.location))
+    if real.startswith(os.path.join(system.realpath(folder), "")):
         return "inside"
-    return "beside-target" if real.startswith(os.path.join(os.path.dirname(os.path.realpath(model)), "")) else "outside"
+    return "beside-target" if real.startswith(os.path.join(os.path.dirname(system.realpath(model)), "")) else "outside"
 
 
-def _read(file: BinaryFile) -> dict[str, Any]:
+def _read_model(file: BinaryFile) -> dict[str, Any]:
     head = file.peek(0, _HEAD)
     signed = next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, head, re.S)), None)
     facts: dict[str, Any] = {"size": file.size, "format": signed or _unsigned_format(file.path, head)}

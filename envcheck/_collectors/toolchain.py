@@ -38,6 +38,6 @@ def collect_toolchain(system: System, skipped: list[Skipped]) -> Toolchain:
 def _nvcc(system: System) -> str | None:
     """In the order of torch.utils.cpp_extension."""
     home = system.getenv("CUDA_HOME") or system.getenv("CUDA_PATH")
-    name = "nvcc.exe" if os.name == "nt" else "nvcc"
+    name = "nvcc.exe" if system.platform == "win32" else "nvcc"
     path = os.path.join(home, "bin", name) if home else system.which("nvcc") or "/usr/local/cuda/bin/nvcc"
     return path if system.exists(path) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
 import struct
 import sys
@@ -94,3 +95,7 @@ class BinaryFile:
         end = min(offset + size, self.size)
         for start in range(offset, end, _CHUNK):
             yield self.peek(start, min(_CHUNK + overlap, end - start))
+
+    def search(self, pattern: bytes) -> re.Match[bytes] | None:
+        """The first match of a pattern for a short text."""
+        return next(filter(None, map(re.compile(pattern).search, self.chunks(0, self.size))), None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -145,9 +144,7 @@ class Extensions:
             raise ImportFailure(Fault(MissingLibrary(needer, None, (name,), ("the system's libraries",))), "OSError")
 
     def _matches(self, folder: str, pattern: str) -> list[str]:
-        paths = sorted(glob.glob(os.path.join(glob.escape(folder), pattern)))
-        self._walk.system.watch(os.path.dirname(paths[0] if paths else os.path.join(folder, pattern)))
-        return paths
+        return self._walk.system.glob(folder, pattern)
 
     def _open(self, path: str, raises: str, is_global: bool = False) -> None:
         walk = self._walk

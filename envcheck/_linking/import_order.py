@@ -44,7 +44,7 @@ def _rivals(extensions: Extensions) -> list[tuple[str, str]]:
     for library, top in first_holders.items():
         if library.elf.soname:
             # Wheels bundle identical copies, and those cannot clash.
-            build = (extensions.processes[top].loader.size(library.path), *library.elf.tables.values())
+            build = (extensions.processes[top].loader.system.size(library.path), *library.elf.tables.values())
             holders.setdefault(library.elf.soname, {}).setdefault(build, top)
     return list(
         dict.fromkeys(pair for copies in holders.values() for pair in itertools.permutations(copies.values(), 2))

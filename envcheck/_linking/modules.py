@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections.abc import Sequence
@@ -56,7 +57,7 @@ class Finder:
     def _find(self, name: str) -> Module | None:
         parent_name, _, last = name.rpartition(".")
         if not parent_name:
-            self._system.imported_names.add(name)
+            self._system.watched.imported_names.add(name)
             if name in self.interpreter.built_in or name in _ALWAYS_THERE:
                 return Module(name, "opaque")
             return self._search(name, last, self.interpreter.path) or self._through_hook(name)
@@ -73,11 +74,11 @@ class Finder:
             entries, base = self.listing(folder, watched), f"{folder}{os.sep}{last}"
             if last in entries and folder in self._standard:
                 return Module(name, "opaque", base)
-            if last in entries and os.path.isdir(base):
+            if last in entries and self._system.is_dir(base):
                 inside = self.listing(base, watched)
                 if ending := next((ending for ending in self._endings if f"__init__{ending}" in inside), None):
                     return self._module(name, folder, f"{base}{os.sep}__init__{ending}", (base,))
-                if not inside and not os.access(base, os.R_OK):
+                if not inside and not self._system.is_readable(base):
                     return Module(name, "opaque")
                 portions.append(base)
             for ending in self._endings:
@@ -94,11 +95,7 @@ class Finder:
 
     def listing(self, folder: str, watched: bool = False) -> frozenset[str]:
         if folder not in self._listings:
-            self._system.note(folder)
-            try:
-                self._listings[folder] = frozenset(self._system.list(folder) if watched else os.listdir(folder))
-            except OSError:
-                self._listings[folder] = frozenset()
+            self._listings[folder] = frozenset(self._system.list(folder, watched))
         return self._listings[folder]
 
     def _archive_tops(self, path: str) -> frozenset[str]:
@@ -106,11 +103,11 @@ class Finder:
         key = f"{path}{os.sep}"
         if key not in self._listings:
             self._listings[key] = frozenset()
-            if os.path.isfile(path):
+            if self._system.is_file(path):
                 import zipfile
 
                 try:
-                    with zipfile.ZipFile(path) as archive:
+                    with zipfile.ZipFile(io.BytesIO(self._system.read(path) or b"")) as archive:
                         self._listings[key] = frozenset(re.split(r"[/.]", name)[0] for name in archive.namelist())
                 except (OSError, ValueError, zipfile.BadZipFile):
                     pass

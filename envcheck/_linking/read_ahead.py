@@ -50,7 +50,13 @@ class _Lines:
 def reading_ahead(system: System, interpreter: Interpreter, dropped: list[str]) -> Iterator[None]:
     packages = sum(name.endswith(".dist-info") for folder in interpreter.path for name in system.list(folder))
     with contextlib.ExitStack() as stack:
-        if sys.platform == "linux" and packages >= _FEWEST_PACKAGES and not system.remembers and _has_spare_core():
+        if (
+            sys.platform == "linux"
+            and packages >= _FEWEST_PACKAGES
+            and system.is_live
+            and not system.memos.stored
+            and _has_spare_core()
+        ):
             with contextlib.suppress(OSError, AttributeError):  # Some builds lack memfd_create.
                 _start(stack, system, json.dumps([asdict(interpreter), dropped]))
         yield
@@ -81,8 +87,8 @@ def _start(stack: contextlib.ExitStack, system: System, task: str) -> None:
             taken.append(path)
         return found
 
-    stack.callback(setattr, system, "news", system.news)
-    system.news = news
+    stack.callback(setattr, system.memos, "prefetched", system.memos.prefetched)
+    system.memos.prefetched = news
 
 
 def _dependencies() -> list[str]:
@@ -107,12 +113,12 @@ class _Reader:
         self._finder = Finder(system, interpreter)
         self._sources = Sources(system, self._finder, dropped)
         loader = Loader(system)
-        self._process = Process(loader, loader.map(os.path.realpath(interpreter.executable)))
+        self._process = Process(loader, loader.map(system.realpath(interpreter.executable)))
         self._process.start(bind=False)
 
     def run(self, taken: _Lines, memos: _Lines) -> None:
         """A file that the walk has `taken` itself is left to it, with what that imports."""
-        known, sent = self._system.memos, 0
+        known, sent = self._system.memos.used, 0
         seen: set[str] = set()
         pending = self._tops()
         while pending:
@@ -137,7 +143,7 @@ class _Reader:
         """The largest packages last, to be taken first. The walk starts with the smallest."""
         entries = [(folder, name) for folder in self._finder.interpreter.path for name in self._system.list(folder)]
         sizes = {
-            name.partition("-")[0].lower(): self._process.loader.size(f"{folder}/{name}/RECORD")
+            name.partition("-")[0].lower(): self._system.size(f"{folder}/{name}/RECORD")
             for folder, name in entries
             if name.endswith(".dist-info")
         }

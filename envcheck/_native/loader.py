@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._native.binding import Binder, Unbound
-from envcheck._native.search import LibrarySearch, Loaded, expand
+from envcheck._native.search import LibrarySearch, Loaded
 from envcheck._snapshot.faults import (
     CorruptLibrary,
     Fault,
@@ -50,9 +50,9 @@ class Loader:
         folder, name = os.path.split(path)
         if ".." in folder or not os.path.isabs(folder):
             if folder not in self._real_folders:
-                plain = os.path.abspath(folder)
+                plain = self.system.abspath(folder)
                 same = self.system.watch(plain) == self.system.watch(folder)
-                self._real_folders[folder] = plain if same else os.path.realpath(folder)
+                self._real_folders[folder] = plain if same else self.system.realpath(folder)
             path = os.path.join(self._real_folders[folder], name)
         return File(path, self._owner(path), via)
 
@@ -63,14 +63,11 @@ class Loader:
         except (OSError, FormatError) as error:
             raise LoadError(self.unreadable(path, via, error)) from None
 
-    def size(self, path: str) -> int:
-        return int(stamp.split(" ")[1]) if (stamp := self.system.watch(path)) else 0
-
     def unreadable(self, path: str, via: str | None, error: OSError | FormatError) -> Fault:
         name, truncated = os.path.basename(path), False
         if isinstance(error, OSError):
             detail, symptom = f"it cannot be read: {error.strerror}", f"{name}: cannot open shared object file"
-        elif (size := self.size(path)) < _HEADER_SIZE:
+        elif (size := self.system.size(path)) < _HEADER_SIZE:
             detail, symptom = f"it has only {size} bytes", f"{name}: file too short"
         elif isinstance(error, TruncatedError):
             detail, symptom, truncated = f"it is truncated: {error}", "Bus error", True
@@ -145,7 +142,7 @@ class Process:
         for library in tree:  # Breadth first: the list grows as it is walked.
             for name in library.elf.needed:
                 if name not in library.dependencies:
-                    library.dependencies[name] = self._find(expand(name, library), library, loaded)
+                    library.dependencies[name] = self._find(self.loader.search.expand(name, library), library, loaded)
                 if (dependency := library.dependencies[name]) not in seen:
                     seen.add(dependency)
                     tree.append(dependency)
@@ -164,7 +161,7 @@ class Process:
                 )
             except LoadError as error:
                 error.fault = error.fault if opening else replace(error.fault, entry=self._file(requester))
-                if os.access(path, os.R_OK):
+                if self.loader.system.is_readable(path):
                     raise
                 forbidden = forbidden or error
                 continue

@@ -34,13 +34,7 @@ class MacLoader:
 
     def read(self, path: str) -> dict[str, MachO]:
         """The slices, by architecture. Raises `OSError` or `FormatError`."""
-
-        def compute() -> list[list[object]]:
-            with self._system.open(path) as file:
-                return [list(each) for each in read_macho(file)]
-
-        self._system.watch(path)
-        return {each.arch: each for each in map(MachO._make, self._system.memo("mach-o", path, compute))}
+        return {each.arch: each for each in map(MachO._make, self._system.parse(path, read_macho))}
 
     def link(self, root: str) -> Linked:
         """A universal file is judged by the slice that this Mac takes, or else by the one that fares best."""
@@ -87,7 +81,7 @@ class MacLoader:
         for path in (*before, *(path for path, _ in places), *after, *(self._copies(leaf) if host_may_help else ())):
             if path.startswith("@") or not self._system.exists(path):
                 continue
-            path = os.path.realpath(path)
+            path = self._system.realpath(path)
             try:
                 slices = self.read(path)
             except (OSError, FormatError) as error:

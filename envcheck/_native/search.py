@@ -13,6 +13,7 @@ from envcheck._formats.ld_cache import read_ld_cache
 from envcheck._system import System
 
 _TRIPLETS = {"armv7l": "arm-linux-gnueabihf", "i686": "i386-linux-gnu", "ppc64le": "powerpc64le-linux-gnu"}
+_TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
 LD_CACHE = "/etc/ld.so.cache"
 
 
@@ -35,18 +36,12 @@ class LibrarySearch:
 
     def read(self, path: str) -> Elf:
         """Raises `OSError` or `FormatError`."""
-
-        def compute() -> list[object]:
-            with self.system.open(path) as file:
-                return list(read_elf(file))
-
-        self.system.watch(path)
-        return Elf._make(self.system.memo("elf", path, compute))
+        return Elf._make(self.system.parse(path, read_elf))
 
     def candidates(self, name: str, requester: Loaded, program: Loaded) -> Iterator[tuple[str, str]]:
         """Each file of that name, in the order tried, with how it was found."""
         if "/" in name:
-            path = expand(name, requester)
+            path = self.expand(name, requester)
             yield from [(path, "its path")] if self.system.exists(path) else []
             return
         for folder, via in self.folders(requester, program):
@@ -63,11 +58,11 @@ class LibrarySearch:
         if elf.runpath is None:
             ancestor: Loaded | None = requester
             while ancestor:
-                yield from ((folder, "RPATH") for folder in _split(ancestor.elf.rpath, ancestor))
+                yield from ((folder, "RPATH") for folder in self._split(ancestor.elf.rpath, ancestor))
                 ancestor = ancestor.parent or (program if ancestor is not program else None)
         library_path = (self.system.getenv("LD_LIBRARY_PATH") or "").replace(";", ":")
-        yield from ((folder, "LD_LIBRARY_PATH") for folder in _split(library_path, program))
-        yield from ((folder, "RUNPATH") for folder in _split(elf.runpath, requester))
+        yield from ((folder, "LD_LIBRARY_PATH") for folder in self._split(library_path, program))
+        yield from ((folder, "RUNPATH") for folder in self._split(elf.runpath, requester))
         if not elf.no_default_folders:
             yield LD_CACHE, "the system"
             # Debian's folders and Red Hat's; a library of the wrong width is skipped wherever it lies.
@@ -88,6 +83,23 @@ class LibrarySearch:
                     )
         return list(found.values())
 
+    def _split(self, path_list: str | None, owner: Loaded) -> list[str]:
+        folders = path_list.split(":") if path_list else []
+        return [self.expand(folder.rstrip("/") or folder, owner) or "." for folder in folders]
+
+    def expand(self, text: str, owner: Loaded) -> str:
+        """Fill in $ORIGIN, $LIB and $PLATFORM."""
+        if "$" not in text:
+            return text
+        tokens = {
+            "ORIGIN": os.path.dirname(owner.path),
+            "LIB": f"lib/{_triplet(owner.elf)}",
+            "PLATFORM": owner.elf.arch,
+        }
+        if "LIB" in text and not self.system.is_dir(f"/usr/{tokens['LIB']}"):
+            tokens["LIB"] = "lib64" if owner.elf.bits == 64 else "lib"
+        return _TOKEN.sub(lambda found: tokens[found[1] or found[2]], text)
+
     def _holds(self, folder: str, name: str) -> bool:
         if listing := self._listing(folder):
             return name in listing
@@ -107,18 +119,3 @@ class LibrarySearch:
 
 def _triplet(elf: Elf) -> str:
     return _TRIPLETS.get(elf.arch, f"{elf.arch}-linux-gnu")
-
-
-def _split(path_list: str | None, owner: Loaded) -> list[str]:
-    folders = path_list.split(":") if path_list else []
-    return [expand(folder.rstrip("/") or folder, owner) or "." for folder in folders]
-
-
-def expand(text: str, owner: Loaded) -> str:
-    """Fill in $ORIGIN, $LIB and $PLATFORM."""
-    if "$" not in text:
-        return text
-    tokens = {"ORIGIN": os.path.dirname(owner.path), "LIB": f"lib/{_triplet(owner.elf)}", "PLATFORM": owner.elf.arch}
-    if "LIB" in text and not os.path.isdir(f"/usr/{tokens['LIB']}"):
-        tokens["LIB"] = "lib64" if owner.elf.bits == 64 else "lib"
-    return re.sub(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)", lambda m: tokens[m[1] or m[2]], text)

@@ -36,13 +36,7 @@ class WindowsLoader:
 
     def read(self, path: str) -> Pe:
         """Raises `OSError` or `FormatError`."""
-
-        def compute() -> list[object]:
-            with self._system.open(path) as file:
-                return list(read_pe(file))
-
-        self._system.watch(path)
-        return Pe._make(self._system.memo("pe", path, compute))
+        return Pe._make(self._system.parse(path, read_pe))
 
     def link(self, root: str) -> Linked:
         first = self.read(root)
@@ -81,8 +75,8 @@ class WindowsLoader:
             yield from (path for name, path in self._listing(folder).items() if name.endswith(".libs"))
             folder = os.path.dirname(folder)
         if self._is_live and (windows := self._system.getenv("SYSTEMROOT")):
-            system = ("SysWOW64", "System32") if pe.arch == "i686" else ("Sysnative", "System32")
-            yield from (*(os.path.join(windows, name) for name in system), windows, os.getcwd())
+            names = ("SysWOW64", "System32") if pe.arch == "i686" else ("Sysnative", "System32")
+            yield from (*(os.path.join(windows, name) for name in names), windows, self._system.working_folder())
         yield from filter(None, (self._system.getenv("PATH") or "").replace('"', "").split(os.pathsep))
 
     def _listing(self, folder: str) -> dict[str, str]:

@@ -10,11 +10,11 @@ import os
 import sys
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
 from envcheck import __version__
 from envcheck._cache import Entry
 from envcheck._cache.fingerprint import own_environ, stamp
+from envcheck._cache.records import Memos
 from envcheck._pipeline.progress import Progress
 from envcheck._request import Request
 from envcheck._rules.files import load_rules, toml_files
@@ -47,18 +47,17 @@ def collect(request: Request, system: System | None = None) -> Snapshot:
 
     system = system or watched_system(request)
     variables = [path[1] for rule in load_rules(request.rules).values() for path in rule.paths if path[0] == "env"]
-    entry = Entry("facts", _key(request)) if request.cache else None
+    entry = Entry("facts", _key(request, system)) if request.cache else None
     with _without_gc(), Progress() as system.tick:
-        remembered, last_walk = _load(entry)
-        system.remember(remembered)
-        system.last_walk = last_walk
+        memos = system.memos = _load(entry)
+        last_walk = memos.last_walk
         snapshot = collect_snapshot(system, request, variables)
-        walked_all = system.last_walk is not last_walk
-        fresh = sum(remembered.get(key) is not memo for key, memo in system.memos.items())
+        walked_all = memos.last_walk is not last_walk
+        fresh = sum(memos.stored.get(key) is not memo for key, memo in memos.used.items())
         # Writing everything again costs more than reading a few files next time.
-        if entry and (walked_all or fresh > len(remembered) // 100):
-            memos = system.memos if walked_all else {**remembered, **system.memos}
-            entry.write(json.dumps([memos, system.last_walk], separators=(",", ":"), check_circular=False).encode())
+        if entry and (walked_all or fresh > len(memos.stored) // 100):
+            kept = memos.used if walked_all else {**memos.stored, **memos.used}
+            entry.write(json.dumps([kept, memos.last_walk], separators=(",", ":"), check_circular=False).encode())
     return snapshot
 
 
@@ -74,16 +73,17 @@ def _without_gc() -> Iterator[None]:
             gc.enable()
 
 
-def _key(request: Request) -> str:
-    python = os.path.abspath(request.python or sys.executable)
+def _key(request: Request, system: System) -> str:
+    python = system.abspath(request.python or sys.executable)
+    interpreter = (system.files.root, python, system.realpath(python))
     code = glob.glob(os.path.join(glob.escape(_PACKAGE), "**", "*.py"), recursive=True)
     own = " ".join(map(stamp, [*sorted(code), *toml_files(os.path.join(CONSTRAINTS, "tables"))]))
-    return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2], python, os.path.realpath(python)))
+    return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2], *interpreter))
 
 
-def _load(entry: Entry | None) -> tuple[dict[str, Any], dict[str, Any] | None]:
+def _load(entry: Entry | None) -> Memos:
     try:
-        memos, last_walk = json.loads((entry and entry.read()) or b"")
+        stored, last_walk = json.loads((entry and entry.read()) or b"")
     except ValueError:
-        return {}, None
-    return memos, last_walk
+        return Memos()
+    return Memos(stored=stored, last_walk=last_walk)

@@ -1,17 +1,25 @@
-"""The one door to the machine. It notes what was looked at, so that the cache knows when its answer is stale."""
+"""The one door to the machine that is checked: its files, variables and programs.
+
+It records what was looked at, so that the cache knows when its answer is stale. `is_dir`, `size` and the other
+questions about one path record nothing: the caller has found that path through a folder or a file that is watched.
+"""
 
 from __future__ import annotations
 
 import builtins
 import fnmatch
 import os
+import stat
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from envcheck._cache.fingerprint import content, stamp
+from envcheck._cache.fingerprint import content, stamp, variable
+from envcheck._cache.records import Memos, Watched
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.text import LARGEST_TEXT, decode
 from envcheck._system.child import run_child
+from envcheck._system.files import Files, LocalDisk
 
 T = TypeVar("T")
 
@@ -21,87 +29,107 @@ class CommandError(Exception):
 
 
 class System:
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], files: Files | None = None) -> None:
+        """With `files`, it is another machine: a Linux of which only these files and variables are known."""
         self.environ = environ
-        self.stamps: dict[str, str] = {}  # Files and folders, watched through stat.
-        self.noted: dict[str, str] = {}  # Those too many to look at on every start, such as modules.
-        self.contents: dict[str, str] = {}  # Kernel files, whose stat says nothing.
-        # Folders on sys.path in which programs also write; only entries with an imported name count there.
-        self.busy_folders: list[str] = []
-        self.imported_names: set[str] = set()
-        self.variables: dict[str, str | None] = {}
-        self.memos: dict[str, Any] = {}
-        self.settled = True  # False once a passing fault, such as a time-out, makes the result unfit to cache.
-        # Given the key and path of a memo that is wanted, those that another process has worked out since last asked.
-        self.news: Callable[[str, str], dict[str, Any]] = lambda key, path: {}
-        self.tick: Callable[[str], None] = lambda path: None  # Told of each file, to show progress.
-        self.last_walk: dict[str, Any] | None = None  # Kept between runs, like the memos.
-        self.remembers = False
-        self._remembered: dict[str, Any] = {}
-
-    def remember(self, memos: Mapping[str, Any]) -> None:
-        self.remembers = bool(memos)
-        self._remembered.update(memos)
+        self.files: Files = files or LocalDisk()
+        self.is_live = files is None
+        self.platform = sys.platform if self.is_live else "linux"
+        self.watched = Watched()
+        self.memos = Memos()
+        self.cacheable = True  # False after a fault that may not recur, such as a time-out.
+        self.tick: Callable[[str], None] = lambda path: None  # It is told of each file, to show progress.
+        self._prefetched: dict[str, Any] = {}
 
     def getenv(self, name: str) -> str | None:
-        value = self.variables[name] = self.environ.get(name)
-        return value
+        self.watched.variables[name] = variable(self.environ, name)
+        return self.environ.get(name)
 
     def watch(self, path: str) -> str:
-        """The path's stamp, which is empty if nothing is there."""
-        if path not in self.stamps:
-            self.stamps[path] = stamp(path)
-        return self.stamps[path]
+        """The path's stamp, which is empty if nothing is there, and alike for two paths of one file."""
+        stamps = self.watched.stamps
+        if path not in stamps:
+            stamps[path] = stamp(path, self.files.stat)
+        return stamps[path]
 
     def note(self, path: str) -> str:
         """As `watch`, for a path that the fingerprint of assert_ok() leaves out."""
-        if path in self.stamps:
-            return self.stamps[path]
-        if path not in self.noted:
-            self.noted[path] = stamp(path)
-        return self.noted[path]
+        watched = self.watched
+        if path in watched.stamps:
+            return watched.stamps[path]
+        if path not in watched.noted:
+            watched.noted[path] = stamp(path, self.files.stat)
+        return watched.noted[path]
 
     def exists(self, path: str) -> bool:
         return bool(self.watch(path))
 
     def is_dir(self, path: str) -> bool:
-        return os.path.isdir(path)
+        return stat.S_ISDIR(_mode(self.files.stat, path))
 
     def is_file(self, path: str) -> bool:
-        return os.path.isfile(path)
+        return stat.S_ISREG(_mode(self.files.stat, path))
+
+    def is_link(self, path: str) -> bool:
+        return stat.S_ISLNK(_mode(self.files.lstat, path))
 
     def is_executable(self, path: str) -> bool:
-        return os.access(path, os.X_OK)
+        """Which user runs a program on another machine is unknown, so there anyone's permission counts."""
+        return os.access(path, os.X_OK) if self.is_live else bool(_mode(self.files.stat, path) & 0o111)
 
     def is_readable(self, path: str) -> bool:
-        return os.access(path, os.R_OK)
+        return os.access(path, os.R_OK) if self.is_live else bool(_mode(self.files.stat, path) & 0o444)
+
+    def size(self, path: str) -> int:
+        """0 if nothing is there."""
+        try:
+            return self.files.stat(path).st_size
+        except (OSError, ValueError):
+            return 0
 
     def realpath(self, path: str) -> str:
-        return os.path.realpath(path)
+        return self.files.realpath(path)
 
-    def glob(self, folder: str, pattern: str) -> builtins.list[str]:
-        """The sorted paths below a folder that match a pattern such as `*/lib/*.so`. The folders are watched."""
-        paths = [folder]
-        for part in pattern.split("/"):
-            paths = [os.path.join(path, name) for path in paths for name in fnmatch.filter(self.list(path), part)]
-        return paths
+    def working_folder(self) -> str:
+        return os.getcwd() if self.is_live else "/"
+
+    def abspath(self, path: str) -> str:
+        return os.path.abspath(path if self.is_live else os.path.join(self.working_folder(), path))
+
+    def expanduser(self, path: str) -> str:
+        if self.is_live:
+            return os.path.expanduser(path)
+        return (self.getenv("HOME") or "/root") + path[1:] if path.partition("/")[0] == "~" else path
 
     def list(self, folder: str, watch: bool = True) -> Sequence[str]:
         """The sorted names in a folder; none if it cannot be read."""
         (self.watch if watch else self.note)(folder)
         try:
-            return sorted(os.listdir(folder))
+            return sorted(self.files.list(folder))
         except (OSError, ValueError):
             return []
 
-    def open(self, path: str) -> BinaryFile:
-        self.watch(path)
-        return BinaryFile(path)
+    def glob(self, folder: str, pattern: str) -> builtins.list[str]:
+        """The sorted paths below a folder that match a pattern such as `*/lib/*.so`. The folders are watched."""
+        paths = [folder]
+        for part in pattern.split("/"):
+            if part in (os.curdir, os.pardir):
+                paths = [os.path.join(path, part) for path in paths]
+                continue
+            matches = ((path, name) for path in paths for name in fnmatch.filter(self.list(path), part))
+            # As in a shell, a hidden file matches only a pattern that starts with a dot.
+            paths = [os.path.join(path, name) for path, name in matches if part[:1] == "." or name[0] != "."]
+        return paths
+
+    def open(self, path: str, watch: bool = True) -> BinaryFile:
+        if watch:
+            self.watch(path)
+        return self.files.open(path)
 
     def read(self, path: str) -> bytes | None:
         """A whole file, or None if it cannot be read. It is not watched: its folder or distribution stands for it."""
         try:
-            with BinaryFile(path) as file:
+            with self.files.open(path) as file:
                 return file.peek(0, file.size) if file.size <= LARGEST_TEXT else None
         except (OSError, ValueError, FormatError):
             return None
@@ -114,32 +142,45 @@ class System:
 
     def kernel_text(self, path: str) -> str:
         """A small file under /proc or /sys whose content changes only when the machine does; empty if absent."""
-        text = self.contents[path] = content(path)
+        text = self.watched.contents[path] = content(path) if self.is_live else ""
         return text
 
     def memo(self, topic: str, path: str, compute: Callable[[], T]) -> T:
         """A fact that follows from one file alone, kept between runs while that file is unchanged.
 
-        It is stored as JSON, so `compute` must return lists, not tuples.
+        It is stored as JSON, so a tuple comes back as a list.
         """
-        key = f"{topic} {path}"
-        entry = self.memos.get(key)
+        memos, key = self.memos, f"{topic} {path}"
+        entry = memos.used.get(key)
         if entry is None:
             self.tick(path)
-            if key not in self._remembered:
-                self._remembered.update(self.news(key, path))
-            entry = self._remembered.get(key)
-            if entry and not self.remembers:  # The other process has only just looked.
-                self.noted.setdefault(path, entry[0])
+            entry = memos.stored.get(key) or self._from_prefetch(key, path)
             if entry is None or entry[0] != self.note(path):
                 entry = [self.note(path), compute()]
-            self.memos[key] = entry
+            memos.used[key] = entry
         value: T = entry[1]
         return value
 
+    def _from_prefetch(self, key: str, path: str) -> Any:
+        if key not in self._prefetched:
+            self._prefetched.update(self.memos.prefetched(key, path))
+        if entry := self._prefetched.get(key):
+            self.watched.noted.setdefault(path, entry[0])  # The other process has only just taken this stamp.
+        return entry
+
+    def parse(self, path: str, reader: Callable[[BinaryFile], T]) -> T:
+        """What a reader makes of a binary file, as a memo. Raises `OSError` or `FormatError`."""
+
+        def compute() -> T:
+            with self.files.open(path) as file:
+                return reader(file)
+
+        self.watch(path)
+        return self.memo(reader.__name__, path, compute)
+
     def which(self, program: str, path: str | None = None) -> str | None:
         """The program's file on `path`, which is by default the system's PATH."""
-        suffix = ".exe" if os.name == "nt" else ""
+        suffix = ".exe" if self.platform == "win32" else ""
         folders = (self.getenv("PATH") or "") if path is None else path
         for folder in filter(None, folders.split(os.pathsep)):
             file = os.path.join(folder, program + suffix)
@@ -149,16 +190,25 @@ class System:
 
     def run(self, command: Sequence[str], seconds: float, environ: Mapping[str, str] | None = None) -> str:
         """What a program prints on standard output. Raises `CommandError` if it fails or hangs."""
-        self.watch(command[0])
         name = os.path.basename(command[0])
+        if not self.is_live:
+            raise CommandError(f"{name} belongs to another machine, so it is not run")
+        self.watch(command[0])
         try:
             status, output, errors = run_child(command, seconds, self.environ if environ is None else environ)
         except OSError as error:
             raise CommandError(f"{name} could not be started: {error.strerror}") from None
         if status is None:
-            self.settled = False
+            self.cacheable = False
             raise CommandError(f"{name} gave no answer in {seconds:g} s")
         if status:
             last_line = errors.strip().rpartition("\n")[2][:200]
             raise CommandError(f"{name} exited with status {status}" + (f": {last_line}" if last_line else ""))
         return output
+
+
+def _mode(status_of: Callable[[str], os.stat_result], path: str) -> int:
+    try:
+        return status_of(path).st_mode
+    except (OSError, ValueError):
+        return 0

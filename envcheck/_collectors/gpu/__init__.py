@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from envcheck._collectors.gpu.driver import collect_amd, collect_nvidia
+from envcheck._collectors.gpu.driver import Nvidia, collect_amd, collect_nvidia
 from envcheck._collectors.installation import Installation
 from envcheck._snapshot import Skipped, Snapshot
+from envcheck._snapshot.gpu import Driver
 
 _VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
@@ -26,7 +27,10 @@ _VARIABLES = (
 def add_gpu(snapshot: Snapshot, installation: Installation, portable: bool) -> Snapshot:
     """`portable`: the snapshot may be judged for a machine that has the GPU that this one lacks."""
     system = installation.system
-    nvidia, amd = collect_nvidia(system, installation.process, bool(snapshot.os.container)), collect_amd(system)
+    if system.is_live:
+        nvidia, amd = collect_nvidia(system, installation.process, bool(snapshot.os.container)), collect_amd(system)
+    else:
+        nvidia, amd = Nvidia(Driver(), None, "files do not tell which GPUs and driver the machine has"), ()
     why_unchecked = None if amd and nvidia.cards == () else nvidia.why_unchecked
     skipped = [Skipped("gpu", why_unchecked)] if why_unchecked else []
     snapshot = replace(snapshot, driver=nvidia.driver, gpu=None if nvidia.cards is None else (*nvidia.cards, *amd))

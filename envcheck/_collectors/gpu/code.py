@@ -12,7 +12,7 @@ from typing import Any
 from envcheck._collectors.gpu.late_libraries import late_libraries, late_parts
 from envcheck._collectors.installation import Installation
 from envcheck._formats import elf, pe
-from envcheck._formats.binary import BinaryFile, FormatError
+from envcheck._formats.binary import FormatError
 from envcheck._formats.fatbin import read_containers
 from envcheck._rules.families import in_stack
 from envcheck._rules.gpu_libraries import users
@@ -24,6 +24,7 @@ from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.gpu import GpuCode, Kernels
 from envcheck._snapshot.linking import Library
 from envcheck._snapshot.packages import Package
+from envcheck._system import System
 
 _RUNTIME = re.compile(r"libcudart[\w-]*\.so\.(\d+(?:\.\d+)?)")
 _WINDOWS_RUNTIME = re.compile(r"cudart64_(1\d|\d)(\d?)\.dll")
@@ -96,16 +97,13 @@ class _Reader:
         self._vendor = re.compile("|".join(rows("gpu_libraries", "vendor", str)) or "$")
 
     def is_large(self, path: str) -> bool:
-        try:
-            return os.path.getsize(path) >= _STATIC_RUNTIME_SIZE
-        except OSError:
-            return False
+        return self.installation.system.size(path) >= _STATIC_RUNTIME_SIZE
 
     def read(self, path: str, needed: Sequence[str] = ()) -> GpuCode:
         if self._vendor.match(os.path.basename(path)):
             return GpuCode(path)
         system = self.installation.system
-        facts = system.memo("gpu code", path, lambda: _read(path))
+        facts = system.memo("gpu code", path, lambda: _read(system, path))
         if facts:
             system.watch(path)
         if "error" in facts:
@@ -114,9 +112,9 @@ class _Reader:
         return GpuCode(path, None, kernels, _runtime(facts.get("needed", needed), kernels))
 
 
-def _read(path: str) -> dict[str, Any]:
+def _read(system: System, path: str) -> dict[str, Any]:
     try:
-        with BinaryFile(path) as file:
+        with system.open(path, watch=False) as file:
             is_pe = file.peek(0, 2) == pe.MAGIC
             sections = pe.read_sections(file) if is_pe else elf.read_sections(file)
             try:

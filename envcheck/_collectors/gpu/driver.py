@@ -72,14 +72,14 @@ def _find(process: Process | None, soname: str) -> File | None:
         except LoadError:
             continue
         if elf.arch == process.program.elf.arch:
-            return File(os.path.realpath(path), via=via)
+            return File(process.loader.system.realpath(path), via=via)
     return None
 
 
 def _has_nvml(system: System, process: Process | None, driver: Driver) -> bool:
     if process:
         return _find(process, "libnvidia-ml.so.1") is not None
-    if os.name == "nt":
+    if system.platform == "win32":
         folders = (("WINDIR", "System32"), ("ProgramFiles", "NVIDIA Corporation/NVSMI"))
         return any(system.exists(os.path.join(system.getenv(root) or "", below, "nvml.dll")) for root, below in folders)
     return driver.version is not None
@@ -95,7 +95,7 @@ def _through_nvml(system: System, driver: Driver, in_container: bool) -> Nvidia:
         command = [sys.executable, "-I", "-S", "-B", probe, *filter(os.path.isabs, sys.path)]
         answer: dict[str, Any] = json.loads(system.run(command, NVML_SECONDS).rpartition("\n")[2])
     except (CommandError, ValueError) as error:
-        system.settled = False
+        system.cacheable = False
         why = str(error).removeprefix(os.path.basename(sys.executable))
         return Nvidia(driver, None, f"NVML{why}" if isinstance(error, CommandError) else "NVML's answer is unreadable")
     errors = answer["errors"]
@@ -103,7 +103,7 @@ def _through_nvml(system: System, driver: Driver, in_container: bool) -> Nvidia:
     failure = errors.get("Init") or errors.get("DeviceGetCount") or errors.get("DeviceGetHandleByIndex")
     problem = None if cards else _PROBLEMS.get(failure)
     if (failure and problem != "absent") or any(card.mig is not None for card in cards or ()):
-        system.settled = False  # Either can change without a trace in the files that are watched.
+        system.cacheable = False  # Either can change without a trace in the files that are watched.
     driver = replace(driver, version=answer.get("version") or driver.version, cuda=answer.get("cuda"), problem=problem)
     if problem == "absent" and not driver.version:
         # A container sees the host's bus, and may hold the driver's libraries though it was given no card.

@@ -91,5 +91,5 @@ def _parts(process: Process, whole: LateLibrary) -> Iterator[LateLibrary]:
         own, file = os.path.join(os.path.dirname(whole.file.path), name), _find(process, name, opener)
         if file is None and not system.exists(own):
             yield LateLibrary(name, "missing")
-        elif file and system.exists(own) and os.path.getsize(own) != os.path.getsize(file.path):
+        elif file and system.exists(own) and system.size(own) != system.size(file.path):
             yield LateLibrary(name, "mixed", file)

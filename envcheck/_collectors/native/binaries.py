@@ -64,19 +64,19 @@ class _Argument:
     def __init__(self, snapshot: Snapshot, installation: Installation, argument: str) -> None:
         self._installation = installation
         self._argument = argument
-        self._path = os.path.abspath(os.path.expanduser(argument))
-        self._is_folder = os.path.isdir(self._path)
-        self._systems = self._contents()
+        self._path = installation.system.abspath(installation.system.expanduser(argument))
+        self._is_folder = installation.system.is_dir(self._path)
+        self._os_names = self._contents()
         self._by_name: dict[str, list[str]] = {}
         installed = (path for paths in self._neighbours().libraries.values() for path in paths)
-        for path in dict.fromkeys([*self._systems, *installed]):
+        for path in dict.fromkeys([*self._os_names, *installed]):
             self._by_name.setdefault(os.path.basename(path).lower(), []).append(path)
-        system = snapshot.os.name
-        self._windows = WindowsLoader(installation.loader, self._copies, system == "windows")
-        self._macos = MacLoader(installation.loader, self._copies, snapshot.python.arch if system == "macos" else None)
+        os_name = snapshot.os.name
+        self._windows = WindowsLoader(installation.loader, self._copies, os_name == "windows")
+        self._macos = MacLoader(installation.loader, self._copies, snapshot.python.arch if os_name == "macos" else None)
 
     def _contents(self) -> dict[str, str]:
-        """Each binary, with the system that it is for."""
+        """Each binary, with the name of the operating system that it is for."""
         system = self._installation.system
         if self._is_folder:
             found = _binaries_in(system, self._path)
@@ -84,7 +84,7 @@ class _Argument:
                 raise InputError(f"the folder {self._argument} holds no program or shared library")
             return found
         try:
-            os_name = _system_of(system, self._path)
+            os_name = _os_of(system, self._path)
         except OSError as error:
             raise InputError(f"cannot read {self._argument}: {error.strerror}") from None
         if os_name is None and not _BINARY_NAME.search(self._path):
@@ -106,7 +106,7 @@ class _Argument:
         return [path for path in self._by_name.get(name.lower(), ()) if self._installation.system.exists(path)]
 
     def link(self) -> Linked:
-        trees = {path: self._link(path, system) for path, system in self._systems.items()}
+        trees = {path: self._link(path, os_name) for path, os_name in self._os_names.items()}
         entries = self._entries(trees) if self._is_folder else list(trees)
         whole = Linked()
         seen_files, seen_faults = set(), set()
@@ -131,20 +131,21 @@ class _Argument:
             return replace(fault, cause=replace(cause, provider=self._installation.loader.file(copies[0])))
         return fault
 
-    def _link(self, path: str, system: str) -> Linked:
+    def _link(self, path: str, os_name: str) -> Linked:
+        real_path = self._installation.system.realpath(path)
         try:
-            if system == "windows":
+            if os_name == "windows":
                 return self._windows.link(path)
-            if system == "macos":
-                return self._macos.link(os.path.realpath(path))
+            if os_name == "macos":
+                return self._macos.link(real_path)
             # $ORIGIN follows a link to a program, but not one to a library.
             is_program = self._installation.loader.search.read(path).is_program
-            return link_elf(self._installation, os.path.realpath(path) if is_program else path)
+            return link_elf(self._installation, real_path if is_program else path)
         except (OSError, FormatError) as error:
             fault = self._installation.loader.unreadable(path, None, error)
             if self._is_folder and not (isinstance(error, TruncatedError) or _BINARY_NAME.search(path)):
                 return Linked()  # An object file or a core dump.
-            return Linked(faults=[fault if system == "linux" else without_symptom(fault)])
+            return Linked(faults=[fault if os_name == "linux" else without_symptom(fault)])
 
     def _entries(self, trees: dict[str, Linked]) -> list[str]:
         """What a folder is there for: its programs and a known product's main library, or else its top libraries."""
@@ -187,7 +188,7 @@ def _is_proven(fault: Fault) -> bool:
     return bool(fault.provider) or isinstance(cause, CorruptLibrary)
 
 
-def _system_of(system: System, path: str) -> str | None:
+def _os_of(system: System, path: str) -> str | None:
     with system.open(path) as file:
         start = file.peek(0, 8)
     if start.startswith(elf.MAGIC):
@@ -207,15 +208,15 @@ def _binaries_in(system: System, root: str) -> dict[str, str]:
                 limits = f"{_MOST_ENTRIES:,} files or {_MOST_BINARIES:,} binaries"
                 raise InputError(f"{root} holds more than {limits}; name a smaller folder, or the program itself")
             path = os.path.join(folder, name)
-            if os.path.isdir(path):
+            if system.is_dir(path):
                 is_wanted = name in (".libs", ".dylibs") or not _NOT_RUN.fullmatch(name)
-                folders += [path] if is_wanted and not os.path.islink(path) else []
+                folders += [path] if is_wanted and not system.is_link(path) else []
                 continue
             try:
-                os_name = _system_of(system, path)
+                os_name = _os_of(system, path)
             except OSError:
                 continue
-            if os_name and (real := os.path.realpath(path)) not in real_paths:
+            if os_name and (real := system.realpath(path)) not in real_paths:
                 real_paths.add(real)
                 found[path] = os_name
     return found

@@ -22,7 +22,7 @@ _SONAME_OFFSET = 11  # libprotobuf.so.17 is 3.6, and libprotobuf.so.32 is 3.21.
 
 def libtorch_package(installation: Installation, folder: str) -> Package | None:
     """`folder` holds lib/, include/ and share/. None if nothing there tells of libtorch."""
-    folder = os.path.abspath(folder)
+    folder = installation.system.abspath(folder)
     facts = build_facts(installation, "libtorch", folder)
     return replace(Package("libtorch", folder=folder, installer="archive"), **facts) if facts else None
 
@@ -30,7 +30,7 @@ def libtorch_package(installation: Installation, folder: str) -> Package | None:
 def libtorch_of(installation: Installation, libraries: Sequence[Library]) -> Package | None:
     """The libtorch among these libraries, unless an installed distribution already stands for it."""
     core = _core(libraries)
-    return libtorch_package(installation, _root(core)) if core and not core.package else None
+    return libtorch_package(installation, _root(installation, core)) if core and not core.package else None
 
 
 def _core(libraries: Sequence[Library]) -> File | None:
@@ -38,8 +38,8 @@ def _core(libraries: Sequence[Library]) -> File | None:
     return next((library.file for library in libraries if matches(library.file.path, names)), None)
 
 
-def _root(core: File) -> str:
-    return os.path.dirname(os.path.dirname(os.path.realpath(core.path)))
+def _root(installation: Installation, core: File) -> str:
+    return os.path.dirname(os.path.dirname(installation.system.realpath(core.path)))
 
 
 def protobuf_faults(installation: Installation, libraries: Sequence[Library]) -> Iterator[Fault]:
@@ -47,7 +47,7 @@ def protobuf_faults(installation: Installation, libraries: Sequence[Library]) ->
     system, core = installation.system, _core(libraries)
     for library in (library for library in libraries if core and library.loaded_by):
         linked = re.search(r"libprotobuf(?:-lite)?\.so\.(\d\d)(?: |$)", " ".join(library.needed))
-        header = system.text(os.path.join(_root(core), _GENERATED_HEADER)) if core and linked else None
+        header = system.text(os.path.join(_root(installation, core), _GENERATED_HEADER)) if core and linked else None
         made_by = re.search(r"PROTOBUF_VERSION < 3(\d{3})\d{3}", header or "")
         if core and linked and made_by and (minor := int(linked[1]) - _SONAME_OFFSET) != int(made_by[1]):
             with system.open(library.file.path) as file:

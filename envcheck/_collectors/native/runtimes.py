@@ -1,4 +1,4 @@
-"""What the walk of imports does not show: copies of OpenMP, the interpreter's stack, and binaries it cannot follow."""
+"""What no import shows: the C libraries, copies of OpenMP, the executable stack, and other platforms' binaries."""
 
 from __future__ import annotations
 
@@ -7,10 +7,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
+from envcheck._formats.binary import BinaryFile
+from envcheck._native.loader import LoadError, Process
+from envcheck._native.needs import highest_versions
+from envcheck._native.search import Loaded
 from envcheck._rules.openmp import openmp_vendor
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import WrongArchitecture
 from envcheck._snapshot.linking import Library
+from envcheck._snapshot.machine import Os
 
 _VARIABLES = ("KMP_DUPLICATE_LIB_OK", "GLIBC_TUNABLES")
 _SYSTEMS = {".dll": "windows", ".dylib": "macos"}
@@ -27,7 +32,7 @@ def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
             soname=os.path.basename(path),
         )
         for path in _openmp_files(installation)
-        if system.exists(path) and system.watch(path) not in loaded and not os.path.islink(path)
+        if system.exists(path) and system.watch(path) not in loaded and not system.is_link(path)
     ]
     if installation.interpreter.platform in ("win32", "darwin"):
         from envcheck._collectors.native.other_platforms import add_extension_links
@@ -44,6 +49,33 @@ def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
         libraries=(*snapshot.libraries, *copies),
         env={**snapshot.env, **{name: value for name in _VARIABLES if (value := system.getenv(name))}},
     )
+
+
+def with_c_libraries(facts: Os, installation: Installation) -> Os:
+    """Add the releases of the C and C++ libraries that the interpreter gets."""
+    if installation.process is None:
+        return replace(facts, libc="musl") if installation.is_musl else facts
+    libc, libstdcxx = (_find(installation.process, soname) for soname in ("libc.so.6", "libstdc++.so.6"))
+    # A release of glibc that adds no symbol adds no symbol version, so the release that it states comes first.
+    stated = installation.system.parse(libc.path, _read_glibc_release) if libc else None
+    return replace(facts, libc="glibc", glibc=stated or _highest(libc, "GLIBC"), glibcxx=_highest(libstdcxx, "GLIBCXX"))
+
+
+def _find(process: Process, soname: str) -> Loaded | None:
+    try:
+        return process.fork().dlopen(soname, bind=False)[0]
+    except LoadError:
+        return None
+
+
+def _highest(library: Loaded | None, family: str) -> str | None:
+    return highest_versions(library.elf.version_definitions).get(family) if library else None
+
+
+def _read_glibc_release(file: BinaryFile) -> str | None:
+    """From the banner that libc.so.6 prints when it is run as a program."""
+    found = file.search(rb" release version (\d+\.\d+)\D")
+    return found[1].decode() if found else None
 
 
 def _openmp_files(installation: Installation) -> Iterator[str]:

@@ -17,11 +17,11 @@ _CARGO_FILES = ("Cargo.toml", "Cargo.lock")
 
 def add_project(snapshot: Snapshot, installation: Installation, path: str) -> Snapshot:
     system = installation.system
-    if not system.exists(os.path.abspath(path)):
+    if not system.exists(system.abspath(path)):
         raise InputError(f"the project {path} does not exist")
-    folder, name = os.path.split(os.path.abspath(path))
+    folder, name = os.path.split(system.abspath(path))
     if name not in (*_CARGO_FILES, "CMakeCache.txt"):
-        folder, name = os.path.realpath(path), ""
+        folder, name = system.realpath(path), ""
     skipped: list[Skipped] = []
     caches = (os.path.join(folder, inner, "CMakeCache.txt") for inner in ("", "build"))
     if name != "CMakeCache.txt" and any(system.exists(os.path.join(folder, each)) for each in _CARGO_FILES):

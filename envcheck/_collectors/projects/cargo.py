@@ -78,7 +78,7 @@ def _get(table: Any, *keys: str) -> Any:
 
 
 def _home(system: System, variable: str, name: str) -> str:
-    home = system.getenv("USERPROFILE" if os.name == "nt" else "HOME") or os.path.expanduser("~")
+    home = system.getenv("USERPROFILE" if system.platform == "win32" else "HOME") or system.expanduser("~")
     return system.getenv(variable) or os.path.join(home, name)
 
 
@@ -223,9 +223,9 @@ def _pins(system: System, folder: str, settings: Table) -> Iterator[tuple[object
 
 def _is_rustup(system: System, program: str) -> bool:
     """Its proxies are links to it, or copies of it, in its folder."""
-    real = os.path.realpath(program)
+    real = system.realpath(program)
     beside = (os.path.join(os.path.dirname(real), name) for name in ("rustup", "rustup.exe", "rustup-init"))
-    return any(system.exists(rustup) and os.path.getsize(rustup) == os.path.getsize(real) for rustup in beside)
+    return any(system.exists(rustup) and system.size(rustup) == system.size(real) for rustup in beside)
 
 
 def _ask(system: System, program: str) -> tuple[str | None, str]:

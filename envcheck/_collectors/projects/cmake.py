@@ -37,7 +37,7 @@ def read_cmake(installation: Installation, path: str, cache_file: str, skipped: 
         skipped.append(Skipped(f"libtorch for {path}", "CMakeCache.txt names none"))
     elif libtorch.debug_runtime is not None and not build_type:
         skipped.append(Skipped(f"the build type of {path}", "it is chosen at build time; check the program instead"))
-    main = os.path.realpath(libtorch.folder) if libtorch else None
+    main = system.realpath(libtorch.folder) if libtorch else None
     return Project(
         path,
         libtorch=libtorch,
@@ -47,7 +47,7 @@ def read_cmake(installation: Installation, path: str, cache_file: str, skipped: 
         compiler_version=compiler_version,
         debug_runtime=_debug_runtime(cache, flags) if compiler == "MSVC" and build_type else None,
         protobuf=_protobuf(installation, cache),
-        other_libtorch={name: root for name, root in roots.items() if os.path.realpath(root) != main},
+        other_libtorch={name: root for name, root in roots.items() if system.realpath(root) != main},
     )
 
 

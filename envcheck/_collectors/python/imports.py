@@ -52,7 +52,7 @@ def _collect(
     roots: dict[str, Frame] = {}
     others: list[tuple[str, Fault]] = []
     if script:
-        roots[script] = walk.run_script(os.path.abspath(script))
+        roots[script] = walk.run_script(walk.system.abspath(script))
         roots.update(
             {
                 top: walk.start(top)
@@ -68,7 +68,7 @@ def _collect(
         except Exception as error:  # One odd package must not hide the findings of the others.
             if os.getenv("ENVCHECK_DEBUG"):
                 raise
-            walk.system.settled = False
+            walk.system.cacheable = False
             why = str(error) if isinstance(error, PassingError) else f"a fault in envcheck: {error!r}"
             skipped.append(Skipped(distribution.name, why))
 

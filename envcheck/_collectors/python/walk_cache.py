@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,23 +37,25 @@ def keep(installation: Installation, imports: Imports) -> None:
     system, path = installation.system, installation.interpreter.path
     distributions = installation.distributions.by_name.values()
     declared = {name for each in distributions for name in installation.walk.requirements.declared(each)}
-    system.last_walk = {
+    system.memos.last_walk = {
         "interpreter": repr(installation.interpreter),
         "distributions": [each.info for each in distributions],
         "wanted": sorted(declared | installation.walk.asked_versions),
-        "names": sorted(system.imported_names),
-        "folders": {folder: importable(folder, system.imported_names) for folder in path},
-        "watched": {file: value for file, value in system.stamps.items() if not (file in path and os.path.isdir(file))},
-        "read": {file: value for file, value in system.noted.items() if file not in system.stamps},
-        "variables": dict(system.variables),
-        "contents": dict(system.contents),
+        "names": sorted(system.watched.imported_names),
+        "folders": {folder: importable(system.list(folder), system.watched.imported_names) for folder in path},
+        "watched": {
+            file: value for file, value in system.watched.stamps.items() if not (file in path and system.is_dir(file))
+        },
+        "read": {file: value for file, value in system.watched.noted.items() if file not in system.watched.stamps},
+        "variables": dict(system.watched.variables),
+        "contents": dict(system.watched.contents),
         "imports": encode(imports),
     }
 
 
 def recall(installation: Installation) -> tuple[Imports, list[Distribution]] | None:
     """The last result and the distributions installed since, if they are plain Python that nothing had asked for."""
-    system, last = installation.system, installation.system.last_walk
+    system, last = installation.system, installation.system.memos.last_walk
     if not last or last["interpreter"] != repr(installation.interpreter):
         return None
     present = {each.info: each for each in installation.distributions.by_name.values()}
@@ -62,7 +65,7 @@ def recall(installation: Installation) -> tuple[Imports, list[Distribution]] | N
         return None
     if not _is_unchanged(installation, last, {os.path.basename(each.info) for each in added}):
         return None
-    system.imported_names.update(last["names"])
+    system.watched.imported_names.update(last["names"])
     return decode(Imports, last["imports"], "the cache"), added
 
 
@@ -70,13 +73,17 @@ def _is_unchanged(installation: Installation, last: dict[str, Any], added: set[s
     system, names = installation.system, set(last["names"])
 
     def entries(folder: str) -> str:
-        return "/".join(entry for entry in importable(folder, names).split("/") if entry not in added)
+        return "/".join(entry for entry in importable(system.list(folder), names).split("/") if entry not in added)
 
-    probes = {
+    def checksum(name: str) -> str:
+        system.getenv(name)
+        return system.watched.variables[name]
+
+    probes: dict[str, Callable[[str], str]] = {
         "folders": entries,
-        "variables": system.getenv,
+        "variables": checksum,
         "contents": system.kernel_text,
         "watched": system.watch,
-        "read": stamp,
+        "read": lambda path: stamp(path, system.files.stat),
     }
     return all(probe(subject) == value for part, probe in probes.items() for subject, value in last[part].items())

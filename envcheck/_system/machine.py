@@ -1,4 +1,4 @@
-"""The operating system, the CPU and memory."""
+"""The operating system, the CPU and memory. Of another machine, only what its files show is known."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import re
 import sys
 from typing import Literal
 
+from envcheck._formats.elf import read_elf
 from envcheck._snapshot.machine import Cpu, Memory, Os
 from envcheck._system import System
 
@@ -29,7 +30,13 @@ _CPUID_BITS = {
 _NO_LIMIT = 1 << 60  # cgroup v1 writes a huge number for none.
 
 
+def host_name(system: System) -> str | None:
+    return platform.node() if system.is_live else None
+
+
 def collect_os(system: System) -> Os:
+    if not system.is_live:
+        return Os("linux", distribution=_stated_distribution(system))
     name = _SYSTEMS.get(sys.platform, "other")
     if name != "linux":
         return Os(name, version=(platform.mac_ver()[0] if name == "macos" else platform.version()) or None)
@@ -55,7 +62,23 @@ def _distribution(system: System) -> str | None:
         return None
 
 
-def collect_cpu() -> Cpu:
+def _stated_distribution(system: System) -> str | None:
+    """distro opens files by itself, so under a root it would follow an absolute link to this machine's."""
+    text = system.text("/etc/os-release") or system.text("/usr/lib/os-release") or ""
+    values = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.M))
+    return f"{values.get('NAME', '')} {values.get('VERSION_ID', '')}".strip() or None
+
+
+def collect_cpu(system: System, program: str) -> Cpu:
+    """Another machine is taken to have the processor that one of its programs was built for."""
+    if system.is_live:
+        return own_cpu()
+    with system.open(program) as file:
+        elf = read_elf(file)
+    return Cpu(elf.arch, bits=elf.bits)
+
+
+def own_cpu() -> Cpu:
     machine = platform.machine().lower()
     arch = _ARCHES.get(machine, machine)
     try:
@@ -64,7 +87,7 @@ def collect_cpu() -> Cpu:
     except OSError:
         name = flags = None
     if arch == "x86_64" and sys.platform == "linux" and (present := _cpuid_flags()):
-        # The host's other flags say nothing of an emulated processor.
+        # An emulator shows the real processor's /proc/cpuinfo, which then has flags that the emulated one lacks.
         is_emulated = flags is None or any(not present.get(flag, True) for flag in flags)
         flags = tuple(flag for flag in present if present[flag]) if is_emulated else flags
         name = None if is_emulated else name
@@ -89,13 +112,15 @@ def _cpuid_flags() -> dict[str, bool]:
 
 
 def parse_cpuinfo(text: str, arch: str) -> tuple[str | None, tuple[str, ...] | None]:
-    """The first processor's name and flags. An emulator shows its host's, which the key gives away."""
+    """The first processor's name and flags. None under an emulator whose host labels its flags otherwise."""
     key = "flags" if arch in ("x86_64", "i686") else "Features"
     name, flags = (re.search(rf"^{label}\s*: *(.*)", text, re.M) for label in ("model name", key))
     return (name[1] if name else None, tuple(flags[1].split())) if flags else (None, None)
 
 
 def collect_memory(system: System) -> Memory:
+    if not system.is_live:
+        return Memory()
     import psutil
 
     address_space = None

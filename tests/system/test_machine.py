@@ -9,9 +9,8 @@ from cross import zig
 from support import EXTENSION_SUFFIX, run
 
 import envcheck
-from envcheck._collectors import machine
 from envcheck._rules.cpu import x86_level
-from envcheck._system import System
+from envcheck._system import System, machine
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="levels are x86-64's")
@@ -20,7 +19,7 @@ def test_the_level_is_the_one_that_glibc_finds():
     if "x86-64-v2" not in usage:
         pytest.skip("glibc is older than 2.33")
     supported = [level for level in (2, 3, 4) if f"x86-64-v{level} (supported" in usage]
-    assert x86_level(machine.collect_cpu()) == max(supported, default=1)
+    assert x86_level(machine.own_cpu()) == max(supported, default=1)
 
 
 def test_an_emulated_arm_takes_none_of_its_hosts_flags():

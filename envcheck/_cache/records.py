@@ -1,0 +1,32 @@
+"""What one check leaves for the cache: all that it looked at, and the facts that it worked out of single files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Watched:
+    """The state in which the check found each thing. A cached result holds while all of them are still so."""
+
+    stamps: dict[str, str] = field(default_factory=dict)  # By path.
+    # The stamps of paths such as modules, which are too many for assert_ok() to look at on every start.
+    noted: dict[str, str] = field(default_factory=dict)
+    contents: dict[str, str] = field(default_factory=dict)  # Of kernel files, whose stamps never change.
+    variables: dict[str, str] = field(default_factory=dict)  # Checksums, as a value may be a secret.
+    # Programs write to some folders on sys.path. In those, only the entries that have an imported name are compared.
+    busy_folders: list[str] = field(default_factory=list)
+    imported_names: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Memos:
+    """A memo is a file's stamp and a fact about that file, under a key of the fact's topic and the file's path."""
+
+    used: dict[str, Any] = field(default_factory=dict)  # By this check.
+    stored: dict[str, Any] = field(default_factory=dict)  # By earlier checks.
+    last_walk: dict[str, Any] | None = None
+    # Called with the key and the path of a memo that is wanted, it returns those that another process has made.
+    prefetched: Callable[[str, str], dict[str, Any]] = lambda key, path: {}
