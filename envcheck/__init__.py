@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from envcheck._errors import EnvcheckWarning, IncompatibleEnvironmentError, InputError
+from envcheck._errors import EnvcheckWarning, InputError
+from envcheck._incompatible import IncompatibleEnvironmentError
+from envcheck._version import __version__ as __version__
 
 # Importing `typing` would cost more than a whole cached check.
 TYPE_CHECKING = False
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
     _Paths = Union[_Path, Iterable[_Path]]
     _Names = Union[str, Iterable[str]]
 
-__version__ = "0.1.0"
 __all__ = [
     "EnvcheckWarning",
     "Finding",

@@ -3,11 +3,12 @@
 import os
 import sys
 
-from envcheck import __version__
 from envcheck._cache import Entry
 from envcheck._cache import verdict as _verdict
 from envcheck._cache.fingerprint import own_environ
-from envcheck._errors import EnvcheckWarning, IncompatibleEnvironmentError, InputError
+from envcheck._errors import EnvcheckWarning, InputError
+from envcheck._incompatible import IncompatibleEnvironmentError
+from envcheck._version import __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from envcheck import __version__
 from envcheck._errors import InputError
 from envcheck._formats.text import printable
 from envcheck._snapshot.codec import suggestion
+from envcheck._version import __version__
 
 COMMANDS = {
     "check": "say whether the environment will fail, why, and how to fix it (the default)",

@@ -38,14 +38,14 @@ def explain(stream: BinaryIO, request: Request) -> Report:
     diagnoses = diagnose(scan, snapshot)
     results = run_checks(snapshot, ("cuda",) if _wants_gpu(snapshot, diagnoses) else (), rules.values())
     claims = [complete(result, snapshot) for result in results if isinstance(result, Claim)]
-    findings = list(merge(apply_ignores(claims, request.ignore, rules)))
+    findings = [claim.finding for claim in merge(apply_ignores(claims, request.ignore, rules))]
     if not request.python:  # A pasted report was made from more facts than it holds.
         findings = scan.report.findings([*rules, *check_ids()], snapshot) or findings
     if scan.failed or diagnoses:
         findings = _with_error(findings, diagnoses, scan, snapshot)
     kept = [claim.finding for claim in apply_ignores([*map(Claim, findings)], request.ignore, rules)]
     kept.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    report = report_on([snapshot], tuple(kept), snapshot.skipped, request.strict)
+    report = report_on([snapshot], [*map(Claim, kept)], snapshot.skipped, request.strict)
     if report.errors or len(kept) < len(findings):
         return report
     return replace(report, _answer=(_answer(scan, report), _WHAT_TO_PASTE))

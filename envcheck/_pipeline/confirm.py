@@ -9,17 +9,16 @@ import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from envcheck._report import Finding, Report, Skipped
+from envcheck._report import Claim, Finding, Report, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.faults import Fault
 from envcheck._system.child import run_child
 
 _SECONDS = 120
 _MOST_SUBMODULES = 3
 _DONE = "envcheck: imported"
-# For Python 3.6 too. It leaves without shutting down, which a library's thread could hold up.
+# This must run on Python 3.6 too. It ends with os._exit, because a library's thread could block a normal exit.
 _PROGRAM = f"""
 import os, sys
 sys.path[:] = sys.argv[2:]
@@ -42,8 +41,9 @@ def confirm(report: Report, snapshot: Snapshot) -> Report:
     if snapshot.target:
         return replace(report, skipped=(*report.skipped, Skipped("confirmation", "the target is another machine")))
     attempt = functools.cache(functools.partial(_attempt, snapshot))
-    findings = [_confirmed(finding, snapshot, attempt) for finding in report.findings]
-    return replace(report, findings=tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))))
+    claims = [replace(claim, finding=_confirmed(claim, snapshot, attempt)) for claim in report._claims]
+    claims.sort(key=lambda claim: SEVERITIES.index(claim.finding.severity))
+    return replace(report, findings=tuple(claim.finding for claim in claims), _claims=tuple(claims))
 
 
 def failing_imports(modules: Sequence[str], snapshot: Snapshot) -> dict[str, str]:
@@ -54,8 +54,9 @@ def failing_imports(modules: Sequence[str], snapshot: Snapshot) -> dict[str, str
     return {name: outcome.text for name, outcome in outcomes.items() if outcome.worked is False}
 
 
-def _confirmed(finding: Finding, snapshot: Snapshot, attempt: Callable[[str], Outcome]) -> Finding:
-    outcomes = {modules: attempt(modules) for modules in suspects(finding, snapshot)}
+def _confirmed(claim: Claim, snapshot: Snapshot, attempt: Callable[[str], Outcome]) -> Finding:
+    finding, faults = claim.finding, claim.faults
+    outcomes = {modules: attempt(modules) for modules in suspects(claim)}
     if not outcomes:
         return finding
     worked = [modules for modules, outcome in outcomes.items() if outcome.worked]
@@ -66,32 +67,18 @@ def _confirmed(finding: Finding, snapshot: Snapshot, attempt: Callable[[str], Ou
     finding = replace(finding, breaks=breaks, evidence=(*lines, *finding.evidence))
     if len(worked) < len(outcomes):
         return finding
-    faults = [fault for fault in snapshot.faults if _is_behind(fault, finding)]
     # An import does not show whether a program loads, or whether a later use fails.
     untested = any(fault.deferred or set(fault.arguments) - {snapshot.script} for fault in faults)
     severity = finding.severity if untested else "note" if faults or finding.severity != "error" else "warning"
     return replace(finding, severity=severity, message=f"not confirmed, since the import works: {finding.message}")
 
 
-def _is_behind(fault: Fault, finding: Finding) -> bool:
-    """Merging keeps no link from a finding to its faults, but their parties and proof show it."""
-    files = (file for file in (fault.entry, fault.needer) if file)
-    if not any((file.package or os.path.basename(file.path)) in finding.subjects for file in files):
-        return False
-    if bool(fault.after) != (finding.rule == "import-order") or not set(fault.breaks) <= set(finding.breaks):
-        return False
-    needer = os.path.join(*fault.needer.path.split(os.sep)[-2:])
-    quoted = any(needer in line for line in finding.evidence)
-    return quoted or bool(fault.cause.symptom and fault.cause.symptom == finding.symptom)
-
-
-def suspects(finding: Finding, snapshot: Snapshot) -> list[str]:
-    """Each is what follows `import`: one module, or two whose order matters."""
-    faults = (fault for fault in snapshot.faults if _is_behind(fault, finding))
-    certain = (fault for fault in faults if not (fault.deferred or fault.breaks))
+def suspects(claim: Claim) -> list[str]:
+    """The imports that should fail, each as the text after `import`: one module, or two whose order matters."""
+    certain = (fault for fault in claim.faults if not (fault.deferred or fault.breaks))
     deeper = [f"{fault.after}, {name}" if fault.after else name for fault in certain for name in fault.submodules]
-    names = [*finding.breaks, *list(dict.fromkeys(deeper))[:_MOST_SUBMODULES]]
-    # To import a __main__ is to run a program.
+    names = [*claim.finding.breaks, *list(dict.fromkeys(deeper))[:_MOST_SUBMODULES]]
+    # Importing a __main__ module would run a program.
     return [modules for modules in names if "__main__" not in modules]
 
 

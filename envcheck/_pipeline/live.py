@@ -11,7 +11,6 @@ import sys
 import zlib
 from collections.abc import Iterator
 
-from envcheck import __version__
 from envcheck._cache import Entry
 from envcheck._cache.fingerprint import own_environ, stamp
 from envcheck._cache.records import Memos
@@ -21,6 +20,7 @@ from envcheck._rules.files import load_rules, toml_files
 from envcheck._rules.tables import CONSTRAINTS
 from envcheck._snapshot import Snapshot
 from envcheck._system import System
+from envcheck._version import __version__
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from envcheck._report import Claim, Finding, Fix
+from envcheck._report import Claim, Fix
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
 from envcheck._snapshot import Snapshot
@@ -27,7 +27,8 @@ def complete(claim: Claim, snapshot: Snapshot) -> Claim:
     return replace(claim, finding=finding)
 
 
-def merge(claims: Sequence[Claim]) -> tuple[Finding, ...]:
+def merge(claims: Sequence[Claim]) -> list[Claim]:
+    """One claim for each cause, the gravest first."""
     proven: dict[str | None, list[Claim]] = {}
     ordered = sorted(claims, key=_weight)
     for claim in ordered:
@@ -39,7 +40,7 @@ def merge(claims: Sequence[Claim]) -> tuple[Finding, ...]:
         place = claim.finding.location  # Each lock file needs its own fix.
         key = (same_fault.cause or same_fault.finding.message, place.file if place else None)
         groups.setdefault(key, []).append(claim)
-    return tuple(_combine(group) for group in groups.values())
+    return [combine(group) for group in groups.values()]
 
 
 def _weight(claim: Claim) -> tuple[int, bool, int]:
@@ -56,20 +57,21 @@ def _explains(proof: Claim, claim: Claim) -> bool:
     )
 
 
-def _combine(group: list[Claim]) -> Finding:
-    lead = group[0].finding
-    equals = [claim for claim in group if claim.finding.severity == lead.severity]
-    others = [claim.victim for claim in equals if claim.victim and claim.victim != group[0].victim]
-    findings = [claim.finding for claim in group]
-    return replace(
-        lead,
-        message=lead.message + (f"; the same goes for {some(others)}" if others else ""),
+def combine(group: Sequence[Claim]) -> Claim:
+    """Joins claims that have one cause. The first gives the id, the severity and the message."""
+    lead, findings = group[0], [claim.finding for claim in group]
+    equals = [claim for claim in group if claim.finding.severity == lead.finding.severity]
+    others = [claim.victim for claim in equals if claim.victim and claim.victim != lead.victim]
+    finding = replace(
+        lead.finding,
+        message=lead.finding.message + (f"; the same goes for {some(others)}" if others else ""),
         subjects=_unique(name for claim in equals for name in claim.finding.subjects),
         breaks=_unique(name for finding in findings for name in finding.breaks),
         evidence=_unique(line for finding in findings for line in finding.evidence),
         sources=_unique(source for finding in findings for source in finding.sources),
         fixes=_fixes(equals),
     )
+    return replace(lead, finding=finding, faults=_unique(fault for claim in group for fault in claim.faults))
 
 
 def _fixes(claims: list[Claim]) -> tuple[Fix, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from envcheck._checks.gpu.grid import card_labels, gpu_grid
 from envcheck._pipeline.stack import build_label, layers_of
-from envcheck._report import Finding, Report, Skipped
+from envcheck._report import Claim, Report, Skipped
 from envcheck._report.commands import FILE
 from envcheck._report.wording import count, some
 from envcheck._rules.families import in_stack
@@ -16,10 +16,8 @@ _MOST_PACKAGES = 8
 _MOST_FILES = 4
 
 
-def report_on(
-    facts: Sequence[Snapshot], findings: tuple[Finding, ...], skipped: tuple[Skipped, ...], strict: bool
-) -> Report:
-    first = facts[0]
+def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple[Skipped, ...], strict: bool) -> Report:
+    first, findings = facts[0], tuple(claim.finding for claim in claims)
     involved = {name for finding in findings if finding.severity != "note" for name in finding.subjects}
     stack = [package for package in first.packages if in_stack(package.name)]
     stack.sort(key=lambda package: (package.variant is None, package.name not in involved))
@@ -36,6 +34,7 @@ def report_on(
         skipped,
         {label: line for label, line in lines.items() if line},
         strict,
+        _claims=tuple(claims),
         _versions={p.name: p.version for p in first.packages if p.version and (p.name in involved or in_stack(p.name))},
         _gpu_grid=gpu_grid(first) if len(facts) == 1 else (),
         _installer=_installer(first, involved),

@@ -26,7 +26,7 @@ class State:
     @property
     def broken(self) -> dict[str, Finding]:
         findings = reversed(worth_fixing(self.report.findings))
-        return {module: finding for finding in findings for module in suspects(finding, self.snapshot)}
+        return {module: finding for finding in findings for module in self._suspects(finding)}
 
     @property
     def badness(self) -> tuple[int, int, int]:
@@ -35,10 +35,13 @@ class State:
         return errors + len(self.surprises), errors, len(findings)
 
     def still_has(self, finding: Finding, before: State) -> bool:
-        """Messages name versions, so they cannot tell."""
+        """Compares id, symptom and parties, because the message changes with the versions that it names."""
         alike = (each for each in worth_fixing(self.report.findings) if each.rule == finding.rule)
         same = any(each.symptom == finding.symptom and {*each.subjects} == {*finding.subjects} for each in alike)
-        return same or any(module in self.surprises for module in suspects(finding, before.snapshot))
+        return same or any(module in self.surprises for module in before._suspects(finding))
+
+    def _suspects(self, finding: Finding) -> list[str]:
+        return [module for claim in self.report._claims if claim.finding == finding for module in suspects(claim)]
 
     def verdict(self, start: State) -> Report:
         """The report, with a finding for each import that a change should have mended and did not."""

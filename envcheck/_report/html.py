@@ -6,7 +6,8 @@ import html
 from collections.abc import Iterator, Sequence
 
 from envcheck._formats.text import printable
-from envcheck._report import Finding, Report
+from envcheck._report.contents import Contents
+from envcheck._report.findings import Finding
 from envcheck._report.layers import Layer, Part
 from envcheck._report.text import details, shown, verdict
 
@@ -52,7 +53,7 @@ _STYLE = f"""
 """
 
 
-def render(report: Report, *, verbose: bool = False) -> str:
+def render(report: Contents, *, verbose: bool = False) -> str:
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -69,7 +70,7 @@ def render(report: Report, *, verbose: bool = False) -> str:
 """
 
 
-def fragment(report: Report, *, verbose: bool = False) -> str:
+def fragment(report: Contents, *, verbose: bool = False) -> str:
     findings = shown(report, verbose)
     summary, _, hint = verdict(report, verbose).partition(". ")
     mood = "error" if report.errors else "warning" if report.warnings or not report.ok else ""

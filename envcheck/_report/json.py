@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from dataclasses import asdict
 
-from envcheck import __version__
-from envcheck._report import Report
+from envcheck._report.contents import Contents
+from envcheck._version import __version__
 
 FORMAT = 1
 
 
-def render(report: Report, *, verbose: bool = False) -> str:
+def render(report: Contents, *, verbose: bool = False) -> str:
     document = {
         "format": FORMAT,
         "envcheck": __version__,

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from envcheck._formats.text import printable
-from envcheck._report import Report
+from envcheck._report.contents import Contents
 from envcheck._report.text import details, shown, verdict
 
 # A snapshot may come from another machine, so the usual places count as well as this user's.
@@ -20,7 +20,7 @@ _HOMES = (
 _MARKUP = re.compile(r"[\\`*\[\]<>&~$@#]|(?<![^\W_])_|_(?![^\W_])|:\S|www\.")
 
 
-def render(report: Report, *, verbose: bool = False) -> str:
+def render(report: Contents, *, verbose: bool = False) -> str:
     mask = _masker(report)
     heading = _fenced(f"{label:<8} {mask(value)}" for label, value in report.environment.items())
     blocks = ["## envcheck report", heading, _table([[*map(mask, row)] for row in report._gpu_grid])]
@@ -36,7 +36,7 @@ def render(report: Report, *, verbose: bool = False) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _masker(report: Report) -> Callable[[str], str]:
+def _masker(report: Contents) -> Callable[[str], str]:
     home = os.path.expanduser("~").rstrip("/\\")
     homes = "|".join([re.escape(home), *_HOMES] if len(home) > 1 else _HOMES)
     home_pattern = re.compile(rf"(?<![\w.-])(?:{homes})(?![\w-])")

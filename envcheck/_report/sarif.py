@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from envcheck import __version__
-from envcheck._report import Finding, Report
+from envcheck._report.contents import Contents
+from envcheck._report.findings import Finding
 from envcheck._report.text import details, shown
 from envcheck._snapshot.packages import Location
+from envcheck._version import __version__
 
 
-def render(report: Report, *, verbose: bool = False) -> str:
+def render(report: Contents, *, verbose: bool = False) -> str:
     findings = shown(report, verbose)
     notifications = [
         {"level": "error" if each.required else "note", "message": _message(str(each))} for each in report.skipped
@@ -33,7 +34,7 @@ def _rule(finding: Finding) -> dict[str, Any]:
     return {"id": finding.rule, "help": _message(f"Run `envcheck rules {finding.rule}` for the details.")}
 
 
-def _result(finding: Finding, report: Report, verbose: bool) -> dict[str, Any]:
+def _result(finding: Finding, report: Contents, verbose: bool) -> dict[str, Any]:
     rows = (f"{label}: {line}" for label, lines in details(finding, report, verbose) if label != "at" for line in lines)
     return {
         "ruleId": finding.rule,

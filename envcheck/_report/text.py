@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from envcheck._formats.text import printable
-from envcheck._report import Finding, Report
 from envcheck._report.commands import shell_lines
+from envcheck._report.contents import Contents
+from envcheck._report.findings import Finding
 from envcheck._report.wording import count, some
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _MOST_EVIDENCE = 6
 
 
-def render(report: Report, *, verbose: bool = False, colour: bool = False) -> str:
+def render(report: Contents, *, verbose: bool = False, colour: bool = False) -> str:
     header = [printable(f"{label:<8} {value}") for label, value in report.environment.items()]
     blocks = [header, list(_grid(report._gpu_grid))]
     for finding in shown(report, verbose):
@@ -25,11 +26,11 @@ def render(report: Report, *, verbose: bool = False, colour: bool = False) -> st
     return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
 
 
-def shown(report: Report, verbose: bool) -> list[Finding]:
+def shown(report: Contents, verbose: bool) -> list[Finding]:
     return [finding for finding in report.findings if verbose or finding.severity != "note"]
 
 
-def finding_lines(finding: Finding, report: Report, *, verbose: bool = False, colour: bool = False) -> Iterator[str]:
+def finding_lines(finding: Finding, report: Contents, *, verbose: bool = False, colour: bool = False) -> Iterator[str]:
     label = printable(f"{finding.severity}[{finding.rule}]")
     yield (f"\x1b[{_COLOURS[finding.severity]}m{label}\x1b[0m" if colour else label) + f": {printable(finding.message)}"
     for name, lines in details(finding, report, verbose):
@@ -37,7 +38,7 @@ def finding_lines(finding: Finding, report: Report, *, verbose: bool = False, co
             yield f"  {'' if index else name:<8} {printable(line)}"
 
 
-def details(finding: Finding, report: Report, verbose: bool) -> Iterator[tuple[str, list[str]]]:
+def details(finding: Finding, report: Contents, verbose: bool) -> Iterator[tuple[str, list[str]]]:
     """The labelled rows under a finding's headline."""
     if finding.location:
         yield "at", [f"{finding.location.file}:{finding.location.line}"]
@@ -57,7 +58,7 @@ def details(finding: Finding, report: Report, verbose: bool) -> Iterator[tuple[s
         yield "sources", list(finding.sources)
 
 
-def verdict(report: Report, verbose: bool = False) -> str:
+def verdict(report: Contents, verbose: bool = False) -> str:
     errors, warnings = len(report.errors), len(report.warnings)
     text = "No problems found" if report.ok else "Could not verify all that was asked"
     if errors or warnings:

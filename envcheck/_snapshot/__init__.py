@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Optional
 
-from envcheck import __version__
 from envcheck._errors import InputError
 from envcheck._formats.text import read_text
 from envcheck._snapshot import codec
@@ -17,6 +16,7 @@ from envcheck._snapshot.migration import from_format_1
 from envcheck._snapshot.models import Model
 from envcheck._snapshot.packages import Package
 from envcheck._snapshot.projects import Project
+from envcheck._version import __version__
 
 FORMAT = 2
 

@@ -68,7 +68,12 @@ def test_the_fields_of_the_records(name):
 
 def test_importing_it_loads_nothing_else():
     script = "import sys, __future__; before = set(sys.modules); import envcheck; print(*set(sys.modules) - before)"
-    assert sorted(run(sys.executable, "-S", "-c", script, cwd=ROOT).stdout.split()) == ["envcheck", "envcheck._errors"]
+    assert sorted(run(sys.executable, "-S", "-c", script, cwd=ROOT).stdout.split()) == [
+        "envcheck",
+        "envcheck._errors",
+        "envcheck._incompatible",
+        "envcheck._version",
+    ]
 
 
 def test_the_exception_tells_the_cause_and_the_fix_and_pickles(broken):

@@ -7,14 +7,16 @@ from support import cli
 
 import envcheck
 from envcheck._pipeline import confirm as confirming
-from envcheck._report import Finding, Report
+from envcheck._report import Claim, Finding, Report
 
 
 def confirmed(env, source, severity="error"):
     """The prediction that `import app` fails, after a trial."""
     env.install("app", files={"app/__init__.py": source})
     finding = Finding("missing-name", severity, "app is broken", ("app",), breaks=("app",))
-    return confirming.confirm(Report((finding,)), envcheck.collect(python=env.python)).findings[0]
+    return confirming.confirm(
+        Report((finding,), _claims=(Claim(finding),)), envcheck.collect(python=env.python)
+    ).findings[0]
 
 
 def test_the_real_error_stands_beside_the_prediction(env):

@@ -30,7 +30,7 @@ def members(name, kind):
         yield from parameters(name, kind)
     if name == "Report":
         yield from (f"Report.{field.name}" for field in dataclasses.fields(kind) if field.name[0] != "_")
-        yield from (f"Report.{key}" for key, value in vars(kind).items() if isinstance(value, property))
+        yield from (f"Report.{key}" for key, value in inspect.getmembers(kind) if isinstance(value, property))
     for key, value in vars(kind).items():
         if key[0] != "_" and (isinstance(value, classmethod) or inspect.isfunction(value)):
             yield from parameters(f"{name}.{key}", getattr(kind, key))

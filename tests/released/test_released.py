@@ -61,7 +61,10 @@ def test_a_snapshot_loses_nothing_when_it_is_saved_again(path):
 @pytest.mark.parametrize("kind", ["snapshot", "report"])
 def test_saved_files_meet_the_published_schema(kind):
     validator = jsonschema.Draft202012Validator(load(ROOT / f"docs/schemas/{kind}.json"))
-    assert [error.message for path in saved(f"*/{kind}s/*.json") for error in validator.iter_errors(load(path))] == []
+    documents = [load(path) for path in saved(f"*/{kind}s/*.json")]
+    if kind == "snapshot":  # The schema describes the present format, to which an older snapshot is migrated.
+        documents = [json.loads(envcheck.Snapshot.from_json(json.dumps(each)).to_json()) for each in documents]
+    assert [error.message for document in documents for error in validator.iter_errors(document)] == []
 
 
 @pytest.mark.parametrize("release", RELEASES)
