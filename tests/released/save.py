@@ -105,16 +105,10 @@ def libraries(env, folder):
     env.install("strings", files={strings: None})
     call = f"\n{GREET}int ask(const std::string& s) {{ return dep::greet(s); }}"
     extension_package(env, "abi", call, strings, f"{ORIGIN}/../strings", compiler="g++")
-    extension_package(
-        env,
-        "first",
-        "",
-        library("first/librival.so", LACKS + "char larger[9000] = {1};"),
-        library("first/libiomp5.so", ""),
-        ORIGIN,
-    )
-    rivals = library("second/librival.so", DEFINES), library("second/libomp-1a2b.so", "")
-    extension_package(env, "second", CALLS, *rivals, ORIGIN)
+    extension_package(env, "first", "", library("first/librival.so", LACKS + "char larger[9000] = {1};"), ORIGIN)
+    extension_package(env, "second", CALLS, library("second/librival.so", DEFINES), ORIGIN)
+    for name, runtime in (("intel", "libiomp5.so"), ("llvm", "libomp-1a2b.so")):
+        extension_package(env, name, "", library(f"{name}/{runtime}", ""), ORIGIN)
     swallowed = library("torchvision/_C.so", CALLS)
     files = {"torchvision/__init__.py": "from . import extension", "torchvision/extension.py": "", swallowed: None}
     env.install("torchvision", "0.16.0", files)
