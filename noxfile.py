@@ -1,12 +1,19 @@
 """`nox` lints, checks types and runs the tests. `nox --list` shows the slower tasks."""
 
+import os
+import subprocess
+import sys
+
 import nox
 
 OLDEST, NEWEST = "3.9", "3.13"
+# The tests whose result depends on the version of Python that runs envcheck.
+VERSION_SENSITIVE = [f"tests/{name}" for name in ("api", "packages", "python", "released", "sources")]
+# Many tests start envcheck anew, which is slow without bytecode.
+WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 nox.options.default_venv_backend = "uv"
-nox.options.error_on_missing_interpreters = True
-nox.options.sessions = ["lint", "types", "tests"]
+nox.options.sessions = ["lint", "types", "tests", "other_python"]
 
 
 @nox.session
@@ -25,14 +32,30 @@ def types(session):
     session.run("mypy", "--strict", "envcheck")
 
 
-@nox.session(python=[OLDEST, NEWEST])
+@nox.session
 def tests(session):
-    """The tests. Those that install packages or start servers run on the newest Python only."""
+    """All the tests, on the Python that runs nox."""
     session.install("--group", "test", "--editable", ".")
-    selection = ["-m", "not slow"] if session.python == OLDEST else []
-    # Many tests start envcheck anew, which is slow without bytecode.
-    bytecode = {"PYTHONDONTWRITEBYTECODE": ""}
-    session.run("pytest", "--numprocesses=auto", "-rs", *selection, *session.posargs, env=bytecode)
+    session.run("pytest", "--numprocesses=auto", "-rs", *session.posargs, env=WITH_BYTECODE)
+
+
+@nox.session(python=False)
+@nox.parametrize("version", [OLDEST, NEWEST], ids=[OLDEST, NEWEST])
+def other_python(session, version):
+    """The quick, version-sensitive tests on the oldest and the newest Python, where they are installed."""
+    if sys.version.startswith(f"{version}."):
+        session.skip("the tests session runs on this Python")
+    uv = os.getenv("UV", "uv")
+    # pyenv's shims start only the version that PYENV_VERSION names.
+    environ = {**os.environ, "PYENV_VERSION": version}
+    found = subprocess.run([uv, "python", "find", "--system", version], capture_output=True, text=True, env=environ)
+    if found.returncode:
+        session.skip(f"left out, since Python {version} is not installed; `uv python install {version}` adds it")
+    folder = session.cache_dir / f"python{version}"
+    session.run(uv, "venv", "--quiet", "--allow-existing", "--python", found.stdout.strip(), folder)
+    session.run(uv, "pip", "install", "--quiet", "--python", folder, "--group", "test", "--editable", ".")
+    tests = session.posargs or ["-m", "not slow", *VERSION_SENSITIVE]
+    session.run(folder / "bin/pytest", "--numprocesses=auto", "-rs", *tests, env=WITH_BYTECODE)
 
 
 @nox.session(python="3.11")

@@ -1,5 +1,7 @@
 """NumPy's ABI and protobuf's generated code, on real wheels, with real imports as the oracle."""
 
+import sys
+
 import pytest
 from support import run
 from uv import find_uv_bin
@@ -10,11 +12,12 @@ pytestmark = pytest.mark.slow
 
 
 def environment(folder, *requirements):
-    # Wheels of these releases exist for Python 3.9, which nox also needs.
-    install = ["pip", "install", "--python", folder, "--no-deps", "--only-binary", ":all:", *requirements]
-    for command in (["venv", "--python", "3.9", folder], install):
-        done = run(find_uv_bin(), *command)
-        assert done.returncode == 0, done.stderr
+    # Wheels of these releases exist for Python 3.9 to 3.11.
+    python = sys.executable if sys.version_info < (3, 12) else ">=3.9,<3.12"
+    if run(find_uv_bin(), "venv", "--no-project", "--no-python-downloads", "--python", python, folder).returncode:
+        pytest.skip("these wheels need a Python from 3.9 to 3.11, and none is installed")
+    done = run(find_uv_bin(), "pip", "install", "--python", folder, "--no-deps", "--only-binary=:all:", *requirements)
+    assert done.returncode == 0, done.stderr
     return folder / "bin/python"
 
 
