@@ -1,108 +1,62 @@
-"""The distributions on a path, and which of them owns a file.
-
-importlib.metadata would take longer to import and to parse 200 distributions than a whole check may.
-"""
+"""The distributions on a path, and which of them owns a file."""
 
 from __future__ import annotations
 
-import json
 import os
-import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
-from envcheck._formats.binary import BinaryFile, FormatError
-from envcheck._formats.text import decode
 from envcheck._snapshot.packages import normalise
 from envcheck._system import System
 
-_HEADER = re.compile(r"^(Name|Version|Requires-Dist): *(.*)$", re.M | re.I)
-_COMMAND = re.compile(r"^([\w.-]+) *= *([\w.]+):", re.M)
-_LONGEST_HEADER = 1 << 18
-_LIBRARY = re.compile(r"\.(?:so(?:\.[\w.]*)?|pyd|dll|dylib)$")
+if TYPE_CHECKING:
+    from envcheck._packages.metadata import Contents, InfoFolder, Record
 
 
 class Distribution:
+    """What every check needs of one distribution. It is kept in memos, so that a warm run parses no metadata."""
+
     def __init__(self, system: System, folder: str, entry: str) -> None:
         self._system = system
         self.folder = folder
         self.info = os.path.join(folder, entry)
+        if entry.endswith(".dist-info"):
+            file = os.path.join(self.info, "METADATA")
+        else:
+            file = os.path.join(self.info, "PKG-INFO") if system.is_dir(self.info) else self.info
+        self._metadata_file = file
+        system.watch(file)
+        header = system.memo("header", file, lambda: self._files.header())
         # The folder's name stands in for metadata that cannot be read: a broken package is not an absent one.
         name, _, version = entry.rpartition(".")[0].partition("-")
-        file = os.path.join(self.info, "METADATA" if entry.endswith(".dist-info") else "PKG-INFO")
-        file = file if entry.endswith(".dist-info") or os.path.isdir(self.info) else self.info
-        self._metadata = file
-        system.watch(file)
-        header: dict[str, list[str]] = system.memo("metadata", file, lambda: _read_header(file))
-        self.name = normalise(header.get("name", [name])[0])
-        self.version = header.get("version", [version.partition("-py")[0]])[0] or None
-        self.requires = header.get("requires-dist", [])
-        self.problem = None if "name" in header and "version" in header else f"{file} has no readable name and version"
-
-    def text(self, name: str) -> str:
-        return decode(self._system.read(os.path.join(self.info, name)) or b"")
-
-    def is_about(self, module: str) -> bool:
-        """Whether its name, summary, extras or entry points speak of a module, as an add-on's do of its host."""
-        header = (self.text("METADATA") or self.text("PKG-INFO")).partition("\n\n")[0]
-        lines = re.findall(r"^(?:Name|Summary|Keywords|Classifier: Framework|Requires-Dist(?=.*extra)).*", header, re.M)
-        groups = re.findall(r"^\[.*", self.text("entry_points.txt"), re.M)
-        return normalise(module) in normalise("\n".join([*lines, *groups]))
-
-    def record(self) -> dict[str, tuple[str, str]]:
-        """Each installed file, relative to the folder, with its hash and size."""
-        rows = (line.rsplit(",", 2) for line in self.text("RECORD").splitlines())
-        return {row[0].strip('"'): (row[1], row[2]) for row in rows if len(row) == 3}
+        self.name = normalise(header["name"] or name)
+        self.version = header["version"] or version.partition("-py")[0] or None
+        self.requires = header["requires"]
+        self.problem = None if header["name"] and header["version"] else f"{file} has no readable name and version"
 
     @cached_property
-    def contents(self) -> dict[str, Any]:
-        """What is needed of RECORD on every run, which is much less than all of it."""
-        record = os.path.join(self.info, "RECORD")
-        return self._system.memo(
-            "contents", record if self._system.note(record) else self._metadata, self._read_contents
-        )
+    def _files(self) -> InfoFolder:
+        from envcheck._packages.metadata import InfoFolder
 
-    def _read_contents(self) -> dict[str, Any]:
-        listed = [line.partition(",")[0].strip('"') for line in self.text("RECORD").split("\n")]
-        paths = [path for path in listed if path[-2:] not in (".h", "yc", "yi", "") and path[0] not in "./"]
-        sources = [path for path in paths if path[-3:] == ".py"]
-        libraries = [path for path in paths if (".so" in path or path[-1] in "dlb") and _LIBRARY.search(path)]
-        sizes = Counter([path.partition("/")[0].partition(".")[0] for path in (*sources, *libraries)])
-        packages = [path[:-12] for path in sources if path[-12:] == "/__init__.py"]
-        known, tops = set(packages), {path.partition("/")[0] for path in paths}
-        editable = _is_editable(self.text("direct_url.json"))
-        modules = [
-            top
-            for top in sizes
-            if top.isidentifier()
-            and not editable
-            and (top in tops or any(t.startswith(top + ".") and t != f"{top}.libs" for t in tops))
-        ] or self.text("top_level.txt").split()
-        own = self.name.replace("-", "_")
-        return {
-            "modules": sorted(
-                modules or ([] if paths and not editable else [own]),
-                key=lambda top: (top.lower() != own, -sizes.get(top, 0)),
-            ),
-            "tops": sorted(tops),
-            "size": len(listed),
-            "roots": [path for path in packages if path.count("/") < 3 and path.rpartition("/")[0] not in known][:20],
-            "libraries": libraries,
-            "generated": [path for path in sources if path[-7:] == "_pb2.py"][:100],
-            "installer": self.text("INSTALLER").strip().lower()[:20],
-            "tags": re.findall(r"^Tag: *(\S+)", self.text("WHEEL"), re.M),
-            "editable": editable,
-            "commands": [
-                module for name, module in _COMMAND.findall(self.text("entry_points.txt")) if name == self.name
-            ],
-        }
+        return InfoFolder(self._system, self.info)
+
+    def is_about(self, module: str) -> bool:
+        """Whether its name, summary, extras or entry points mention a module, as those of a plug-in for it do."""
+        return normalise(module) in normalise("\n".join(self._files.topics()))
+
+    def record(self) -> Record:
+        return self._files.record()
+
+    @cached_property
+    def contents(self) -> Contents:
+        record = os.path.join(self.info, "RECORD")
+        source = record if self._system.note(record) else self._metadata_file
+        return self._system.memo("contents", source, lambda: self._files.contents(self.name))
 
     @property
     def modules(self) -> list[str]:
-        modules: list[str] = self.contents["modules"]
-        return modules
+        return self.contents["modules"]
 
     @cached_property
     def libraries(self) -> list[str]:
@@ -110,7 +64,7 @@ class Distribution:
 
 
 class Distributions:
-    """The first of each name, as importlib.metadata would find them."""
+    """The distributions on a path. Of several with one name the first counts, as it does for importlib.metadata."""
 
     def __init__(self, system: System, path: Sequence[str]) -> None:
         self._system = system
@@ -124,7 +78,7 @@ class Distributions:
                     self._add(Distribution(system, folder, entry))
         folders = {os.path.dirname(top) + os.sep for top in self._by_top}
         self.folders = tuple(sorted(folders, key=len, reverse=True))
-        self._records: dict[Distribution, dict[str, tuple[str, str]]] = {}
+        self._records: dict[Distribution, Record] = {}
 
     def _add(self, distribution: Distribution) -> None:
         if self.by_name.setdefault(distribution.name, distribution) is not distribution:
@@ -134,15 +88,16 @@ class Distributions:
             self._by_top.setdefault(os.path.join(distribution.folder, top), []).append(distribution)
 
     def sharing_folders(self) -> Iterable[list[Distribution]]:
+        """Each group of distributions that install into the same top-level folder."""
         return (group for group in self._by_top.values() if len(group) > 1)
 
-    def record(self, distribution: Distribution) -> dict[str, tuple[str, str]]:
+    def record(self, distribution: Distribution) -> Record:
         if distribution not in self._records:
             self._records[distribution] = distribution.record()
         return self._records[distribution]
 
     def owner(self, path: str) -> Distribution | None:
-        """Of several that list a file, the one whose content is there now."""
+        """The distribution that installed a file. If several list it, the one whose size for it is the real size."""
         folder = next((folder for folder in self.folders if path.startswith(folder)), None)
         if folder is None:
             return None
@@ -159,9 +114,9 @@ class Distributions:
     def lister(self, path: str) -> Distribution | None:
         """The distribution whose RECORD has the path, whether or not the file is there."""
         owner = self.owner(path)
-        return (
-            owner if owner and os.path.relpath(path, owner.folder).replace(os.sep, "/") in self.record(owner) else None
-        )
+        if owner and os.path.relpath(path, owner.folder).replace(os.sep, "/") in self.record(owner):
+            return owner
+        return None
 
     def editable(self, top: str) -> Distribution | None:
         return self._editables.get(top)
@@ -186,23 +141,3 @@ class Distributions:
             for path in distribution.libraries:
                 paths.setdefault(os.path.basename(path), []).append(path)
         return paths
-
-
-def _read_header(path: str) -> dict[str, list[str]]:
-    try:
-        with BinaryFile(path) as file:
-            text = decode(file.peek(0, _LONGEST_HEADER).lstrip().partition(b"\n\n")[0]).lstrip().partition("\n\n")[0]
-    except (OSError, FormatError):
-        return {}
-    header: dict[str, list[str]] = {}
-    for key, value in _HEADER.findall(text):
-        if value.strip() and not re.search(r";.*\bextra *==", value):
-            header.setdefault(key.lower(), []).append(value.strip())
-    return header
-
-
-def _is_editable(direct_url: str) -> bool:
-    try:
-        return json.loads(direct_url)["dir_info"]["editable"] is True
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return False

@@ -1,10 +1,12 @@
-"""conda's environment.yml, read by line: a finding needs the line, and selectors live in comments."""
+"""conda's environment.yml."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+import yaml
 
 from envcheck._errors import InputError
 from envcheck._rules.tables import rows
@@ -14,75 +16,93 @@ from envcheck._sources.locks.entries import Entry, Install, unreadable
 from envcheck._sources.locks.markers import Platform
 from envcheck._sources.locks.requirements import Reader
 
-_FLOW_ITEM = re.compile(r""""[^"]*"|'[^']*'|[^,\s][^,]*""")
-_SELECTED = {"linux": ("linux", "unix"), "macos": ("osx", "unix"), "windows": ("win",)}
+_SELECTORS = {"linux": ("linux", "unix"), "macos": ("osx", "unix"), "windows": ("win",)}
+_SELECTOR_COMMENT = re.compile(r"\s# *\[(not )?(linux|osx|win|unix)(64)?\]\s*$")
 _LONGEST_SPEC = 300
+_LARGEST_FILE = 1 << 20
 
 
 @dataclass(frozen=True)
 class Alias:
+    """A package that conda and PyPI name differently."""
+
     conda: str
     pypi: str
 
 
 def read(document: Document, platform: Platform) -> Install:
-    items = list(_items(document, platform))
-    found = (_entry(text, Location(document.path, number)) for number, text, for_pip in items if not for_pip)
-    entries = {entry.name: entry for entry in found}
+    selectors = _SELECTORS.get(platform.os.name or "", ())
+    for_conda: list[yaml.Node] = []
+    for_pip: list[yaml.Node] = []
+    for item in dict.fromkeys(_dependencies(document, selectors)):
+        if pip := _value(item, "pip"):
+            for_pip += _items(pip, document.path)
+        elif any(_value(item, f"sel({name})") for name in ("linux", "osx", "win", "unix")):
+            for_conda += filter(None, (_value(item, f"sel({name})") for name in selectors))
+        else:
+            for_conda.append(item)
+    entries = {entry.name: entry for entry in (_entry(*line) for line in _lines(for_conda, document.path))}
     python = re.match(r"==(3\.\d+(\.\d+)?)", entries.pop("python").specifier) if "python" in entries else None
     if python:
         platform.python = python[1]
     reader = Reader(platform, Install(python=python[1] if python else None))
-    reader.add_lines(document.path, ((number, text) for number, text, for_pip in items if for_pip))
-    by_pip = {entry.name for entry in reader.install.entries if entry.specifier}  # pip runs last.
+    reader.add_lines(_lines(for_pip, document.path))
+    # pip runs after conda, so it replaces each package of which it asks for a version.
+    by_pip = {entry.name for entry in reader.install.entries if entry.specifier}
     reader.install.entries += [entry for entry in entries.values() if entry.name not in by_pip]
     return reader.install
 
 
-def _items(document: Document, platform: Platform) -> Iterator[tuple[int, str, bool]]:
-    """Each dependency's line and text, and whether it is in the list for pip."""
-    if not re.search(r"^(dependencies|channels|name) *:", document.text, re.M):
-        raise InputError(f"{document.path} is not a conda environment file: it has no `dependencies:` list")
-    inside, pip_indent = False, None
-    for number, line in enumerate(document.text.split("\n"), 1):
-        code, *comment = re.split(r"(?:^|\s)#", line.expandtabs(), maxsplit=1)
-        text, indent = code.strip(), len(code) - len(code.lstrip())
-        if text and not indent and not text.startswith("-"):
-            key, _, value = text.partition(":")
-            inside = key.rstrip().lower() == "dependencies"
-            if inside:
-                yield from ((number, item, False) for item in _flow(value, Location(document.path, number)))
-        elif inside and text.strip("-") and _selected("".join(comment), platform):
-            if not text.startswith("- "):
-                raise unreadable(Location(document.path, number), text, "is not a list item such as `- numpy=2.1`")
-            pip_indent = pip_indent if pip_indent is not None and indent > pip_indent else None
-            if pip := re.match(r"- +pip *:", text):
-                pip_indent = indent
-                yield from ((number, item, True) for item in _flow(text[pip.end() :], Location(document.path, number)))
-            elif not (selector := re.match(r"- +sel\((\w+)\):", text)):
-                yield number, _unquoted(text[2:]), pip_indent is not None
-            elif _selected(f"[{selector[1]}]", platform):
-                yield number, _unquoted(text[selector.end() :]), False
+def _dependencies(document: Document, selectors: tuple[str, ...]) -> list[yaml.Node]:
+    """As PyYAML's nodes, which know their lines and keep `1.10` as text."""
+
+    def is_selected(line: str) -> bool:
+        comment = _SELECTOR_COMMENT.search(line)
+        return not comment or (comment[2] in selectors) != bool(comment[1])
+
+    if len(document.text) > _LARGEST_FILE:
+        raise InputError(f"{document.path} is larger than the limit of {_LARGEST_FILE >> 20} MB for a conda file")
+    text = "\n".join(line if is_selected(line) else "" for line in document.text.expandtabs().split("\n"))
+    try:
+        root = next(yaml.compose_all(text, yaml.SafeLoader), None)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{document.path}:{line}: this is not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        raise InputError(f"{document.path} is not valid YAML: {str(error).splitlines()[0]}") from None
+    if dependencies := _value(root, "dependencies"):
+        return _items(dependencies, document.path)
+    if _value(root, "name") or _value(root, "channels"):
+        return []
+    raise InputError(f"{document.path} is not a conda environment file: it has no `dependencies:` list")
 
 
-def _flow(value: str, place: Location) -> list[str]:
-    value = value.strip()
-    if value and not (value.startswith("[") and value.endswith("]") and "{" not in value):
-        raise unreadable(place, value, "is YAML that envcheck cannot read; put each item on a line, after `- `")
-    return [_unquoted(item) for item in _FLOW_ITEM.findall(value[1:-1])]
+def _value(mapping: yaml.Node | None, key: str) -> yaml.Node | None:
+    pairs = mapping.value if isinstance(mapping, yaml.MappingNode) else ()
+    return next((value for name, value in pairs if isinstance(name.value, str) and name.value.lower() == key), None)
 
 
-def _unquoted(text: str) -> str:
-    text = text.strip()
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+def _items(node: yaml.Node, path: str) -> list[yaml.Node]:
+    if isinstance(node, yaml.SequenceNode):
+        return list(node.value)
+    if line := next(_lines([node], path), None):
+        raise unreadable(*line, "is not a list item such as `- numpy=2.1`")
+    return []
 
 
-def _selected(comment: str, platform: Platform) -> bool:
-    selector = re.fullmatch(r"\[(not )?(linux|osx|win|unix)(64)?\]", comment.strip())
-    return not selector or (selector[2] in _SELECTED.get(platform.os.name or "", ())) != bool(selector[1])
+def _lines(nodes: list[yaml.Node], path: str) -> Iterator[tuple[Location, str]]:
+    """The place and text of each node that is not empty."""
+    for node in nodes:
+        place = Location(path, node.start_mark.line + 1)
+        if not isinstance(node, yaml.ScalarNode):
+            raise InputError(
+                f"{path}:{place.line}: expected a package such as `- numpy=2.1`, not a nested list or table"
+            )
+        if node.value:
+            yield place, node.value
 
 
-def _entry(text: str, place: Location) -> Entry:
+def _entry(place: Location, text: str) -> Entry:
     """From name=1.2=build, name 1.2 build, channel::name>=1.2 and the like."""
     spec = re.fullmatch(r"([\w.-]+)([ =<>!~\[].*)?", " ".join(text.split()).rpartition("::")[2])
     if not spec or len(text) > _LONGEST_SPEC:

@@ -27,7 +27,7 @@ _OTHER_OPTIONS = (
 
 def read(document: Document, platform: Platform) -> Install:
     reader = Reader(platform)
-    reader.add_lines(document.path, logical_lines(document.text))
+    reader.add_lines(_logical_lines(document.path, document.text))
     entries = reader.install.entries
     reader.install.complete = all(entry.specifier.startswith("==") or entry.origin for entry in entries) and (
         "--hash" in document.text  # pip then refuses any package that is not listed.
@@ -37,14 +37,14 @@ def read(document: Document, platform: Platform) -> Install:
     return reader.install
 
 
-def logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def _logical_lines(path: str, text: str) -> Iterator[tuple[Location, str]]:
     """Without comments, and joined where they end in a backslash."""
     parts: list[str] = []
     for number, line in enumerate([*text.split("\n"), ""], 1):
         line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].rstrip()
         parts.append(line.removesuffix("\\"))
         if not line.endswith("\\"):
-            yield number - len(parts) + 1, "".join(parts)
+            yield Location(path, number - len(parts) + 1), "".join(parts)
             parts = []
 
 
@@ -55,9 +55,9 @@ class Reader:
     has_unnamed: bool = False  # Such as `-e .`, which brings dependencies of its own.
     _seen: set[tuple[str, bool]] = field(default_factory=set)
 
-    def add_lines(self, path: str, lines: Iterable[tuple[int, str]], constraining: bool = False) -> None:
-        for number, line in lines:
-            line, place = " ".join(line.split()), Location(path, number)
+    def add_lines(self, lines: Iterable[tuple[Location, str]], constraining: bool = False) -> None:
+        for place, line in lines:
+            line = " ".join(line.split())
             if line.startswith("-"):
                 self._option(line, place, constraining)
             elif line:
@@ -73,7 +73,7 @@ class Reader:
             raise InputError(f"{place.file}:{place.line}: there is no file {path}")
         if (key := (os.path.realpath(path), constraining)) not in self._seen:
             self._seen.add(key)
-            self.add_lines(path, logical_lines(read_text(path)), constraining)
+            self.add_lines(_logical_lines(path, read_text(path)), constraining)
 
     def _option(self, line: str, place: Location, constraining: bool) -> None:
         for part in re.split(r" (?=--[a-z]|-[rcif] )", line):

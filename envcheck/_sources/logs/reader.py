@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import codecs
 import html
+import json
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from envcheck._errors import InputError
-from envcheck._formats.text import encoding_of
 from envcheck._sources.logs.search import Block
 
 CHUNK = 1 << 18
@@ -55,7 +55,7 @@ def _whole_lines(stream: BinaryIO) -> Iterator[str]:
     data = stream.read(CHUNK)
     if data.startswith(_NOT_TEXT):
         raise InputError("this is an archive, an image or a binary, not text: unpack it, or paste the error's text")
-    decoder = codecs.getincrementaldecoder(encoding_of(data))("replace")
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(data))("replace")
     rest = ""
     while data:
         text = rest + decoder.decode(data)

@@ -1,0 +1,138 @@
+"""Reads a .dist-info or .egg-info: https://packaging.python.org/en/latest/specifications/recording-installed-packages/"""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from envcheck._formats.text import decode
+from envcheck._system import System
+
+if TYPE_CHECKING or sys.version_info >= (3, 10):
+    from importlib import metadata
+else:
+    from envcheck._packages.backport import import_privately
+
+    metadata = import_privately()
+
+Record = dict[str, tuple[str, str]]  # The hash and size of each installed file, by its path in site-packages.
+_LONGEST_HEADER = 1 << 18
+_LIBRARY = re.compile(r"\.(?:so(?:\.[\w.]*)?|pyd|dll|dylib)$")
+_FOR_EXTRA = re.compile(r";.*\bextra *==")
+
+
+class Header(TypedDict):
+    name: str
+    version: str
+    requires: list[str]  # Without those of extras.
+
+
+class Contents(TypedDict):
+    """What every check needs of a distribution's files, which is much less than all of RECORD."""
+
+    modules: list[str]  # Top-level names, the main one first.
+    tops: list[str]  # Its files and folders directly in site-packages.
+    size: int  # The number of files.
+    roots: list[str]  # Its outermost packages, such as google/protobuf.
+    libraries: list[str]
+    generated: list[str]  # Modules that protoc wrote.
+    installer: str
+    tags: list[str]
+    editable: bool
+    commands: list[str]  # The module behind a command that has the distribution's name.
+
+
+class InfoFolder(metadata.Distribution):
+    def __init__(self, system: System, path: str) -> None:
+        self._system = system
+        self._folder = path
+
+    def locate_file(self, path: str | os.PathLike[str]) -> Path:
+        return Path(self._folder).parent / path
+
+    def read_text(self, filename: str) -> str:
+        """Empty if the file cannot be read. Without a name it reads an .egg-info that is itself a file."""
+        text = decode(self._system.read(os.path.join(self._folder, filename) if filename else self._folder) or b"")
+        if filename in ("METADATA", "PKG-INFO", ""):
+            # The description after the header is long, and no check reads it.
+            return text[:_LONGEST_HEADER].lstrip().partition("\n\n")[0]
+        return text
+
+    def header(self) -> Header:
+        fields = self.metadata
+        name, version = (fields.get_all(key, [""])[0].strip() for key in ("Name", "Version"))
+        requires = (" ".join(line.split()) for line in fields.get_all("Requires-Dist", []))
+        return Header(name=name, version=version, requires=[r for r in requires if r and not _FOR_EXTRA.search(r)])
+
+    def topics(self) -> list[str]:
+        """The texts that say what the distribution is for."""
+        fields = self.metadata
+        return [
+            *(text for key in ("Name", "Summary", "Keywords") for text in fields.get_all(key, [])),
+            *(text for text in fields.get_all("Classifier", []) if text.startswith("Framework")),
+            *(text for text in fields.get_all("Requires-Dist", []) if "extra" in text),
+            *(point.group for point in self._entry_points()),
+        ]
+
+    def record(self) -> Record:
+        # The base class's `files` would stat every file, and leave out the missing ones.
+        try:
+            rows = csv.reader(self.read_text("RECORD").split("\n"))
+            return {row[0]: (row[1], row[2]) for row in rows if len(row) == 3}
+        except csv.Error:
+            return {}
+
+    def contents(self, name: str) -> Contents:
+        record = self.record()
+        paths = [path for path in record if path and path[0] not in "./" and not path.endswith((".h", ".pyc", ".pyi"))]
+        sources = [path for path in paths if path.endswith(".py")]
+        libraries = [path for path in paths if not path.endswith(".py") and _LIBRARY.search(path)]
+        packages = dict.fromkeys(path.rpartition("/")[0] for path in sources if path.endswith("/__init__.py"))
+        editable = self._is_editable()
+        # The RECORD of an editable install lists only the files that redirect its imports.
+        modules = [] if editable else _top_level_modules([*sources, *libraries])
+        modules = modules or self.read_text("top_level.txt").split()
+        own = name.replace("-", "_")
+        if not modules and (editable or not paths):
+            modules = [own]
+        return Contents(
+            modules=sorted(modules, key=lambda module: module.lower() != own),
+            tops=sorted({path.partition("/")[0] for path in paths}),
+            size=len(record),
+            roots=[path for path in packages if path.count("/") < 3 and path.rpartition("/")[0] not in packages][:20],
+            libraries=libraries,
+            generated=[path for path in sources if path.endswith("_pb2.py")][:100],
+            installer=self.read_text("INSTALLER").strip().lower()[:20],
+            tags=re.findall(r"^Tag: *(\S+)", self.read_text("WHEEL"), re.M),
+            editable=editable,
+            commands=[
+                point.value.partition(":")[0].strip()
+                for point in self._entry_points()
+                if point.name == name and ":" in point.value
+            ],
+        )
+
+    def _entry_points(self) -> list[metadata.EntryPoint]:
+        try:
+            return list(self.entry_points)
+        except Exception:  # Each release of the library raises something else for a malformed file.
+            return []
+
+    def _is_editable(self) -> bool:
+        try:
+            return json.loads(self.read_text("direct_url.json"))["dir_info"]["editable"] is True
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return False
+
+
+def _top_level_modules(paths: list[str]) -> list[str]:
+    """The one with the most files comes first. auditwheel's NAME.libs folder holds libraries, and is no module."""
+    tops = (path.partition("/")[0] for path in paths)
+    sizes = Counter(top.partition(".")[0] for top in tops if not top.endswith(".libs"))
+    return [module for module, _ in sizes.most_common() if module.isidentifier()]
