@@ -303,3 +303,12 @@ def test_a_cached_answer_imports_nothing_but_envcheck(env):
         "atexit",
         "__future__",
     }
+
+
+def test_a_variable_is_watched_without_storing_its_value(env, scans, cache, monkeypatch):
+    env.install("numpy")
+    for value, scanned in (("first-secret", 1), ("first-secret", 1), ("other-secret", 2), ("", 3)):
+        monkeypatch.setenv("PYTHONNOUSERSITE", value)
+        assert (verdict(env), len(scans)) == ("", scanned)
+        assert {path.name.partition("-")[0] for path in cache.iterdir()} == {"facts", "verdict"}
+        assert not any(b"-secret" in path.read_bytes() for path in cache.iterdir())
