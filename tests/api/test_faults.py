@@ -10,7 +10,7 @@ from support import cli, compile_extension, run
 import envcheck
 from envcheck import _system
 from envcheck._collectors import toolchain
-from envcheck._collectors.python import interpreter as python
+from envcheck._system import interpreter
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ HANGS, RUBBISH, FLOODS = "/bin/sleep 60", "/usr/bin/head -c 3000 /bin/sh", "/usr
 
 @pytest.mark.parametrize("script", [HANGS, RUBBISH, FLOODS])
 def test_an_interpreter_that_hangs_or_prints_rubbish(tmp_path, monkeypatch, script):
-    monkeypatch.setattr(python, "_SECONDS", 0.3)
+    monkeypatch.setattr(interpreter, "_SECONDS", 0.3)
     with pytest.raises(envcheck.InputError, match="or newer"):
         envcheck.check(python=program(tmp_path / "python", script))
 
