@@ -64,7 +64,7 @@ def report_schema() -> dict[str, Any]:
         "ok": schema.of(bool),
         "environment": schema.of(dict[str, str]),
         "findings": schema.of(tuple[Finding, ...], every_field=True),
-        "skipped": schema.of(tuple[Skipped, ...], every_field=True),
+        "skipped": schema.of(tuple[Skipped, ...]),
         "answer": schema.of(Optional[str]),
     }
     body = {"type": "object", "properties": properties, "required": list(properties)}

@@ -27,7 +27,9 @@ _EXIT_STATUS = "Exit status: 0 no error, 1 errors, 2 could not check."
 
 
 def start() -> int:
-    """The program. Python would take a tenth of a check's time to collect, at exit, what the check has made."""
+    """The program. CPython would take a tenth of a check's time to collect, at exit, what the check has made."""
+    if sys.implementation.name != "cpython":
+        return main()
     gc.set_threshold(1_000_000)
     try:
         return main()
@@ -36,7 +38,26 @@ def start() -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        status = _run(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+        return status
+    except InputError as error:
+        problem = str(error)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails again.
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:  # Left to Python, it would give status 1, which says that the environment has errors.
+        if os.getenv("ENVCHECK_DEBUG"):
+            raise
+        problem = f"could not finish: {error!r} (ENVCHECK_DEBUG=1 shows where)"
+    print("envcheck:", "\n".join(map(printable, problem.splitlines())), file=sys.stderr)
+    return 2
+
+
+def _run(words: list[str]) -> int:
     if not words or (words[0] not in ("-h", "--help", "--version") and _is_for_check(words[0])):
         words.insert(0, "check")
     parser = argparse.ArgumentParser(
@@ -52,23 +73,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if words[0] not in COMMANDS and not words[0].startswith("-"):
         parser.error(f"{printable(words[0])} is neither a command nor a file{suggestion(words[0], COMMANDS)}")
     options = parser.parse_args(words)
-    try:
-        status: int = module.run(options)
-        sys.stdout.flush()
-        return status
-    except InputError as error:
-        problem = str(error)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails again.
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    except Exception as error:
-        if os.getenv("ENVCHECK_DEBUG"):
-            raise
-        problem = f"could not finish: {error!r} (ENVCHECK_DEBUG=1 shows where)"
-    print("envcheck:", "\n".join(map(printable, problem.splitlines())), file=sys.stderr)
-    return 2
+    status: int = module.run(options)
+    return status
 
 
 def _is_for_check(word: str) -> bool:

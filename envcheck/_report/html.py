@@ -9,7 +9,7 @@ from envcheck._formats.text import printable
 from envcheck._report.contents import Contents
 from envcheck._report.findings import Finding
 from envcheck._report.layers import Layer, Part
-from envcheck._report.text import details, shown, verdict
+from envcheck._report.text import details, hint, outcome, shown
 
 _MOST_LINKS = 8
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -72,12 +72,12 @@ def render(report: Contents, *, verbose: bool = False) -> str:
 
 def fragment(report: Contents, *, verbose: bool = False) -> str:
     findings = shown(report, verbose)
-    summary, _, hint = verdict(report, verbose).partition(". ")
-    mood = "error" if report.errors else "warning" if report.warnings or not report.ok else ""
+    is_partial = any(each.required or each.asked for each in report.skipped)
+    mood = "error" if report.errors else "warning" if report.warnings or is_partial else ""
     lines = [
         # The last two classes keep a notebook's MathJax from reading $...$ as a formula.
         f'<div class="envcheck tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>',
-        f'<h1 class="{mood}">envcheck: {_text(summary)}</h1>',
+        f'<h1 class="{mood}">envcheck: {_text(outcome(report, verbose))}</h1>',
         _rows([(label, [value]) for label, value in report.environment.items()]),
         *_stack(report._layers, findings),
         *_table(report._gpu_grid),
@@ -86,7 +86,8 @@ def fragment(report: Contents, *, verbose: bool = False) -> str:
         label = f"<b>{finding.severity}[{_text(finding.rule)}]</b>"
         lines.append(f'<section class="{finding.severity}"><h2>{_badge(number, finding)} {label}')
         lines.append(f"{_text(finding.message)}</h2>{_rows(list(details(finding, report, verbose)))}</section>")
-    lines += [f"<p>{_text(note)}</p>" for note in (*map(str, report.skipped), *report._answer, hint) if note]
+    notes = (*map(str, report.skipped), *report._answer, hint(report, verbose))
+    lines += [f"<p>{_text(note)}</p>" for note in notes if note]
     return "\n".join([*lines, "</div>"])
 
 

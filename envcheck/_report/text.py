@@ -19,7 +19,7 @@ def render(report: Contents, *, verbose: bool = False, colour: bool = False) -> 
     blocks = [header, list(_grid(report._gpu_grid))]
     for finding in shown(report, verbose):
         blocks.append(list(finding_lines(finding, report, verbose=verbose, colour=colour)))
-    skipped = [s for s in report.skipped if verbose or s.required or s.what != "gpu" or report._gpu_grid]
+    skipped = [s for s in report.skipped if verbose or s.required or s.asked or s.what != "gpu" or report._gpu_grid]
     blocks.append([*(printable(str(each)) for each in skipped), *map(printable, report._answer)])
     if report.findings or not report._answer:
         blocks[-1].append(verdict(report, verbose))
@@ -59,15 +59,29 @@ def details(finding: Finding, report: Contents, verbose: bool) -> Iterator[tuple
 
 
 def verdict(report: Contents, verbose: bool = False) -> str:
+    """The last line of a report."""
+    return " ".join(filter(None, [outcome(report, verbose), hint(report, verbose)]))
+
+
+def outcome(report: Contents, verbose: bool) -> str:
+    """What was found, and what the caller named that was not judged."""
     errors, warnings = len(report.errors), len(report.warnings)
-    text = "No problems found" if report.ok else "Could not verify all that was asked"
-    if errors or warnings:
-        text = f"{count(errors, 'error')}, {count(warnings, 'warning')}"
+    unverified = [each.what for each in report.skipped if each.required]
+    unchecked = [each.what for each in report.skipped if each.asked and not each.required]
+    is_clean = not (errors or warnings or unverified or unchecked)
+    parts = ["No problems found" if is_clean else f"{count(errors, 'error')}, {count(warnings, 'warning')}"]
     if notes := len(report.findings) - errors - warnings:
-        text += f"; {count(notes, 'note')}" + ("" if verbose else " (--verbose)")
-    if visible := shown(report, verbose):
-        return printable(f"{text}. More on a finding: envcheck rules {visible[0].rule}")
-    return f"{text}."
+        parts.append(count(notes, "note") + ("" if verbose else " (--verbose)"))
+    if unverified:
+        parts.append(f"could not verify: {some(unverified)}")
+    if unchecked:
+        parts.append(f"not checked: {some(unchecked)}")
+    return printable("; ".join(parts) + ".")
+
+
+def hint(report: Contents, verbose: bool) -> str:
+    visible = shown(report, verbose)
+    return printable(f"More on a finding: envcheck rules {visible[0].rule}") if visible else ""
 
 
 def _grid(rows: tuple[tuple[str, ...], ...]) -> Iterator[str]:

@@ -23,11 +23,16 @@ FORMAT = 2
 
 @dataclass(frozen=True)
 class Skipped:
-    """Something that was not checked. If it was `required`, the report is not ok."""
+    """Something that was not checked.
+
+    If it was `required`, the report is not ok. If the caller `asked` for it, the report can be ok. The last line of
+    the report names both kinds.
+    """
 
     what: str
     why: str
     required: bool = False
+    asked: bool = False
 
     def __str__(self) -> str:
         return f"{'could not verify' if self.required else 'not checked'}: {self.what} ({self.why})"

@@ -68,7 +68,7 @@ def _torch_sys(project: Project, libtorch: Libtorch) -> Iterator[Finding | Skipp
     found = (libtorch.version or "").partition("+")[0]
     if row is None or not found or crate.source != "registry":
         why = "this torch-sys is not a release in envcheck's table" if found else "libtorch's version is unknown"
-        yield Skipped(f"torch-sys {crate.version} against {_named(libtorch)}", why)
+        yield Skipped(f"torch-sys {crate.version} against {_named(libtorch)}", why, asked=True)
         return
     wanted = row.libtorch[0]
     from_python = libtorch.via == "LIBTORCH_USE_PYTORCH"
