@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from envcheck._checks import run_checks
 from envcheck._errors import InputError
 from envcheck._explain.diagnosis import Diagnosis, diagnose, ends_on_gpu, is_about_gpu
 from envcheck._explain.scan import Scan
 from envcheck._pipeline import collect
-from envcheck._pipeline.merge import complete, merge
+from envcheck._pipeline.merge import complete, merge, same_cause
 from envcheck._pipeline.scope import apply_ignores
 from envcheck._pipeline.summary import report_on
 from envcheck._report import Claim, Finding, Report
-from envcheck._report.findings import SEVERITIES
 from envcheck._request import Request
 from envcheck._rules.families import family_of
 from envcheck._rules.files import check_ids, load_rules
@@ -38,15 +37,14 @@ def explain(stream: BinaryIO, request: Request) -> Report:
     diagnoses = diagnose(scan, snapshot)
     results = run_checks(snapshot, ("cuda",) if _wants_gpu(snapshot, diagnoses) else (), rules.values())
     claims = [complete(result, snapshot) for result in results if isinstance(result, Claim)]
-    findings = [claim.finding for claim in merge(apply_ignores(claims, request.ignore, rules))]
+    facts = merge(apply_ignores(claims, request.ignore, rules))
     if not request.python:  # A pasted report was made from more facts than it holds.
-        findings = scan.report.findings([*rules, *check_ids()], snapshot) or findings
-    if scan.failed or diagnoses:
-        findings = _with_error(findings, diagnoses, scan, snapshot)
-    kept = [claim.finding for claim in apply_ignores([*map(Claim, findings)], request.ignore, rules)]
-    kept.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    report = report_on([snapshot], [*map(Claim, kept)], snapshot.skipped, request.strict)
-    if report.errors or len(kept) < len(findings):
+        facts = [*map(Claim, scan.report.findings([*rules, *check_ids()], snapshot))] or facts
+    claims = _with_error(facts, diagnoses, scan, snapshot) if scan.failed or diagnoses else facts
+    found = merge(claims)
+    kept = apply_ignores(found, request.ignore, rules)
+    report = report_on([snapshot], kept, snapshot.skipped, request.strict)
+    if report.errors or len(kept) < len(found):
         return report
     return replace(report, _answer=(_answer(scan, report), _WHAT_TO_PASTE))
 
@@ -57,42 +55,40 @@ def _wants_gpu(snapshot: Snapshot, diagnoses: list[Diagnosis]) -> bool:
     return bool(pasted) or any(each.on_gpu and each.finding.severity == "error" for each in diagnoses)
 
 
-def _with_error(known: list[Finding], diagnoses: list[Diagnosis], scan: Scan, snapshot: Snapshot) -> list[Finding]:
+def _with_error(facts: list[Claim], diagnoses: list[Diagnosis], scan: Scan, snapshot: Snapshot) -> list[Claim]:
     """What the facts prove takes the place of what the text suggests. Their other faults are at most warnings."""
-    findings = []
+    claims, unused = [], list(facts)
     for diagnosis in diagnoses:
-        guess = diagnosis.finding
-        if proof := next((each for each in known if _proves(each, diagnosis, scan)), None):
-            known.remove(proof)
-            subjects = tuple(dict.fromkeys([*proof.subjects, *guess.subjects]))
-            severity = guess.severity if diagnosis.advisory else "error"
-            findings.append(
-                replace(
-                    proof, severity=severity, subjects=subjects, symptom=guess.symptom, fixes=proof.fixes or guess.fixes
-                )
-            )
+        guess, readings = diagnosis.finding, list(diagnosis.also)
+        if proof := next((each for each in unused if _proves(each.finding, diagnosis, scan)), None):
+            unused.remove(proof)
+            lead = _changed(proof, severity=guess.severity if diagnosis.advisory else "error", symptom=guess.symptom)
+            readings = [replace(each, evidence=()) for each in (guess, *readings)]
         elif absent := _absent(diagnosis, snapshot):
             elsewhere = f"{absent} is not installed here, so the log comes from another environment"
-            findings.append(replace(guess, severity="warning", evidence=(*guess.evidence, elsewhere)))
+            lead = _changed(Claim(guess), severity="warning", evidence=(*guess.evidence, elsewhere))
         else:
-            versions = [
-                str(each) for each in snapshot.packages if each.version and family_of(each.name) in _parties(guess)
-            ]
-            findings.append(replace(guess, evidence=(*guess.evidence, *(f"{each} is installed" for each in versions))))
-    explained = any(finding.severity == "error" for finding in findings)
-    for finding in known:
-        if not explained and finding.severity != "note" and _caused(finding, scan):
-            findings.append(replace(finding, severity="error"))
-        elif finding.severity == "error":
-            findings.append(replace(finding, severity="warning", evidence=(*finding.evidence, _UNRELATED)))
+            parties = (each for each in snapshot.packages if each.version and family_of(each.name) in _parties(guess))
+            lead = _changed(Claim(guess), evidence=(*guess.evidence, *(f"{each} is installed" for each in parties)))
+        claims += [lead, *(same_cause(Claim(each), lead) for each in readings)]
+    explained = any(claim.finding.severity == "error" for claim in claims)
+    for fact in unused:
+        if not explained and fact.finding.severity != "note" and _caused(fact.finding, scan):
+            claims.append(_changed(fact, severity="error"))
+        elif fact.finding.severity == "error":
+            claims.append(_changed(fact, severity="warning", evidence=(*fact.finding.evidence, _UNRELATED)))
         else:
-            findings.append(finding)
-    return findings
+            claims.append(fact)
+    return claims
+
+
+def _changed(claim: Claim, **fields: Any) -> Claim:
+    return replace(claim, finding=replace(claim.finding, **fields))
 
 
 def _absent(diagnosis: Diagnosis, snapshot: Snapshot) -> str | None:
     """A module that the traceback runs through, and that the live environment does not have."""
-    tops = (re.search(r"-packages[/\\]+(\w+)[/\\]", frame.path) for frame in diagnosis.sighting.frames)
+    tops = (re.search(r"-packages[/\\]+(\w+)[/\\]", frame.path) for frame in diagnosis.match.frames)
     present = {module for package in snapshot.packages for module in package.modules}
     return (
         next((top[1] for top in tops if top and top[1] not in present), None) if snapshot.origin == "machine" else None
@@ -110,7 +106,7 @@ def _proves(fact: Finding, diagnosis: Diagnosis, scan: Scan) -> bool:
         return False
     if shared and (fact.rule == guess.rule or (fact.symptom and scan.shows(fact.symptom))):
         return True
-    needer = family_of(diagnosis.sighting.needer() or "")
+    needer = family_of(diagnosis.match.needer() or "")
     return fact.severity == "error" and (len(shared) > 1 or (needer in shared and bool(fact.breaks)))
 
 

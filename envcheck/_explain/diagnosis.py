@@ -1,4 +1,4 @@
-"""From sightings to the faults that the error text alone shows."""
+"""From the matches in a log to the faults that the error text alone shows."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from envcheck._explain import linking, names
+from envcheck._explain.matches import LogMatch
 from envcheck._explain.scan import Scan
-from envcheck._explain.sightings import Sighting
 from envcheck._explain.symptoms import worded
 from envcheck._report import Finding
 from envcheck._rules.conditions import Facts, bindings
@@ -36,9 +36,10 @@ _DISTINCTIVE = 24  # A rule's symptom that is shorter, such as "Segmentation fau
 @dataclass(frozen=True)
 class Diagnosis:
     finding: Finding
-    sighting: Sighting
+    match: LogMatch
     kind: str
-    advisory: bool
+    advisory: bool  # The program may have gone on after printing it.
+    also: tuple[Finding, ...] = ()  # Other readings of the same fault, which know more of its parties.
 
     @property
     def on_gpu(self) -> bool:
@@ -63,43 +64,46 @@ def diagnose(scan: Scan, snapshot: Snapshot) -> list[Diagnosis]:
         index = next((index for index, lead in enumerate(kept) if _accounts_for(lead, each)), None)
         if index is None:
             kept.append(each)
-        else:
-            kept[index] = _joined(kept[index], each)
-    return [_as_warning(each) if _is_aside(each, kept, scan) else each for each in kept]
+            continue
+        lead = kept[index]
+        is_fatal = not each.advisory and not lead.match.meets(each.match)
+        also = (*lead.also, each.finding) if _confirms(each, lead) else lead.also
+        kept[index] = replace(lead, also=also, advisory=lead.advisory and not is_fatal)
+    return [_as_warning(each) if _was_survived(each, kept, scan) else each for each in kept]
 
 
 def _from_symptoms(scan: Scan, snapshot: Snapshot) -> Iterator[Diagnosis]:
-    harmless = [sighting for symptom, sighting in scan.symptoms if symptom.kind == "harmless"]
-    for symptom, sighting in scan.symptoms:
-        if symptom.kind not in _KINDS or any(map(sighting.meets, harmless)):
+    harmless = [match for symptom, match in scan.symptoms if symptom.kind == "harmless"]
+    for symptom, match in scan.symptoms:
+        if symptom.kind not in _KINDS or any(map(match.meets, harmless)):
             continue
-        finding = _READERS[symptom.reader](sighting) if symptom.reader else worded(symptom, sighting, snapshot)
+        finding = _READERS[symptom.reader](match) if symptom.reader else worded(symptom, match, snapshot)
         if finding:
-            finding = replace(finding, symptom=sighting.quote, sources=symptom.sources)
-            advisory = symptom.advisory or sighting.in_warning or (symptom.reader == "module" and _was_tried(sighting))
-            yield Diagnosis(finding, sighting, symptom.kind, advisory)
+            finding = replace(finding, symptom=match.quote, sources=symptom.sources)
+            advisory = symptom.advisory or match.in_warning or (symptom.reader == "module" and _was_tried(match))
+            yield Diagnosis(finding, match, symptom.kind, advisory)
 
 
-def _was_tried(sighting: Sighting) -> bool:
+def _was_tried(match: LogMatch) -> bool:
     """Programs try optional imports inside functions, print the failure and go on."""
-    return "Error: " not in sighting.lead or bool(sighting.frames and not sighting.frames[-1].at_top_level)
+    return "Error: " not in match.lead or bool(match.frames and not match.frames[-1].at_top_level)
 
 
 def _from_rules(scan: Scan, snapshot: Snapshot) -> Iterator[Diagnosis]:
     """The rules whose symptom is shown, and which the facts do not rule out."""
-    ordinary = [sighting for symptom, sighting in scan.symptoms if symptom.kind not in _KINDS]
-    for rule, sighting in scan.rules:
-        if len(sighting.text) < _DISTINCTIVE or rule.file.withdrawn or any(map(sighting.meets, ordinary)):
+    ordinary = [match for symptom, match in scan.symptoms if symptom.kind not in _KINDS]
+    for rule, match in scan.rules:
+        if len(match.text) < _DISTINCTIVE or rule.file.withdrawn or any(map(match.meets, ordinary)):
             continue
-        if sum(sighting.meets(other) for _, other in scan.rules) > 1:  # Only facts can choose between them.
+        if sum(match.meets(other) for _, other in scan.rules) > 1:  # Only facts can choose between them.
             continue
-        if finding := _rule_finding(rule, sighting, snapshot):
-            yield Diagnosis(finding, sighting, "rule", sighting.in_warning)
+        if finding := _rule_finding(rule, match, snapshot):
+            yield Diagnosis(finding, match, "rule", match.in_warning)
 
 
-def _rule_finding(rule: Rule, sighting: Sighting, snapshot: Snapshot) -> Finding | None:
+def _rule_finding(rule: Rule, match: LogMatch, snapshot: Snapshot) -> Finding | None:
     """By the alternative that agrees best with the text, of those whose first package the log names."""
-    named = normalise(" ".join([sighting.surroundings, *snapshot.by_name]))
+    named = normalise(" ".join([match.surroundings, *snapshot.by_name]))
     choices = [
         (facts, packages, words)
         for facts in (Facts(snapshot, ("cuda", "rocm"), binding) for binding in bindings(snapshot, rule.paths))
@@ -110,7 +114,7 @@ def _rule_finding(rule: Rule, sighting: Sighting, snapshot: Snapshot) -> Finding
     ]
     if not choices:
         return None
-    facts, packages, words = max(choices, key=lambda each: sum(word in sighting.text for word in each[2].values()))
+    facts, packages, words = max(choices, key=lambda each: sum(word in match.text for word in each[2].values()))
 
     def value(blank: re.Match[str]) -> str:
         if blank[1] == "package":
@@ -132,14 +136,14 @@ def _rule_finding(rule: Rule, sighting: Sighting, snapshot: Snapshot) -> Finding
         "warning" if file.severity == "note" else "error",
         fill(file.summary),
         tuple(dict.fromkeys([*packages, *file.subjects])),
-        symptom=sighting.quote,
+        symptom=match.quote,
         fixes=tuple(fixes),
         sources=file.sources,
     )
 
 
 def _accounts_for(lead: Diagnosis, other: Diagnosis) -> bool:
-    if lead.sighting.meets(other.sighting):
+    if lead.match.meets(other.match):
         return True
     shared = bool(set(lead.finding.subjects) & set(other.finding.subjects)) or (lead.on_gpu and other.on_gpu)
     if lead.finding.rule == other.finding.rule and (shared or lead.advisory == other.advisory):
@@ -148,24 +152,18 @@ def _accounts_for(lead: Diagnosis, other: Diagnosis) -> bool:
     return follows and (shared or not lead.advisory)
 
 
-def _joined(lead: Diagnosis, other: Diagnosis) -> Diagnosis:
-    finding, same = lead.finding, lead.sighting.meets(other.sighting)
-    if same and "rule" in (lead.kind, other.kind):  # The rule knows the versions, and the text who failed.
-        finding = replace(finding, subjects=tuple(dict.fromkeys([*finding.subjects, *other.finding.subjects])))
-        if other.kind == "rule":
-            finding = replace(finding, evidence=(*finding.evidence, f"{other.finding.rule} has this symptom too"))
-    elif other.finding.rule == finding.rule and other.kind == lead.kind:
-        subjects = tuple(dict.fromkeys([*finding.subjects, *other.finding.subjects]))
-        evidence = tuple(dict.fromkeys([*finding.evidence, *other.finding.evidence]))
-        finding = replace(finding, subjects=subjects, evidence=evidence)
-    return replace(lead, finding=finding, advisory=lead.advisory and (same or other.advisory))
+def _confirms(other: Diagnosis, lead: Diagnosis) -> bool:
+    """Whether it is the same fault again, and not a consequence."""
+    if lead.match.meets(other.match) and "rule" in (lead.kind, other.kind):
+        return True
+    return other.finding.rule == lead.finding.rule and other.kind == lead.kind
 
 
-def _is_aside(diagnosis: Diagnosis, others: list[Diagnosis], scan: Scan) -> bool:
+def _was_survived(diagnosis: Diagnosis, others: list[Diagnosis], scan: Scan) -> bool:
     """Whether the program went on after it, and failed of something else."""
-    last, end = scan.last_exception, diagnosis.sighting.position + len(diagnosis.sighting.text)
+    last, end = scan.last_exception, diagnosis.match.position + len(diagnosis.match.text)
     later = last if last and last.position >= end else None
-    mistakes = [sighting for symptom, sighting in scan.symptoms if symptom.kind == "program"]
+    mistakes = [match for symptom, match in scan.symptoms if symptom.kind == "program"]
     if not diagnosis.advisory:
         return bool(later and any(map(later.meets, mistakes)))
     if mistakes:

@@ -6,8 +6,8 @@ import re
 
 from envcheck._checks.native.links import supplier_of
 from envcheck._explain.frames import installed_in
+from envcheck._explain.matches import LogMatch
 from envcheck._explain.owners import Owner, owner_of_symbol, owner_of_text
-from envcheck._explain.sightings import Sighting
 from envcheck._explain.symptoms import file_name
 from envcheck._formats.cxx_names import qualified_name, uses_new_string
 from envcheck._report import Finding, Fix, Severity
@@ -15,18 +15,18 @@ from envcheck._report import Finding, Fix, Severity
 _FLAG = "_GLIBCXX_USE_CXX11_ABI"
 
 
-def missing_symbol(sighting: Sighting) -> Finding | None:
-    linking = "linker" in sighting.groups
-    symbol = re.sub(r"^(?=ZN?K?\d|ZT[IVS]N)", "_", sighting.groups["symbol"])  # Markdown takes `_..._` for italics.
+def missing_symbol(match: LogMatch) -> Finding | None:
+    linking = "linker" in match.groups
+    symbol = re.sub(r"^(?=ZN?K?\d|ZT[IVS]N)", "_", match.groups["symbol"])  # Markdown takes `_..._` for italics.
     name = _name(symbol)
     owner, abi = owner_of_symbol(name.rpartition(" for ")[2]), _string_abi(symbol)
     if linking and not owner:  # Most often a function of the user's own that was never defined.
         return None if abi is None else _unknown_at_link(name, abi)
-    binary = sighting.binary and file_name(sighting.binary)
+    binary = match.binary and file_name(match.binary)
     providers = [owner.name] if owner else []
     if owner and owner.bundled:
-        providers += filter(None, [owner_of_text(sighting.lead)])
-    needer = _needer(sighting, owner)
+        providers += filter(None, [owner_of_text(match.lead)])
+    needer = _needer(match, owner)
     who = needer or ("the program" if linking else "an extension")
     subjects = tuple(dict.fromkeys(filter(None, [needer, *providers])))
     evidence = (f"{binary or who} needs {name}", *([f"that name is spelled for {_FLAG}={abi}"] * (abi is not None)))
@@ -39,14 +39,14 @@ def missing_symbol(sighting: Sighting) -> Finding | None:
     return Finding(rule, severity, message, subjects, evidence=evidence, fixes=tuple(map(Fix, fixes)))
 
 
-def _needer(sighting: Sighting, owner: Owner | None) -> str | None:
-    path = sighting.binary or ""
+def _needer(match: LogMatch, owner: Owner | None) -> str | None:
+    path = match.binary or ""
     package = installed_in(path) or owner_of_text(path)
     if owner and package == owner.name:  # One of its libraries got another installation's.
         return file_name(path)
     if not package and ".cpython-" in path:  # Built in a checkout, whose folders are its only name.
         return "/".join(path.split("/")[-4:])
-    return sighting.needer([owner.name] if owner else []) or file_name(path) or None
+    return match.needer([owner.name] if owner else []) or file_name(path) or None
 
 
 def _blame(who: str, name: str, owner: Owner, abi: int | None, linking: bool) -> tuple[str, str, list[str]]:
@@ -91,9 +91,9 @@ def _string_abi(symbol: str) -> int | None:
     return 0 if re.search(r"^_Z.*(?:[KRPNEI_]Ss|Ss$)|std::(?:basic_)?string\b", symbol) else None
 
 
-def missing_library(sighting: Sighting) -> Finding | None:
-    library, needer = file_name(sighting.groups["library"]), sighting.needer()
-    if sighting.lead.endswith("/") and not needer:  # The program opened it by a path, and the path is wrong.
+def missing_library(match: LogMatch) -> Finding | None:
+    library, needer = file_name(match.groups["library"]), match.needer()
+    if match.lead.endswith("/") and not needer:  # The program opened it by a path, and the path is wrong.
         return None
     supplier = supplier_of(library)
     origin = f", from {supplier.name}," if supplier else ","

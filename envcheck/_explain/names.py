@@ -6,17 +6,17 @@ import re
 from dataclasses import replace
 
 from envcheck._explain.frames import installed_in
+from envcheck._explain.matches import LogMatch
 from envcheck._explain.owners import distribution_of, is_published, owner_of_callee
-from envcheck._explain.sightings import Sighting
 from envcheck._report import Finding, Fix
 from envcheck._report.wording import some
 from envcheck._rules.loading import Names, known_names
 
 
-def missing_name(sighting: Sighting) -> Finding | None:
+def missing_name(match: LogMatch) -> Finding | None:
     """`cannot import name` and `module has no attribute`."""
-    name, frames = sighting.groups["name"], sighting.frames
-    module = sighting.groups.get("module") or _imported_from(sighting)
+    name, frames = match.groups["name"], match.frames
+    module = match.groups.get("module") or _imported_from(match)
     if not module or module == "__main__":
         return None
     provider = distribution_of(module)
@@ -24,10 +24,10 @@ def missing_name(sighting: Sighting) -> Finding | None:
     needer = user.package if user else None
     if row := known_names().get((module, name)):
         return _from_table("missing-name", f"{module}.{name}", row, needer)
-    path = sighting.groups.get("path", "")
+    path = match.groups.get("path", "")
     shadowed = path.endswith(".py") and not installed_in(path) and "/lib/" not in path.lower().replace("\\", "/")
     shadowed = shadowed or any(not each.package and re.search(rf"\b{module}\.py$", each.path) for each in frames)
-    is_circular = "has no attribute" in sighting.text and "circular import" in sighting.line and not needer
+    is_circular = "has no attribute" in match.text and "circular import" in match.line and not needer
     # The user's own file or order of imports, or a name from the user's settings.
     if shadowed or is_circular or (user and "getattr(" in user.code):
         return None
@@ -53,20 +53,20 @@ def missing_name(sighting: Sighting) -> Finding | None:
     return None
 
 
-def _imported_from(sighting: Sighting) -> str | None:
+def _imported_from(match: LogMatch) -> str | None:
     """Before Python 3.7, only the failing statement names the module."""
-    statement = re.match(r"from (\w[\w.]*) import", sighting.frames[-1].code) if sighting.frames else None
+    statement = re.match(r"from (\w[\w.]*) import", match.frames[-1].code) if match.frames else None
     return statement[1] if statement else None
 
 
-def missing_module(sighting: Sighting) -> Finding | None:
-    module = sighting.groups["module"]
+def missing_module(match: LogMatch) -> Finding | None:
+    module = match.groups["module"]
     provider = distribution_of(module)
-    needer = sighting.frames[-1].package if sighting.frames else None
+    needer = match.frames[-1].package if match.frames else None
     parent, _, name = module.rpartition(".")
     if row := known_names().get((parent, name)):
         return _from_table("missing-module", module, row, needer)
-    if needer and not sighting.frames[-1].at_top_level and module not in sighting.frames[-1].code:
+    if needer and not match.frames[-1].at_top_level and module not in match.frames[-1].code:
         needer = None  # A loader of plug-ins or pickles, which was given the name.
     if needer == provider:
         message = f"{provider} lacks its own {module}: it is incomplete, or for another Python ABI or architecture"
@@ -90,34 +90,34 @@ def missing_module(sighting: Sighting) -> Finding | None:
     )
 
 
-def changed_call(sighting: Sighting) -> Finding | None:
+def changed_call(match: LogMatch) -> Finding | None:
     """An argument or attribute that an installed package spells out itself, and that its counterpart lacks."""
-    name, callee = sighting.groups["name"], sighting.groups["callee"].removesuffix(".__init__")
+    name, callee = match.groups["name"], match.groups["callee"].removesuffix(".__init__")
     short = callee.rpartition(".")[2]
     # Of a call that spans lines, a traceback shows only the first.
-    uses = rf"\b{name} ?=|\b{short}\($" if "(" in sighting.text else rf"\.{name}\b"
-    caller = next((frame for frame in reversed(sighting.frames[-3:]) if re.search(uses, frame.code)), None)
+    uses = rf"\b{name} ?=|\b{short}\($" if "(" in match.text else rf"\.{name}\b"
+    caller = next((frame for frame in reversed(match.frames[-3:]) if re.search(uses, frame.code)), None)
     if not (caller and caller.package):
         return None
     qualified = re.search(rf"\b(\w+)(?:\.\w+)*\.{short}\(", caller.code)
     provider = owner_of_callee(callee.partition(".")[0]) or (qualified and distribution_of(qualified[1]))
     if provider and provider != caller.package and is_published(provider):
         return _mismatch("missing-name", caller.package, provider, f"uses {name}, which {provider}'s {callee} lacks")
-    if "(" not in sighting.text:  # Most often the program passed an object of the wrong type.
+    if "(" not in match.text:  # Most often the program passed an object of the wrong type.
         return None
     message = f"{caller.package} passes {name}, which {callee} lacks: a package that it calls may have another version"
     fix = Fix(f"upgrade {caller.package}, or install the versions that it asks for (python -m pip check)")
     return Finding("missing-name", "warning", message, (caller.package,), fixes=(fix,))
 
 
-def failed_import(sighting: Sighting) -> Finding | None:
+def failed_import(match: LogMatch) -> Finding | None:
     """Any exception while an installed package is being imported, where none of the program's code has a part."""
-    frames = sighting.frames
+    frames = match.frames
     starts = [index for index in range(1, len(frames)) if frames[index - 1].imports and frames[index].at_top_level]
     if not starts or not all(frame.package for frame in frames[starts[-1] :]):
         return None
     package, *called = dict.fromkeys(frame.package or "" for frame in frames[starts[-1] :])
-    words = re.findall(r"\w+", f"{sighting.line} {frames[-1].code}")
+    words = re.findall(r"\w+", f"{match.line} {frames[-1].code}")
     named = (owner_of_callee(word) or distribution_of(word) for word in words)
     others = [name for name in dict.fromkeys([*called, *filter(is_published, named)]) if name != package]
     message = f"{package} fails as it is imported: it does not fit the installed {some(others) or 'packages or Python'}"

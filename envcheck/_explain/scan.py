@@ -1,4 +1,4 @@
-"""One pass over a log, which keeps a bounded number of sightings."""
+"""One pass over a log, which keeps a bounded number of matches."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from envcheck._explain.matches import LogMatch
 from envcheck._explain.pasted_report import PastedReport
-from envcheck._explain.sightings import Sighting
 from envcheck._explain.symptoms import Symptom, load_symptoms
 from envcheck._rules.files import PLACEHOLDER, Rule
 from envcheck._sources.logs import Block, Dump, Pattern, read_blocks
 
-_MOST_SIGHTINGS = 12  # Different ones, of one pattern.
+_MOST_MATCHES = 12  # Different ones, of one pattern.
 _MOST_TRIES = 20  # Matches of one pattern that are looked at, from each end of a block.
 _FAILURES = (
     Pattern(r"e(?:rror|xception)(?: \w{1,8})?[:\]]"),
@@ -31,21 +31,21 @@ def literal(symptom: str) -> Pattern:
     return Pattern(".{0,200}?".join(filter(None, pieces)) or "(?!)")
 
 
-def _sightings_of(pattern: Pattern, block: Block) -> Iterator[Sighting]:
-    matches = list(pattern.find(block))
-    del matches[_MOST_TRIES:-_MOST_TRIES]
-    sightings = (Sighting(match, block) for match in matches)
-    return (sighting for sighting in sightings if not sighting.is_quotation)
+def _matches_in(pattern: Pattern, block: Block) -> Iterator[LogMatch]:
+    found = list(pattern.find(block))
+    del found[_MOST_TRIES:-_MOST_TRIES]
+    matches = (LogMatch(each, block) for each in found)
+    return (match for match in matches if not match.is_quotation)
 
 
 class Scan:
     def __init__(self, stream: BinaryIO, rules: Iterable[Rule]) -> None:
         self.failed = False  # Whether the text shows an error of any kind.
         self.empty = True
-        self.last_exception: Sighting | None = None
+        self.last_exception: LogMatch | None = None
         self._symptoms = [(symptom, pattern) for symptom in load_symptoms() for pattern in symptom.compiled]
         self._rules = [(rule, literal(rule.file.symptom)) for rule in rules if rule.file.symptom]
-        self._seen: dict[Pattern, dict[str, Sighting]] = {}
+        self._seen: dict[Pattern, dict[str, LogMatch]] = {}
         self._tail = Block("")
         self.report = PastedReport()
         dump = Dump()
@@ -58,9 +58,9 @@ class Scan:
     def _read(self, block: Block) -> None:
         self._tail = block
         self.empty = self.empty and not block.text.strip()
-        self.failed = self.failed or any(any(_sightings_of(each, block)) for each in _FAILURES)
+        self.failed = self.failed or any(any(_matches_in(each, block)) for each in _FAILURES)
         if exceptions := list(_EXCEPTION.find(block)):
-            self.last_exception = Sighting(exceptions[-1], block)
+            self.last_exception = LogMatch(exceptions[-1], block)
         for symptom, pattern in self._symptoms:
             self._look(pattern, block, symptom)
         for _, pattern in self._rules:
@@ -68,25 +68,25 @@ class Scan:
 
     def _look(self, pattern: Pattern, block: Block, symptom: Symptom | None = None) -> None:
         seen = self._seen.setdefault(pattern, {})
-        for sighting in _sightings_of(pattern, block):
-            key = re.sub(r"\d+", "", sighting.line)
-            if key not in seen and (not symptom or symptom.fits(sighting)):
-                if len(seen) == _MOST_SIGHTINGS:
+        for match in _matches_in(pattern, block):
+            key = re.sub(r"\d+", "", match.line)
+            if key not in seen and (not symptom or symptom.fits(match)):
+                if len(seen) == _MOST_MATCHES:
                     seen.popitem()  # The first ones stay, and the latest: a log ends with what stopped it.
-                seen[key] = sighting
+                seen[key] = match
 
-    def _sightings(self, pattern: Pattern) -> Iterable[Sighting]:
+    def _matches(self, pattern: Pattern) -> Iterable[LogMatch]:
         return self._seen.get(pattern, {}).values()
 
     @property
-    def symptoms(self) -> list[tuple[Symptom, Sighting]]:
-        return [(symptom, each) for symptom, pattern in self._symptoms for each in self._sightings(pattern)]
+    def symptoms(self) -> list[tuple[Symptom, LogMatch]]:
+        return [(symptom, each) for symptom, pattern in self._symptoms for each in self._matches(pattern)]
 
     @property
-    def rules(self) -> list[tuple[Rule, Sighting]]:
-        return [(rule, each) for rule, pattern in self._rules for each in list(self._sightings(pattern))[:1]]
+    def rules(self) -> list[tuple[Rule, LogMatch]]:
+        return [(rule, each) for rule, pattern in self._rules for each in list(self._matches(pattern))[:1]]
 
     def shows(self, symptom: str) -> bool:
         """Whether the end of the log, or a line that was kept, holds a check's symptom."""
-        lines = "\n".join(sighting.line for seen in self._seen.values() for sighting in seen.values())
-        return any(_sightings_of(literal(symptom), Block(f"{lines}\n{self._tail.text}")))
+        lines = "\n".join(match.line for seen in self._seen.values() for match in seen.values())
+        return any(_matches_in(literal(symptom), Block(f"{lines}\n{self._tail.text}")))

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, Optional
 
-from envcheck._explain.sightings import Sighting
+from envcheck._explain.matches import LogMatch
 from envcheck._formats.text import read_toml
 from envcheck._report import Finding, Fix, Severity
 from envcheck._report.wording import some
@@ -43,12 +43,12 @@ class Symptom:
     def compiled(self) -> list[Pattern]:
         return [*map(Pattern, self.patterns)]
 
-    def fits(self, sighting: Sighting) -> bool:
-        if self.kind == "general" and sighting.in_chatter:
+    def fits(self, match: LogMatch) -> bool:
+        if self.kind == "general" and match.in_chatter:
             return False
-        if self.frame and not (sighting.frames and re.search(self.frame, sighting.frames[-1].path)):
+        if self.frame and not (match.frames and re.search(self.frame, match.frames[-1].path)):
             return False
-        return not self.near or bool(re.search(self.near, sighting.surroundings, re.IGNORECASE))
+        return not self.near or bool(re.search(self.near, match.surroundings, re.IGNORECASE))
 
 
 @dataclass(frozen=True)
@@ -63,19 +63,19 @@ def load_symptoms() -> tuple[Symptom, ...]:
     return tuple(symptom for file in files for symptom in file.symptom)
 
 
-def worded(symptom: Symptom, sighting: Sighting, snapshot: Snapshot) -> Finding:
+def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
     """`{name|other}` in a symptom's texts stands for a group or a fact, or for `other` where that is unknown."""
     cards = (
         f"{card.name} (sm_{card.capability.replace('.', '')})" if card.capability else card.name or ""
-        for card in snapshot.gpu or _mentioned_cards(sighting)
+        for card in snapshot.gpu or _mentioned_cards(match)
     )
     values = {
-        "needer": sighting.needer(symptom.subjects),
-        "launcher": sighting.launcher,
-        "binary": sighting.binary and file_name(sighting.binary),
+        "needer": match.needer(symptom.subjects),
+        "launcher": match.launcher,
+        "binary": match.binary and file_name(match.binary),
         "gpu": some(cards),
         "driver": snapshot.driver.version and f"driver {snapshot.driver.version}",
-        **{name: _spelled(name, value) for name, value in sighting.groups.items()},
+        **{name: _spelled(name, value) for name, value in match.groups.items()},
     }
 
     values["culprit"] = values.get("package") or values["needer"]
@@ -100,9 +100,9 @@ def worded(symptom: Symptom, sighting: Sighting, snapshot: Snapshot) -> Finding:
     )
 
 
-def _mentioned_cards(sighting: Sighting) -> list[Gpu]:
+def _mentioned_cards(match: LogMatch) -> list[Gpu]:
     """The card that the prose names, if it names only one. That is too weak for a rule, and only words a finding."""
-    names = {f"{line} {model}".upper() for line, model in _CARD.findall(sighting.surroundings)}
+    names = {f"{line} {model}".upper() for line, model in _CARD.findall(match.surroundings)}
     cards = [Gpu(name, capability_of(name)) for name in names]
     return cards if len(cards) == 1 else []
 

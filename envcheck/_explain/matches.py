@@ -28,7 +28,7 @@ _LOADERS = ("load_library", "dlopen", "load_op_library", "LoadLibrary")  # They 
 _NATIVE_CALL = re.compile(r"\b_C\b|_ext\b|\bext_|_(?:cuda|gpu|backend|kernels?)\.|\bops\.")
 
 
-class Sighting:
+class LogMatch:
     def __init__(self, match: re.Match[str], block: Block) -> None:
         self.text = match[0]
         self.groups = {name: " ".join(value.split()) for name, value in match.groupdict().items() if value}
@@ -48,7 +48,7 @@ class Sighting:
     def surroundings(self) -> str:
         return self.before + self.text + self.after
 
-    def meets(self, other: Sighting) -> bool:
+    def meets(self, other: LogMatch) -> bool:
         """Whether the two share a line."""
         start, other_start = self.position - len(self.lead), other.position - len(other.lead)
         return start < other_start + len(other.line) and other_start < start + len(self.line)
