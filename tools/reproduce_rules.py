@@ -13,12 +13,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from envcheck._rules.bounds import bounds
 from envcheck._rules.evaluate import evaluate, example_snapshot
 from envcheck._rules.files import load_rules
+from envcheck._rules.needs import bounds
 from envcheck._rules.requirements import split_requirement
-
-OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+from envcheck._rules.versions import opposite
 
 
 class NotInstallable(Exception):
@@ -82,20 +81,18 @@ def try_rule(bench, rule):
         yield pins, *verdict(output, example["fires"], signs)
 
 
-def try_need(bench, bound, need):
-    python = need.python or bound.python
-    ends = ("lowest", "highest") if ">" in need.of else ("highest",)
-    releases = list(dict.fromkeys(bench.pin(need.of, end, python) for end in ends))
+def try_need(bench, need):
+    ends = ("lowest", "highest") if ">" in need.releases else ("highest",)
+    releases = list(dict.fromkeys(bench.pin(need.package + need.releases, end, need.python) for end in ends))
     trials = []
-    for operator, version in re.findall(r"([<>]=?)([\d.]+)", need.needs):
-        outside = bound.other + OPPOSITE[operator] + version
-        nearest = bench.pin(outside, "lowest" if operator[0] == "<" else "highest", python)
+    for clause in need.needs.split(","):
+        nearest = bench.pin(need.other + opposite(clause), "lowest" if clause[0] == "<" else "highest", need.python)
         trials += [(release, nearest, True) for release in releases]
-    inside = bench.pin(bound.other + need.needs, "highest" if "<" in need.needs else "lowest", python)
+    inside = bench.pin(need.other + need.needs, "highest" if "<" in need.needs else "lowest", need.python)
     # The last line of a traceback differs from one package to the next, but it names the other package.
-    signs = [pattern_of(bound.symptom), bound.other.replace("-", ".")]
+    signs = [pattern_of(need.symptom), need.other.replace("-", ".")]
     for release, other, must_fail in [*trials, (releases[-1], inside, False)]:
-        output = bench.failure([release, other, *need.beside], need.run, python, need.before or bound.before)
+        output = bench.failure([release, other, *need.beside], need.run, need.python, need.before)
         yield [release, other], *verdict(output, must_fail, signs)
 
 
@@ -108,10 +105,9 @@ def chosen(bench, options):
     for name, rule in load_rules(options.rules).items():
         if rule.file.reproduce and wanted({name}, rule.file.reproduce.heavy):
             yield name, try_rule(bench, rule)
-    for bound in bounds():
-        for need in bound.packages:
-            if need.run and wanted({bound.id, need.of, split_requirement(need.of)[0]}, heavy=False):
-                yield f"{bound.id} [{need.of}]", try_need(bench, bound, need)
+    for need in bounds():
+        if need.run and wanted({need.id, need.package, need.package + need.releases}, heavy=False):
+            yield f"{need.id} [{need.package}{need.releases}]", try_need(bench, need)
 
 
 def main():

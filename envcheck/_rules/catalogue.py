@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from envcheck._errors import InputError
 from envcheck._formats.text import printable
 from envcheck._report.commands import shell_lines
-from envcheck._rules.bounds import bounds
 from envcheck._rules.conditions import Conditions
 from envcheck._rules.files import PLACEHOLDER, Rule, check_ids, describe_check
+from envcheck._rules.needs import bounds
 from envcheck._snapshot.codec import suggestion
 
 
@@ -24,7 +24,8 @@ def listing(rules: Mapping[str, Rule]) -> str:
 def explanation(name: str, rules: Mapping[str, Rule]) -> str:
     if name in check_ids():
         check = describe_check(name)
-        known = [*(("source", source) for source in check.sources), *_known_releases(name)]
+        known = [("source", source) for source in check.sources]
+        known += [("known", f"{need} ({_basis(bool(need.run))})") for need in bounds() if need.id == name]
         return _page(f"{name} (built-in check): {check.summary}", check.details, known)
     if name not in rules:
         raise InputError(f"no rule or check is called {name}{suggestion(name, [*rules, *check_ids()])}")
@@ -45,12 +46,6 @@ def explanation(name: str, rules: Mapping[str, Rule]) -> str:
 
 def _basis(reproduced: bool) -> str:
     return "reproduced" if reproduced else "only reported"
-
-
-def _known_releases(check_id: str) -> Iterator[tuple[str, str]]:
-    for bound in (bound for bound in bounds() if bound.id == check_id):
-        for need in bound.packages:
-            yield "known", f"{need.of} needs {bound.other}{need.needs} ({_basis(bool(need.run))})"
 
 
 def _page(title: str, details: str, rows: Iterable[tuple[str, str | None]]) -> str:

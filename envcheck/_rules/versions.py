@@ -10,6 +10,7 @@ from packaging.specifiers import SpecifierSet
 from envcheck._snapshot.packages import Package
 
 _RELEASE = re.compile(r"v?(\d{1,18}(?:\.\d{1,18}){0,9})")
+_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 _specifiers = functools.cache(SpecifierSet)
 
 
@@ -26,6 +27,25 @@ def dotted(numbers: tuple[int, ...]) -> str:
 def same_release(package: Package) -> str:
     """A range that takes any build of what the package is, or may be."""
     return f"=={dotted(release(package.version))}" if release(package.version) else package.allowed or ""
+
+
+def same_minor(package: Package) -> str:
+    return f"=={dotted(release(package.version)[:2])}.*"
+
+
+def opposite(specifier: str) -> str | None:
+    """The range of all other versions, such as >=2 for <2. A range of several clauses has none."""
+    clause = re.fullmatch(r"([<>]=?|[=!]=)([\d.*]+)", specifier)
+    return _OPPOSITES[clause[1]] + clause[2] if clause else None
+
+
+def span(first: str, last: str) -> str:
+    """From the start of one range to the end of another: >=2.1,<2.4 from ==2.1.* and ==2.3.*."""
+    start, end = dotted(release(first.lstrip("=>"))), last.split(",")[-1]
+    if end.startswith("=="):
+        *kept, moving = release(end[2:])
+        end = f"<{dotted((*kept, moving + 1))}"
+    return f">={start},{end}" if end.startswith("<") else f">={start}"
 
 
 def is_release(version: str | None) -> bool:

@@ -9,16 +9,15 @@ from support import ROOT, cli
 
 import envcheck
 from envcheck._checks.versions import bounds as bounds_check
-from envcheck._rules.bounds import bounds
 from envcheck._rules.evaluate import evaluate, example_fires, example_snapshot
 from envcheck._rules.files import check_ids, load_rule, load_rules
-from envcheck._rules.requirements import split_requirement
+from envcheck._rules.needs import PAIRED, bounds
 from envcheck._rules.versions import package_satisfies, satisfies
 from envcheck._snapshot import Snapshot
+from envcheck._snapshot.machine import Os
 from envcheck._snapshot.packages import Package, normalise
 
 RULES = load_rules()
-NEEDS = [(bound, need) for bound in bounds() for need in bound.packages]
 # The one that docs/rules.md shows.
 OWN_RULE = re.search(r"```toml\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.S)[1]
 
@@ -45,26 +44,27 @@ def near(*ranges):
     return [".".join(map(str, version)) for version in (*around, *below)]
 
 
-@pytest.mark.parametrize(("bound", "need"), NEEDS, ids=[f"{need.of}-{bound.other}" for bound, need in NEEDS])
-def test_a_bound_fires_just_outside_of_what_is_needed(bound, need):
-    assert bound.id in check_ids()
-    assert need.run or bound.sources
-    name, own = split_requirement(need.of)
-    assert need.of == name + own
-    assert bound.other == normalise(bound.other)
-    package = Package(name, next(version for version in near(own) if satisfies(version, own)))
+@pytest.mark.parametrize("need", bounds(), ids=str)
+def test_a_bound_fires_just_outside_of_what_is_needed(need):
+    assert need.id in check_ids()
+    assert need.run or need.sources
+    assert need.other == normalise(need.other)
+    package = Package(
+        need.package, next(version for version in near(need.releases) if satisfies(version, need.releases))
+    )
 
     def findings(version, origin="log"):
-        snapshot = Snapshot(origin, packages=(package, Package(bound.other, version)))
-        return [claim.finding for claim in bounds_check.check(snapshot, ()) if claim.victim == name]
+        snapshot = Snapshot(origin, os=Os(need.os), packages=(package, Package(need.other, version)))
+        claims = bounds_check.check(snapshot, ())
+        return [claim.finding for claim in claims if claim.victim == package.name and claim.finding.rule != PAIRED]
 
     outside = [version for version in near(need.needs) if not satisfies(version, need.needs)]
     assert outside
     for version in outside:
-        assert [finding.subjects for finding in findings(version)] == [(name, bound.other)]
+        assert [finding.subjects for finding in findings(version)] == [(package.name, need.other)]
         assert findings(version, "machine") == []
     # The bounds on one pair must leave some release that satisfies them all.
-    assert any(not findings(version) for version in near(*(n.needs for b, n in NEEDS if b.other == bound.other)))
+    assert any(not findings(version) for version in near(*(n.needs for n in bounds() if n.other == need.other)))
 
 
 def test_a_range_is_judged_as_all_of_its_versions_would_be():

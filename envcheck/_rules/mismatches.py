@@ -1,0 +1,81 @@
+"""What metadata, tables and rules together know of a pair of packages, and how to make the two fit."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from envcheck._report import Fix
+from envcheck._rules.families import family_of
+from envcheck._rules.needs import PAIRED, Need, bounds, declared_needs, rule_needs
+from envcheck._rules.pairings import build_index, companion_needs, paired_needs
+from envcheck._rules.requirements import split_requirement
+from envcheck._rules.versions import opposite, package_satisfies, same_minor, same_release
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.packages import Package
+
+
+def known_needs(name: str, other: str) -> list[Need]:
+    """What is listed for any release of `name`, oldest first. This serves where the versions are unknown."""
+    return [
+        need
+        for need in (*companion_needs(), *bounds(), *rule_needs())
+        if need.package in (name, family_of(name)) and need.other in (other, family_of(other))
+    ]
+
+
+def unmet_needs(package: Package, other: Package, snapshot: Snapshot) -> list[Need]:
+    """Each known reason why this release of `package` does not work with this release of `other`."""
+    needs = (*paired_needs(package), *declared_needs(package), *bounds(), *rule_needs())
+    return [need for need in needs if need.holds_for(package, snapshot) and need.refuses(other)]
+
+
+def pair_fixes(package: Package | None, other: Package | None, snapshot: Snapshot) -> list[Fix]:
+    """For a fault in which `package` uses `other`: at most one move of each. Empty if no mismatch is known."""
+    if not (package and other):
+        return []
+    by_moved_package: dict[str, Fix] = {}
+    for need in unmet_needs(package, other, snapshot):
+        for fix in fixes_for(need, package, other):
+            by_moved_package.setdefault(split_requirement(fix.install[0])[0] if fix.install else fix.summary, fix)
+    return list(by_moved_package.values())
+
+
+def fixes_for(need: Need, package: Package, other: Package) -> list[Fix]:
+    """Move `other` into the range, or `package` to a release that takes it. A framework is the last to move."""
+    if need.fixes:
+        return list(need.fixes)
+    fitting = fitting_releases(need, other)
+    move_other = Fix(install=(other.name + need.needs,))
+    move_package = [Fix(install=(package.name + fitting,))] if fitting else []
+    if need.id != PAIRED:
+        return [move_other, *move_package]
+    if need.lockstep == "label":
+        return [Fix(f"install the build of {package.name} for {other}"), move_other]
+    if need.lockstep:
+        return [*move_package, move_other]
+    index = build_index(package.name, other) if "+" in (other.version or "") else None
+    return [*(_keeping(other, fix, index) for fix in move_package), _keeping(package, move_other, index)]
+
+
+def _keeping(kept: Package, fix: Fix, index: str | None) -> Fix:
+    """Without a pin on the package that stays, an installer could move it too."""
+    return replace(
+        fix, install=(*fix.install, *([f"{kept.name}=={kept.version}"] if kept.version else [])), index=index
+    )
+
+
+def fitting_releases(need: Need, other: Package) -> str | None:
+    """The newest range of the need's package that is known to take `other`."""
+    if need.lockstep:
+        return same_minor(other) if need.lockstep == "minor" and other.version else same_release(other)
+    listed = [each for each in known_needs(need.package, need.other) if each.because == need.because]
+    if fitting := [each.releases for each in listed if package_satisfies(other, each.needs)]:
+        return fitting[-1]
+    if not listed or need.id == PAIRED:
+        return None
+    # The releases before and after those that a bound lists are free of its fault. A list that ends in <= or == has
+    # no release after it.
+    too_old = any(clause[0] == ">" and package_satisfies(other, clause) is False for clause in need.needs.split(","))
+    edge = re.search(r">=[\d.]+", listed[0].releases) if too_old else re.search(r"<[\d.]+", listed[-1].releases)
+    return opposite(edge[0]) if edge else None

@@ -1,0 +1,112 @@
+"""One form for "these releases of A need B in this range", read from metadata, bounds and rules.
+
+pairings.py makes the same records of its table, and mismatches.py puts questions to all four sources.
+"""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Optional
+
+from envcheck._report import Fix, Severity
+from envcheck._rules.conditions import Conditions
+from envcheck._rules.families import family_of
+from envcheck._rules.files import PLACEHOLDER, Rule, load_rules
+from envcheck._rules.requirements import is_met, split_requirement
+from envcheck._rules.tables import rows
+from envcheck._rules.versions import opposite, package_satisfies, release
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.codec import decode
+from envcheck._snapshot.packages import Package
+
+DECLARED, PAIRED = "unmet-requirement", "version-pairing"
+
+
+@dataclass(frozen=True)
+class Need:
+    package: str  # A distribution or a family.
+    releases: str  # The range of its releases that has this need; empty for all.
+    other: str
+    needs: str  # The range of `other` that those releases work with.
+    id: str  # The check or rule that reports it.
+    because: str
+    symptom: Optional[str] = None
+    severity: Severity = "error"
+    sources: tuple[str, ...] = ()
+    fixes: tuple[Fix, ...] = ()  # A rule gives its own; for the other sources they are worked out.
+    files_decide: bool = False  # Installed files show whether it is met, so it is reported only for locks and logs.
+    compiled: bool = False  # It holds only for PyPI's wheels, since conda builds its own.
+    cuda: Optional[str] = None  # It holds only for the builds for this CUDA major.
+    os: Optional[str] = None  # It holds only on this system.
+    unless_env: dict[str, str] = field(default_factory=dict)
+    # The part of the package's own version that names the release of `other`, if a part does.
+    lockstep: Optional[Literal["release", "minor", "label"]] = None
+    # For tools/reproduce_rules.py: code that shows the fault, and the environment to run it in.
+    run: Optional[str] = None
+    python: str = "3.11"
+    before: str = "2025-12-15"
+    beside: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.package}{self.releases} needs {self.other}{self.needs}" + (f" on {self.os}" if self.os else "")
+
+    def holds_for(self, package: Package, snapshot: Snapshot) -> bool:
+        if self.package not in (package.name, family_of(package.name)) or self.os not in (None, snapshot.os.name):
+            return False
+        if any(snapshot.env.get(name) == value for name, value in self.unless_env.items()):
+            return False
+        same_cuda = release(package.cuda or self.cuda)[:1] == release(self.cuda)
+        if self.cuda and not (same_cuda and package.variant in (None, "cuda")):
+            return False
+        if self.compiled and package.installer == "conda":
+            return False
+        return not self.releases or bool(package_satisfies(package, self.releases))
+
+    def refuses(self, other: Package) -> bool:
+        if self.id == DECLARED:  # Metadata names one distribution, and may name a pre-release or a build of it.
+            return self.other == other.name and not is_met(other.version, self.needs)
+        return self.other in (other.name, family_of(other.name)) and package_satisfies(other, self.needs) is False
+
+
+def declared_needs(package: Package) -> Iterator[Need]:
+    for name, specifier in map(split_requirement, package.requires):
+        yield Need(package.name, "", name, specifier, DECLARED, "its metadata says so", severity="warning")
+
+
+@functools.cache
+def bounds() -> list[Need]:
+    """Each entry in the `packages` of a row of bounds.toml takes the row's keys, unless it sets its own."""
+    needs = []
+    for row in rows("bounds", "bound", dict[str, Any]):
+        for entry in row["packages"]:
+            keys = {**row, **entry, "files_decide": True}
+            del keys["packages"]
+            keys["package"], keys["releases"] = split_requirement(keys.pop("of"))
+            needs.append(decode(Need, keys, f"bounds.toml, {entry['of']}"))
+    return needs
+
+
+@functools.cache
+def rule_needs() -> list[Need]:
+    rules = (rule for rule in load_rules().values() if not (rule.file.withdrawn or rule.unless))
+    needs = (_rule_need(rule, when, words) for rule in rules for when, words in zip(rule.when, rule.words))
+    return [need for need in needs if need]
+
+
+def _rule_need(rule: Rule, when: Conditions, words: dict[str, str]) -> Optional[Need]:
+    """A rule on the versions of two packages says that the first needs the second outside the rule's range."""
+    tests = {path: " ".join(map(str, alternatives)) for path, alternatives in when.items()}
+    system = tests.pop(("os", "name"), None)
+    if [path[::2] for path in tests] != [("packages", "version")] * 2:
+        return None
+    (package, releases), (other, refused) = ((path[1], test) for path, test in tests.items())
+    if " " in releases or not (needs := opposite(refused)):
+        return None
+
+    def fill(text: str) -> str:
+        return " ".join(PLACEHOLDER.sub(lambda blank: words.get(blank[1], ""), text).split())
+
+    file = rule.file
+    fixes = tuple(replace(fix, summary=fill(fix.summary), install=tuple(map(fill, fix.install))) for fix in file.fixes)
+    need = Need(package, releases, other, needs, rule.id, fill(file.summary), file.symptom and fill(file.symptom))
+    return replace(need, severity=file.severity, sources=file.sources, fixes=fixes, os=system)

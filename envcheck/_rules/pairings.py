@@ -1,0 +1,87 @@
+"""constraints/tables/pairings.toml: packages that are built for, or released with, one release of their host."""
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Optional
+
+from envcheck._report import Severity
+from envcheck._rules.needs import PAIRED, Need
+from envcheck._rules.tables import rows, sources
+from envcheck._rules.versions import dotted, package_satisfies, release, same_minor, span
+from envcheck._snapshot.packages import Package
+
+
+@dataclass(frozen=True)
+class Companion:
+    name: str
+    host: str
+    symptom: str
+    releases: dict[str, str]  # Each range of its releases, oldest first, with the range of the host that it needs.
+    index: Optional[str] = None  # Where the builds for each variant are.
+    cuda_parts: dict[str, int] = field(default_factory=dict)  # How many parts of the CUDA version it compares.
+    often_rebuilt: bool = False  # Many people compile it for their own host, so installed files alone decide.
+
+
+@dataclass(frozen=True)
+class Lockstep:
+    name: str
+    host: str
+    symptom: str
+    severity: Severity = "error"
+    host_may_be_older: bool = False
+    by_minor: bool = False  # It is compiled for the host's minor release, which its files show.
+
+
+@dataclass(frozen=True)
+class Label:
+    host: str
+    pattern: str  # It matches a local version such as +pt21cu118; its groups are the host's major and minor version.
+    symptom: str
+
+
+def companion(name: str) -> Optional[Companion]:
+    return next((row for row in rows("pairings", "companion", Companion) if row.name == name), None)
+
+
+def build_index(name: str, like: Package) -> Optional[str]:
+    """The index that has builds of the companion `name`, and of its host, for the same hardware as `like`."""
+    row = companion(name)
+    tags = {"cuda": like.cuda and "cu" + like.cuda.replace(".", ""), "rocm": like.rocm and f"rocm{like.rocm}"}
+    tag = tags.get(like.variant or "", like.variant)
+    return f"{row.index}/{tag}" if row and row.index and tag else None
+
+
+@functools.cache
+def companion_needs() -> list[Need]:
+    return [
+        replace(_need(row.name, row, needs), releases=releases, files_decide=row.often_rebuilt)
+        for row in rows("pairings", "companion", Companion)
+        for releases, needs in row.releases.items()
+    ]
+
+
+def paired_needs(package: Package) -> Iterator[Need]:
+    """The release of its host that this release of the package goes with."""
+    listed = (need for need in companion_needs() if need.package == package.name)
+    possible = [need for need in listed if package_satisfies(package, need.releases) is not False]
+    if len(possible) > 1:  # A requirements file gives only a range, so any of these may get installed.
+        first, last = possible[0], possible[-1]
+        possible = [replace(first, releases=span(first.releases, last.releases), needs=span(first.needs, last.needs))]
+    yield from (need for need in possible if package_satisfies(package, need.releases))
+    for row in rows("pairings", "lockstep", Lockstep):
+        if row.name != package.name or not release(package.version):
+            continue
+        if row.by_minor:
+            yield replace(_need(row.name, row, same_minor(package)), lockstep="minor", files_decide=True)
+        else:
+            need = _need(row.name, row, ("<=" if row.host_may_be_older else "==") + dotted(release(package.version)))
+            yield replace(need, because="the two are released together", lockstep="release", severity=row.severity)
+    for label in rows("pairings", "labelled", Label):
+        if match := re.search(label.pattern, (package.version or "")[:200]):
+            yield replace(_need(package.name, label, f"=={match[1]}.{match[2]}.*"), lockstep="label", files_decide=True)
+
+
+def _need(name: str, row: "Companion | Lockstep | Label", needs: str) -> Need:
+    return Need(name, "", row.host, needs, PAIRED, "it was built for that", row.symptom, sources=sources("pairings"))
