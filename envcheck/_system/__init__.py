@@ -29,12 +29,17 @@ class CommandError(Exception):
 
 
 class System:
-    def __init__(self, environ: Mapping[str, str], files: Files | None = None) -> None:
-        """With `files`, it is another machine: a Linux of which only these files and variables are known."""
+    def __init__(self, environ: Mapping[str, str], files: Files | None = None, folder: str = "/") -> None:
+        """With `files`, it is another machine: a Linux known only by these files, variables and working folder."""
         self.environ = environ
         self.files: Files = files or LocalDisk()
         self.is_live = files is None
         self.platform = sys.platform if self.is_live else "linux"
+        self._folder = folder
+        # Whether a library that is not among the files is taken to be there when the program runs.
+        self.supplies: Callable[[str], bool] = lambda library: False
+        # What `probe` would say, where there is no interpreter to ask or to read.
+        self.stated_python: dict[str, Any] | None = None
         self.watched = Watched()
         self.memos = Memos()
         self.cacheable = True  # False after a fault that may not recur, such as a time-out.
@@ -91,7 +96,7 @@ class System:
         return self.files.realpath(path)
 
     def working_folder(self) -> str:
-        return os.getcwd() if self.is_live else "/"
+        return os.getcwd() if self.is_live else self._folder
 
     def abspath(self, path: str) -> str:
         return os.path.abspath(path if self.is_live else os.path.join(self.working_folder(), path))
