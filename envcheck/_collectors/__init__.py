@@ -42,7 +42,10 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
             if os.getenv("ENVCHECK_DEBUG") and not isinstance(error, ImportError):
                 raise
             system.cacheable = False
-            skipped.append(Skipped(what, f"{type(error).__name__}: {error}", required))
+            # An ImportError or OSError is the environment's doing. Any other is a fault in envcheck.
+            is_own = not isinstance(error, (ImportError, OSError))
+            why = f"a fault in envcheck: {error!r}" if is_own else f"{type(error).__name__}: {error}"
+            skipped.append(Skipped(what, why, required or is_own))
             return fallback
 
     interpreter = find_interpreter(system, request.python, request.script)
