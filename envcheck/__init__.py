@@ -86,7 +86,7 @@ def check(
         script: judge just what this Python file would import.
         python: another interpreter, virtual environment or conda prefix; by default, this process.
         require: what must work: "cuda" or "rocm".
-        models: model files that the program will load.
+        models: models that the program will load: files, folders, or names in the Hugging Face cache.
         binaries: executables, libraries, or folders of them.
         project: a Cargo project or a CMake build folder.
         locks: requirements or lock files to judge in place of what is installed.

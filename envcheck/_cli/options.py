@@ -19,7 +19,13 @@ def add_subject_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("script", nargs="?", metavar="SCRIPT", help="judge just what this Python file would import")
     add("--python", metavar="EXE|VENV", help="an interpreter, virtual environment or conda prefix")
-    add("--model", dest="models", action="append", metavar="FILE", help="a model that the program will load")
+    add(
+        "--model",
+        dest="models",
+        action="append",
+        metavar="PATH",
+        help="a model that the program will load: a file, a folder, or a name in the Hugging Face cache",
+    )
     add("--binary", dest="binaries", action="append", metavar="PATH", help="an executable, a library or a folder")
     add("--project", metavar="DIR", help="a Cargo project or a CMake build folder")
     add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")

@@ -1,6 +1,7 @@
 """The command's settings: [tool.envcheck] in the nearest pyproject.toml."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Optional
@@ -42,11 +43,15 @@ def load_settings() -> Settings:
     def beside_or_name(name: str) -> str:
         return beside(name) if os.path.exists(beside(name)) else name
 
+    def model(name: str) -> str:
+        is_hub_name = re.fullmatch(r"[\w-]+/[\w.-]+", name) and not os.path.exists(beside(os.path.dirname(name)))
+        return name if is_hub_name else beside(name)
+
     return replace(
         settings,
         python=settings.python and beside_or_name(settings.python),
         project=settings.project and beside(settings.project),
-        models=tuple(map(beside, settings.models)),
+        models=tuple(map(model, settings.models)),
         binaries=tuple(map(beside, settings.binaries)),
         rules=tuple(map(beside, settings.rules)),
         target=tuple(map(beside_or_name, settings.target)),
