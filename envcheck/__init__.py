@@ -38,6 +38,7 @@ __all__ = [
 def assert_ok(
     *,
     script: _Path | None = None,
+    module: str | None = None,
     python: _Path | None = None,
     require: _Names = (),
     models: _Paths = (),
@@ -52,6 +53,7 @@ def assert_ok(
 ) -> None:
     """Raise `IncompatibleEnvironmentError` if the ML stack, what it imports, or what the arguments name will fail.
 
+    It also reads the program that calls it, and raises if that is certain to fail after this call.
     Lesser findings, and a fault in envcheck itself, make one `EnvcheckWarning`. With `strict`, warnings raise too.
     `ENVCHECK=warn` turns the exception into a warning, and `ENVCHECK=off` skips the check. The other arguments
     are those of `check`.
@@ -65,6 +67,7 @@ def assert_ok(
 def check(
     *,
     script: _Path | None = None,
+    module: str | None = None,
     python: _Path | None = None,
     require: _Names = (),
     models: _Paths = (),
@@ -83,7 +86,8 @@ def check(
     """Judge everything installed. Never raises for a finding; raises `InputError` for an unusable argument.
 
     Args:
-        script: judge just what this Python file would import.
+        script: judge just this program: a Python file, a notebook, a project folder or "package.module:attribute".
+        module: judge just this module, as `python -m` would run it.
         python: another interpreter, virtual environment or conda prefix; by default, this process.
         require: what must work: "cuda" or "rocm".
         models: models that the program will load: files, folders, or names in the Hugging Face cache.
@@ -108,6 +112,7 @@ def check(
 def collect(
     *,
     script: _Path | None = None,
+    module: str | None = None,
     python: _Path | None = None,
     models: _Paths = (),
     binaries: _Paths = (),

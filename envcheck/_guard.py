@@ -12,7 +12,11 @@ from envcheck._version import __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Optional
+
     from envcheck._report import Report
+
+    _Caller = Optional[tuple[str, int, str, str]]
 
 
 def guard(arguments: "dict[str, object]") -> None:
@@ -20,7 +24,8 @@ def guard(arguments: "dict[str, object]") -> None:
     if mode == "off":
         return
     try:
-        warning, failure = _decide({name: _plain(value) for name, value in arguments.items()})
+        plain = {name: _plain(value) for name, value in arguments.items()}
+        warning, failure = _decide(plain, _caller(plain))
     except Exception as error:
         if isinstance(error, InputError) and mode != "warn" and not _is_own(error):
             raise
@@ -31,6 +36,17 @@ def guard(arguments: "dict[str, object]") -> None:
         import warnings
 
         warnings.warn(warning, EnvcheckWarning, stacklevel=3)
+
+
+def _caller(arguments: "dict[str, object]") -> "_Caller":
+    """The line that called assert_ok(), unless the arguments say what to judge."""
+    if any(arguments[name] for name in ("script", "module", "python", "only")):
+        return None
+    frame = sys._getframe(3)
+    path, names = frame.f_code.co_filename, frame.f_globals
+    if path != names.get("__file__"):  # Code from a prompt, a notebook's cell or exec.
+        return None
+    return os.path.abspath(path), frame.f_lineno, str(names.get("__name__")), str(names.get("__package__") or "")
 
 
 def _plain(value: object) -> object:
@@ -44,11 +60,11 @@ def _is_own(error: InputError) -> bool:
     return CONSTRAINTS in str(error)
 
 
-def _decide(arguments: "dict[str, object]") -> "tuple[str, Report | None]":
+def _decide(arguments: "dict[str, object]", caller: "_Caller") -> "tuple[str, Report | None]":
     """The text to warn with, and the report if it is one to raise."""
     if not arguments["cache"]:
-        return _check(arguments, None)
-    entry = Entry("verdict", _key(arguments))
+        return _check(arguments, caller, None)
+    entry = Entry("verdict", _key(arguments) + repr(caller))
     stored = entry.read()
     verdict = _verdict.unpack(stored, own_environ())
     if verdict and not verdict[1]:
@@ -58,7 +74,7 @@ def _decide(arguments: "dict[str, object]") -> "tuple[str, Report | None]":
         latest = entry.read()
         verdict = _verdict.unpack(latest, own_environ()) if latest != stored else None
         if verdict is None:
-            return _check(arguments, entry)
+            return _check(arguments, caller, entry)
     return verdict[0], _report_from(verdict[1]) if verdict[1] else None
 
 
@@ -70,15 +86,15 @@ def _key(arguments: "dict[str, object]") -> str:
     return repr((__version__, __file__, machine, sys.executable, sys.path, folder, arguments))
 
 
-def _check(arguments: "dict[str, object]", entry: "Entry | None") -> "tuple[str, Report | None]":
+def _check(arguments: "dict[str, object]", caller: "_Caller", entry: "Entry | None") -> "tuple[str, Report | None]":
     import json
 
     from envcheck import _pipeline
     from envcheck._pipeline.live import watched_system
-    from envcheck._request import Request
+    from envcheck._request import Caller, Request
     from envcheck._snapshot.codec import encode
 
-    request = Request.of({**arguments, "stack_only": True})
+    request = Request.of({**arguments, "stack_only": True, "caller": caller and Caller(*caller)})
     system = watched_system(request)
     report = _pipeline.check(request, system)
     warning = str(report) if report.warnings or not report.ok else ""

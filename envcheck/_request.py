@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from envcheck._errors import InputError
 from envcheck._snapshot import Snapshot
@@ -14,11 +14,21 @@ from envcheck._snapshot.codec import suggestion
 REQUIREMENTS = ("cuda", "rocm")
 
 
+class Caller(NamedTuple):
+    """The line that called the guard."""
+
+    path: str
+    line: int
+    name: str
+    package: str
+
+
 @dataclass(frozen=True)
 class Request:
     """The arguments of `envcheck.check`, each in one form."""
 
     script: str | None = None
+    module: str | None = None
     python: str | None = None  # None: this very process, with its present sys.path.
     require: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
@@ -34,6 +44,7 @@ class Request:
     confirm: bool = False
     cache: bool = True
     stack_only: bool = False  # As in a bare assert_ok(): faults outside the ML stack are no errors.
+    caller: Caller | None = None
     portable: bool = True  # The facts may be judged for another machine, so GPU code is read even without a GPU.
 
     @classmethod
@@ -47,7 +58,7 @@ class Request:
             if isinstance(field.default, tuple):
                 several = isinstance(value, Iterable) and not isinstance(value, (str, bytes))
                 value = tuple(dict.fromkeys(_text(field.name, item) for item in (value if several else [value])))
-            elif field.default is None and not isinstance(value, Snapshot):
+            elif field.default is None and not isinstance(value, (Snapshot, Caller)):
                 value = _text(field.name, value)
             values[field.name] = value
         values["require"] = tuple(name.lower() for name in values.get("require", ()))
@@ -56,12 +67,18 @@ class Request:
         request._validate()
         return request
 
+    @property
+    def program(self) -> str | None:
+        return self.script or self.module
+
     def _validate(self) -> None:
+        if self.script and self.module:
+            raise InputError("a program starts from a script or from a module, so give only one of them")
         for name in self.require:
             if name not in REQUIREMENTS:
                 raise InputError(f"cannot require {name!r}{suggestion(name, REQUIREMENTS)}")
         for source in ("snapshot", "locks"):
-            for other in ("script", "python", "models", "binaries", "project", "confirm", "locks"):
+            for other in ("script", "module", "python", "models", "binaries", "project", "confirm", "locks"):
                 if source != other and getattr(self, source) and getattr(self, other):
                     raise InputError(f"{source} takes the place of this machine, so it cannot go with {other}")
 

@@ -25,6 +25,7 @@ _CHECKS = {
     "gpu.code": None,
     "gpu.driver": None,
     "gpu.libraries": None,
+    "python.calls": "faults",
     "python.imports": "faults",
     "native.links": "faults",
     "versions.lockstep": None,

@@ -8,10 +8,13 @@ from typing import Any
 
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._rules.requirements import is_met, split_requirement
+from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.faults import Cause, Fault
+from envcheck._snapshot.faults import Call, Cause, Fault
 from envcheck._snapshot.linking import File
-from envcheck._snapshot.packages import Package
+from envcheck._snapshot.packages import Location, Package
+
+_MOST_CALLS = 8
 
 
 class Parties:
@@ -37,6 +40,8 @@ class Parties:
     @property
     def severity(self) -> Severity:
         fault = self.fault
+        if fault.certainty != "certain":
+            return "warning" if fault.certainty == "possible" else "note"
         if fault.deferred:
             return "error" if fault.main_use else "warning"
         mains = {module for package in self.snapshot.packages for module in package.modules[:1]}
@@ -52,10 +57,11 @@ class Parties:
         group: str | None = None,
         severity: Severity | None = None,
         subjects: Iterable[str] = (),
+        blames_provider: bool = True,
     ) -> Claim:
         """Claims of the same `group`, by default the message, become one finding."""
         fault = self.fault
-        files = (fault.entry, fault.needer, fault.provider)
+        files = (fault.entry, fault.needer, fault.provider if blames_provider else None)
         names = (file.package or os.path.basename(file.path) for file in files if file)
         reach = [f"import {name} fails" for name in fault.submodules[:3] if not fault.breaks and not fault.after]
         finding = Finding(
@@ -65,11 +71,27 @@ class Parties:
             subjects=tuple(dict.fromkeys([*names, *subjects])),
             breaks=fault.breaks,
             symptom=fault.cause.symptom,
-            evidence=(*evidence, *(() if fault.deferred else reach)),
+            evidence=(*evidence, *(() if fault.deferred else reach), *self._way_there()),
+            location=next((Location(call.file.path, call.line) for call in fault.calls[::-1] if call.is_own), None),
             fixes=tuple(fixes),
         )
         victim = self.victim.name if self.victim else None
         return Claim(finding, victim, group or message, asked=bool(fault.arguments), faults=(fault,))
+
+    def _way_there(self) -> Iterator[str]:
+        calls = self.fault.calls
+        places = [f"{self.place(call)}:{call.line}{f' in {call.function}' if call.function else ''}" for call in calls]
+        if len(places) > _MOST_CALLS:
+            places[_MOST_CALLS // 2 : -_MOST_CALLS // 2] = ["…"]
+        if len(places) > 1:
+            yield "reached by " + " → ".join(places)
+        if self.fault.certainty == "possible":
+            yield "not every run need get there"
+        elif self.fault.certainty == "uncalled":
+            yield "nothing was seen to call that function"
+
+    def place(self, call: Call) -> str:
+        return os.path.basename(call.file.path) if call.is_own else self.path(call.file)
 
     def declared_fix(self, other: Package | None) -> list[Fix]:
         """Give `other` the version that the victim or the needer asks for, if it has another."""
@@ -78,6 +100,16 @@ class Parties:
             if other and not is_met(other.version, specifier):
                 return [Fix(install=(f"{other.name}{specifier}",))]
         return []
+
+    def older_provider(self) -> list[Fix]:
+        """Where the needer declares no upper bound, what it lacks is more often gone than yet to come."""
+        provider = self.provider
+        if not (provider and provider.version and _is_installable(provider)):
+            return []
+        major, minor = (*release(provider.version), 0, 0)[:2]
+        return (
+            [Fix(install=(f"{provider.name}<{major or f'0.{minor}'}",))] if major > 1 or (minor and not major) else []
+        )
 
     def unshadow(self, hidden: tuple[File, ...] = ()) -> list[Fix]:
         """Take the provider off the path, where it came from outside the environment."""

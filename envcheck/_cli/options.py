@@ -17,7 +17,8 @@ from envcheck._request import Request
 def add_subject_arguments(parser: argparse.ArgumentParser) -> None:
     """What to collect facts about."""
     add = parser.add_argument
-    add("script", nargs="?", metavar="SCRIPT", help="judge just what this Python file would import")
+    add("script", nargs="?", metavar="PROGRAM", help="a Python file, a notebook, a project folder or MODULE:ATTRIBUTE")
+    add("--module", "-m", metavar="MODULE", help="a program, as python -m would run it")
     add("--python", metavar="EXE|VENV", help="an interpreter, virtual environment or conda prefix")
     add(
         "--model",

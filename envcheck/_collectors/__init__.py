@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
@@ -13,13 +13,12 @@ from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.runtimes import add_runtimes, with_c_libraries
 from envcheck._collectors.python.imports import collect_imports
 from envcheck._collectors.python.packages import collect_packages
+from envcheck._collectors.python.programs import caller_faults, collect_program
 from envcheck._collectors.toolchain import collect_toolchain
 from envcheck._errors import InputError
-from envcheck._linking.names import parse
-from envcheck._linking.read_ahead import reading_ahead
+from envcheck._python.read_ahead import reading_ahead
+from envcheck._python.starts import Start, find_start
 from envcheck._request import Request
-from envcheck._rules.loading import dropped_from_python
-from envcheck._rules.versions import dotted
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.machine import Memory, Toolchain
 from envcheck._system import System, machine
@@ -48,13 +47,18 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
             skipped.append(Skipped(what, why, required or is_own))
             return fallback
 
-    interpreter = find_interpreter(system, request.python, request.script)
-    if request.script and parse(system.text(request.script)) is None:
-        raise InputError(f"the script {request.script} {_why_unreadable(system, request.script, interpreter.version)}")
+    interpreter = find_interpreter(system, request.python)
+    start = find_start(system, request.script, request.module, interpreter.version) if request.program else Start()
+    path = (*start.first_folders, *interpreter.path, *start.last_folders)
+    interpreter = replace(interpreter, path=tuple(dict.fromkeys(path)))
     cpu = machine.collect_cpu(system, interpreter.executable)
-    with reading_ahead(system, interpreter, dropped_from_python(interpreter.version)):
+    coverage = None
+    with contextlib.nullcontext() if request.program or request.only else reading_ahead(system, interpreter):
         installation = Installation(system, interpreter, cpu, skipped)
-        imports = collect_imports(installation, request.script, skipped)
+        if request.program:
+            imports, coverage = collect_program(installation, start, request.program)
+        else:
+            imports = collect_imports(installation, request.only, skipped)
     snapshot = Snapshot(
         host=machine.host_name(system),
         python=python_facts(
@@ -68,7 +72,8 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
         imports=imports.needs,
         libraries=imports.libraries,
         faults=imports.faults,
-        script=request.script,
+        script=request.program,
+        coverage=coverage,
     )
     snapshot = guarded("runtimes", lambda: add_runtimes(snapshot, installation), snapshot)
     if request.binaries:
@@ -84,20 +89,12 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
 
         snapshot = guarded("project", lambda: add_project(snapshot, installation, project), snapshot, True)
     snapshot = guarded("gpu", lambda: add_gpu(snapshot, installation, request.portable), snapshot)
+    if caller := request.caller:
+        faults = guarded("the calling program", lambda: caller_faults(installation, caller), snapshot.faults[:0])
+        snapshot = replace(snapshot, faults=(*snapshot.faults, *faults))
     recorded = {
         name: value
         for name in (*variables, "LD_LIBRARY_PATH", "PYTHONPATH")
         if (value := system.getenv(name)) is not None
     }
     return replace(snapshot, env={**recorded, **snapshot.env}, skipped=(*skipped, *snapshot.skipped))
-
-
-def _why_unreadable(system: System, script: str, checked: tuple[int, ...]) -> str:
-    if system.text(script) is None:
-        return "is not a file that can be read" if system.exists(script) else "does not exist"
-    newer = (
-        f"; if it needs Python {dotted(checked[:2])}, run envcheck on that"
-        if checked[:2] > sys.version_info[:2]
-        else ""
-    )
-    return f"is not valid Python {dotted(sys.version_info[:3])}{newer}"

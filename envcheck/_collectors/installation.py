@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from envcheck._linking.imports import Walk
-from envcheck._linking.modules import Finder
 from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._packages.distributions import Distributions
+from envcheck._python.evaluator import Evaluator
+from envcheck._python.installed import Installed
 from envcheck._rules.cpu import x86_level
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.machine import Cpu
@@ -32,10 +32,11 @@ class Installation:
         self.is_musl = False
         # The interpreter before any import; None where the loader is not glibc's.
         self.process = self._start(skipped)
-        self.walk = self.new_walk()
+        self.evaluator = self.new_evaluator()
+        self.installed, self.imports = self.evaluator.installed, self.evaluator.imports
 
-    def new_walk(self) -> Walk:
-        return Walk(self.system, Finder(self.system, self.interpreter), self.distributions, self.process)
+    def new_evaluator(self) -> Evaluator:
+        return Evaluator(Installed(self.system, self.interpreter, self.distributions), self.process)
 
     def _start(self, skipped: list[Skipped]) -> Process | None:
         why = "outside Linux with glibc, links between binaries are followed only in part"

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import glob
 import json
 import os
 import sys
 import zlib
-from collections.abc import Iterator
 
 from envcheck._cache import Entry
 from envcheck._cache.fingerprint import own_environ, stamp
@@ -48,7 +45,7 @@ def collect(request: Request, system: System | None = None) -> Snapshot:
     system = system or watched_system(request)
     variables = [path[1] for rule in load_rules(request.rules).values() for path in rule.paths if path[0] == "env"]
     entry = Entry("facts", _key(request, system)) if request.cache else None
-    with _without_gc(), Progress() as system.tick:
+    with Progress() as system.tick:
         memos = system.memos = _load(entry)
         last_walk = memos.last_walk
         snapshot = collect_snapshot(system, request, variables)
@@ -59,18 +56,6 @@ def collect(request: Request, system: System | None = None) -> Snapshot:
             kept = memos.used if walked_all else {**memos.stored, **memos.used}
             entry.write(json.dumps([kept, memos.last_walk], separators=(",", ":"), check_circular=False).encode())
     return snapshot
-
-
-@contextlib.contextmanager
-def _without_gc() -> Iterator[None]:
-    """A scan keeps nearly all that it allocates, so collections would only slow it."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def _key(request: Request, system: System) -> str:

@@ -15,6 +15,7 @@ from envcheck._snapshot.machine import Cpu, Memory, Os, Python, Toolchain
 from envcheck._snapshot.migration import from_format_1
 from envcheck._snapshot.models import Model
 from envcheck._snapshot.packages import Package
+from envcheck._snapshot.programs import Coverage
 from envcheck._snapshot.projects import Project
 from envcheck._version import __version__
 
@@ -60,7 +61,8 @@ class Snapshot:
     libraries: tuple[Library, ...] = ()
     gpu_code: tuple[GpuCode, ...] = ()
     faults: tuple[Fault, ...] = ()
-    script: Optional[str] = None
+    script: Optional[str] = None  # The program, as the caller named it.
+    coverage: Optional[Coverage] = None
     binaries: tuple[str, ...] = ()
     models: tuple[Model, ...] = ()
     project: Optional[Project] = None

@@ -19,6 +19,20 @@ class Cause(Tagged):
 
 
 @dataclass(frozen=True)
+class Call:
+    """A line of the traceback that a program would print."""
+
+    file: File
+    line: int
+    function: str = ""
+    is_own: bool = False  # It is the program's, and not a library's.
+
+
+# Whether every run reaches a failure, only some may, or it lies in a function that nothing was seen to call.
+Certainty = Literal["certain", "possible", "uncalled"]
+
+
+@dataclass(frozen=True)
 class Fault:
     """A cause, and all that it stops."""
 
@@ -30,6 +44,8 @@ class Fault:
     deferred: bool = False  # The load succeeds, and the failure comes on use.
     main_use: bool = False  # That use is what the package is for.
     after: Optional[str] = None  # It fails only when this module was imported first.
+    calls: tuple[Call, ...] = ()  # How a program gets there, outermost first.
+    certainty: Certainty = "certain"
 
     @property
     def needer(self) -> File:
@@ -58,6 +74,28 @@ class MissingName(Cause):
     kind = "missing-name"
     name: str  # With its module: numpy.float.
     provider: Optional[File] = None  # None for a module of the standard library.
+    line: Optional[int] = None
+    nearest: Optional[str] = None  # What the program's author meant, if it is a typing mistake.
+
+
+class MissingAttribute(MissingName):
+    """Its name is that of a class and the attribute: DataFrame.append."""
+
+    kind = "missing-attribute"
+
+
+@dataclass(frozen=True)
+class WrongCall(MissingName):
+    """The provider's function of that name does not take the arguments that the needer gives it."""
+
+    kind = "wrong-call"
+    keyword: str = ""  # One that it does not know.
+
+
+@dataclass(frozen=True)
+class MissingProgram(Cause):
+    kind = "missing-program"
+    name: str
     line: Optional[int] = None
 
 

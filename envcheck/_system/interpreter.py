@@ -43,7 +43,7 @@ class Interpreter:
         return "the user's site-packages" if folder == self.user_site else None
 
 
-def find_interpreter(system: System, name: Optional[str], script: Optional[str]) -> Interpreter:
+def find_interpreter(system: System, name: Optional[str]) -> Interpreter:
     """`name` is an executable, a prefix or a command on PATH; None is this very process, or else python3."""
     python_path = tuple(map(system.abspath, filter(None, (system.getenv("PYTHONPATH") or "").split(os.pathsep))))
     if name is None and system.is_live:
@@ -65,8 +65,6 @@ def find_interpreter(system: System, name: Optional[str], script: Optional[str])
                 lines.append(line)
             elif system.exists(entry := system.abspath(os.path.join(folder, line))):
                 path.append(entry)
-    if script:
-        path.insert(0, os.path.dirname(system.realpath(script)))
     return replace(interpreter, path=tuple(dict.fromkeys(path)), python_path=python_path, start_up_lines=tuple(lines))
 
 

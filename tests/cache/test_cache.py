@@ -16,7 +16,7 @@ from support import compile_extension, compile_library, run
 
 import envcheck
 from envcheck import _cache, _pipeline
-from envcheck._linking.imports import Walk
+from envcheck._python.imports import Imports
 
 
 def verdict(env, **arguments):
@@ -190,8 +190,8 @@ def test_an_unrelated_install_is_walked_alone(env, monkeypatch):
     env.install("base")
     env.check(cache=True)
     env.install("extra")
-    started, start = [], Walk.start
-    monkeypatch.setattr(Walk, "start", lambda walk, name, *more: started.append(name) or start(walk, name, *more))
+    started, start = [], Imports.start
+    monkeypatch.setattr(Imports, "start", lambda walk, name, *more: started.append(name) or start(walk, name, *more))
     assert env.check(cache=True).ok and started == ["extra"]
 
 

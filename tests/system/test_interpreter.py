@@ -31,7 +31,7 @@ PYTHONS = {
 
 def assert_files_tell_the_same(python, **environ):
     def found(files):
-        interpreter = find_interpreter(System(environ, files), str(python), None)
+        interpreter = find_interpreter(System(environ, files), str(python))
         return replace(interpreter, sites=tuple(dict.fromkeys(interpreter.sites)))
 
     assert found(RootFolder("/")) == found(None)
@@ -59,7 +59,7 @@ def test_a_copied_program_and_the_variables_of_the_user_site(tmp_path):
 def test_what_is_no_whole_python_is_refused(tmp_path):
     def refusal(name):
         with pytest.raises(InputError) as error:
-            find_interpreter(System({}, RootFolder(str(tmp_path))), name, None)
+            find_interpreter(System({}, RootFolder(str(tmp_path))), name)
         return str(error.value)
 
     (tmp_path / "usr/bin").mkdir(parents=True)

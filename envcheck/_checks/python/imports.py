@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from envcheck._checks.faults import Parties, Wording, declared, upgrade, word_faults
+from envcheck._checks.python.calls import is_own_slip, typo
 from envcheck._report import Claim, Fix, Severity
 from envcheck._rules.families import in_stack
 from envcheck._rules.loading import Names, known_names
@@ -42,7 +43,9 @@ def _missing(cause: MissingModule | MissingName, parties: Parties) -> Claim:
     wanted, user = cause.name, parties.name(cause.needer)
     module, _, name = wanted.rpartition(".")
     row = known_names().get((module, name))
-    evidence = [f"{_place(cause, parties)} needs {wanted} on import"]
+    evidence = [f"{_place(cause, parties)} needs {wanted}{'' if parties.fault.calls else ' on import'}"]
+    if isinstance(cause, MissingName) and (cause.nearest or is_own_slip(cause, parties)):
+        return typo(cause, parties)
     if row and (row.package == "python" or not cause.provider):
         return _dropped(cause, parties, row, evidence)
     if cause.provider is None:
@@ -114,7 +117,9 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
 
 
 def _refused(cause: RefusedImport, parties: Parties) -> Claim:
-    user, evidence = parties.name(cause.needer), [f"{_place(cause, parties)} raises on import"]
+    is_called = any(call.function for call in parties.fault.calls[-1:])
+    user, evidence = parties.name(cause.needer), [f"{_place(cause, parties)} raises{'' if is_called else ' on import'}"]
+    refuses = "refuses to run" if is_called else "refuses to be imported"
     if not (cause.provider and parties.provider):
         severity: Severity | None = (
             None
@@ -124,7 +129,7 @@ def _refused(cause: RefusedImport, parties: Parties) -> Claim:
             else "note"
         )
         return parties.claim(
-            f"{user} refuses to be imported here",
+            f"{user} {refuses} here",
             evidence,
             [*upgrade(parties.needer)] or [Fix(f"do not import {user} here")],
             severity=severity,
@@ -136,7 +141,7 @@ def _refused(cause: RefusedImport, parties: Parties) -> Claim:
         *upgrade(parties.needer),
     ]
     needs = f"; it needs {parties.provider.name}{wanted}" if wanted else ""
-    return parties.claim(f"{user} refuses to be imported with {_provider(parties)}{needs}", evidence, fixes)
+    return parties.claim(f"{user} {refuses} with {_provider(parties)}{needs}", evidence, fixes)
 
 
 def _other_generation(cause: OtherGeneration, parties: Parties) -> Claim:

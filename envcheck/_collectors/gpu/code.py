@@ -85,7 +85,7 @@ def _loaded_later(snapshot: Snapshot, reader: _Reader, settled: set[str | None])
         if not distribution or not distribution.libraries or package.name in settled or package.variant == "cpu":
             continue
         uses = {name for module in package.modules for name in (module, *snapshot.imports.get(module, ()))}
-        extends = frameworks & {*uses, *reader.installation.walk.requirements.declared(distribution)}
+        extends = frameworks & {*uses, *reader.installation.installed.requirements.declared(distribution)}
         if extends or in_stack(package.name):
             yield from ((package.name, path) for path in distribution.libraries if extends or reader.is_large(path))
 

@@ -21,8 +21,8 @@ _TOOLKIT = re.compile(r"lib(?!cuda\.so|nvidia-)(cu|nv|nccl)")  # The driver's ow
 def late_libraries(installation: Installation, package: Package, path: str, user: User) -> tuple[LateLibrary, ...]:
     if installation.process is None or not package.modules:
         return ()
-    installation.walk.start(package.modules[0])  # Its result may have come from the cache.
-    process = installation.walk.extensions.process_of(package.modules[0])
+    installation.imports.start(package.modules[0])  # Its result may have come from the cache.
+    process = installation.imports.extensions.process_of(package.modules[0])
     try:
         opener = process.loader.map(path)
     except LoadError:
@@ -41,12 +41,12 @@ def late_parts(installation: Installation, library: Library) -> tuple[LateLibrar
     """The parts that a loaded library's dependencies go on to open, each after that dependency."""
     if not any(map(parts_of, library.needed)):
         return ()
-    walk = installation.walk
+    imports = installation.imports
     owner = installation.distributions.by_name.get(library.file.package or "")
     for top in (*(owner.modules[:1] if owner else ()), *library.loaded_by):
-        if library.file.path not in walk.extensions.mapped:  # The walk's result may have come from the cache.
-            walk.start(top)
-    loaded = walk.extensions.mapped.get(library.file.path)
+        if library.file.path not in imports.extensions.mapped:  # The walk's result may have come from the cache.
+            imports.start(top)
+    loaded = imports.extensions.mapped.get(library.file.path)
     if installation.process is None or loaded is None:
         return ()
     late = []

@@ -59,16 +59,16 @@ def _start(installation: Installation, python: Process, program: Loaded) -> list
 
 
 def _open(installation: Installation, python: Process, library: Loaded) -> list[Loaded]:
-    walk, suffixes = installation.walk, installation.interpreter.suffixes
+    imports, suffixes = installation.imports, installation.interpreter.suffixes
     suffix = _EXTENSION.search(library.path)
     if suffix and suffix[0] not in suffixes and library.elf.arch == python.program.elf.arch:
         file = installation.loader.file(library.path)
         raise LoadError(Fault(WrongPython(file, "ModuleNotFoundError", suffix[0], suffixes[0])))
     process = python.fork()
-    hosts = [top for top in _imported_first(installation, library) if walk.finder.find(top)]
+    hosts = [top for top in _imported_first(installation, library) if installation.installed.finder.find(top)]
     for top in hosts:
-        walk.start(top)
-        process.absorb(walk.extensions.process_of(top))
+        imports.start(top)
+        process.absorb(imports.extensions.process_of(top))
     try:
         tree = process.dlopen(library.path)
     except LoadError as error:
@@ -76,7 +76,7 @@ def _open(installation: Installation, python: Process, library: Loaded) -> list[
             # A plug-in takes such symbols from the program that opens it.
             error.fault = replace(error.fault, deferred=True)
         raise
-    for cause, raises in walk.causes.stamp_faults(library.path) if suffix else ():
+    for cause, raises in imports.stamps.faults(library.path) if suffix else ():
         raise LoadError(Fault(cause, deferred=raises is None))
     return tree
 

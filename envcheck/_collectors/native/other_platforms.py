@@ -92,7 +92,7 @@ def _copies(installation: Installation) -> dict[str, list[str]]:
 
 def _opened(installation: Installation) -> Iterator[str]:
     """The ML stack's extension modules that an import reaches, and the libraries that it opens through ctypes."""
-    reached = (frame.module for frame in installation.walk.frames.values())
+    reached = (frame.spec for frame in installation.imports.frames.by_name.values())
     paths = [module.path for module in reached if module.kind == "extension"]
     for name, listed in installation.distributions.libraries.items():
         paths += filter(installation.system.exists, listed if matches(name, rows("binaries", "opened", str)) else ())

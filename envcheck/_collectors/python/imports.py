@@ -3,89 +3,104 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.python.walk_cache import Imports, keep, recall
 from envcheck._formats.binary import PassingError
-from envcheck._linking.import_order import order_faults
-from envcheck._linking.imports import Frame, Walk
-from envcheck._native.loader import Loader
 from envcheck._native.needs import library_needs
 from envcheck._packages.distributions import Distribution
-from envcheck._rules.families import in_stack
+from envcheck._python.evaluator import Evaluator
+from envcheck._python.failure import TooDeepError
+from envcheck._python.frames import Frame
+from envcheck._python.import_order import order_faults
+from envcheck._rules.families import family_of, in_stack
 from envcheck._rules.loading import Stamp, loading_rows
 from envcheck._rules.tables import rows
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.faults import Fault
+from envcheck._snapshot.packages import normalise
 
 _MOST_SAMPLED = 12
 
 
-def collect_imports(installation: Installation, script: str | None, skipped: list[Skipped]) -> Imports:
-    if script:
-        return _collect(installation.walk, installation.loader, script, (), skipped)
+def collect_imports(installation: Installation, only: Sequence[str], skipped: list[Skipped]) -> Imports:
+    everything = installation.distributions.by_name.values()
+    if only:
+        names = {*only, *map(normalise, only)}
+        named = [each for each in everything if names & {each.name, family_of(each.name), *each.modules}]
+        return _collect(installation, installation.evaluator, named, skipped, is_partial=True)
     if installation.process and (last := recall(installation)):
         earlier, added = last
-        more = _collect(installation.new_walk(), installation.loader, None, added, skipped, earlier.needs)
+        more = _collect(installation, installation.new_evaluator(), added, skipped, earlier.needs)
         if imports := earlier.joined(more):
             return imports
     count = len(skipped)
-    imports = _collect(
-        installation.walk, installation.loader, None, installation.distributions.by_name.values(), skipped
-    )
+    imports = _collect(installation, installation.evaluator, everything, skipped)
     if len(skipped) == count:
         keep(installation, imports)
     return imports
 
 
 def _collect(
-    walk: Walk,
-    loader: Loader,
-    script: str | None,
+    installation: Installation,
+    evaluator: Evaluator,
     distributions: Iterable[Distribution],
     skipped: list[Skipped],
     known: Container[str] = (),
+    *,
+    is_partial: bool = False,
 ) -> Imports:
-    """`known` are the top-level modules of the distributions that need no walk."""
+    """With `is_partial`, the distributions that these import are walked as well."""
+    imports = evaluator.imports
     roots: dict[str, Frame] = {}
-    others: list[tuple[str, Fault]] = []
-    if script:
-        roots[script] = walk.run_script(walk.system.abspath(script))
-        roots.update(
-            {
-                top: walk.start(top)
-                for top in walk.needed(roots[script].needs)
-                if top.isidentifier() and top != "__main__"
-            }
-        )
+    others: list[Fault] = []
     # The heavy ones go last, which gives the process that reads ahead its lead.
-    for distribution in sorted(distributions, key=lambda each: (in_stack(each.name), each.contents["size"])):
+    pending = sorted(distributions, key=lambda each: (in_stack(each.name), each.contents["size"]))
+    for distribution in pending:
         try:
-            roots.update({top: walk.start(top, distribution.info) for top in _tops(walk, distribution)})
-            others += _beyond_plain_import(walk, distribution, roots)
+            started = {top: imports.start(top, distribution.info) for top in _tops(evaluator, distribution)}
+            roots.update(started)
+            others += _beyond_plain_import(evaluator, distribution, roots)
         except Exception as error:  # One odd package must not hide the findings of the others.
             if os.getenv("ENVCHECK_DEBUG"):
                 raise
-            walk.system.cacheable = False
-            why = str(error) if isinstance(error, PassingError) else f"a fault in envcheck: {error!r}"
-            skipped.append(Skipped(distribution.name, why))
-
-    roots = dict(sorted(roots.items()))
-    faults = {fault: fault for fault in walk.deferred}
-    for name, frame in roots.items():
-        if frame.failure:
-            fault = faults.get(key := frame.failure.fault, key)
-            faults[key] = (
-                replace(fault, arguments=(name,)) if name == script else replace(fault, breaks=(*fault.breaks, name))
+            installation.system.cacheable = False
+            is_known = isinstance(error, (PassingError, TooDeepError))
+            why = str(error) if is_known else f"a fault in envcheck: {error!r}"
+            skipped.append(Skipped(distribution.name, why, required=not isinstance(error, PassingError)))
+            continue
+        for frame in started.values() if is_partial else ():
+            specs = filter(
+                None, map(evaluator.finder.find, filter(str.isidentifier, imports.frames.needed(frame.needs)))
             )
-    for name, key in others:
-        fault = faults.get(key, key)
-        faults[key] = replace(fault, submodules=(*fault.submodules, name))
+            owners = {owner.name: owner for owner in map(evaluator.installed.owner, specs) if owner}
+            pending += (owner for owner in owners.values() if owner not in pending)
+    return summarise(installation, evaluator, roots, others, known)
 
-    needed = {name: walk.needed(frame.needs) for name, frame in roots.items()}
-    loaded_by: dict[str, list[str]] = {path: [] for path in walk.extensions.mapped}
+
+def summarise(
+    installation: Installation,
+    evaluator: Evaluator,
+    roots: dict[str, Frame],
+    others: Iterable[Fault],
+    known: Container[str] = (),
+) -> Imports:
+    """`others` are faults that stop something else than the `roots`. `known` are modules that needed no walk."""
+    imports, roots = evaluator.imports, dict(sorted(roots.items()))
+    faults = {fault: fault for fault in evaluator.installed.deferred}
+    for name, frame in roots.items():
+        if frame.failure and (key := frame.failure.fault):
+            fault = faults.get(key, key)
+            faults[key] = replace(fault, breaks=(*fault.breaks, name))
+    for other in others:
+        key = replace(other, submodules=(), arguments=(), calls=(), certainty="certain")
+        fault = faults.get(key, key)
+        faults[key] = replace(other, breaks=fault.breaks, submodules=(*fault.submodules, *other.submodules))
+
+    needed = {name: imports.frames.needed(frame.needs) for name, frame in roots.items()}
+    loaded_by: dict[str, list[str]] = {path: [] for path in imports.extensions.mapped}
     for name, needs in needed.items():
         for path in loaded_by.keys() & needs:
             loaded_by[path].append(name)
@@ -94,36 +109,37 @@ def _collect(
             name: tuple(sorted(top for top in needs if (top in roots or top in known) and top != name))
             for name, needs in needed.items()
         },
-        tuple(library_needs(loader, walk.extensions.mapped[path], tops) for path, tops in loaded_by.items()),
-        (*faults.values(), *order_faults(walk.extensions, needed)),
+        tuple(
+            library_needs(installation.loader, imports.extensions.mapped[path], tops)
+            for path, tops in loaded_by.items()
+        ),
+        (*faults.values(), *order_faults(imports.extensions, needed)),
     )
 
 
-def _tops(walk: Walk, distribution: Distribution) -> Iterator[str]:
+def _tops(evaluator: Evaluator, distribution: Distribution) -> Iterator[str]:
     for top in distribution.modules:
         # Without a RECORD, the name is only a guess.
-        is_there = walk.finder.find(top) or walk.finder.foreign_build(top)
+        is_there = evaluator.finder.find(top) or evaluator.finder.foreign_build(top)
         if is_there and top not in rows("loading", "stray", str):
             yield top
 
 
-def _beyond_plain_import(
-    walk: Walk, distribution: Distribution, roots: dict[str, Frame]
-) -> Iterator[tuple[str, Fault]]:
+def _beyond_plain_import(evaluator: Evaluator, distribution: Distribution, roots: dict[str, Frame]) -> Iterator[Fault]:
     """Faults in the parts of a package that its users are likely to reach, though its plain import does not."""
     if any(roots[top].failure for top in distribution.modules[:1] if top in roots):
         return
-    for name in dict.fromkeys(_entries(walk, distribution)):
-        if walk.finder.find(name) and (failure := walk.start(name).failure):
-            yield name, failure.fault
+    for name in dict.fromkeys(_entries(evaluator, distribution)):
+        if evaluator.finder.find(name) and (failure := evaluator.imports.start(name).failure) and failure.fault:
+            yield replace(failure.fault, submodules=(name,))
     generated = [os.path.join(distribution.folder, path) for path in distribution.contents["generated"]]
-    wants = walk.requirements.declared(distribution)
+    wants = evaluator.installed.requirements.declared(distribution)
     uses_stamped = any(stamp.files == ".so" and stamp.module in wants for stamp in rows("stamps", "stamp", Stamp))
     for paths in (generated, distribution.libraries[:_MOST_SAMPLED] if uses_stamped else []):
-        yield from _stamp_sample(walk, distribution, paths)
+        yield from _stamp_sample(evaluator, distribution, paths)
 
 
-def _entries(walk: Walk, distribution: Distribution) -> Iterator[str]:
+def _entries(evaluator: Evaluator, distribution: Distribution) -> Iterator[str]:
     contents, tops = distribution.contents, distribution.modules
     yield from contents["commands"]
     yield from (
@@ -131,20 +147,23 @@ def _entries(walk: Walk, distribution: Distribution) -> Iterator[str]:
     )
     # A namespace such as google or mlx runs nothing itself.
     extensions = (
-        path.partition(".")[0] for path in contents["libraries"] if path.endswith(walk.finder.interpreter.suffixes[0])
+        path.partition(".")[0]
+        for path in contents["libraries"]
+        if path.endswith(evaluator.installed.interpreter.suffixes[0])
     )
     for path in (*contents["roots"][:1], *(path for path in extensions if path.count("/") == 1 and "/_" not in path)):
-        top = walk.finder.find(path.partition("/")[0])
+        top = evaluator.finder.find(path.partition("/")[0])
         if top and top.kind == "namespace" and top.name not in rows("loading", "stray", str):
             yield path.replace("/", ".")
 
 
-def _stamp_sample(walk: Walk, distribution: Distribution, paths: list[str]) -> Iterator[tuple[str, Fault]]:
+def _stamp_sample(evaluator: Evaluator, distribution: Distribution, paths: list[str]) -> Iterator[Fault]:
     """A package may ship files for several generations and choose among them, so only all failing is a fault."""
     first = None
     for path in paths:
-        if (distribution.name, path.endswith(".py")) in walk.causes.fitting:
+        if (distribution.name, path.endswith(".py")) in evaluator.imports.stamps.fitting:
             return
-        first = first or next(((path, Fault(cause)) for cause, _ in walk.causes.stamp_faults(path)), None)
-    if first and (distribution.name, first[0].endswith(".py")) not in walk.causes.fitting:
-        yield os.path.relpath(first[0], distribution.folder).partition(".")[0].replace(os.sep, "."), first[1]
+        first = first or next(((path, Fault(cause)) for cause, _ in evaluator.imports.stamps.faults(path)), None)
+    if first and (distribution.name, first[0].endswith(".py")) not in evaluator.imports.stamps.fitting:
+        name = os.path.relpath(first[0], distribution.folder).partition(".")[0].replace(os.sep, ".")
+        yield replace(first[1], submodules=(name,))

@@ -48,7 +48,7 @@ def _package(installation: Installation, distribution: Distribution, overlaps: l
         editable=contents["editable"],
         tags=tuple(contents["tags"]),
         modules=tuple(distribution.modules),
-        requires=tuple(installation.walk.requirements.of(distribution)),
+        requires=tuple(installation.installed.requirements.of(distribution)),
         bad_metadata=distribution.problem,
         missing_files=_missing_files(installation, distribution),
         overlaps=tuple(overlaps),
@@ -83,7 +83,7 @@ def _defines(installation: Installation, path: str, symbol: str) -> bool:
 
 def _missing_files(installation: Installation, distribution: Distribution) -> tuple[str, ...]:
     """Looking for every file would take longer than the rest of the check; what an uninstall takes, these show."""
-    contents, finder = distribution.contents, installation.walk.finder
+    contents, finder = distribution.contents, installation.installed.finder
     modules = (top for top in contents["tops"] if top.endswith(".py"))
     paths = (*(f"{root}/__init__.py" for root in contents["roots"]), *modules, *contents["libraries"])
     split = ((path, *os.path.split(os.path.join(distribution.folder, path))) for path in paths)

@@ -36,11 +36,11 @@ class Imports:
 def keep(installation: Installation, imports: Imports) -> None:
     system, path = installation.system, installation.interpreter.path
     distributions = installation.distributions.by_name.values()
-    declared = {name for each in distributions for name in installation.walk.requirements.declared(each)}
+    declared = {name for each in distributions for name in installation.installed.requirements.declared(each)}
     system.memos.last_walk = {
         "interpreter": repr(installation.interpreter),
         "distributions": [each.info for each in distributions],
-        "wanted": sorted(declared | installation.walk.asked_versions),
+        "wanted": sorted(declared | installation.installed.asked_versions),
         "names": sorted(system.watched.imported_names),
         "folders": {folder: importable(system.list(folder), system.watched.imported_names) for folder in path},
         "watched": {

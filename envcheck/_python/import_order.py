@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from envcheck._linking.extensions import Extensions
 from envcheck._native.loader import LoadError
 from envcheck._native.search import Loaded
+from envcheck._python.extensions import Extensions
 from envcheck._snapshot.faults import Fault
 
 

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
-from envcheck._linking.failure import ImportFailure
-from envcheck._linking.modules import Module
 from envcheck._native.loader import LoadError, Process
 from envcheck._native.search import Loaded
+from envcheck._python.causes import Site
+from envcheck._python.failure import SIGNAL, Failure
+from envcheck._python.finder import Spec
+from envcheck._python.frames import Frames
+from envcheck._python.installed import Installed
+from envcheck._python.stamps import Stamps
+from envcheck._python.values import Opaque
 from envcheck._rules.loading import Host, Loading, loading_rows
 from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import CorruptLibrary, Fault, MissingFile, MissingLibrary, MissingSymbol, OtherGeneration
 from envcheck._snapshot.linking import File
-
-if TYPE_CHECKING:
-    from envcheck._linking.imports import Walk
 
 _USES_CTYPES = rb"CDLL\( | LoadLibrary\( | load_library\( | load_nvidia_dynamic_lib\("
 _SHARES_SYMBOLS = rb"RTLD_GLOBAL"
@@ -26,9 +27,19 @@ _BINDS_LAZILY = rb"RTLD_LAZY"
 
 
 class Extensions:
-    def __init__(self, walk: Walk, interpreter: Process | None) -> None:
+    def __init__(
+        self,
+        installed: Installed,
+        frames: Frames,
+        stamps: Stamps,
+        interpreter: Process | None,
+        require: Callable[[str, Site], bool],
+    ) -> None:
         """Without the interpreter's process, as on a system whose loader is not modelled, every load succeeds."""
-        self._walk = walk
+        self._installed = installed
+        self._frames = frames
+        self._stamps = stamps
+        self._require = require
         self.interpreter = interpreter
         self.mapped: dict[str, Loaded] = {}
         self.processes: dict[str, Process] = {}
@@ -66,13 +77,13 @@ class Extensions:
                 process.absorb(other)
         return process
 
-    def rescues(self, importer: str, fault: Fault) -> bool:
+    def rescues(self, importer: str, fault: Fault | None) -> bool:
         """A package that cannot find a library alone does load after another has brought that library in."""
-        if not (self.interpreter and importer and isinstance(fault.cause, MissingLibrary)):
+        if not (self.interpreter and importer and fault and isinstance(fault.cause, MissingLibrary)):
             return False
         return fault.cause.wanted[0] in self.process_of(importer).loaded
 
-    def open_module(self, module: Module) -> None:
+    def open_module(self, module: Spec) -> None:
         if self.interpreter:
             self._open(module.path, "ImportError")
 
@@ -81,19 +92,20 @@ class Extensions:
             return
         try:
             self._open_listed(row)
-        except ImportFailure as failure:
+        except Failure as failure:
+            if failure.fault is None:
+                raise
             cause = failure.fault.cause
             if (isinstance(cause, OtherGeneration) and cause.rule in row.swallows) or "*" in row.swallows:
-                self._walk.defer(failure.fault, row.symptom)
-            elif row.symptom and not row.swallows and failure.raises == "OSError":
-                raise ImportFailure(
-                    replace(failure.fault, cause=replace(cause, symptom=row.symptom)), row.symptom.partition(":")[0]
-                ) from None
+                self._installed.defer(failure.fault, row.symptom)
+            elif row.symptom and not row.swallows and failure.raises == Opaque("builtins.OSError"):
+                reworded = replace(failure.fault, cause=replace(cause, symptom=row.symptom))
+                raise Failure(row.symptom.partition(":")[0], reworded) from None
             else:
                 raise
 
     def _open_listed(self, row: Loading) -> None:
-        module = self._walk.frame.module
+        module = self._frames.current.spec
         site = os.path.dirname(module.path)
         for _ in range(module.name.count(".") + bool(module.folders)):
             site = os.path.dirname(site)
@@ -101,34 +113,32 @@ class Extensions:
         for path in paths:
             try:
                 self._open(path, "OSError", row.is_global)
-            except ImportFailure:
+            except Failure:
                 if not self._preload(row):
                     raise
                 self._open(path, "OSError", row.is_global)
         if row.loads_system and not paths:
             self._open_system(row.loads_system)
-        failures = []
+        failures: list[Fault] = []
         for path in reversed(self._matches(site, row.loads_one_of) if row.loads_one_of else []):
             try:
                 return self._open(path, "OSError")
-            except ImportFailure as failure:
-                failures.append(failure.fault)
+            except Failure as failure:
+                failures += filter(None, [failure.fault])
         if failures:
             # An alternative that found its libraries, and failed all the same, tells more.
             if fault := next((each for each in failures if not isinstance(each.cause, MissingLibrary)), None):
-                raise ImportFailure(fault, "OSError")
+                raise Failure("OSError", fault)
             causes = [each.cause for each in failures if isinstance(each.cause, MissingLibrary)]
             wanted = tuple(dict.fromkeys(cause.wanted[0] for cause in causes))
-            raise ImportFailure(replace(failures[0], cause=replace(causes[0], wanted=wanted)), "OSError")
+            raise Failure("OSError", replace(failures[0], cause=replace(causes[0], wanted=wanted)))
         return None
 
     def _preload(self, row: Loading) -> bool:
-        process = self.process_of(self._walk.frame.top)
+        process = self.process_of(self._frames.current.top)
         before = len(process.opened)
         for pattern in row.retries_after:
-            for path in [
-                path for folder in self._walk.finder.interpreter.path for path in self._matches(folder, pattern)
-            ][:1]:
+            for path in [path for folder in self._installed.finder.path for path in self._matches(folder, pattern)][:1]:
                 try:
                     process.dlopen(path)
                 except LoadError:
@@ -137,20 +147,19 @@ class Extensions:
 
     def _open_system(self, name: str) -> None:
         """As ctypes.util.find_library and CDLL together: any version that the loader can find will do."""
-        process = self.process_of(self._walk.frame.top)
+        process = self.process_of(self._frames.current.top)
         search, program = process.loader.search, process.program
         if not search.other_versions(name, program, program) and not any(search.candidates(name, program, program)):
-            needer = self._walk.file(self._walk.frame.module)
-            raise ImportFailure(Fault(MissingLibrary(needer, None, (name,), ("the system's libraries",))), "OSError")
+            needer = self._installed.file(self._frames.current.spec)
+            raise Failure("OSError", Fault(MissingLibrary(needer, None, (name,), ("the system's libraries",))))
 
     def _matches(self, folder: str, pattern: str) -> list[str]:
-        return self._walk.system.glob(folder, pattern)
+        return self._installed.system.glob(folder, pattern)
 
     def _open(self, path: str, raises: str, is_global: bool = False) -> None:
-        walk = self._walk
         self._import_hosts(path)
-        process = self.process_of(walk.frame.top)
-        for _ in range(len(walk.distributions.libraries) + 1):
+        process = self.process_of(self._frames.current.top)
+        for _ in range(len(self._installed.distributions.libraries) + 1):
             try:
                 tree = process.dlopen(path, is_global=is_global)
                 break
@@ -159,25 +168,25 @@ class Extensions:
                 if not self._may_be_preloaded(error.fault, process):
                     fault = self._with_installed_copy(error.fault)
                     crashes = isinstance(fault.cause, CorruptLibrary) and fault.cause.is_truncated
-                    raise ImportFailure(fault, "a signal" if crashes else raises) from None
+                    raise Failure(SIGNAL if crashes else raises, fault) from None
                 if not isinstance(error.fault.cause, MissingLibrary):
                     tree = process.dlopen(path, is_global=is_global, bind=False)
                     break
         else:
             return
         self._note(tree)
-        owner = walk.distributions.owner(tree[0].path)
+        owner = self._installed.distributions.owner(tree[0].path)
         for library in tree:
             uses_python = library is tree[0] or (owner and "python" in os.path.basename(library.path).lower())
-            if uses_python and walk.distributions.owner(library.path) is owner:
-                walk.causes.check_stamps(library.path)
+            if uses_python and self._installed.distributions.owner(library.path) is owner:
+                self._stamps.check(library.path)
 
     def _note(self, libraries: list[Loaded]) -> None:
         assert self.interpreter
         for library in libraries:
             if library.path not in self.interpreter.loaded:
                 self.mapped.setdefault(library.path, library)
-                self._walk.frame.needs |= self._walk.bit(library.path)
+                self._frames.current.needs |= self._frames.bit(library.path)
 
     def _import_hosts(self, path: str) -> None:
         assert self.interpreter
@@ -187,32 +196,31 @@ class Extensions:
             return
         for host in rows("loading", "host", Host):
             links_to_it = any(fnmatchcase(name, pattern) for pattern in host.libraries for name in needed)
-            if links_to_it and host.module != self._walk.frame.top and self._walk.finder.find(host.module):
-                self._walk.require(host.module, None)
+            if links_to_it and host.module != self._frames.current.top and self._installed.finder.find(host.module):
+                self._require(host.module, Site(self._frames.current.spec))
 
     def _may_be_preloaded(self, fault: Fault, process: Process) -> bool:
         """A package that no table describes may open libraries through ctypes; assume that it does so well."""
-        walk = self._walk
-        tops = [walk.frame.top, *self._imported.get(walk.frame.top, ())]
+        tops = [self._frames.current.top, *self._imported.get(self._frames.current.top, ())]
         described = {
             name.partition(".")[0] for name, listed in loading_rows().items() if any(row.loads for row in listed)
         }
         if isinstance(fault.cause, MissingLibrary):
-            copies = walk.distributions.libraries.get(fault.cause.wanted[0], [])
-            if copies and walk.causes.mentions(_USES_CTYPES, self._preloaders(copies, set(tops) - described)):
+            copies = self._installed.distributions.libraries.get(fault.cause.wanted[0], [])
+            if copies and self._installed.mentions(_USES_CTYPES, self._preloaders(copies, set(tops) - described)):
                 return any(self._opens(process, path) for path in copies)
         elif isinstance(fault.cause, MissingSymbol):
-            own = {walk.frame.top} - described
+            own = {self._frames.current.top} - described
             unattributed = fault.provider is None or fault.provider.package == fault.needer.package
             sharing = set(tops) - described if fault.provider is None else own
-            return walk.causes.mentions(_BINDS_LAZILY, own) or (
-                unattributed and walk.causes.mentions(_SHARES_SYMBOLS, sharing)
+            return self._installed.mentions(_BINDS_LAZILY, own) or (
+                unattributed and self._installed.mentions(_SHARES_SYMBOLS, sharing)
             )
         return False
 
     def _preloaders(self, copies: list[str], tops: set[str]) -> Iterator[str]:
-        owners = [self._walk.distributions.owner(path) for path in copies]
-        return (top for top in tops if top == self._walk.frame.top or any(o and top in o.modules for o in owners))
+        owners = [self._installed.distributions.owner(path) for path in copies]
+        return (top for top in tops if top == self._frames.current.top or any(o and top in o.modules for o in owners))
 
     def _opens(self, process: Process, path: str) -> bool:
         try:
@@ -220,7 +228,7 @@ class Extensions:
         except LoadError as error:
             # The copy has needs of its own, which the package may preload likewise.
             name = error.fault.cause.wanted[0] if isinstance(error.fault.cause, MissingLibrary) else ""
-            others = self._walk.distributions.libraries.get(name, [])
+            others = self._installed.distributions.libraries.get(name, [])
             if not others or name in self._trying:
                 return False
             self._trying.add(name)
@@ -233,10 +241,10 @@ class Extensions:
         cause = fault.cause
         if not isinstance(cause, MissingLibrary):
             return fault
-        distributions = self._walk.distributions
+        distributions = self._installed.distributions
         for path in distributions.libraries.get(cause.wanted[0], ()):
             file = File(path, distributions.owner_name(path))
-            if not self._walk.system.exists(path):
+            if not self._installed.system.exists(path):
                 return Fault(MissingFile(file, cause.symptom), entry=cause.needer)
             fault = replace(fault, cause=replace(cause, provider=file))
         return fault

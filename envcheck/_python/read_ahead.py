@@ -6,18 +6,16 @@ import contextlib
 import itertools
 import json
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from envcheck._linking.modules import Finder, Module, absolute
-from envcheck._linking.outline import BLOCK, STEP, outline
-from envcheck._linking.sources import Sources
-from envcheck._linking.stamps import read_stamps
 from envcheck._native.loader import Loader, LoadError, Process
+from envcheck._python.finder import Finder, Spec, absolute
+from envcheck._python.installed import Scans
+from envcheck._python.stamps import read_stamps
 from envcheck._system import System
 from envcheck._system.child import own_python, stop
 from envcheck._system.interpreter import Interpreter
@@ -25,8 +23,7 @@ from envcheck._system.interpreter import Interpreter
 _FEWEST_PACKAGES = 15  # Below this, starting a process costs more than it saves.
 _USUAL_RECORD = 50_000  # Bytes, for a package that is not named like its distribution.
 _BATCH = 8
-_START = "import sys; sys.path[:] = sys.argv[2:]; from envcheck._linking.read_ahead import main; main()"
-_FIRST_BRANCH = re.compile(r"\n(?:try|if (?!.*TYPE_CHECKING).*):((?:\n(?: .*)?)*)")
+_START = "import sys; sys.path[:] = sys.argv[2:]; from envcheck._python.read_ahead import main; main()"
 
 
 class _Lines:
@@ -47,7 +44,7 @@ class _Lines:
 
 
 @contextlib.contextmanager
-def reading_ahead(system: System, interpreter: Interpreter, dropped: list[str]) -> Iterator[None]:
+def reading_ahead(system: System, interpreter: Interpreter) -> Iterator[None]:
     packages = sum(name.endswith(".dist-info") for folder in interpreter.path for name in system.list(folder))
     with contextlib.ExitStack() as stack:
         if (
@@ -58,7 +55,7 @@ def reading_ahead(system: System, interpreter: Interpreter, dropped: list[str]) 
             and _has_spare_core()
         ):
             with contextlib.suppress(OSError, AttributeError):  # Some builds lack memfd_create.
-                _start(stack, system, json.dumps([asdict(interpreter), dropped]))
+                _start(stack, system, json.dumps(asdict(interpreter)))
         yield
 
 
@@ -83,7 +80,7 @@ def _start(stack: contextlib.ExitStack, system: System, task: str) -> None:
     def news(key: str, path: str) -> dict[str, Any]:
         found = {name: memo for batch in memos.new() for name, memo in batch.items()}
         # The root of a branch is enough to keep the other process out of it.
-        if key not in found and key.startswith("outline") and path.endswith("__init__.py"):
+        if key not in found and key.startswith("scan") and path.endswith("__init__.py"):
             taken.append(path)
         return found
 
@@ -101,17 +98,16 @@ def main() -> None:
     import gc
 
     gc.disable()
-    fields, dropped = json.loads(sys.argv[1])
-    _Reader(System(os.environ), Interpreter(**fields), dropped).run(taken=_Lines(0), memos=_Lines(1))
+    _Reader(System(os.environ), Interpreter(**json.loads(sys.argv[1]))).run(taken=_Lines(0), memos=_Lines(1))
 
 
 class _Reader:
     """It may guess: each memo names all that it follows from, so a wrong guess is merely never asked for."""
 
-    def __init__(self, system: System, interpreter: Interpreter, dropped: list[str]) -> None:
+    def __init__(self, system: System, interpreter: Interpreter) -> None:
         self._system = system
         self._finder = Finder(system, interpreter)
-        self._sources = Sources(system, self._finder, dropped)
+        self._scans = Scans(system, self._finder, interpreter.version)
         loader = Loader(system)
         self._process = Process(loader, loader.map(system.realpath(interpreter.executable)))
         self._process.start(bind=False)
@@ -131,7 +127,7 @@ class _Reader:
                 sent = len(known)
                 seen.update(taken.new())
 
-    def _read(self, module: Module) -> list[str]:
+    def _read(self, module: Spec) -> list[str]:
         """The modules that it imports."""
         if module.kind == "extension":
             with contextlib.suppress(LoadError):
@@ -141,7 +137,7 @@ class _Reader:
 
     def _tops(self) -> list[str]:
         """The largest packages last, to be taken first. The walk starts with the smallest."""
-        entries = [(folder, name) for folder in self._finder.interpreter.path for name in self._system.list(folder)]
+        entries = [(folder, name) for folder in self._finder.path for name in self._system.list(folder)]
         sizes = {
             name.partition("-")[0].lower(): self._system.size(f"{folder}/{name}/RECORD")
             for folder, name in entries
@@ -150,25 +146,15 @@ class _Reader:
         tops = filter(str.isidentifier, (name.removesuffix(".py") for _, name in entries))
         return sorted(tops, key=lambda top: sizes.get(top.lower(), _USUAL_RECORD))
 
-    def _imported(self, module: Module) -> Iterator[str]:
-        own = module.name.partition(".")[0]
-        for step in _steps(self._sources.outline(module)["steps"], own):
-            target, *names = step.split(" ")
-            if name := target and absolute(target, module):
+    def _imported(self, module: Spec) -> Iterator[str]:
+        scan = self._scans.of(module)
+        for line in f"{scan.imports}\n{scan.guarded_imports}".split("\n"):
+            target, *names = line.split(" ")
+            if name := target and absolute(target, module.package):
                 parts = name.split(".")
                 yield from (".".join(parts[:size]) for size in range(1, len(parts) + 1))
                 found = self._finder.find(name) if names else None
                 if found and found.folders:
-                    yield from (f"{name}.{each}" for each in names if self._finder.may_hold(found, each))
-                if found and found.kind == "source" and parts[0] != own:
-                    self._sources.plain_bindings(found)
-
-
-def _steps(steps: str, own: str) -> Iterator[str]:
-    """The plain imports, and those in the first branch of each `try` and `if`."""
-    for step in steps.split(STEP):
-        if not step.startswith(BLOCK):
-            yield step
-        elif branch := _FIRST_BRANCH.search(step):
-            inner = outline(branch[1].replace("\n    ", "\n").encode("latin-1"), own, (), ())
-            yield from _steps(inner["steps"], own)
+                    yield from (f"{name}.{each}" for each in names if self._finder.submodule(found, each))
+                if found and found.kind == "source" and parts[0] != module.top:
+                    self._scans.plain_names(found)

@@ -1,0 +1,69 @@
+"""What stops a program after its imports: an attribute, a call or an outside program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from envcheck._checks.faults import Parties, Wording, upgrade, word_faults
+from envcheck._report import Claim, Fix
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.faults import MissingAttribute, MissingName, MissingProgram, WrongCall
+
+
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
+    return word_faults(snapshot, WORDING)
+
+
+def is_own_slip(cause: MissingName, parties: Parties) -> bool:
+    """Whether both sides are the program's own files, so that no version is to blame."""
+    calls = parties.fault.calls
+    return bool(calls and calls[-1].is_own and cause.provider and not (parties.needer or parties.provider))
+
+
+def typo(cause: MissingName, parties: Parties) -> Claim:
+    user, evidence = parties.name(cause.needer), [f"{parties.path(cause.needer)}:{cause.line}"]
+    if isinstance(cause, WrongCall):
+        wrong = cause.keyword
+        lack = f"passes {wrong}= to {cause.name}, which takes no such keyword" if wrong else _wrong_count(cause)
+    else:
+        owner, _, wrong = cause.name.rpartition(".")
+        lack = f"uses {cause.name}, but {owner} has no {wrong}"
+    hint = f"; it looks like a typing mistake for {cause.nearest}" if cause.nearest else ""
+    fix = Fix(f"write {cause.nearest} for {wrong}" if cause.nearest else f"correct line {cause.line} of {user}")
+    return parties.claim(f"{user} {lack}{hint}", evidence, [fix], rule="program-mistake", blames_provider=False)
+
+
+def _wrong_count(cause: WrongCall) -> str:
+    return f"calls {cause.name} with other arguments than it takes"
+
+
+def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
+    if cause.nearest or is_own_slip(cause, parties) or cause.provider is None:
+        return typo(cause, parties)
+    user, provider = parties.name(cause.needer), parties.name(cause.provider)
+    if isinstance(cause, MissingAttribute):
+        used, message = cause.name, f"{user} uses {cause.name}, which {provider} does not have"
+    elif cause.keyword:
+        used, message = (
+            f"{cause.keyword}=",
+            f"{user} passes {cause.keyword}= to {cause.name}, and {provider} does not take it",
+        )
+    else:
+        used, message = "that call", f"{user} {_wrong_count(cause)} in {provider}"
+    fixes = [
+        *parties.unshadow(),
+        *(parties.declared_fix(parties.provider) or parties.older_provider()),
+        *upgrade(parties.needer),
+    ]
+    fixes += [] if parties.needer else [Fix(f"change {used} at line {cause.line} of {user} to suit {provider}")]
+    return parties.claim(message, [f"{parties.path(cause.needer)}:{cause.line}"], fixes)
+
+
+def _missing_program(cause: MissingProgram, parties: Parties) -> Claim:
+    message = f"{parties.name(cause.needer)} starts the program {cause.name}, which is not on PATH"
+    fix = Fix(f"install {cause.name} with the system's package manager, or put its folder on PATH")
+    evidence = [f"{parties.path(cause.needer)}:{cause.line}"]
+    return parties.claim(message, evidence, [fix], group=f"no program {cause.name}", subjects=[cause.name])
+
+
+WORDING: Wording = {MissingAttribute: _changed, WrongCall: _changed, MissingProgram: _missing_program}

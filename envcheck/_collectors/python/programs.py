@@ -1,0 +1,35 @@
+"""Follows the program that was named, or the one that called the guard."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+
+from envcheck._collectors.installation import Installation
+from envcheck._collectors.python.imports import summarise
+from envcheck._collectors.python.walk_cache import Imports
+from envcheck._python.programs import Program
+from envcheck._python.starts import Start, with_module_file
+from envcheck._request import Caller
+from envcheck._snapshot.faults import Fault
+from envcheck._snapshot.programs import Coverage
+
+
+def collect_program(installation: Installation, start: Start, label: str) -> tuple[Imports, Coverage]:
+    evaluator = installation.evaluator
+    program = Program(evaluator, with_module_file(start, evaluator.finder, installation.system))
+    faults = [replace(fault, arguments=(label,)) for fault in program.follow()]
+    imports = evaluator.imports
+    tops = [top for top in imports.frames.needed(program.frame.needs) if top.isidentifier() and top != "__main__"]
+    roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
+    return summarise(installation, evaluator, roots, faults), program.coverage()
+
+
+def caller_faults(installation: Installation, caller: Caller) -> tuple[Fault, ...]:
+    evaluator = installation.evaluator
+    if (text := installation.system.text(caller.path)) is None:
+        return ()
+    evaluator.imports.loaded = frozenset(sys.modules)
+    start = Start(caller.path, text.replace("\r\n", "\n"), package=caller.package, name=caller.name)
+    faults = Program(evaluator, start).follow_from(caller.line)
+    return tuple(replace(fault, arguments=(caller.path,)) for fault in faults)

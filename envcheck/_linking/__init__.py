@@ -1,1 +1,0 @@
-"""What the dynamic loader and the import system would do, worked out from files alone."""

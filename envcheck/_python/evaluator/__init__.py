@@ -1,0 +1,108 @@
+"""Runs Python statements over abstract values, and keeps the namespace of each module that it has run.
+
+`Evaluator` is built in layers, a file for each. A layer uses those before it, and reaches later ones only through the
+abstract methods that it declares:
+
+    state, names, importing, classes, attributes, calls, containers, builtin_calls, environment, standard,
+    expressions, definitions, handlers, statements, bodies
+
+`effects`, `operators` and `signatures` hold plain functions.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+from envcheck._native.loader import Process
+from envcheck._python.evaluator.bodies import Bodies
+from envcheck._python.failure import Failure
+from envcheck._python.finder import Spec, absolute
+from envcheck._python.imports import Imports
+from envcheck._python.installed import Installed
+from envcheck._python.values import UNKNOWN, Module, Scope
+
+_STEPS_OF_MODULE = 5000
+_LARGEST_VERSION_CHECK = 40_000  # Bytes. A package checks the versions of others in a small module.
+
+
+class Evaluator(Bodies):
+    def __init__(self, installed: Installed, process: Process | None) -> None:
+        super().__init__(installed, Imports(installed, process, self._run_source))
+        self.found = []
+        self._doubted: dict[str, str] = {}
+
+    def _run_source(self, spec: Spec) -> None:
+        """Pass a module by the scanner's word if that raises no suspicion, and else evaluate it."""
+        module, frame = self.module(spec), self.imports.frames.current
+        if module.is_own:
+            self.run_module(module)
+            return
+        needs = frame.needs
+        with self.apart(_STEPS_OF_MODULE, depth=0):
+            if not self._passes(module):
+                frame.needs = needs
+                self.run_module(module)
+
+    def _passes(self, module: Module) -> bool:
+        spec = module.spec
+        scan = self.installed.scans.of(spec)
+        module.checks_versions = spec.top in self.installed.requirements.unmet_in and self._may_check_versions(spec)
+        module.is_scanned = scan.is_plain and not module.checks_versions
+        with self.running(Scope(module, module.names)):
+            try:
+                for line in scan.imports.split("\n") if module.is_scanned and scan.imports else ():
+                    target, *names = line.split()
+                    if name := absolute(target, spec.package):
+                        self.imports.require(name)
+                        self.import_names(name, names, None)
+            except Failure:
+                module.is_scanned = False
+            module.suspects = tuple(filter(None, map(self._doubtful_part, scan.uses.split())))
+        module.is_scanned &= not module.suspects
+        return module.is_scanned
+
+    def _may_check_versions(self, spec: Spec) -> bool:
+        source = self.installed.system.read(spec.path) or b""
+        return len(source) < _LARGEST_VERSION_CHECK and b"version" in source and b"raise " in source
+
+    def _doubtful_part(self, use: str) -> str:
+        """The attribute of a dotted name, such as numpy.linalg.gone, that its module may lack."""
+        if use not in self._doubted:
+            owner, _, name = use.rpartition(".")
+            self._doubted[use] = part = self._doubtful_part(owner) if "." in owner else ""
+            frame = self.imports.frames.by_name.get(owner)
+            spec = None if part else self.finder.find(owner)
+            if spec and (frame is None or frame.is_running) and spec.kind == "source":
+                # To look inside would import it, or see only a part of it.
+                del self._doubted[use]
+                is_there = self.plainly_has(spec, name) or self.finder.submodule(spec, name)
+                return "" if is_there or frame else name
+            if spec and not (frame and frame.failure) and self.may_lack(self.module(spec), name):
+                self._doubted[use] = name
+        return self._doubted[use]
+
+    def evaluate(self, module: Module) -> None:
+        frame = self.imports.frames.by_name.get(module.spec.name)
+        if frame is None and self.is_skimming:
+            return
+        with self.apart(_STEPS_OF_MODULE), self.imports.apart(Spec("", "opaque")), contextlib.suppress(Failure):
+            if frame is None:
+                self.imports.require(module.spec.name)
+            if module.scope is None and module.is_scanned:
+                self.run_module(module)
+
+    def run_module(self, module: Module) -> None:
+        spec = module.spec
+        module.names.clear()
+        module.names.born = 0
+        module.starred, module.typing_blocks = {}, []
+        module.names.update(__name__=spec.name, __file__=spec.path, __package__=module.package, __doc__=UNKNOWN)
+        module.names.update(dict.fromkeys(("__spec__", "__loader__", "__builtins__", "__path__"), UNKNOWN))
+        module.scope = Scope(module, module.names)
+        with self.running(module.scope):
+            try:
+                self.block(self.summary(module).statements)
+            except Failure as failure:
+                if failure.is_deliberate and not (failure.fault or failure.is_clean_exit or module.is_own):
+                    failure.fault = self.imports.causes.refusal(failure.symptom, (), self.site)
+                raise

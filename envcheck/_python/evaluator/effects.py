@@ -1,0 +1,100 @@
+"""What a statement may do, read off its syntax. It stands in for a statement that is put off or left out."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envcheck._python.summary import Definition
+
+# The ways in which control can leave a statement, as bits. With none of them, it raises.
+NEXT, RETURN, BREAK, CONTINUE = 1, 2, 4, 8
+
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, Definition)
+_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_NAMED_TARGETS = ("MatchAs", "MatchStar", "ExceptHandler")
+_READ_ONLY_METHODS = frozenset(["get", "items", "keys", "values", "copy", "index", "count", "format", "join"])
+
+
+class Effects(NamedTuple):
+    bound: tuple[str, ...]
+    changed: tuple[str, ...]  # Names of objects that it assigns into, calls a method of, or passes to a call.
+    results: tuple[ast.expr | None, ...]  # What it returns or yields.
+    flow: int
+
+
+def effects_of(statement: ast.stmt) -> Effects:
+    if isinstance(statement, DEFINITIONS):
+        return Effects((statement.name,), (), (), NEXT)
+    if "effects" not in statement.__dict__:
+        statement.__dict__["effects"] = _effects(statement)
+    effects: Effects = statement.__dict__["effects"]
+    return effects
+
+
+def _effects(statement: ast.stmt) -> Effects:
+    bound: list[str] = []
+    changed: list[ast.expr] = []
+    results: list[ast.expr | None] = []
+    for node in own_nodes(statement):
+        if isinstance(node, ast.Name):
+            bound += [] if isinstance(node.ctx, ast.Load) else [node.id]
+        elif isinstance(node, (ast.Attribute, ast.Subscript)):
+            changed += [] if isinstance(node.ctx, ast.Load) else [node]
+        elif isinstance(node, ast.Call):
+            changed += (argument for argument in node.args if isinstance(argument, ast.Name))
+            changed += (each.value for each in node.keywords if each.arg and isinstance(each.value, ast.Name))
+            if isinstance(node.func, ast.Attribute) and node.func.attr not in _READ_ONLY_METHODS:
+                changed.append(node.func)
+        elif isinstance(node, ast.alias):
+            bound.append(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom)):
+            results.append(node.value if isinstance(node, ast.Return) else node)
+        elif isinstance(node, DEFINITIONS) or type(node).__name__ in _NAMED_TARGETS:
+            bound += filter(None, [getattr(node, "name", None)])
+    flow = (0 if isinstance(statement, ast.Return) else NEXT) | (RETURN if results else 0) | _jumps(statement)
+    roots = dict.fromkeys(filter(None, map(root_name, changed)))
+    return Effects(tuple(dict.fromkeys(bound)), tuple(roots), tuple(results), flow)
+
+
+def _jumps(node: ast.AST) -> int:
+    if isinstance(node, (ast.Break, ast.Continue)):
+        return BREAK if isinstance(node, ast.Break) else CONTINUE
+    flow = 0
+    for child in () if isinstance(node, (*_LOOPS, *DEFINITIONS, ast.expr)) else ast.iter_child_nodes(node):
+        flow |= _jumps(child)
+    return flow
+
+
+def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
+    """The nodes under the root that run with it, so not those inside functions and classes that it defines."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        if node is root or not isinstance(node, (*DEFINITIONS, ast.Lambda)):
+            pending += ast.iter_child_nodes(node)
+
+
+def root_name(node: ast.expr) -> str | None:
+    """The `a` of `a.b[c].d`."""
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def last_name(node: ast.expr | None) -> str:
+    """The `c` of `a.b.c` or of `a.b.c(d)`."""
+    node = node.func if isinstance(node, ast.Call) else node
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def only_raises(body: list[ast.stmt]) -> bool:
+    """Whether a block always ends in an error. To leave by SystemExit is no error."""
+    if not body or any(effects_of(statement).flow != NEXT for statement in body):
+        return False
+    last = body[-1]
+    if isinstance(last, ast.If):
+        return only_raises(last.body) and only_raises(last.orelse)
+    return isinstance(last, ast.Raise) and "Exit" not in last_name(last.exc)

@@ -1,0 +1,173 @@
+"""Variables, and the names that a module binds by its own statements and star imports."""
+
+from __future__ import annotations
+
+import builtins
+import re
+
+from envcheck._python.evaluator.state import State
+from envcheck._python.failure import Failure
+from envcheck._python.finder import Spec
+from envcheck._python.summary import Summary
+from envcheck._python.values import (
+    MORE,
+    UNBOUND,
+    UNKNOWN,
+    Collection,
+    Dict,
+    Lazy,
+    Module,
+    OneOf,
+    Scope,
+    Value,
+    join,
+    may_be_unbound,
+    options_of,
+    truth,
+)
+
+_MAYBE = OneOf((UNKNOWN, UNBOUND))
+_LATER_BUILTINS = ("ExceptionGroup", "BaseExceptionGroup", "aiter", "anext", "WindowsError", "exit", "quit")
+
+
+class Names(State):
+    clock = 0  # Counts the assignments in modules and classes.
+
+    def module(self, spec: Spec) -> Module:
+        if spec.name not in self.modules:
+            self.modules[spec.name] = Module(spec, self.is_program(spec))
+        return self.modules[spec.name]
+
+    def is_program(self, spec: Spec) -> bool:
+        own_tops = self.imports.causes.own_tops
+        if not own_tops or spec.kind != "source":
+            return False
+        if spec.top not in own_tops and not self.installed.is_library(spec):
+            own_tops.add(spec.top)
+        return spec.top in own_tops
+
+    def bind(self, name: str, value: Value) -> None:
+        scope = self.scope.outer_names.get(name, self.scope)
+        if scope.kind != "function":
+            self.clock += 1
+            scope.history.setdefault(name, []).append((self.clock, scope.names.get(name, UNBOUND)))
+        self.journal.write(scope.names, name, value)
+
+    def variable(self, name: str) -> Value:
+        scope: Scope | None = self.scope.outer_names.get(name, self.scope)
+        while scope:
+            if (value := self.bound_in(scope, name)) is not UNBOUND:
+                return self.present(value)
+            scope = scope.parent
+        if hasattr(builtins, name) or name in _LATER_BUILTINS:
+            return self.standard(f"builtins.{name}")
+        if self.context.guards and name.islower() and not self._may_be_made(name):
+            raise Failure("NameError")  # As in `try: unicode`.
+        return self.risk()
+
+    def _may_be_made(self, name: str) -> bool:
+        return self.is_own or self.is_open(self.scope.module) or name in self.summary(self.scope.module).declared_global
+
+    def present(self, value: Value) -> Value:
+        """The value, in the runs that find one."""
+        if type(value) is OneOf and may_be_unbound(value):
+            self.risk()
+            return join(option for option in value.options if option is not UNBOUND)
+        return value
+
+    def bound_in(self, scope: Scope, name: str) -> Value:
+        value = scope.names.get(name, UNBOUND)
+        if scope.kind == "function":
+            return self.force(value)
+        bound_at = 0
+        for time, replaced in scope.history.get(name, ()):
+            if scope.time is not None and time > scope.time:
+                value = replaced
+                break
+            bound_at = time
+        value = self.force(value)
+        if scope.stars:
+            value = self._after_stars(scope, name, value, 0 if value is UNBOUND else bound_at)
+        return self._as_functions_leave_it(scope.module, name, value) if scope.kind == "module" else value
+
+    def _after_stars(self, scope: Scope, name: str, value: Value, bound_at: int) -> Value:
+        for time, source in reversed(scope.stars):
+            if time < bound_at or (scope.time is not None and time > scope.time):
+                continue
+            starred = self._starred(source, name)
+            if not may_be_unbound(starred):
+                return starred
+            if starred is not UNBOUND and value is UNBOUND and not hasattr(builtins, name):
+                value = starred
+        return value
+
+    def _as_functions_leave_it(self, module: Module, name: str, value: Value) -> Value:
+        summary = self.summary(module)
+        if name in summary.declared_global:
+            return _MAYBE if value is UNBOUND else UNKNOWN
+        # A library's empty container is there to be filled, and perhaps by another module.
+        is_container = isinstance(value, (Collection, Dict)) and name != "__all__"
+        if is_container and (summary.is_mutated(name) or not (module.is_own or truth(value))):
+            return UNKNOWN
+        return value
+
+    def summary(self, module: Module) -> Summary:
+        if module.summary is None:
+            module.summary = Summary(self.installed.source(module.spec))
+        return module.summary
+
+    def member(self, module: Module, name: str) -> Value:
+        """What the module's own statements bind; UNBOUND if they do not, whatever else may."""
+        if module.spec.kind != "source":
+            return module.names.get(name, UNBOUND)
+        if module.scope is None:
+            self.evaluate(module)
+        return self.bound_in(module.scope, name) if module.scope else _MAYBE
+
+    def is_open(self, module: Module) -> bool:
+        """Whether it may have names that no statement of its own spells out."""
+        if module.spec.kind != "source":
+            return module.spec.kind != "namespace"
+        summary = self.summary(module)
+        is_running = self.imports.frames.is_running(module.spec.name) and module is not self.scope.module
+        return is_running or MORE in module.names or not summary.is_whole or summary.writes_own_namespace
+
+    def _starred(self, source: str, name: str) -> Value:
+        """What `from source import *` binds to the name."""
+        spec = self.finder.find(source)
+        if spec is None or spec.kind not in ("source", "namespace"):
+            return UNBOUND if name.startswith("__") or (spec and not self._may_spell(spec, name)) else _MAYBE
+        module = self.module(spec)
+        if name not in module.starred:
+            module.starred[name] = UNBOUND  # Star imports can form a circle.
+            module.starred[name] = self._exported(module, name)
+        return module.starred[name]
+
+    def _exported(self, module: Module, name: str) -> Value:
+        if name == "__all__":
+            return UNBOUND
+        listed = self.member(module, "__all__")
+        if listed is UNBOUND and name.startswith("_"):
+            return UNBOUND
+        items = listed.items if isinstance(listed, Collection) else listed if type(listed) is tuple else (MORE,)
+        is_closed = all(isinstance(item, str) for item in items)
+        if is_closed and name not in items:
+            return UNBOUND
+        value = self.member(module, name)
+        if value is UNBOUND and (spec := self.finder.submodule(module.spec, name)):
+            value = self.module(spec) if name in items else OneOf((self.module(spec), UNBOUND))
+        if value is UNBOUND:
+            return UNKNOWN if name in items else _MAYBE if self.is_open(module) else UNBOUND
+        return value if listed is UNBOUND or name in items else join([*options_of(value), UNBOUND])
+
+    def _may_spell(self, spec: Spec, name: str) -> bool:
+        """Cython keeps the names that a module defines as plain text in its file, unless it compresses them."""
+        if spec.kind != "extension" or not self.installed.has(rb"__pyx_capi__ | cython_runtime", spec.path):
+            return True
+        is_plain = self.installed.has(rb"__name__", spec.path) and not self.installed.has(rb"decompress", spec.path)
+        return not is_plain or self.installed.has(re.escape(name).encode(), spec.path)
+
+    def lazily(self, name: str) -> Lazy | None:
+        """The variable of the running body, if it has not been worked out yet."""
+        value = self.scope.names.get(name)
+        return value if type(value) is Lazy and value.compute else None

@@ -1,0 +1,50 @@
+"""A predicted exception, on its way up through the calls and imports."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from envcheck._python.values import Module, Opaque, Value
+from envcheck._snapshot.faults import Fault
+
+_LONGEST_MESSAGE = 240
+SIGNAL = Opaque("signal")  # What a crash raises: no handler catches it.
+
+
+class Step(NamedTuple):
+    """A line of a traceback."""
+
+    module: Module
+    function: str  # Empty at the top level of the module.
+    line: int
+
+
+class Failure(Exception):
+    def __init__(self, raises: Value, fault: Fault | None = None, *, is_clean_exit: bool = False) -> None:
+        """`raises` is the exception's class, or the name of a built-in one.
+
+        Without a `fault`, nothing ties the exception to the environment. It then steers the evaluation and is never
+        reported, since it is as likely to come from something that the evaluator did not see.
+        """
+        self.raises = Opaque(f"builtins.{raises}") if isinstance(raises, str) else raises
+        self.fault = fault
+        self.is_clean_exit = is_clean_exit
+        self.message = ""
+        self.is_deliberate = is_clean_exit  # It comes from a `raise` or an exit, and not from an operation.
+        self.steps: list[Step] = []  # The frames that it has left so far, innermost first.
+
+    @property
+    def symptom(self) -> str:
+        name = getattr(self.raises, "name", "Exception").rpartition(".")[2]
+        message = " ".join(self.message.split())
+        return f"{name}: {message[:_LONGEST_MESSAGE]}{'…' * (len(message) > _LONGEST_MESSAGE)}" if message else name
+
+    def again(self, raises: Value = None) -> Failure:
+        """The same fault for another importer, or as the cause of another exception."""
+        failure = Failure(raises or self.raises, self.fault, is_clean_exit=self.is_clean_exit)
+        failure.message, failure.is_deliberate, failure.steps = self.message, self.is_deliberate, list(self.steps)
+        return failure
+
+
+class TooDeepError(Exception):
+    """The imports or calls nest more deeply than any real program's can."""

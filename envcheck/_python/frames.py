@@ -1,0 +1,72 @@
+"""The imports that are running or done, and what each cannot do without."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from envcheck._python.failure import Failure
+from envcheck._python.finder import Spec
+
+T = TypeVar("T")
+_ROOM = 350  # Python frames. One level of the engine's nesting takes far fewer.
+
+
+@dataclass
+class Frame:
+    """One module's import."""
+
+    spec: Spec
+    top: str
+    needs: int = 0  # A bit for each top-level module and library without which it would fail.
+    parent: Frame | None = None  # The import of its package.
+    failure: Failure | None = None
+    is_running: bool = True
+    is_reentered: bool = False  # A circular import has come back to it.
+    is_settled: bool = False  # It and its parents have succeeded, and `needs` includes theirs.
+
+
+class Frames:
+    def __init__(self) -> None:
+        self.by_name: dict[str, Frame] = {}
+        self.stack: list[Frame] = []
+        self._bits: dict[str, int] = {}
+
+    @property
+    def current(self) -> Frame:
+        return self.stack[-1]
+
+    def bit(self, name: str) -> int:
+        return 1 << self._bits.setdefault(name, len(self._bits))
+
+    def needed(self, needs: int) -> list[str]:
+        return [name for name, bit in zip(self._bits, reversed(f"{needs:b}")) if bit == "1"]
+
+    def is_running(self, name: str) -> bool:
+        return name in self.by_name and self.by_name[name].is_running
+
+
+def with_room(work: Callable[[], T]) -> T:
+    """Go on in a new thread when the stack is nearly full. Raising the recursion limit would change it for the host."""
+    try:
+        sys._getframe(max(min(sys.getrecursionlimit(), 1000) - _ROOM, 50))
+    except ValueError:
+        return work()
+    results: list[T] = []
+    errors: list[BaseException] = []
+
+    def keep() -> None:
+        try:
+            results.append(work())
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=keep, daemon=True)
+    thread.start()
+    thread.join()
+    if errors:
+        raise errors[0]
+    return results[0]

@@ -1,0 +1,151 @@
+"""Walks what an import would run, across packages, and finds the first thing that would stop it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+from envcheck._native.loader import Process
+from envcheck._python.causes import Causes, Site
+from envcheck._python.extensions import Extensions
+from envcheck._python.failure import Failure, TooDeepError
+from envcheck._python.finder import Spec
+from envcheck._python.frames import Frame, Frames, with_room
+from envcheck._python.installed import Installed
+from envcheck._python.stamps import Stamps
+from envcheck._rules.loading import loading_rows
+
+_DEEPEST = 500  # With its default recursion limit, Python itself stops at a third of this.
+
+
+class Imports:
+    def __init__(self, installed: Installed, process: Process | None, run_source: Callable[[Spec], None]) -> None:
+        """`run_source` runs the body of a module, and raises `Failure` if that would."""
+        self._installed = installed
+        self._finder = installed.finder
+        self._run_source = run_source
+        self.frames = Frames()
+        self.causes = Causes(installed, self.frames)
+        self.stamps = Stamps(installed, self.frames)
+        self.extensions = Extensions(installed, self.frames, self.stamps, process, self.require)
+        self.supplied: set[str] = set()  # Modules that are in sys.modules by other means than an import seen here.
+        self.loaded: frozenset[str] = frozenset()  # Those that a running program has already imported.
+        self.is_path_known = True  # False once the program has put an unknown folder on sys.path.
+
+    def start(self, name: str, needer: str = "") -> Frame:
+        """Import a module into a fresh process."""
+        with self.apart(Spec("", "opaque", needer)) as frame:
+            try:
+                self.require(name, Site(frame.spec))
+            except Failure as failure:
+                frame.failure = failure
+        return frame
+
+    @contextlib.contextmanager
+    def apart(self, spec: Spec) -> Iterator[Frame]:
+        """What is imported meanwhile does not count among the needs of the running import."""
+        self.frames.stack.append(frame := Frame(spec, spec.top))
+        try:
+            yield frame
+        finally:
+            self.frames.stack.pop()
+
+    def require(self, name: str, site: Site | None = None) -> bool:
+        """`import name`. False if it may or may not succeed. Without a site, a failure is only a suspicion."""
+        importer = self.frames.stack[-1]
+        if name in self.supplied:
+            return False
+        if (frame := self.frames.by_name.get(name)) and self._reenter(frame, importer):
+            return True
+        parent = name.rpartition(".")[0]
+        if parent and not self.require(parent, site):
+            return False
+        if (frame := self.frames.by_name.get(name)) is None:
+            spec = self._finder.find(name) or (None if parent else self.causes.sibling(name, importer.spec))
+            if spec is None:
+                return self._missing(name, site)
+            frame = self.execute(spec)
+        importer.needs |= frame.needs
+        if frame.spec.kind in ("opaque", "standard") and not frame.failure:
+            frame.is_settled = frame.spec.kind == "standard" or not parent
+            return frame.is_settled
+        if frame.top != importer.top and not parent:
+            self.extensions.note_import(importer.top, frame.top)
+        if frame.failure and name not in self.loaded and not self.extensions.rescues(importer.top, frame.failure.fault):
+            raise frame.failure.again()
+        return frame.failure is None
+
+    def set_path(self, path: Sequence[str]) -> None:
+        self._finder.set_path(path)
+        for frame in self.frames.by_name.values():
+            self._finder.keep(frame.spec)
+
+    def _missing(self, name: str, site: Site | None) -> bool:
+        if name in self.loaded:
+            return False
+        if "." in name:
+            package = self._finder.find(name.rpartition(".")[0])
+            if package is None or self.causes.makes_submodules(package):
+                return False
+        elif not self.is_path_known:
+            return False
+        if failure := self.causes.missing_module(name, site) if site else Failure("ModuleNotFoundError"):
+            raise failure
+        return False
+
+    def _reenter(self, frame: Frame, importer: Frame) -> bool:
+        """The quick way through `require`, for the many imports of a module that has not failed so far."""
+        if frame.spec.kind in ("opaque", "standard"):
+            return frame.is_settled
+        if frame.failure or (frame.parent and not frame.is_settled and not self._reenter(frame.parent, importer)):
+            return False
+        if frame.is_running:
+            frame.is_reentered |= not f"{importer.spec.name}.".startswith(f"{frame.spec.name}.")
+        elif not frame.is_settled and (frame.parent is None or frame.parent.is_settled):
+            frame.is_settled = True
+            frame.needs |= frame.parent.needs if frame.parent else 0
+        if frame.top != importer.top:
+            self.extensions.note_import(importer.top, frame.top)
+        importer.needs |= frame.needs
+        return True
+
+    def execute(self, spec: Spec) -> Frame:
+        frames = self.frames
+        if len(frames.stack) > _DEEPEST:
+            raise TooDeepError(f"its imports nest more than {_DEEPEST} deep, at {spec.name}")
+        needs = 0 if spec.kind in ("opaque", "standard") else frames.bit(spec.top)
+        frame = Frame(spec, spec.top, needs, frames.by_name.get(spec.name.rpartition(".")[0]))
+        frames.by_name[spec.name] = frame
+        earlier = len(frames.by_name)
+        frames.stack.append(frame)
+        try:
+            with_room(lambda: self._run(spec))
+        except Failure as failure:
+            frame.failure = failure.with_traceback(None)
+        finally:
+            frames.stack.pop()
+            frame.is_running = False
+        if frame.failure and frame.is_reentered:
+            # Whatever imported this module in a circle took its success for granted.
+            later = list(frames.by_name.items())[earlier:]
+            for name in [name for name, other in later if not other.failure]:
+                del frames.by_name[name]
+        return frame
+
+    def _run(self, spec: Spec) -> None:
+        installed = self._installed
+        for row in installed.rows_for(spec) if spec.name in loading_rows() else ():
+            for name in row.imports:
+                self.require(name, Site(spec))
+            self.extensions.open_listed(row)
+            self.causes.enforce(row, spec)
+            for name in filter(self._finder.find, row.then_imports):
+                self.require(name, Site(spec))
+        if spec.kind == "extension":
+            self.extensions.open_module(spec)
+        elif spec.kind == "source":
+            if not spec.path.startswith(installed.distributions.folders):
+                installed.system.watch(spec.path)  # The user's own code changes without any install.
+            installed.sources_run.setdefault(spec.top, {})[spec.path] = None
+            self.stamps.check(spec.path)
+            self._run_source(spec)

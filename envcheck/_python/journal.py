@@ -1,0 +1,66 @@
+"""Records what a branch writes, so that the other branch can start from the same state and the two can be joined."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from envcheck._python.values import UNBOUND, Store, Value, join
+
+# By the identity of a store and a key: the store, the key and a value.
+Writes = dict[tuple[int, Any], tuple[Store, Any, Value]]
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.branch = 0  # The innermost open branch; 0 outside any.
+        self._count = 0
+        self._replaced: Writes = {}
+        self._outer: list[tuple[int, Writes]] = []
+
+    def store(self, entries: Any = ()) -> Store:
+        return Store(self.branch, entries)
+
+    def write(self, store: Store, key: Any, value: Value) -> None:
+        if store.born < self.branch:
+            self._replaced.setdefault((id(store), key), (store, key, store.get(key, UNBOUND)))
+        _put(store, key, value)
+
+    def begin(self, *, is_permanent: bool = False) -> None:
+        """Open a branch. What a permanent one writes is never undone: an import happens once, whoever asks for it."""
+        self._outer.append((self.branch, self._replaced))
+        self._count += 1
+        self.branch, self._replaced = 0 if is_permanent else self._count, {}
+
+    def roll_back(self) -> Writes:
+        """Close the branch, undo it, and return what it wrote."""
+        writes = {place: (store, key, store.get(key, UNBOUND)) for place, (store, key, _) in self._replaced.items()}
+        for store, key, old in self._replaced.values():
+            _put(store, key, old)
+        self.branch, self._replaced = self._outer.pop()
+        return writes
+
+    def commit(self) -> Writes:
+        """Close the branch, keep what it wrote, and return the values that it replaced."""
+        replaced = self._replaced
+        self.branch, self._replaced = self._outer.pop()
+        for place, entry in replaced.items():
+            if entry[0].born < self.branch:
+                self._replaced.setdefault(place, entry)
+        return replaced
+
+    def merge(self, branches: Sequence[tuple[Writes, Store | None]]) -> None:
+        """Give each place any value that some branch left it with. A branch has no say in the store beside it."""
+        places = {place: entry for writes, _ in branches for place, entry in writes.items()}
+        for place, (store, key, _) in places.items():
+            before = store.get(key, UNBOUND)
+            values = [writes[place][2] if place in writes else before for writes, left in branches if left is not store]
+            if values:
+                self.write(store, key, values[0] if len(values) == 1 else join(values))
+
+
+def _put(store: Store, key: Any, value: Value) -> None:
+    if value is UNBOUND:
+        store.pop(key, None)
+    else:
+        store[key] = value

@@ -1,0 +1,159 @@
+"""A cheap pass over a module's text for its top-level imports. It may raise suspicion, but it never accuses.
+
+Parsing every module would take longer than importing it. These patterns see the statements in column 0 of ordinarily
+formatted code. A module in which they see anything but plain imports that succeed goes to the evaluator.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Container
+from typing import NamedTuple
+
+_NAMES = r"\([^()#]*(?:#[^\n]*\n[^()#]*)*\)|[^\n#;\\]*(?:\\\n[^\n#;\\]*)*"
+_BLOCK = r"(?:if|try|for|with)\b.*(?:\n(?:[ \t#)\]}].*|(?:else|elif|except|finally)\b.*|(?=\n)))*"
+_EFFECT = r"(?:__import__|__path__|importlib\.|sys\.(?:path|modules)|os\.environ|raise\b)"
+_STATEMENT = re.compile(
+    rf"\n(?=[a-z_])(?:from +([\w.]+) +import *({_NAMES})|import +([^\n#;]+)|({_BLOCK})|({_EFFECT})|(\w+)\(\)(?=\n))"
+)
+_DECIDES = re.compile(r"import[ _]|raise |sys\.(?:path|modules)|os\.environ\[")
+_NEVER_RUNS = re.compile(r"""if (?:(?:\w+\.)?TYPE_CHECKING|__name__ == ['"]__main__['"]):""")
+_INDENTED_IMPORT = re.compile(r"\n +(?:from +([\w.]+) +)?import +([^\n#;(]+)")
+_CLASS_LEVEL_TRY = "\n    try:\n        import "
+_FUNCTION_BODY = re.compile(r"(?:\n(?:[ \t#].*|(?=\n)))*")
+_NAME = re.compile(r"([\w.*]+)(?:\s+as\s+(\w+))?")
+_COMMENT = re.compile(r"#.*")
+_DEFINITION = re.compile(r"\n(?=\w)(?:(?:def|class) (\w+)|(\w+)(?::[^=\n]+)? = )")
+_FROM_IMPORT = re.compile(rf"\nfrom +[\w.]+ +import *({_NAMES})")
+_ALL = re.compile(r"\n__all__ *\+?= *[\[(]([^\])]*)")
+_STAR = re.compile(r"from +([\w.]+) +import \*")
+
+
+class Scan(NamedTuple):
+    """Its parts are texts, since thousands of small lists are slow to save and load."""
+
+    imports: str  # A line for each statement: "module" for `import`, and "module name name" for `from`.
+    uses: str  # The attributes that the module reads, anywhere, from modules of other packages: "numpy.float".
+    is_plain: bool  # Nothing but these imports decides what it imports, or whether it raises.
+    has_getattr: bool
+    guarded_imports: str  # As `imports`, for those in the first branch of a block. They are a guess for reading ahead.
+
+
+class Exports(NamedTuple):
+    names: str  # Those in `__all__`, or without one, all that the module defines.
+    stars: str  # The modules that it imports everything from, under any condition.
+
+
+def text_of(source: bytes) -> str:
+    """Latin-1 is the cheapest decoding, and only ASCII matters to the patterns."""
+    text = source.removeprefix(b"\xef\xbb\xbf").decode("latin-1")
+    return "\n" + (text.replace("\r\n", "\n") if "\r" in text else text) + "\n"
+
+
+def scan(source: bytes, own: str, uninteresting: Container[str]) -> Scan:
+    """`own` is the module's top-level package. The attributes of `uninteresting` packages are left out."""
+    text = text_of(source)
+    imports: list[str] = []
+    guarded: list[str] = []
+    aliases: dict[str, str] = {}
+    is_plain = _CLASS_LEVEL_TRY not in text or not _imports_in_class(text)
+    position = quotes = 0
+    for match in _STATEMENT.finditer(text):
+        target, names, modules, block, effect, called = match.groups()
+        if block and not _decides(block):
+            continue
+        quotes += text.count('"""', position, match.start()) + text.count("'''", position, match.start())
+        position = match.start()
+        if quotes % 2:
+            # The line may be inside a string, which only a parser can tell. Prose is common there, and imports not.
+            is_plain &= bool(called) or (block is not None and "import " not in block)
+            _note_aliases(aliases, target or "", _NAME.findall(names or modules or ""))
+        elif target:
+            taken = _NAME.findall(_COMMENT.sub("", names) if "#" in names else names)
+            imports.append(" ".join([target, *(name for name, _ in taken)]))
+            _note_aliases(aliases, target, taken)
+        elif modules:
+            taken = _NAME.findall(modules)
+            imports += (name for name, _ in taken)
+            _note_aliases(aliases, "", taken)
+        elif block or effect or _imports_when_called(called, text):
+            is_plain = False
+            guarded += _first_branch_imports(block or "")
+    if not is_plain:
+        for target, names in _INDENTED_IMPORT.findall(text):
+            _note_aliases(aliases, target, _NAME.findall(names))
+    uses = {
+        f"{name}.{attributes}"
+        for alias, name in aliases.items()
+        if (top := name.partition(".")[0]) != own and top not in uninteresting and f"{alias}." in text
+        for attributes in _attributes_of(alias).findall(text)
+    }
+    return Scan("\n".join(imports), " ".join(sorted(uses)), is_plain, _has_getattr(text), "\n".join(guarded))
+
+
+def plain_names(source: bytes) -> str:
+    """The names that a module binds in column 0, which it surely has once it is imported."""
+    text = text_of(source)
+    names = {defined or assigned for defined, assigned in _DEFINITION.findall(text)}
+    for taken in _FROM_IMPORT.findall(text):
+        names.update(alias or name for name, alias in _NAME.findall(_COMMENT.sub("", taken)))
+    return " ".join(names)
+
+
+def exports(source: bytes) -> Exports:
+    text = text_of(source)
+    listed = _ALL.findall(text) if "\n__all__" in text else []
+    names = re.findall(r"""['"](\w+)['"]""", " ".join(listed)) if listed else map("".join, _DEFINITION.findall(text))
+    return Exports(" ".join(names), " ".join(_STAR.findall(text)) if "import *" in text else "")
+
+
+def _first_branch_imports(block: str) -> list[str]:
+    if "TYPE_CHECKING" in block.partition("\n")[0]:
+        return []
+    branch = re.split(r"\n(?=\w)", block, maxsplit=1)[0]
+    return [
+        " ".join([target, *re.findall(r"\w+", names)]) if target else names.split()[0].rstrip(",")
+        for target, names in _INDENTED_IMPORT.findall(branch)
+        if names.strip()
+    ]
+
+
+def _decides(block: str) -> bool:
+    if _NEVER_RUNS.match(block) and "\nelif" not in block:
+        block = block.partition("\nelse")[2]
+    return bool(_DECIDES.search(block))
+
+
+def _imports_in_class(text: str) -> bool:
+    """At this depth, a `try` belongs to the nearest definition in column 0 above it."""
+    position = text.find(_CLASS_LEVEL_TRY)
+    while position >= 0 and text.rfind("\nclass ", 0, position) <= text.rfind("\ndef ", 0, position):
+        position = text.find(_CLASS_LEVEL_TRY, position + 1)
+    return position >= 0
+
+
+def _imports_when_called(function: str, text: str) -> bool:
+    start = text.find(f"\ndef {function}()")
+    body = _FUNCTION_BODY.match(text, text.find("\n", start + 1)) if start >= 0 else None
+    return bool(body and "import" in body[0])
+
+
+def _has_getattr(text: str) -> bool:
+    return "__getattr__" in text and bool(
+        re.search(r"\n *(?:def __getattr__\(\w+(?::[^,\n]*)?\)|__getattr__[ ,])", text)
+    )
+
+
+def _note_aliases(aliases: dict[str, str], target: str, taken: list[tuple[str, str]]) -> None:
+    if not target.startswith("."):
+        for name, alias in taken:
+            bound = alias or name.partition(".")[0]
+            aliases.setdefault(bound, f"{target}.{name}" if target else name if alias else bound)
+
+
+@functools.cache
+def _attributes_of(alias: str) -> re.Pattern[str]:
+    """The pattern starts with literal text, since that is many times quicker to search for than a word boundary."""
+    start = re.escape(f"{alias}.")
+    return re.compile(rf"""{start}(?<![\w.'"`/]{start})(\w+(?:\.\w+)*)""")

@@ -1,0 +1,130 @@
+"""Which generation of NumPy an extension was built for, and which protoc made a module."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from envcheck._formats.binary import FormatError
+from envcheck._formats.elf import read_sections
+from envcheck._python.failure import Failure
+from envcheck._python.frames import Frames
+from envcheck._python.installed import Installed
+from envcheck._rules.loading import Stamp
+from envcheck._rules.tables import rows
+from envcheck._rules.versions import satisfies
+from envcheck._snapshot.faults import Fault, OtherGeneration
+from envcheck._snapshot.linking import File
+from envcheck._system import System
+
+_LONGEST_STAMP = 200
+
+
+class Stamps:
+    def __init__(self, installed: Installed, frames: Frames) -> None:
+        self._installed = installed
+        self._frames = frames
+        # Distributions with a stamped file that fits, and whether that file was a source.
+        self.fitting: set[tuple[str | None, bool]] = set()
+
+    def check(self, path: str) -> None:
+        """Raises `Failure` if the file was made for another generation of a package than the one it would get."""
+        installed = self._installed
+        for cause, raises in self.faults(path) if _may_bear_stamp(path) else ():
+            top = installed.finder.find(self._frames.current.top)
+            swallowing = [row for row in (installed.rows_for(top) if top else ()) if cause.rule in row.swallows]
+            if raises and not swallowing:
+                raise Failure(raises, Fault(cause))
+            installed.defer(Fault(cause), swallowing[0].symptom if swallowing else None)
+
+    def faults(self, path: str) -> Iterator[tuple[OtherGeneration, str | None]]:
+        """Each with the name of the exception, or None if the import goes on."""
+        installed = self._installed
+        for found in read_stamps(installed.system, path):
+            stamp, made_for, works_with = self._settled(path, found)
+            needer = File(path, installed.distributions.owner_name(path))
+            spec = installed.finder.find(stamp.module)
+            if spec is None or satisfies(installed.version_of_module(stamp.module), works_with) is not False:
+                self.fitting.add((needer.package, path.endswith(".py")))
+                continue
+            provider = installed.file(spec)
+            applies = provider.package != needer.package and installed.finder.find(stamp.only_with or stamp.module)
+            if applies and not self._is_switched_off(stamp):
+                yield OtherGeneration(needer, stamp.symptom, stamp.kind, provider, made_for, works_with), stamp.raises
+
+    def _is_switched_off(self, stamp: Stamp) -> bool:
+        installed, tops = self._installed, [frame.top for frame in self._frames.stack]
+        return any(
+            installed.system.getenv(name) == value
+            or installed.mentions(rf"""{name}['"][\],= ]+['"]{value}""".encode(), tops)
+            for name, value in stamp.unless_env.items()
+        )
+
+    def _settled(self, path: str, found: tuple[Stamp, str, str]) -> tuple[Stamp, str, str]:
+        """A distribution's extensions are built together, so one with a telling stamp speaks for an ambiguous one."""
+        stamp, system = found[0], self._installed.system
+        if not stamp.ambiguous:
+            return found
+        owner = self._installed.distributions.owner(path)
+        stamps = (each for library in (owner.libraries if owner else ()) for each in read_stamps(system, library))
+        telling = next((each for each in stamps if each[0].module == stamp.module and not each[0].ambiguous), None)
+        return (stamp, *telling[1:]) if telling else (stamp, found[1], "")
+
+
+def _may_bear_stamp(path: str) -> bool:
+    return not path.endswith(".py") or path.endswith(_endings())
+
+
+def read_stamps(system: System, path: str) -> list[tuple[Stamp, str, str]]:
+    """The first stamp of each package that a file bears, with what it was made for and the range it works with."""
+    if not _may_bear_stamp(path):
+        return []
+    ending = path if path.endswith(".py") else ".so"
+    stamps = [stamp for stamp in rows("stamps", "stamp", Stamp) if ending.endswith(stamp.files)]
+    found = system.memo("stamps", path, lambda: _search(system, path, stamps))
+    return [
+        (
+            stamps[index],
+            stamps[index].made_for.format(minimum=minimum),
+            f">={minimum}" if minimum else stamps[index].works_with,
+        )
+        for index, minimum in found
+    ]
+
+
+@functools.cache
+def _endings() -> tuple[str, ...]:
+    return tuple({stamp.files for stamp in rows("stamps", "stamp", Stamp)})
+
+
+def _search(system: System, path: str, stamps: list[Stamp]) -> list[list[Any]]:
+    if path.endswith(".py"):
+        source = system.read(path) or b""
+        return list(_borne(stamps, lambda: [source]))
+    try:
+        with system.open(path) as file:
+            section = read_sections(file).get(".rodata", (0, 0))
+            return list(_borne(stamps, lambda: file.chunks(*section)))
+    except (OSError, FormatError):
+        return []
+
+
+def _borne(stamps: list[Stamp], chunks: Callable[[], Iterable[bytes]]) -> Iterator[list[Any]]:
+    @functools.cache
+    def around(text: str) -> bytes:
+        """The text and what follows it; empty if the file does not have it."""
+        places = ((chunk, chunk.find(text.encode())) for chunk in chunks())
+        return next((chunk[start : start + _LONGEST_STAMP] for chunk, start in places if start >= 0), b"")
+
+    seen = set()
+    for index, stamp in enumerate(stamps):
+        # One pass over a large library shows that it has nothing to do with the package.
+        if stamp.module in seen or (stamp.files == ".so" and not around(stamp.module)):
+            continue
+        if all(map(around, stamp.contains)) and not any(map(around, stamp.lacks)):
+            seen.add(stamp.module)
+            texts = b"\0".join(map(around, stamp.contains))
+            minimum = re.search(stamp.minimum.encode(), texts) if stamp.minimum else None
+            yield [index, b".".join(minimum.groups()).decode() if minimum else None]

@@ -1,0 +1,103 @@
+"""The ways to start a program, each as the file that runs, its name, and the folders that it puts on sys.path."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import NamedTuple
+
+from envcheck._errors import InputError
+from envcheck._formats.text import parse_toml
+from envcheck._python.finder import Finder
+from envcheck._python.notebooks import notebook_source
+from envcheck._python.summary import LARGEST_PARSED, parse
+from envcheck._rules.versions import dotted
+from envcheck._system import System
+
+_MODULE = r"[^\W\d][\w-]*(?:\.\w+)*"
+_ENTRY_POINT = re.compile(rf"({_MODULE}) *: *([^\W\d]\w*(?:\.\w+)*)(\(.*\))?(?: *\[.*\])?")
+
+
+class Start(NamedTuple):
+    path: str = ""  # The file that runs.
+    text: str = ""
+    first_folders: tuple[str, ...] = ()
+    last_folders: tuple[str, ...] = ()
+    package: str = ""
+    name: str = "__main__"
+    module: str = ""  # With `python -m`, which finds the file itself.
+    entry_points: tuple[tuple[str, str], ...] = ()  # Each a module and its attribute.
+
+
+def find_start(system: System, program: str | None, module: str | None, version: tuple[int, ...]) -> Start:
+    """`program` is a file, a folder or `module:attribute`. `version` is that of the checked Python."""
+    here = (system.working_folder(),)
+    if module or not program:
+        if not re.fullmatch(_MODULE, module or ""):
+            raise InputError(f"{module!r} is not the name of a module, such as package.module")
+        return Start(first_folders=here, module=module or "")
+    if system.is_dir(program):
+        return _folder(system, program, version)
+    if not system.exists(program) and (entry := _ENTRY_POINT.fullmatch(program)):
+        return Start(first_folders=here, entry_points=((entry[1], entry[2]),))
+    return _file(system, program, version)
+
+
+def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
+    text = system.text(name)
+    if text is None:
+        raise InputError(
+            f"the script {name} {'is not a file that can be read' if system.exists(name) else 'does not exist'}"
+        )
+    is_notebook = name.lower().endswith(".ipynb")
+    text = notebook_source(text, name) if is_notebook else text.replace("\r\n", "\n")
+    if len(text) > LARGEST_PARSED:
+        raise InputError(f"the script {name} has more than {LARGEST_PARSED >> 20} MB of code")
+    if parse(text) is None:
+        is_newer = version[:2] > sys.version_info[:2]
+        hint = f"; if it needs Python {dotted(version[:2])}, run envcheck on that" if is_newer else ""
+        raise InputError(f"the script {name} is not valid Python {dotted(sys.version_info[:3])}{hint}")
+    folder = root = os.path.dirname(system.realpath(name))
+    parts: list[str] = []
+    while (
+        not is_notebook and system.is_file(os.path.join(root, "__init__.py")) and os.path.basename(root).isidentifier()
+    ):
+        root, last = os.path.split(root)
+        parts.insert(0, last)
+    if parts:
+        # A file inside a package is run with -m, but some are run by their path, so its own folder stays as a fallback.
+        return Start(system.abspath(name), text, (root,), (folder,), ".".join(parts))
+    return Start(system.abspath(name), text, (folder,))
+
+
+def _folder(system: System, name: str, version: tuple[int, ...]) -> Start:
+    if system.is_file(main := os.path.join(name, "__main__.py")):
+        return _file(system, main, version)
+    text = system.text(settings := os.path.join(name, "pyproject.toml"))
+    data = parse_toml(text, settings) if text is not None else {}
+    targets: list[object] = []
+    for keys in (("project", "scripts"), ("project", "gui-scripts"), ("tool", "poetry", "scripts")):
+        table: object = data
+        for key in keys:
+            table = table.get(key) if isinstance(table, dict) else None
+        targets += table.values() if isinstance(table, dict) else ()
+    entries = filter(None, (_ENTRY_POINT.fullmatch(target.strip()) for target in targets if isinstance(target, str)))
+    if not (entry_points := tuple(dict.fromkeys((entry[1], entry[2]) for entry in entries))):
+        raise InputError(f"{name} has no __main__.py and no scripts in a pyproject.toml; name the file that starts it")
+    folders = (system.abspath(os.path.join(name, "src")), system.abspath(name))
+    return Start(first_folders=tuple(filter(system.is_dir, folders)), entry_points=entry_points)
+
+
+def with_module_file(start: Start, finder: Finder, system: System) -> Start:
+    """Fill in the file that `python -m` would run. Raises `InputError` if a module that is named is not there."""
+    for name in filter(None, (start.module, *(module for module, _ in start.entry_points))):
+        if finder.find(name) is None:
+            raise InputError(f"there is no module {name} in {start.first_folders[-1]} or in the environment")
+    spec = finder.find(start.module) if start.module else None
+    if spec is None:
+        return start
+    if spec.folders and (spec := finder.find(f"{start.module}.__main__")) is None:
+        raise InputError(f"{start.module} is a package with no __main__.py, so python -m cannot run it")
+    text = (system.text(spec.path) or "").replace("\r\n", "\n") if spec.kind == "source" else ""
+    return start._replace(path=spec.path, text=text, package=spec.package)

@@ -1,0 +1,182 @@
+"""One module's syntax tree, in which each top-level function and class is parsed only when it is needed."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+LARGEST_PARSED = 4 << 20
+_STATEMENT_START = re.compile(r"\n(?=[^\s#)\]}])(?!(?:else|elif|except|finally)\b)")
+_DEFINITION = re.compile(r"(?:async +)?(?:def|class) +(\w+)")
+_TRIPLE_QUOTE = re.compile(r"\"\"\"|'''")
+_SHORT_STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
+_CODE = re.compile(rf"""(?:[^"'#]|{_SHORT_STRING})*""")
+_TOKEN = re.compile(rf"""#.*|("{{3}}|'{{3}})[\s\S]*?(?<![^\\]\\)\1|{_SHORT_STRING}""")
+_ODD_ESCAPE = re.compile(r"""\\[^\n\\'"abfnrtv0-7x]""")
+_ESCAPE = re.compile(r"""\\([\n\\'"abfnrtv0-7xNuU])?""")
+_MUTATION = r"(?:\[.*\])+ *[-+|]?=(?!=)|(?:\[.*\])*\.(?:append|add|extend|insert|update|setdefault|pop|remove|clear)\("
+_IS_MUTATED = re.compile(_MUTATION)
+_ASSIGNS = re.compile(rf"(?:, *[\w.]+)*(?::[^=\n]+)? *[-+*|]?=(?!=)|{_MUTATION}")
+_ASSIGNED_ATTRIBUTE = re.compile(rf"\.(\w+)(?:{_ASSIGNS.pattern})")
+_OWN_NAMESPACE = re.compile(
+    r"""globals\(\)(?!\.(?:get|items|keys|copy)|\[[^\]]*\](?! *=[^=])|:)|vars\(\)|\bexec\(|locals\(\)(?:\[|\.update)"""
+    r"|sys\.modules\[__name__\](?! *=[^=])|sys\.modules\.get\(__name__|@[\w.]*global_enum"
+)
+_GLOBAL = re.compile(r"global +([\w, ]+)")
+
+
+class Definition(ast.stmt):
+    """A `def` or `class` statement that has not been parsed yet."""
+
+    def __init__(self, name: str, text: str, line: int) -> None:
+        self.name, self.text, self.lineno = name, text, line
+
+    @cached_property
+    def node(self) -> ast.stmt | None:
+        statements = parse("\n" * (self.lineno - 1) + self.text)
+        return statements[0] if statements and len(statements) == 1 else None
+
+
+class Summary:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.is_whole = True  # False if this Python cannot parse some statement, as the checked one perhaps can.
+        self.statements = self._parse_top_level()
+        self._changed: dict[str, bool] = {}
+
+    @cached_property
+    def declared_global(self) -> frozenset[str]:
+        """The names that functions rebind, so that their values depend on calls which may not have been followed."""
+        return frozenset(name for names in _GLOBAL.findall(self.text) for name in re.findall(r"\w+", names))
+
+    def is_mutated(self, name: str) -> bool:
+        """Whether a function may change the list, set or dict of that name."""
+        if name not in self._changed:
+            self._changed[name] = any(
+                _IS_MUTATED.match(text, end) for text in self._function_texts for end in _ends_of(name, text)
+            )
+        return self._changed[name]
+
+    def is_assigned(self, attribute: str) -> bool:
+        """Whether any line assigns to or mutates an attribute of that name."""
+        return any(_ASSIGNS.match(self.text, end) for end in _ends_of(f".{attribute}", self.text, is_word=False))
+
+    @cached_property
+    def writes_own_namespace(self) -> bool:
+        """Whether it may bind names that it does not spell out. A `__getattr__` only keeps what it was asked for."""
+        if not _OWN_NAMESPACE.search(self.text):
+            return False
+        chunks = (text for text, _ in _chunks(self.text) if _defined_name(text) not in ("__getattr__", "__dir__"))
+        return any(map(_OWN_NAMESPACE.search, chunks))
+
+    def assigned_attributes(self, first: int, last: int) -> list[str]:
+        """The attributes that these lines assign to or mutate, on any object."""
+        return _ASSIGNED_ATTRIBUTE.findall("\n".join(self.lines[first - 1 : last]))
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _function_texts(self) -> list[str]:
+        return [text for text, _ in _chunks(self.text) if "def " in text]
+
+    def _parse_top_level(self) -> list[ast.stmt]:
+        if len(self.text) > LARGEST_PARSED:
+            self.is_whole = False
+            return []
+        definitions: dict[int, Definition] = {}
+        pieces = []
+        for text, line in _chunks(self.text):
+            if name := _defined_name(text):
+                definitions[line] = Definition(name, text, line)
+                text = "pass" + "\n" * text.count("\n")
+            pieces.append(text)
+        if (statements := parse("".join(pieces))) is not None:
+            return [definitions.get(statement.lineno, statement) for statement in statements]
+        # The text was cut in a wrong place, such as a line in column 0 between brackets, or it has unknown syntax.
+        if (statements := parse(self.text)) is not None:
+            return statements
+        self.is_whole = False
+        return list(self._up_to_unknown_syntax(definitions))
+
+    def _up_to_unknown_syntax(self, definitions: dict[int, Definition]) -> Iterator[ast.stmt]:
+        for text, line in _chunks(self.text):
+            statements = [definitions[line]] if line in definitions else parse(text)
+            if statements is None:
+                return
+            yield from (each if line in definitions else ast.increment_lineno(each, line - 1) for each in statements)
+
+
+def parse(text: str) -> list[ast.stmt] | None:
+    """None for what this Python cannot parse."""
+    # The parser warns of invalid escapes, and to silence warnings would change them for the whole calling program.
+    if "\\" in text and _ODD_ESCAPE.search(text):
+        text = _TOKEN.sub(_with_valid_escapes, text)
+    try:
+        return ast.parse(text).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _with_valid_escapes(token: re.Match[str]) -> str:
+    if "\\" not in token[0] or token[0][0] == "#":
+        return token[0]
+    prefix = re.split(r"\W", token.string[max(token.start() - 2, 0) : token.start()])[-1].lower()
+    if prefix in ("r", "rb", "br", "rf", "fr"):
+        return token[0]
+    return _ESCAPE.sub(lambda escape: escape[0] if escape[1] else "\\\\", token[0])
+
+
+def _defined_name(text: str) -> str | None:
+    if text.startswith("@"):
+        text = next((chunk for chunk in _split(text) if not chunk.startswith("@")), "")
+    found = _DEFINITION.match(text)
+    return found[1] if found else None
+
+
+def _chunks(text: str) -> Iterator[tuple[str, int]]:
+    """Each top-level statement, with its decorators, and its first line."""
+    line, decorators = 1, ""
+    for chunk in _split(text):
+        if chunk.startswith("@"):
+            decorators += chunk
+            continue
+        yield decorators + chunk, line
+        line += decorators.count("\n") + chunk.count("\n")
+        decorators = ""
+
+
+def _split(text: str) -> Iterator[str]:
+    """Cut the text before each line in column 0 that is outside a long string."""
+    start = position = 0
+    for string_start, string_end in (*_long_strings(text), (len(text), len(text))):
+        for found in _STATEMENT_START.finditer(text, position, string_start + 1):
+            yield text[start : found.end()]
+            start = found.end()
+        position = string_end
+    yield text[start:]
+
+
+def _long_strings(text: str) -> Iterator[tuple[int, int]]:
+    position = 0
+    while opening := _TRIPLE_QUOTE.search(text, position):
+        line_start = text.rfind("\n", position, opening.start()) + 1 or position
+        if not _CODE.fullmatch(text, line_start, opening.start()):  # The quotes are in a comment or a short string.
+            position = text.find("\n", opening.start()) + 1 or len(text)
+            continue
+        end = text.find(opening[0], opening.end())
+        while end > 0 and text[end - 1] == "\\" != text[end - 2]:
+            end = text.find(opening[0], end + 1)
+        position = end + 3 if end >= 0 else len(text)
+        yield opening.start(), position
+
+
+def _ends_of(word: str, text: str, *, is_word: bool = True) -> Iterator[int]:
+    position = text.find(word)
+    while position > 0:
+        if not is_word or not (text[position - 1].isalnum() or text[position - 1] == "_"):
+            yield position + len(word)
+        position = text.find(word, position + len(word))
