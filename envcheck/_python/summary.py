@@ -20,8 +20,9 @@ _MUTATION = r"(?:\[.*\])+ *[-+|]?=(?!=)|(?:\[.*\])*\.(?:append|add|extend|insert
 _IS_MUTATED = re.compile(_MUTATION)
 _ASSIGNS = re.compile(rf"(?:, *[\w.]+)*(?::[^=\n]+)? *[-+*|]?=(?!=)|{_MUTATION}")
 _ASSIGNED_ATTRIBUTE = re.compile(rf"\.(\w+)(?:{_ASSIGNS.pattern})")
-_OWN_NAMESPACE = re.compile(
-    r"""globals\(\)(?!\.(?:get|items|keys|copy)|\[[^\]]*\](?! *=[^=])|:)|vars\(\)|\bexec\(|locals\(\)(?:\[|\.update)"""
+_ALIAS = re.compile(r"\n *(\w+) = (?:globals\(\)|vars\(\)|locals\(\)|sys\.modules\[__name__\])")
+OWN_NAMESPACE = re.compile(
+    r"""globals\(\)(?<! in globals\(\))(?!, *locals|\.(?:get|items|keys|copy)|\[[^\]]*\](?! *=[^=])|:)|vars\(\)|\bexec\(|locals\(\)(?:\[|\.update)"""
     r"|sys\.modules\[__name__\](?! *=[^=])|sys\.modules\.get\(__name__|@[\w.]*global_enum"
 )
 _GLOBAL = re.compile(r"global +([\w, ]+)")
@@ -64,12 +65,16 @@ class Summary:
         return any(_ASSIGNS.match(self.text, end) for end in _ends_of(f".{attribute}", self.text, is_word=False))
 
     @cached_property
-    def writes_own_namespace(self) -> bool:
-        """Whether it may bind names that it does not spell out. A `__getattr__` only keeps what it was asked for."""
-        if not _OWN_NAMESPACE.search(self.text):
+    def functions_write_namespace(self) -> bool:
+        """Whether a function may bind names in the module. A `__getattr__` only keeps what it was asked for."""
+        if not OWN_NAMESPACE.search(self.text):
             return False
-        chunks = (text for text, _ in _chunks(self.text) if _defined_name(text) not in ("__getattr__", "__dir__"))
-        return any(map(_OWN_NAMESPACE.search, chunks))
+        aliases = _ALIAS.findall(self.text)
+        return any(
+            OWN_NAMESPACE.search(text) or any(f"({alias}," in text or f"{alias}[" in text for alias in aliases)
+            for text in self._function_texts
+            if _defined_name(text) not in ("__getattr__", "__dir__")
+        )
 
     def assigned_attributes(self, first: int, last: int) -> list[str]:
         """The attributes that these lines assign to or mutate, on any object."""

@@ -132,6 +132,7 @@ class Module:
     checks_versions: bool = False  # It may compare the version of a package that is outside its declared range.
     suspects: tuple[str, ...] = ()  # Attributes that it reads from other packages' modules, which may lack them.
     starred: dict[str, Value] = field(default_factory=dict)  # What a star import of it gives, by name.
+    writers: list[Lazy] = field(default_factory=list)  # Statements, put off, that may bind any name.
     started_in: str | None = None  # The package of a program that runs as `__main__`.
 
     @property
@@ -192,6 +193,7 @@ class Class:
     metaclass: Value = None
     fields: dict[str, Value] | None = None  # Of a dataclass, with their defaults.
     assignments: list[str] | None = None  # The attributes that its source assigns to, once for each time.
+    members: tuple[Value, ...] | None = None  # Of an enum.
     is_rewritten: bool | None = None  # By a metaclass or `__init_subclass__`.
 
 

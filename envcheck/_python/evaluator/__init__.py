@@ -95,7 +95,7 @@ class Evaluator(Bodies):
         spec = module.spec
         module.names.clear()
         module.names.born = 0
-        module.starred, module.typing_blocks = {}, []
+        module.starred, module.typing_blocks, module.writers = {}, [], []
         module.names.update(__name__=spec.name, __file__=spec.path, __package__=module.package, __doc__=UNKNOWN)
         module.names.update(dict.fromkeys(("__spec__", "__loader__", "__builtins__", "__path__"), UNKNOWN))
         module.scope = Scope(module, module.names)

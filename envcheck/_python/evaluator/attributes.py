@@ -229,7 +229,7 @@ class Attributes(Classes):
                 owner.written[key] = self.context.unfollowed
         elif isinstance(owner, (Module, Class)):
             if isinstance(owner, Module):
-                self.member(owner, key)  # Its own statements come first.
+                self.member(owner, "__name__")  # Its own statements come first.
             self.journal.write(owner.names, key, value)
         elif isinstance(owner, Function):
             self.journal.write(owner.attributes, key, value)

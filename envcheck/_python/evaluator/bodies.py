@@ -13,8 +13,8 @@ from envcheck._python.evaluator.effects import DEFINITIONS, NEXT, effects_of, la
 from envcheck._python.evaluator.state import Doubt
 from envcheck._python.evaluator.statements import Statements
 from envcheck._python.failure import Failure, Step
-from envcheck._python.summary import Definition
-from envcheck._python.values import UNBOUND, UNKNOWN, Lazy, Scope, Value
+from envcheck._python.summary import OWN_NAMESPACE, Definition
+from envcheck._python.values import UNBOUND, UNKNOWN, Dict, Lazy, Scope, Value
 
 _STEPS_OF_STATEMENT = 20_000
 STEPS_OF_PROGRAM = 150_000
@@ -111,7 +111,9 @@ class Bodies(Statements):
             return True
         if scope.is_on_demand:
             return not isinstance(statement, DEFINITIONS)
-        text, suspects = self._text(statement), scope.module.suspects
+        if scope.kind == "class" and isinstance(statement, DEFINITIONS) and not scope.module.suspects:
+            return False
+        text, suspects = self.text_at(statement), scope.module.suspects
         if suspects and any(f".{name}" in text for name in suspects):
             return True
         if isinstance(statement, DEFINITIONS):
@@ -119,6 +121,8 @@ class Bodies(Statements):
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
             return False
         if self.context.guards or scope.kind == "stub" or _DECIDES.search(text) or effects_of(statement).flow != NEXT:
+            return True
+        if isinstance(statement, ast.Assign) and text.endswith(("= globals()", "= vars()", "= locals()")):
             return True
         if scope.module.checks_versions and not isinstance(statement, (ast.Assign, ast.AnnAssign)):
             return bool(_CHECKS_VERSION.search(text)) or self._calls_decider(statement, _CHECKS_VERSION)
@@ -133,21 +137,15 @@ class Bodies(Statements):
             each.name == last_name(call) and word in each.text and pattern.search(each.text) for each in definitions
         )
 
-    def _text(self, statement: ast.stmt) -> str:
-        if isinstance(statement, Definition):
-            return statement.text
-        if isinstance(statement, DEFINITIONS) and not self.scope.module.suspects:
-            return ""
-        first = min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
-        return "\n".join(self.summary(self.scope.module).lines[first - 1 : statement.end_lineno])
-
     def _put_off(self, statement: ast.stmt) -> None:
         effects, scope = effects_of(statement), self.scope
-        if not (effects.bound or effects.changed):
+        is_writer = scope.kind == "module" and self._writes_namespace(statement)
+        if not (effects.bound or effects.changed or is_writer):
             return
         earlier = scope if scope.time is not None else replace(scope, time=self.clock)
         run = Lazy(functools.partial(self._catch_up, statement, earlier))
-        for name in effects.changed:
+        scope.module.writers += [run] if is_writer else []
+        for name in () if is_writer else effects.changed:
             if (lazy := self.lazily(name)) and lazy.changes is not None:
                 lazy.changes.append(functools.partial(self.force, run))
             elif name not in effects.bound:
@@ -155,6 +153,13 @@ class Bodies(Statements):
                 self.escape(value.value if isinstance(value, Lazy) and value.changes is not None else value, 1)
         for name in map(self.mangled, effects.bound) if scope.kind == "class" else effects.bound:
             self.bind(name, Lazy(functools.partial(self._result, run, earlier, name), changes=[]))
+
+    def _writes_namespace(self, statement: ast.stmt) -> bool:
+        if isinstance(statement, DEFINITIONS):
+            return False
+        held = [self.scope.names.get(name) for name in effects_of(statement).changed]
+        is_aliased = any(each is self.scope.module or (isinstance(each, Dict) and each.is_namespace) for each in held)
+        return is_aliased or bool(OWN_NAMESPACE.search(self.text_at(statement)))
 
     def _catch_up(self, statement: ast.stmt, earlier: Scope) -> Value:
         scope = Scope(earlier.module, self.journal.store(), earlier, earlier.kind, earlier.owner, is_on_demand=True)

@@ -86,9 +86,8 @@ class Calls(Attributes):
         if isinstance(matched, Mismatch):
             return self._wrong_call(function.scope, function.name, matched, arguments, function.signature.names)
         if function.results is not None and not arguments.keywords and is_constant(arguments.positional):
-            compute = functools.partial(self._run, function, matched, arguments)
-            if not (self.is_own or function.scope.module.is_own):
-                return self.force(function.results.setdefault(arguments.positional, Lazy(compute)))
+            compute = functools.partial(self._body, function, matched)
+            return self.force(function.results.setdefault(arguments.positional, Lazy(compute)))
         if function.is_generator or isinstance(function.node, ast.AsyncFunctionDef):
             return Suspended(function, lambda: self._run(function, matched, arguments))
         return self._run(function, matched, arguments)

@@ -80,6 +80,8 @@ class Containers(Calls):
             return value.items
         if isinstance(value, Dict):
             return self._entries(value, lambda key, _: key)
+        if isinstance(value, Class) and value.members is not None:
+            return value.members
         if isinstance(value, Suspended):
             self.resume(value)
         self.risk()

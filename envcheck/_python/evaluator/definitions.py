@@ -113,10 +113,12 @@ class Definitions(Expressions):
         return NEXT
 
     def _make_members(self, cls: Class) -> None:
+        cls.members = ()
         for statement in cls.node.body:
             name = last_name(statement.targets[0]) if isinstance(statement, ast.Assign) else "_"
             if name and not name.startswith("_"):
                 cls.names[name] = Instance(cls, self.journal.store({"name": name, MORE: UNKNOWN}), is_exact=False)
+                cls.members += (cls.names[name],)
 
 
 def _closure(scope: Scope) -> Scope:

@@ -160,8 +160,8 @@ class Importing(Names):
         if value is not UNBOUND or (self.is_open(module) and not module.replacement):
             if isinstance(hook, Function) and (refusal := self._refusal_by_name(hook, name)):
                 return self._missing(module, name, raises, refusal.message)
-            if value is not UNBOUND:
-                return self.present(value)
+            if value is not UNBOUND and (value := self.present(value)) is not UNKNOWN:
+                return value
             return self.module(submodule) if submodule else self._declared(module, name)
         if module.replacement or hook is not UNBOUND:
             return self._lazy(module, name, hook, raises)
@@ -185,7 +185,9 @@ class Importing(Names):
     def _lazy(self, module: Module, name: str, hook: Value, raises: str) -> Value:
         if isinstance(hook, Function) and not module.replacement:
             try:
-                if (value := self.call(hook, Arguments((name,)))) is not UNKNOWN:
+                with self.running(hook.scope):
+                    value = self.call(hook, Arguments((name,)))
+                if value is not UNKNOWN:
                     return value
             except Failure as failure:
                 if failure.fault:

@@ -56,7 +56,7 @@ class Names(State):
     def variable(self, name: str) -> Value:
         scope: Scope | None = self.scope.outer_names.get(name, self.scope)
         while scope:
-            if (value := self.bound_in(scope, name)) is not UNBOUND:
+            if scope.kind != "stub" and (value := self.bound_in(scope, name)) is not UNBOUND:
                 return self.present(value)
             scope = scope.parent
         if hasattr(builtins, name) or name in _LATER_BUILTINS:
@@ -122,7 +122,12 @@ class Names(State):
             return module.names.get(name, UNBOUND)
         if module.scope is None:
             self.evaluate(module)
-        return self.bound_in(module.scope, name) if module.scope else _MAYBE
+        if module.scope is None:
+            return _MAYBE
+        while (value := self.bound_in(module.scope, name)) is UNBOUND and module.writers and name[:2] != "__":
+            if self.force(module.writers.pop()) is UNKNOWN:
+                module.names[MORE] = UNKNOWN
+        return value
 
     def is_open(self, module: Module) -> bool:
         """Whether it may have names that no statement of its own spells out."""
@@ -130,7 +135,7 @@ class Names(State):
             return module.spec.kind != "namespace"
         summary = self.summary(module)
         is_running = self.imports.frames.is_running(module.spec.name) and module is not self.scope.module
-        return is_running or MORE in module.names or not summary.is_whole or summary.writes_own_namespace
+        return is_running or bool(module.writers) or MORE in module.names or not summary.is_whole or summary.functions_write_namespace
 
     def _starred(self, source: str, name: str) -> Value:
         """What `from source import *` binds to the name."""

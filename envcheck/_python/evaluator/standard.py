@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import os
+import re
 from collections.abc import Callable
 from pathlib import PurePath
 
@@ -58,6 +59,7 @@ _IDENTITIES = [
 ]
 _IDENTITY_MAKERS = ("functools.wraps", "typing.dataclass_transform", "typing.deprecated", "warnings.deprecated")
 _READERS = ("warnings.", "logging.", "inspect.", "json.", "re.", "os.", "time.", "typing.", "textwrap.", "copy.")
+_IS_TEST = re.compile(r"_*(?:is|has)_")
 _VERSION_CLASSES = ("Version", "LooseVersion")
 
 
@@ -140,7 +142,8 @@ class Standard(Environment):
 
     def _cached(self, arguments: Arguments) -> Value:
         function = arguments.get(0, default=None)
-        if isinstance(function, Function):
+        # What is worked out on demand never fails, so only the small tests of what is installed are kept that way.
+        if isinstance(function, Function) and _IS_TEST.match(function.name) and not function.scope.module.is_own:
             function.results = {}
         is_factory = function is None or isinstance(function, int)
         return Builtin(self._cached) if is_factory else function

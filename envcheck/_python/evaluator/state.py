@@ -295,6 +295,8 @@ class State(ABC):
             write(value.entries, MORE, UNKNOWN)
         elif isinstance(value, Instance) and isinstance(value.cls, Class) and value.cls.module.is_own:
             write(value.attributes, MORE, UNKNOWN)
+        elif value is self.scope.module:
+            write(value.names, MORE, UNKNOWN)
         elif isinstance(value, Function) and value.scope.module.is_own:
             self.handed_over[value] = None
         elif isinstance(value, (Partial, Suspended)):

@@ -11,6 +11,7 @@ from envcheck._python.evaluator.handlers import Handlers
 from envcheck._python.evaluator.operators import concatenate
 from envcheck._python.evaluator.state import Doubt
 from envcheck._python.failure import Failure
+from envcheck._python.summary import OWN_NAMESPACE, Definition
 from envcheck._python.values import (
     MORE,
     UNBOUND,
@@ -45,9 +46,11 @@ class Statements(Handlers):
         """Allow for whatever the statements may do."""
         flows = 0
         for statement in statements:
+            if self.scope.kind == "module" and OWN_NAMESPACE.search(self.text_at(statement)):
+                self.escape(self.scope.module)
             effects = effects_of(statement)
             for name in effects.changed:
-                self.escape(self.scope.names.get(name), 1)
+                self.escape(self.variable(name) if self.scope.is_on_demand else self.scope.names.get(name), 1)
             for name in effects.bound:
                 self.bind(name, UNKNOWN)
             # To return a variable as it is, as most decorators do, needs no evaluation.
@@ -61,6 +64,12 @@ class Statements(Handlers):
             flows |= NEXT
         self.unfollowed(Arguments())
         return flows
+
+    def text_at(self, statement: ast.stmt) -> str:
+        if isinstance(statement, Definition):
+            return statement.text
+        first = min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
+        return "\n".join(self.summary(self.scope.module).lines[first - 1 : statement.end_lineno])
 
     def _run_Pass(self, _: ast.stmt) -> int:
         return NEXT
@@ -174,7 +183,8 @@ class Statements(Handlers):
             self.assign(target, known[index] if index < len(known) and (star is None or index < star) else UNKNOWN)
 
     def _run_If(self, node: ast.If) -> int:
-        if last_name(node.test) == "TYPE_CHECKING":
+        is_either = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.Or)
+        if last_name(node.test.values[0] if isinstance(node.test, ast.BoolOp) and is_either else node.test) == "TYPE_CHECKING":
             self.scope.module.typing_blocks += node.body if self.scope.kind == "module" else []
             return self.block(node.orelse)
         answer = self.test(node.test)
