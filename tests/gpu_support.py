@@ -82,9 +82,9 @@ class Kernel(System):
     def exists(self, path):
         return path not in ("/.dockerenv", "/run/.containerenv") and super().exists(path)
 
-    def list(self, folder):
+    def list(self, folder, watch=True):
         if not folder.startswith("/sys/"):
-            return super().list(folder)
+            return super().list(folder, watch)
         return sorted({path[len(folder) + 1 :].split("/")[0] for path in self.kernel_files if path.startswith(folder)})
 
 

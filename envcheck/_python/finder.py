@@ -127,6 +127,8 @@ class Finder:
                     return self._spec(name, folder, f"{base}{os.sep}__init__{ending}", (base,))
                 if not inside and not self._system.is_readable(base):
                     return Spec(name, "opaque")
+                if "__init__.pyi" in inside and last != name:  # It only describes what an extension supplies.
+                    return Spec(name, "opaque", base)
                 portions.append(base)
             for ending in self._endings:
                 if last + ending in entries:

@@ -20,6 +20,7 @@ _MUTATION = r"(?:\[.*\])+ *[-+|]?=(?!=)|(?:\[.*\])*\.(?:append|add|extend|insert
 _IS_MUTATED = re.compile(_MUTATION)
 _ASSIGNS = re.compile(rf"(?:, *[\w.]+)*(?::[^=\n]+)? *[-+*|]?=(?!=)|{_MUTATION}")
 _ASSIGNED_ATTRIBUTE = re.compile(rf"\.(\w+)(?:{_ASSIGNS.pattern})")
+_SETTER = re.compile(r"@\w+\.setter\n( +)def .*(?:\n\1 .*)*")
 _ALIAS = re.compile(r"\n *(\w+) = (?:globals\(\)|vars\(\)|locals\(\)|sys\.modules\[__name__\])")
 OWN_NAMESPACE = re.compile(
     r"""globals\(\)(?<! in globals\(\))(?!, *locals|\.(?:get|items|keys|copy)|\[[^\]]*\](?! *=[^=])|:)|vars\(\)|\bexec\(|locals\(\)(?:\[|\.update)"""
@@ -61,8 +62,13 @@ class Summary:
         return self._changed[name]
 
     def is_assigned(self, attribute: str) -> bool:
-        """Whether any line assigns to or mutates an attribute of that name."""
-        return any(_ASSIGNS.match(self.text, end) for end in _ends_of(f".{attribute}", self.text, is_word=False))
+        """Whether any line assigns to or mutates an attribute of that name. Setters run only when they are used."""
+        text = self._without_setters
+        return any(_ASSIGNS.match(text, end) for end in _ends_of(f".{attribute}", text, is_word=False))
+
+    @cached_property
+    def _without_setters(self) -> str:
+        return _SETTER.sub("", self.text) if ".setter" in self.text else self.text
 
     @cached_property
     def functions_write_namespace(self) -> bool:

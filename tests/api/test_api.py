@@ -13,7 +13,7 @@ from support import ROOT, Environment, run
 import envcheck
 from envcheck import EnvcheckWarning, IncompatibleEnvironmentError, InputError
 
-SUBJECT = "script python models binaries project"
+SUBJECT = "script module python models binaries project"
 PARAMETERS = {
     "assert_ok": f"{SUBJECT} require target only ignore rules strict cache",
     "check": f"{SUBJECT} require locks target snapshot only ignore rules strict confirm cache",
@@ -22,7 +22,7 @@ PARAMETERS = {
 FIELDS = {
     "Finding": "rule severity message subjects breaks symptom evidence location fixes sources",
     "Fix": "summary install uninstall index env",
-    "Skipped": "what why required",
+    "Skipped": "what why required asked",
     "Report": "findings skipped environment strict",
 }
 

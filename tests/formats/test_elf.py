@@ -270,7 +270,7 @@ def read_mutants(scratch, *paths):
 def test_mutants_are_read_or_refused(built, tmp_path, kind):
     paths = list(built.values()) if kind == "elf" else ["/etc/ld.so.cache"]
     script = "import sys, test_elf; test_elf.read_mutants(*sys.argv[1:])"
-    folders = f"{ROOT}:{ROOT}/tests"
+    folders = f"{ROOT}:{ROOT}/tests:{ROOT}/tests/formats"
     done = run(sys.executable, "-c", script, tmp_path / "mutant", *paths, env={"PYTHONPATH": folders})
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) > 0

@@ -93,9 +93,8 @@ class Attributes(Classes):
         return self.risk() if metaclass or hasattr(type, name) or self.may_gain(cls, name) else UNBOUND
 
     def _is_state(self, cls: Class, name: str) -> bool:
-        return self.assigned(cls, name) > 0 or any(
-            self.summary(base.module).is_assigned(name) for base in source_classes(cls)
-        )
+        """Whether code that was not followed may have replaced the value that the class statement gives."""
+        return any(self.summary(base.module).is_assigned(name) for base in source_classes(cls))
 
     def _of_instance(self, instance: Instance, name: str, is_called: bool) -> Value:
         cls = instance.cls

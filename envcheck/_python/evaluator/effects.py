@@ -20,13 +20,14 @@ _READ_ONLY_METHODS = frozenset(["get", "items", "keys", "values", "copy", "index
 class Effects(NamedTuple):
     bound: tuple[str, ...]
     changed: tuple[str, ...]  # Names of objects that it assigns into, calls a method of, or passes to a call.
+    grown: tuple[str, ...]  # Those of them that it only appends to.
     results: tuple[ast.expr | None, ...]  # What it returns or yields.
     flow: int
 
 
 def effects_of(statement: ast.stmt) -> Effects:
     if isinstance(statement, DEFINITIONS):
-        return Effects((statement.name,), (), (), NEXT)
+        return Effects((statement.name,), (), (), (), NEXT)
     if "effects" not in statement.__dict__:
         statement.__dict__["effects"] = _effects(statement)
     effects: Effects = statement.__dict__["effects"]
@@ -55,7 +56,13 @@ def _effects(statement: ast.stmt) -> Effects:
             bound += filter(None, [getattr(node, "name", None)])
     flow = (0 if isinstance(statement, ast.Return) else NEXT) | (RETURN if results else 0) | _jumps(statement)
     roots = dict.fromkeys(filter(None, map(root_name, changed)))
-    return Effects(tuple(dict.fromkeys(bound)), tuple(roots), tuple(results), flow)
+    appends = [
+        each
+        for each in changed
+        if last_name(each) in ("append", "extend") and isinstance(getattr(each, "value", None), ast.Name)
+    ]
+    grown = roots.keys() - {root_name(each) for each in changed if each not in appends}
+    return Effects(tuple(dict.fromkeys(bound)), tuple(roots), tuple(grown), tuple(results), flow)
 
 
 def _jumps(node: ast.AST) -> int:

@@ -44,6 +44,7 @@ class Environment(BuiltinCalls):
             "importlib.metadata.version": self._installed_version,
             "importlib.metadata.distribution": self._distribution,
             "importlib.metadata.metadata": lambda given: self._installed_version(given) and UNKNOWN,
+            "importlib.metadata.packages_distributions": self._providers,
             "pkg_resources.get_distribution": self._distribution,
             "sys.modules.get": lambda given: self._imported_module(given.get(0), given.get(1, default=None)),
             "sys.modules.setdefault": lambda given: self.put_module(given.get(0), UNKNOWN),
@@ -102,6 +103,13 @@ class Environment(BuiltinCalls):
     def _distribution(self, arguments: Arguments) -> Value:
         version = self._installed_version(arguments)
         return Instance(Opaque("importlib.metadata.Distribution"), self.journal.store({"version": version}))
+
+    def _providers(self, _: Arguments) -> Value:
+        providers: dict[str, list[str]] = {}
+        for distribution in self.installed.distributions.by_name.values():
+            for top in distribution.modules:
+                providers.setdefault(top, []).append(distribution.name)
+        return self.new_dict((top, self.new_list(names)) for top, names in providers.items())
 
     def is_imported(self, name: Value) -> bool | None:
         """Whether a name is in sys.modules."""

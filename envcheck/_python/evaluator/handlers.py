@@ -17,6 +17,7 @@ from envcheck._python.values import (
     UNKNOWN,
     Arguments,
     Class,
+    Clue,
     Function,
     Instance,
     Opaque,
@@ -65,17 +66,18 @@ class Handlers(Definitions):
         """What the code learned of its environment before it raised, if that is why it did."""
         if self.is_skimming or self.scope.kind == "stub":
             return None
-        clues, words = self.context.clues, set(re.findall(r"[\w-]+", failure.message.lower().replace("_", "-")))
-        named = [clue for clue in clues if clue.name.lower().replace("_", "-") in words]
-        is_about_imports = self.is_subclass(failure.raises, _IMPORT_ERROR) or self.here.function is None
+        clues, message = self.context.clues, failure.message.lower().replace("_", "-")
         recent = clues[self.here.first_clue :]
+        words = set(re.findall(r"[\w-]+", message))
         # A version that an earlier call looked at, or that an error only mentions, proves nothing.
         named = [
             clue
-            for clue in named
-            if clue.kind != "version" or (clue in recent and "version" in failure.message.lower())
+            for clue in clues
+            if _spelled(clue) in words and (clue.kind != "version" or (clue in recent and "version" in message))
         ]
-        reasons = [*(recent if is_about_imports else ()), *named][::-1]
+        is_about_imports = self.is_subclass(failure.raises, _IMPORT_ERROR) or self.here.function is None
+        unnamed = sorted(recent[::-1], key=lambda clue: _spelled(clue) not in message) if is_about_imports else []
+        reasons = sorted(named, key=lambda clue: message.find(_spelled(clue))) + unnamed
         return self.imports.causes.from_clues(reasons, failure.symptom, self.site) if reasons else None
 
     @contextlib.contextmanager
@@ -224,6 +226,10 @@ class Handlers(Definitions):
             results = [result for statement in leave.node.body for result in effects_of(statement).results if result]
             return [UNKNOWN] if any(not isinstance(each, ast.Constant) or truth(each.value) for each in results) else []
         return [UNKNOWN] if _SWALLOWS.search(last_name(node)) and "warning" not in last_name(node) else []
+
+
+def _spelled(clue: Clue) -> str:
+    return clue.name.lower().replace("_", "-")
 
 
 class _Known(ast.expr):

@@ -135,7 +135,13 @@ class Names(State):
             return module.spec.kind != "namespace"
         summary = self.summary(module)
         is_running = self.imports.frames.is_running(module.spec.name) and module is not self.scope.module
-        return is_running or bool(module.writers) or MORE in module.names or not summary.is_whole or summary.functions_write_namespace
+        return (
+            is_running
+            or bool(module.writers)
+            or MORE in module.names
+            or not summary.is_whole
+            or summary.functions_write_namespace
+        )
 
     def _starred(self, source: str, name: str) -> Value:
         """What `from source import *` binds to the name."""

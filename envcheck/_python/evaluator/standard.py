@@ -134,6 +134,8 @@ class Standard(Environment):
                 return Version(first) if isinstance(first, str) else self.risk()
             except InvalidVersion:
                 return self.risk()
+        if callee.name == "which" and not module.is_own:  # Older packages hold their own.
+            return self._calls["shutil.which"](arguments)
         if name in self._calls:
             return self._calls[name](arguments)
         if not self.is_skimming and (fault := self.imports.causes.listed_call(name, module.spec, arguments, self.site)):

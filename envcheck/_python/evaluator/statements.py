@@ -50,7 +50,11 @@ class Statements(Handlers):
                 self.escape(self.scope.module)
             effects = effects_of(statement)
             for name in effects.changed:
-                self.escape(self.variable(name) if self.scope.is_on_demand else self.scope.names.get(name), 1)
+                value = self.variable(name) if self.scope.is_on_demand else self.scope.names.get(name)
+                if isinstance(value, Collection) and name in effects.grown:
+                    self.set_items(value, concatenate(value.items, (MORE,)))
+                else:
+                    self.escape(value, 1)
             for name in effects.bound:
                 self.bind(name, UNKNOWN)
             # To return a variable as it is, as most decorators do, needs no evaluation.
@@ -184,7 +188,10 @@ class Statements(Handlers):
 
     def _run_If(self, node: ast.If) -> int:
         is_either = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.Or)
-        if last_name(node.test.values[0] if isinstance(node.test, ast.BoolOp) and is_either else node.test) == "TYPE_CHECKING":
+        if (
+            last_name(node.test.values[0] if isinstance(node.test, ast.BoolOp) and is_either else node.test)
+            == "TYPE_CHECKING"
+        ):
             self.scope.module.typing_blocks += node.body if self.scope.kind == "module" else []
             return self.block(node.orelse)
         answer = self.test(node.test)
