@@ -23,7 +23,8 @@ _ASSIGNED_ATTRIBUTE = re.compile(rf"\.(\w+)(?:{_ASSIGNS.pattern})")
 _SETTER = re.compile(r"@\w+\.setter\n( +)def .*(?:\n\1 .*)*")
 _ALIAS = re.compile(r"\n *(\w+) = (?:globals\(\)|vars\(\)|locals\(\)|sys\.modules\[__name__\])")
 OWN_NAMESPACE = re.compile(
-    r"""globals\(\)(?<! in globals\(\))(?!, *locals|\.(?:get|items|keys|copy)|\[[^\]]*\](?! *=[^=])|:)|vars\(\)|\bexec\(|locals\(\)(?:\[|\.update)"""
+    r"""globals\(\)(?<! in globals\(\))(?!, *locals|\.(?:get|items|keys|copy)|\[[^\]]*\](?! *=[^=])|:)"""
+    r"|vars\(\)|\bexec\(|locals\(\)(?:\[|\.update)"
     r"|sys\.modules\[__name__\](?! *=[^=])|sys\.modules\.get\(__name__|@[\w.]*global_enum"
 )
 _GLOBAL = re.compile(r"global +([\w, ]+)")

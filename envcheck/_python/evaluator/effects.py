@@ -56,13 +56,12 @@ def _effects(statement: ast.stmt) -> Effects:
             bound += filter(None, [getattr(node, "name", None)])
     flow = (0 if isinstance(statement, ast.Return) else NEXT) | (RETURN if results else 0) | _jumps(statement)
     roots = dict.fromkeys(filter(None, map(root_name, changed)))
-    appends = [
-        each
-        for each in changed
-        if last_name(each) in ("append", "extend") and isinstance(getattr(each, "value", None), ast.Name)
-    ]
-    grown = roots.keys() - {root_name(each) for each in changed if each not in appends}
+    grown = roots.keys() - {root_name(each) for each in changed if not _appends(each)}
     return Effects(tuple(dict.fromkeys(bound)), tuple(roots), tuple(grown), tuple(results), flow)
+
+
+def _appends(node: ast.expr) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr in ("append", "extend") and isinstance(node.value, ast.Name)
 
 
 def _jumps(node: ast.AST) -> int:

@@ -75,8 +75,9 @@ class Handlers(Definitions):
             for clue in clues
             if _spelled(clue) in words and (clue.kind != "version" or (clue in recent and "version" in message))
         ]
+        latest_first = recent[::-1]
         is_about_imports = self.is_subclass(failure.raises, _IMPORT_ERROR) or self.here.function is None
-        unnamed = sorted(recent[::-1], key=lambda clue: _spelled(clue) not in message) if is_about_imports else []
+        unnamed = sorted(latest_first, key=lambda clue: _spelled(clue) not in message) if is_about_imports else []
         reasons = sorted(named, key=lambda clue: message.find(_spelled(clue))) + unnamed
         return self.imports.causes.from_clues(reasons, failure.symptom, self.site) if reasons else None
 

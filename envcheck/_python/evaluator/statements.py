@@ -187,11 +187,9 @@ class Statements(Handlers):
             self.assign(target, known[index] if index < len(known) and (star is None or index < star) else UNKNOWN)
 
     def _run_If(self, node: ast.If) -> int:
-        is_either = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.Or)
-        if (
-            last_name(node.test.values[0] if isinstance(node.test, ast.BoolOp) and is_either else node.test)
-            == "TYPE_CHECKING"
-        ):
+        test = node.test
+        first = test.values[0] if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or) else test
+        if last_name(first) == "TYPE_CHECKING":
             self.scope.module.typing_blocks += node.body if self.scope.kind == "module" else []
             return self.block(node.orelse)
         answer = self.test(node.test)
