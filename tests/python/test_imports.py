@@ -8,6 +8,8 @@ import zipfile
 import pytest
 from support import run
 
+from envcheck._python import read_ahead, scanner
+
 LIBRARY = {
     "lib/__init__.py": "__version__ = '2.0'\nfrom lib.core import *\nkept = 1\n",
     "lib/core.py": "__all__ = ['starred']\nstarred = hidden = 1\n",
@@ -266,6 +268,19 @@ def test_random_packages_agree_with_python(env, seed):
         env.install(name, files={f"{name}/__init__.py": first, f"{name}/sub.py": second})
         names.append(name)
     assert set(broken_by(env.check())) == {name for name in names if env.import_error(name)}
+
+
+def test_scanning_first_finds_what_parsing_everything_finds(env, monkeypatch):
+    env.install("lib", "2.0", LIBRARY)
+    sources = [*(source for source, _ in FAILING.values()), *WORKING.values()]
+    for number, source in enumerate(sources):
+        env.install(f"app{number}", files={f"app{number}.py": source.encode()})
+    scanned = env.check().findings
+    scan = scanner.scan
+    monkeypatch.setattr(scanner, "scan", lambda *arguments: scan(*arguments)._replace(is_plain=False))
+    monkeypatch.setattr(scanner, "plain_names", lambda _: "")
+    monkeypatch.setattr(read_ahead, "_has_spare_core", lambda: False)
+    assert scanned and env.check().findings == scanned
 
 
 @pytest.mark.parametrize(

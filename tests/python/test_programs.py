@@ -1,0 +1,271 @@
+"""Programs, with a real run as the oracle: the predicted error and line must be those of the real traceback."""
+
+import re
+import sysconfig
+import textwrap
+
+import pytest
+from support import ROOT, run
+
+LIBRARY = {
+    "lib/__init__.py": """
+        import importlib.util
+        from lib.core import Client, Settings, Table, connect, load, logged, read, table
+        __version__ = "2.0"
+        VERSION = tuple(map(int, __version__.split(".")))
+        RED = 1
+
+        def has(name):
+            return importlib.util.find_spec(name) is not None
+
+        def plot():
+            if not has("absent"):
+                raise ImportError("plot needs absent")
+
+        def save():
+            for name in ("absent", "also_absent"):
+                if has(name):
+                    return name
+            raise ImportError("save needs absent or also_absent")
+
+        def export(kind="text"):
+            if kind == "sheet":
+                import absent
+    """,
+    "lib/core.py": """
+        import dataclasses, functools, json, subprocess
+
+        def logged(function):
+            @functools.wraps(function)
+            def wrapper(*args, **kwargs):
+                return function(*args, **kwargs)
+            return wrapper
+
+        class Client:
+            def __init__(self, url, *, proxy=None):
+                self.url = url
+
+            @property
+            def table(self):
+                return Table()
+
+            def __enter__(self):
+                return self
+
+            def __exit__(self, *error):
+                pass
+
+        class Table:
+            def concat(self, other):
+                return Table()
+
+            @classmethod
+            def empty(cls):
+                return cls()
+
+        @dataclasses.dataclass
+        class Settings:
+            size: int = 1
+
+        @logged
+        def connect(url, timeout=1):
+            return Client(url)
+
+        def load(text) -> "Table":
+            return json.loads(text, object_hook=lambda _: Table())
+
+        def table(text) -> "tuple[int, Table]":
+            return json.loads(text, object_hook=lambda _: (1, Table()))
+
+        def read(path):
+            return subprocess.run(["no-such-decoder", path])
+    """,
+}
+MIDDLE = {
+    "middle.py": """
+        import lib
+
+        class Session(lib.Client):
+            def __init__(self, **options):
+                super().__init__("url", **options)
+
+        def open_session():
+            return Session(proxies=None)
+
+        def colour(old=True):
+            return lib.CRIMSON if old else lib.RED
+
+        def careful():
+            try:
+                return lib.CRIMSON
+            except AttributeError:
+                return lib.RED
+
+        def switched():
+            return lib.RED if lib.VERSION >= (2, 0) else lib.CRIMSON
+    """
+}
+LAZY = {
+    "lazy/__init__.py": """
+        import importlib
+        _HOMES = {"Good": "good", "Bad": "bad"}
+
+        def __getattr__(name):
+            if name in _HOMES:
+                return getattr(importlib.import_module("." + _HOMES[name], __name__), name)
+            raise AttributeError(f"module 'lazy' has no attribute {name!r}")
+    """,
+    "lazy/good.py": "class Good: pass",
+    "lazy/bad.py": "from lib import Gone\nclass Bad: pass",
+}
+START = "import sys, lib, middle, lazy\n"
+
+FAILING = {
+    "a module's attribute": ("lib.CRIMSON", "missing-name"),
+    "one in a library's function": ("middle.colour()", "missing-name"),
+    "one in the program's function": ("def main():\n    return lib.CRIMSON\nmain()", "missing-name"),
+    "a lazy name's module": ("lazy.Bad", "missing-name"),
+    "a name that no lazy table has": ("lazy.Other", "missing-name"),
+    "a method": ("lib.Table().append(1)", "missing-attribute"),
+    "a method of a result": ("lib.Table.empty().concat(1).append(1)", "missing-attribute"),
+    "a method of a property": ("lib.connect('url').table.append(1)", "missing-attribute"),
+    "a method of an annotated result": ("lib.load('{}').append(1)", "missing-attribute"),
+    "a method of an annotated item": ("_, rows = lib.table('{}')\nrows.append(1)", "missing-attribute"),
+    "a method inside with": ("with lib.Client('url') as client:\n    client.fetch()", "missing-attribute"),
+    "a method of a subclass": ("class Own(lib.Table):\n    pass\nOwn().append(1)", "missing-attribute"),
+    "a keyword": ("lib.Client('url', proxies=None)", "wrong-call"),
+    "a keyword through a decorator": ("lib.connect('url', retries=1)", "wrong-call"),
+    "a keyword that is passed on": ("middle.open_session()", "wrong-call"),
+    "a keyword from a dict": ("options = {'proxies': 1}\nlib.Client('url', **options)", "wrong-call"),
+    "a field": ("lib.Settings(length=2)", "wrong-call"),
+    "too many arguments": ("lib.Client('url', None)", "wrong-call"),
+    "too few arguments": ("lib.Client()", "wrong-call"),
+    "an optional back end": ("lib.plot()", "missing-module"),
+    "either of two back ends": ("lib.save()", "missing-module"),
+    "an import that an argument chooses": ("lib.export('sheet')", "missing-module"),
+    "an outside program": ("lib.read('a.mp3')", "missing-program"),
+    "after an undecided branch": ("if len(sys.argv) > 1:\n    print()\nlib.CRIMSON", "missing-name"),
+    "in a loop over unknown data": ("for _ in sys.argv:\n    lib.CRIMSON", "missing-name"),
+    "in a coroutine": ("import asyncio\nasync def main():\n    lib.CRIMSON\nasyncio.run(main())", "missing-name"),
+    "under an exit": ("def main():\n    lib.CRIMSON\nraise SystemExit(main())", "missing-name"),
+    "past the wrong handler": ("try:\n    lib.CRIMSON\nexcept KeyError:\n    pass", "missing-name"),
+    "a typing mistake": ("lib.conect('url')", "program-mistake"),
+    "a mistyped keyword": ("lib.connect('url', timeuot=2)", "program-mistake"),
+}
+
+WORKING = {
+    "names that exist": "lib.connect('url', timeout=2).table.concat(lib.RED)\nlazy.Good()",
+    "another argument": "middle.colour(old=False)\nlib.export()",
+    "a library's handler": "middle.careful()",
+    "a library's version switch": "middle.switched()",
+    "the program's version switch": "lib.RED if lib.VERSION >= (2,) else lib.CRIMSON",
+    "the program's handler": "try:\n    lib.plot()\nexcept ImportError:\n    pass",
+    "a handler in a caller": "def f():\n    lib.CRIMSON\ntry:\n    f()\nexcept Exception:\n    pass",
+    "hasattr": "rows = lib.Table()\nif hasattr(rows, 'append'):\n    rows.append(1)",
+    "getattr": "getattr(lib, 'CRIMSON', lib.RED)",
+    "a patched module": "lib.CRIMSON = lib.RED\nmiddle.colour()",
+    "a patched class": "lib.Table.append = lib.Table.concat\nlib.Table().append(1)",
+    "a patched function": "lib.connect = print\nlib.connect('url', end='')",
+    "a subclass with the method": "class Own(lib.Table):\n    def append(self): pass\nOwn().append()",
+    "a subclass with __getattr__": "class Own(lib.Table):\n    def __getattr__(s, n): return print\nOwn().append()",
+    "a keyword that is taken out": "o = {'proxies': 1}\no.pop('proxies')\nlib.Client('url', **o)",
+    "a test for the back end": "if lib.has('absent'):\n    lib.plot()",
+    "a test for the program": "import shutil\nif shutil.which('no-such-decoder'):\n    lib.read('a')",
+    "an exit before it": "raise SystemExit\nlib.CRIMSON",
+    "a generator that never starts": "def rows():\n    yield lib.CRIMSON\nrows()",
+}
+
+
+@pytest.fixture
+def app(env, tmp_path):
+    env.install("lib", "2.0", LIBRARY)
+    env.install("middle", files=MIDDLE, requires=["lib"])
+    env.install("lazy", files=LAZY, requires=["lib"])
+
+    def write(source):
+        (script := tmp_path / "app.py").write_text(START + textwrap.dedent(source))
+        return script
+
+    return write
+
+
+def without_class(error):
+    """Python names the class of a method from 3.10 on, and suggests names from 3.12 on."""
+    return re.sub(r"\w+\.(?=\w+\(\))|\. Did you mean.*| \(/.*", "", error)
+
+
+@pytest.mark.parametrize(("source", "rule"), FAILING.values(), ids=FAILING)
+def test_predicts_the_error_and_its_line(env, app, source, rule):
+    script = app(source)
+    traceback = run(env.python, "-B", script).stderr
+    (finding,) = env.check(script=script).findings
+    assert (finding.rule, finding.severity) == (rule, "error")
+    assert without_class(finding.symptom) == without_class(traceback.splitlines()[-1])
+    assert finding.location.line == int(re.findall(r'app\.py", line (\d+)', traceback)[-1])
+    assert finding.fixes
+
+
+@pytest.mark.parametrize("source", WORKING.values(), ids=WORKING)
+def test_is_silent_on_a_program_that_runs(env, app, source):
+    script = app(source)
+    assert run(env.python, "-B", script).returncode == 0
+    report = env.check(script=script)
+    assert not (report.errors or report.warnings)
+
+
+@pytest.mark.parametrize(
+    ("source", "severities"),
+    [
+        ("if len(sys.argv) > 1:\n    lib.CRIMSON", ["warning"]),
+        ("if len(sys.argv) == 1:\n    sys.exit()\nlib.CRIMSON", ["warning"]),
+        ("def unused():\n    lib.CRIMSON", ["note"]),
+        ("middle.colour(old=len(sys.argv) > 1)", []),
+    ],
+)
+def test_what_only_may_fail_is_no_error(env, app, source, severities):
+    script = app(source)
+    assert run(env.python, "-B", script).returncode == 0
+    assert [finding.severity for finding in env.check(script=script).findings] == severities
+
+
+def test_a_finding_names_both_packages_and_the_way_there(env, app):
+    report = env.check(script=app("middle.open_session()"))
+    (finding,) = report.findings
+    assert finding.subjects == ("middle", "lib")
+    assert "reached by app.py:2 → middle.py:9 in open_session → middle.py:6 in Session.__init__" in finding.evidence
+    assert [fix.install for fix in finding.fixes] == [("lib<2",), ("middle>1.0",)]
+
+
+def test_a_typing_mistake_blames_no_version(env, app):
+    (finding,) = env.check(script=app("lib.conect('url')")).findings
+    assert "lib" not in finding.subjects
+    assert [(fix.summary, fix.install) for fix in finding.fixes] == [("write connect for conect", ())]
+
+
+def test_one_run_finds_every_failure(env, app):
+    report = env.check(script=app("lib.CRIMSON\nlib.Table().append(1)\nlib.plot()"))
+    assert sorted(finding.location.line for finding in report.errors) == [2, 3, 4]
+
+
+def test_a_pass_says_how_much_was_followed(env, app):
+    text = str(env.check(script=app("def main():\n    middle.switched()\n    lib.Table.empty()\nmain()")))
+    assert re.search(r"Followed .*\b1 .*\b2 .*lib.*middle", text)
+
+
+GUARDED = {
+    "a failure after the call": ("envcheck.assert_ok()\nlib.CRIMSON", "IncompatibleEnvironmentError"),
+    "a failure in a loop over unknown data": ("envcheck.assert_ok()\nfor _ in sys.argv[1:]:\n    lib.CRIMSON", ""),
+    "a failure in an undecided branch": ("envcheck.assert_ok()\nif sys.argv[1:]:\n    lib.CRIMSON", ""),
+    "a name that the running program has added": ("exec('lib.CRIM' + 'SON = 1')\nenvcheck.assert_ok()\nlib.CRIMSON", ""),
+    "a call from a function": (
+        "def main():\n    envcheck.assert_ok()\n    middle.open_session()\nmain()",
+        "IncompatibleEnvironmentError",
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "error"), GUARDED.values(), ids=GUARDED)
+def test_the_guard_reads_the_program_that_calls_it(env, app, source, error):
+    (env.site / "envcheck.pth").write_text(f"{ROOT}\n{sysconfig.get_path('purelib')}\n")
+    done = run(env.python, "-B", app(f"import envcheck\n{source}"))
+    assert error in done.stderr if error else (done.returncode, done.stderr) == (0, "")
