@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from envcheck._report import Claim, Finding, Fix, Severity
+from envcheck._rules.releases import contemporary
 from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
@@ -101,15 +102,20 @@ class Parties:
                 return [Fix(install=(f"{other.name}{specifier}",))]
         return []
 
-    def older_provider(self) -> list[Fix]:
-        """Where the needer declares no upper bound, what it lacks is more often gone than yet to come."""
-        provider = self.provider
+    def agreeing_versions(self) -> list[Fix]:
+        """The ways to give the needer what the provider lacks, by which of the two is the older."""
+        needer, provider = self.needer, self.provider
         if not (provider and provider.version and _is_installable(provider)):
-            return []
+            return upgrade(needer)
+        if fixes := self.declared_fix(provider):
+            return [*fixes, *upgrade(needer)]
+        if wanted := needer and contemporary(needer, provider):
+            return [Fix(install=(provider.name + wanted,)), *(upgrade(needer) if "<" in wanted else ())]
+        if needer:
+            return upgrade(needer)
+        # A program has no date. What it lacks is more often gone than yet to come, and a new major removes the most.
         major, minor = (*release(provider.version), 0, 0)[:2]
-        return (
-            [Fix(install=(f"{provider.name}<{major or f'0.{minor}'}",))] if major > 1 or (minor and not major) else []
-        )
+        return [Fix(install=(f"{provider.name}<{major if major and minor < 4 else f'{major}.{minor}'}",))]
 
     def unshadow(self, hidden: tuple[File, ...] = ()) -> list[Fix]:
         """Take the provider off the path, where it came from outside the environment."""

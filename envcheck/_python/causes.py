@@ -12,17 +12,20 @@ from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
-from envcheck._python.values import Arguments, Clue
+from envcheck._python.values import Clue
+from envcheck._rules.calls import ListedCall
 from envcheck._rules.loading import Loading
 from envcheck._rules.requirements import is_met
 from envcheck._rules.versions import dotted, release
 from envcheck._snapshot.faults import (
+    FailingCall,
     Fault,
     MissingAttribute,
     MissingFile,
     MissingModule,
     MissingName,
     MissingProgram,
+    OverwrittenPart,
     RefusedImport,
     WrongArchitecture,
     WrongCall,
@@ -141,7 +144,25 @@ class Causes:
             return self.refusal(symptom, [clue.name for clue in clues if clue.kind == "version"], site)
         return Fault(MissingModule(self._installed.file(site.spec), symptom, first.name, line=site.line))
 
-    def listed_call(self, name: str, spec: Spec, arguments: Arguments, site: Site) -> Fault | None:
+    def failing_call(self, row: ListedCall, name: str, site: Site) -> Failure:
+        """The first package in the row's versions makes the call, and the last is the one that it disagrees with."""
+        installed, other = self._installed, self._finder.find([site.spec.top, *row.versions][-1])
+        provider = installed.file(other or site.spec)
+        cause = FailingCall(installed.file(site.spec), row.symptom, name, provider, row.because, row.install)
+        return Failure((row.symptom or "Exception").partition(":")[0], Fault(cause))
+
+    def overwritten_part(self, stubs: Spec, name: str, symptom: str) -> Failure | None:
+        """For a subpackage that a compiled module should make, where another distribution has replaced that module."""
+        installed, distributions = self._installed, self._installed.distributions
+        parent = os.path.dirname(stubs.path)
+        if not (owner := distributions.lister(os.path.join(stubs.path, "__init__.pyi"))):
+            return None
+        for path in (path for path in owner.libraries if os.path.dirname(path) == parent):
+            other = distributions.owner(path)
+            if other and other is not owner and not installed.has(re.escape(name).encode(), path):
+                lost = File(stubs.path, owner.name)
+                cause = OverwrittenPart(lost, symptom, f"{stubs.name}.{name}", File(path, other.name))
+                return Failure(symptom.partition(":")[0], Fault(cause))
         return None
 
     def is_patched(self, name: str, tops: Iterable[str]) -> bool:

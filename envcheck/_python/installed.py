@@ -65,7 +65,6 @@ class Installed:
         self.sources_run: dict[str, dict[str, None]] = {}  # The paths of each top-level package's imported modules.
         self.deferred: dict[Fault, None] = {}  # Faults that let the import go on.
         self.asked_versions: set[str] = set()  # Distributions whose version some module reads.
-        self.backports = {"typing_extensions": "typing", "importlib_metadata": "importlib.metadata"}
         self._matches: dict[tuple[bytes, str], bool] = {}
 
     def owner(self, spec: Spec) -> Distribution | None:

@@ -125,6 +125,7 @@ class Module:
     summary: Summary | None = None  # None until the module is evaluated.
     scope: Scope | None = None
     stub: Scope | None = None  # What its stub file or its blocks under TYPE_CHECKING declare, once that is needed.
+    stub_file: list[ast.stmt] | None = None
     typing_blocks: list[ast.stmt] = field(default_factory=list)
     replacement: Value = None  # The class of the object that it puts into sys.modules in its own place.
     lazy_annotations: bool = False

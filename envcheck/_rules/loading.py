@@ -79,6 +79,11 @@ def known_names() -> dict[tuple[str, str], Names]:
     return {(row.module, name): row for row in rows("names", "names", Names) for name in row.names}
 
 
+@functools.cache
+def backports() -> dict[str, str]:
+    return {row["module"]: row["of"] for row in rows("names", "backports", dict[str, str])}
+
+
 def dropped_from_python(version: tuple[int, ...]) -> list[str]:
     """The names, such as collections.Mapping, that other versions of the standard library have and this one lacks."""
     lacking = (row for row in rows("names", "names", Names) if row.package == "python" and row.module)

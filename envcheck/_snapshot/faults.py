@@ -93,6 +93,26 @@ class WrongCall(MissingName):
 
 
 @dataclass(frozen=True)
+class FailingCall(Cause):
+    """A table says that the needer's function of that name fails beside the provider."""
+
+    kind = "failing-call"
+    name: str
+    provider: File
+    because: str
+    install: tuple[str, ...] = ()  # Each is a fix on its own.
+
+
+@dataclass(frozen=True)
+class OverwrittenPart(Cause):
+    """The name was in the needer's compiled module, whose place the provider's has taken."""
+
+    kind = "overwritten-files"
+    name: str
+    provider: File
+
+
+@dataclass(frozen=True)
 class MissingProgram(Cause):
     kind = "missing-program"
     name: str

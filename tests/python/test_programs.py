@@ -233,7 +233,7 @@ def test_a_finding_names_both_packages_and_the_way_there(env, app):
     (finding,) = report.findings
     assert finding.subjects == ("middle", "lib")
     assert "reached by app.py:2 → middle.py:9 in open_session → middle.py:6 in Session.__init__" in finding.evidence
-    assert [fix.install for fix in finding.fixes] == [("lib<2",), ("middle>1.0",)]
+    assert [fix.install for fix in finding.fixes] == [("middle>1.0",)]
 
 
 def test_a_typing_mistake_blames_no_version(env, app):
@@ -256,7 +256,10 @@ GUARDED = {
     "a failure after the call": ("envcheck.assert_ok()\nlib.CRIMSON", "IncompatibleEnvironmentError"),
     "a failure in a loop over unknown data": ("envcheck.assert_ok()\nfor _ in sys.argv[1:]:\n    lib.CRIMSON", ""),
     "a failure in an undecided branch": ("envcheck.assert_ok()\nif sys.argv[1:]:\n    lib.CRIMSON", ""),
-    "a name that the running program has added": ("exec('lib.CRIM' + 'SON = 1')\nenvcheck.assert_ok()\nlib.CRIMSON", ""),
+    "a name that the running program has added": (
+        "exec('lib.CRIM' + 'SON = 1')\nenvcheck.assert_ok()\nlib.CRIMSON",
+        "",
+    ),
     "a call from a function": (
         "def main():\n    envcheck.assert_ok()\n    middle.open_session()\nmain()",
         "IncompatibleEnvironmentError",

@@ -42,7 +42,9 @@ def test_a_module_with_relative_imports(env, project, module):
 
 
 def test_a_file_inside_a_package_is_judged_as_its_project_runs_it(env, project):
-    project({"pkg/__init__.py": "", "pkg/main.py": "from . import a\nfrom pkg import b", "pkg/a.py": "", "pkg/b.py": ""})
+    project(
+        {"pkg/__init__.py": "", "pkg/main.py": "from . import a\nfrom pkg import b", "pkg/a.py": "", "pkg/b.py": ""}
+    )
     assert run(env.python, "-B", "-m", "pkg.main").returncode == 0
     assert env.check(script="pkg/main.py").findings == ()
 
@@ -55,7 +57,13 @@ def test_a_folder_starts_from_its_main_file(env, project):
 
 def test_a_project_starts_from_its_scripts(env, project):
     settings = '[project]\nname = "tool"\n[project.scripts]\ntool = "tool.cli:main"\n'
-    project({"pyproject.toml": settings, "src/tool/__init__.py": "", "src/tool/cli.py": "def main():\n import lib; lib.gone"})
+    project(
+        {
+            "pyproject.toml": settings,
+            "src/tool/__init__.py": "",
+            "src/tool/cli.py": "def main():\n import lib; lib.gone",
+        }
+    )
     assert places(env.check(script=".")) == [("src/tool/cli.py", 2)]
 
 

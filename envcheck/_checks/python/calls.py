@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from envcheck._checks.faults import Parties, Wording, upgrade, word_faults
+from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._report import Claim, Fix
+from envcheck._rules.families import family_of
+from envcheck._rules.requirements import split_requirement
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.faults import MissingAttribute, MissingName, MissingProgram, WrongCall
+from envcheck._snapshot.faults import FailingCall, MissingAttribute, MissingName, MissingProgram, WrongCall
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -50,13 +52,17 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
         )
     else:
         used, message = "that call", f"{user} {_wrong_count(cause)} in {provider}"
-    fixes = [
-        *parties.unshadow(),
-        *(parties.declared_fix(parties.provider) or parties.older_provider()),
-        *upgrade(parties.needer),
-    ]
+    fixes = [*parties.unshadow(), *parties.agreeing_versions()]
     fixes += [] if parties.needer else [Fix(f"change {used} at line {cause.line} of {user} to suit {provider}")]
     return parties.claim(message, [f"{parties.path(cause.needer)}:{cause.line}"], fixes)
+
+
+def _failing_call(cause: FailingCall, parties: Parties) -> Claim:
+    message = f"{cause.name} of {parties.name(cause.needer)} fails with {parties.name(cause.provider)}"
+    # A table names a family, and the fix must name the member that is installed.
+    members = {family_of(each.name): each.name for each in (parties.needer, parties.provider) if each}
+    fixes = [Fix(install=(members.get(name, name) + wanted,)) for name, wanted in map(split_requirement, cause.install)]
+    return parties.claim(message, [cause.because], fixes)
 
 
 def _missing_program(cause: MissingProgram, parties: Parties) -> Claim:
@@ -66,4 +72,9 @@ def _missing_program(cause: MissingProgram, parties: Parties) -> Claim:
     return parties.claim(message, evidence, [fix], group=f"no program {cause.name}", subjects=[cause.name])
 
 
-WORDING: Wording = {MissingAttribute: _changed, WrongCall: _changed, MissingProgram: _missing_program}
+WORDING: Wording = {
+    MissingAttribute: _changed,
+    WrongCall: _changed,
+    FailingCall: _failing_call,
+    MissingProgram: _missing_program,
+}

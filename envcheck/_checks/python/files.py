@@ -10,7 +10,7 @@ from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._report.wording import count, some
 from envcheck._rules.families import family_of
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.faults import MissingFile
+from envcheck._snapshot.faults import MissingFile, OverwrittenPart
 from envcheck._snapshot.packages import Overlap, Package
 
 
@@ -77,6 +77,18 @@ def _overwritten(package: Package, overlap: Overlap, other: Package | None) -> C
     return Claim(finding, package.name, f"files of {package.name}")
 
 
+def _overwritten_part(cause: OverwrittenPart, parties: Parties) -> Claim:
+    owner, other = parties.name(cause.needer), parties.name(cause.provider)
+    claim = parties.claim(
+        f"{other} overwrote the compiled module of {owner}, and does not have {cause.name}",
+        [f"{parties.path(cause.provider)} is now the file of {other}"],
+        reinstall(parties.needer, cause.provider.package or ""),
+        group=f"files of {cause.needer.package}",
+    )
+    # The overwriting is reported for the whole environment too, and the two must merge.
+    return replace(claim, victim=cause.needer.package)
+
+
 def _shadowing(package: Package) -> Claim:
     source = package.via or package.folder
     finding = Finding(
@@ -90,4 +102,4 @@ def _shadowing(package: Package) -> Claim:
     return Claim(finding, package.name, f"shadowed from {source}")
 
 
-WORDING: Wording = {MissingFile: _missing_file}
+WORDING: Wording = {MissingFile: _missing_file, OverwrittenPart: _overwritten_part}

@@ -56,8 +56,9 @@ def _missing(cause: MissingModule | MissingName, parties: Parties) -> Claim:
         fixes = [Fix(f"rename or remove {cause.provider.path}")]
         return parties.claim(f"{cause.provider.path} hides the {module} that {user} needs", evidence, fixes)
     known = [Fix(install=(f"{row.package}{row.exist_in}",))] if row else []
-    fixes = [*parties.unshadow(), *(parties.declared_fix(parties.provider) or known), *upgrade(parties.needer)]
-    fixes = fixes or [Fix(f"stop using {wanted}, or install a {parties.name(cause.provider).split()[0]} that has it")]
+    is_known = known and not parties.declared_fix(parties.provider)
+    fixes = [*parties.unshadow(), *([*known, *upgrade(parties.needer)] if is_known else parties.agreeing_versions())]
+    fixes += [] if parties.needer and fixes else [Fix(f"stop using {wanted} in {_place(cause, parties)}")]
     return parties.claim(
         f"{user} needs {wanted}, which {_provider(parties)} does not have", evidence, fixes, group=f"no {wanted}"
     )
@@ -89,7 +90,8 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
         if name not in snapshot.by_name
     }
     suppliers = (row.package for row in rows("modules", "supplier", Supplier) if row.module == wanted)
-    known = [name for name in suppliers if name not in snapshot.by_name]
+    published = {normalise(wanted)}.intersection(rows("owners", "published", str))
+    known = [name for name in dict.fromkeys([*suppliers, *published]) if name not in snapshot.by_name]
     # Never the module's own name: it is often not its distribution's, and could be a stranger's package.
     named = [name for name in absent if name in known or normalise(wanted.rpartition(".")[2]) in name]
     likely = named or known or list(absent)

@@ -3,8 +3,8 @@
 `Evaluator` is built in layers, a file for each. A layer uses those before it, and reaches later ones only through the
 abstract methods that it declares:
 
-    state, names, importing, classes, attributes, calls, containers, builtin_calls, environment, standard,
-    expressions, definitions, handlers, statements, bodies
+    state, names, importing, classes, annotations, attributes, calls, containers, builtin_calls, environment,
+    standard, listed, expressions, definitions, handlers, statements, bodies
 
 `effects`, `operators` and `signatures` hold plain functions.
 """

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 from abc import abstractmethod
 
-from envcheck._python.evaluator.classes import Classes, source_classes
+from envcheck._python.evaluator.annotations import Annotations
+from envcheck._python.evaluator.classes import source_classes
 from envcheck._python.failure import Failure
 from envcheck._python.values import (
     MORE,
@@ -33,7 +34,7 @@ from envcheck._rules.tables import rows
 ATTRIBUTE_ERROR = Opaque("builtins.AttributeError")
 
 
-class Attributes(Classes):
+class Attributes(Annotations):
     @abstractmethod
     def builtin_attribute(self, owner: Value, name: str) -> Value:
         """Of a constant or a container."""
@@ -49,7 +50,8 @@ class Attributes(Classes):
         if isinstance(owner, Module):
             return Dict(owner.names, True) if name == "__dict__" else self.module_attribute(owner, name)
         if isinstance(owner, Instance):
-            return self._of_instance(owner, name, is_called)
+            value = self._of_instance(owner, name, is_called)
+            return self.annotated_attribute(owner, name) if value is UNKNOWN and self.is_own else value
         if isinstance(owner, Class):
             return self._of_class(owner, name)
         if isinstance(owner, Super):

@@ -9,6 +9,7 @@ from packaging.version import Version
 from envcheck._python.evaluator.classes import OBJECT, real_class
 from envcheck._python.evaluator.containers import Containers
 from envcheck._python.evaluator.operators import LONGEST
+from envcheck._python.evaluator.state import Doubt
 from envcheck._python.failure import Failure
 from envcheck._python.values import (
     MORE,
@@ -194,6 +195,8 @@ class BuiltinCalls(Containers):
     _do_locals = _do_vars
 
     def _do_exec(self, arguments: Arguments) -> Value:
+        if self.is_own and self.context.doubt < Doubt.UNCALLED:
+            self.exit_doubt = Doubt.BRANCH  # The code may patch or install anything.
         self.journal.write(self.scope.module.names, MORE, UNKNOWN)
         return self.unfollowed(arguments)
 

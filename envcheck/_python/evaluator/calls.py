@@ -9,11 +9,10 @@ from collections.abc import Iterable
 
 from envcheck._python.evaluator.attributes import Attributes
 from envcheck._python.evaluator.classes import real_class, source_classes
-from envcheck._python.evaluator.effects import NEXT, RETURN, last_name
+from envcheck._python.evaluator.effects import NEXT, RETURN
 from envcheck._python.evaluator.signatures import Match, Mismatch, match
 from envcheck._python.failure import Failure
 from envcheck._python.frames import with_room
-from envcheck._python.summary import parse
 from envcheck._python.values import (
     MORE,
     UNBOUND,
@@ -133,34 +132,12 @@ class Calls(Attributes):
     def _as_annotated(self, function: Function, result: Value) -> Value:
         """Where following does not tell a result's class, the function's annotation may."""
         annotation = getattr(function.node, "returns", None)
-        if result is not UNKNOWN or annotation is None or self.is_skimming or function.is_generator:
+        is_vague = result is UNKNOWN or (type(result) is tuple and result and all(each is UNKNOWN for each in result))
+        if not is_vague or annotation is None or self.is_skimming or function.is_generator:
             return result
         if function.annotated is None:
-            function.annotated = Lazy(lambda: self._classes_in(function, annotation))
-        classes = self.force(function.annotated)
-        if type(classes) is not tuple or not all(isinstance(cls, Class) for cls in classes):
-            return UNKNOWN
-        return join(Instance(cls, self.journal.store(), is_exact=False) for cls in classes)
-
-    def _classes_in(self, function: Function, annotation: ast.expr) -> Value:
-        with self.running(function.scope):
-            return tuple(self._alternatives(annotation))
-
-    def _alternatives(self, node: ast.expr) -> Iterable[Value]:
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            parsed = parse(node.value) or []
-            return self._alternatives(parsed[0].value) if parsed and isinstance(parsed[0], ast.Expr) else [UNKNOWN]
-        if isinstance(node, ast.BinOp):
-            return [*self._alternatives(node.left), *self._alternatives(node.right)]
-        if isinstance(node, ast.Subscript) and last_name(node.value) in ("Optional", "Union"):
-            parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-            return [cls for part in parts for cls in self._alternatives(part)]
-        if isinstance(node, ast.Constant):
-            return []
-        value = self.value(node) if isinstance(node, (ast.Name, ast.Attribute)) else UNKNOWN
-        if value is UNKNOWN and isinstance(node, ast.Name):
-            value = self.declared_for_typing(self.scope.module, node.id)
-        return [value]
+            function.annotated = Lazy(lambda: self.classes_in(function.scope, annotation))
+        return result if (typed := self.instance_of(self.force(function.annotated))) is UNKNOWN else typed
 
     def _wrong_call(
         self, callee: Scope, name: str, mismatch: Mismatch, arguments: Arguments, known: Iterable[str]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from pathlib import PurePath
 
@@ -33,37 +34,11 @@ from envcheck._python.values import (
     options_of,
 )
 
-_TEXT_METHODS = frozenset(
-    [
-        "capitalize",
-        "count",
-        "endswith",
-        "find",
-        "format",
-        "index",
-        "isalpha",
-        "isdigit",
-        "isidentifier",
-        "isnumeric",
-        "join",
-        "lower",
-        "lstrip",
-        "partition",
-        "removeprefix",
-        "removesuffix",
-        "replace",
-        "rfind",
-        "rpartition",
-        "rsplit",
-        "rstrip",
-        "split",
-        "splitlines",
-        "startswith",
-        "strip",
-        "title",
-        "upper",
-    ]
+_TEXT_METHODS = re.compile(
+    r"capitalize|count|(?:ends|starts)with|r?find|format|index|is(?:alpha|digit|identifier|numeric)|join|lower|upper"
+    r"|title|[lr]?strip|r?partition|remove(?:pre|suf)fix|replace|r?split|splitlines"
 )
+_SET_OPERATIONS = ("union", "difference", "intersection", "issubset", "isdisjoint")
 _PROPERTIES: dict[type, tuple[str, ...]] = {
     Version: ("base_version", "public", "release", "major", "minor", "micro", "is_prerelease", "is_devrelease"),
     PurePath: ("parent", "name", "stem", "suffix", "parts"),
@@ -94,7 +69,7 @@ class Containers(Calls):
         return tuple(sure) if len(sure) == len(table.entries) else (*sure, MORE)
 
     def builtin_attribute(self, owner: Value, name: str) -> Value:
-        if isinstance(owner, str) and name in _TEXT_METHODS:
+        if isinstance(owner, str) and _TEXT_METHODS.fullmatch(name):
             return Builtin(functools.partial(self._text_method, owner, name))
         if isinstance(owner, Dict):
             return Builtin(functools.partial(self._dict_method, owner, name))
@@ -133,9 +108,17 @@ class Containers(Calls):
         if name == "insert" and type(index := arguments.get(0)) is int and 0 <= index < len(collection.items):
             self.set_items(collection, (*collection.items[:index], arguments.get(1), *collection.items[index:]))
             return None
-        if name not in ("index", "count", "union", "difference", "intersection", "issubset", "isdisjoint"):
+        if name in _SET_OPERATIONS and len(arguments.positional) == 1:
+            return self._set_operation(collection.items, name, self.items_of(arguments.get(0)))
+        if name not in ("index", "count"):
             self.escape((collection, arguments.positional))
         return self.risk()
+
+    def _set_operation(self, items: tuple[Value, ...], name: str, others: tuple[Value, ...]) -> Value:
+        if not is_constant((items, others)):
+            return UNKNOWN
+        result = getattr(set(items), name)(others)
+        return result if isinstance(result, bool) else self.new_list(sorted(result, key=repr), set)
 
     def set_items(self, collection: Collection, items: tuple[Value, ...]) -> None:
         if collection.kind is set:

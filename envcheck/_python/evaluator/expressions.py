@@ -8,10 +8,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
 from envcheck._python.evaluator.builtin_calls import known
-from envcheck._python.evaluator.effects import NEXT
+from envcheck._python.evaluator.effects import NEXT, last_name
 from envcheck._python.evaluator.environment import ENVIRON, MODULES
+from envcheck._python.evaluator.listed import Listed
 from envcheck._python.evaluator.operators import arithmetic, bounded, compare, concatenate, negate
-from envcheck._python.evaluator.standard import Standard
 from envcheck._python.evaluator.state import Doubt
 from envcheck._python.values import (
     FALSY,
@@ -36,7 +36,7 @@ from envcheck._rules.tables import rows
 _MOST_ITEMS = 60  # Of a comprehension that is worked out.
 
 
-class Expressions(Standard):
+class Expressions(Listed):
     @abstractmethod
     def assign(self, target: ast.expr, value: Value) -> None: ...
 
@@ -53,8 +53,10 @@ class Expressions(Standard):
     def _of_Name(self, node: ast.Name) -> Value:
         return self.variable(node.id)
 
-    def _of_Attribute(self, node: ast.Attribute, is_called: bool = False) -> Value:
-        owner = self.value(node.value)
+    def _of_Attribute(self, node: ast.Attribute) -> Value:
+        return self._attribute_of(self.value(node.value), node)
+
+    def _attribute_of(self, owner: Value, node: ast.Attribute, *, is_called: bool = False) -> Value:
         self.here.line = node.end_lineno or node.lineno
         return self.attribute(owner, self.mangled(node.attr), is_called=is_called)
 
@@ -72,13 +74,16 @@ class Expressions(Standard):
         return slice(*parts) if all(part is None or type(part) is int for part in parts) else UNKNOWN
 
     def _of_Call(self, node: ast.Call) -> Value:
-        function = node.func
-        callee = self._of_Attribute(function, True) if isinstance(function, ast.Attribute) else self.value(function)
+        if isinstance(node.func, ast.Attribute):
+            receiver = self.value(node.func.value)
+            callee = self._attribute_of(receiver, node.func, is_called=True)
+        else:
+            receiver, callee = None, self.value(node.func)
         arguments = self.arguments(node)
         self.here.line = node.lineno
         for value in (*arguments.positional, *arguments.keywords.values()) if self.is_own else ():
             self.escape(value if isinstance(value, Function) else None)
-        return self.call(callee, arguments)
+        return self.call_by_name(callee, receiver, last_name(node), arguments)
 
     def arguments(self, node: ast.Call) -> Arguments:
         positional = self.sequence(node.args)

@@ -32,6 +32,7 @@ from envcheck._python.values import (
     VersionText,
     may_be_unbound,
 )
+from envcheck._rules.loading import backports
 from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import MissingModule
 
@@ -114,8 +115,8 @@ class Importing(Names):
         if listed is False and name not in module.names:
             return self._missing(module, name, raises)
         if spec.kind in ("standard", "opaque", "extension") and name not in module.names:
-            is_model = spec.kind == "standard" or self.finder.find(spec.top) == self._standard_spec(spec.top)
-            return self.standard(f"{spec.name}.{name}") if is_model else self._compiled(module, name)
+            is_standard = (self.finder.find(spec.top) or spec).kind == "standard"
+            return self.standard(f"{spec.name}.{name}") if is_standard else self._compiled(module, name, raises)
         if model := self.replaced(spec, name):
             return model
         value = self.member(module, name)
@@ -125,17 +126,18 @@ class Importing(Names):
             return UNKNOWN if value is UNBOUND else value
         return self._unbound(module, name, value, raises)
 
-    def _standard_spec(self, top: str) -> Spec | None:
-        spec = self.finder.find(top)
-        return spec if spec and spec.kind == "standard" else None
-
-    def _compiled(self, module: Module, name: str) -> Value:
+    def _compiled(self, module: Module, name: str, raises: str) -> Value:
+        spec = module.spec
+        if spec.kind == "opaque" and spec.path and not (self.is_skimming or name.startswith("__")):
+            symptom = f"{raises}: {_absence(spec, name, raises)}"
+            if lost := self.imports.causes.overwritten_part(spec, name, symptom):
+                raise lost
         self.risk()
         return self._version(module, UNKNOWN) if name == "__version__" else UNKNOWN
 
     def replaced(self, spec: Spec, name: str) -> Value:
         """The standard name that a package's name is a backport of; None for any other."""
-        target = self.installed.backports.get(spec.name)
+        target = backports().get(spec.name)
         return self.standard(f"{target}.{name}") if target else None
 
     def _version(self, module: Module, value: Value) -> Value:
@@ -266,11 +268,16 @@ class Importing(Names):
         )
         return next(filter(None, (self._exporter(each, name, seen) for each in deeper)), None)
 
+    def stub_statements(self, module: Module) -> list[ast.stmt]:
+        if module.stub_file is None:
+            module.stub_file = parse(self.installed.system.text(f"{module.spec.path}i") or "") or []
+        return module.stub_file
+
     def _stub(self, module: Module) -> Scope:
         if module.stub is None:
             with self.apart(_STEPS_OF_STUB), self.imports.apart(Spec("", "opaque")):
                 module.stub = Scope(module, self.journal.store(), module.scope, "stub")
-                declared = parse(self.installed.system.text(f"{module.spec.path}i") or "") or []
+                declared = self.stub_statements(module)
                 imports = [each for each in declared if isinstance(each, (ast.Import, ast.ImportFrom))]
                 with self.running(module.stub), contextlib.suppress(Failure):
                     self.block([*module.typing_blocks, *imports])
@@ -281,9 +288,8 @@ class Importing(Names):
         is_internal = not self.is_own and spec.top == self.scope.module.spec.top
         if is_internal or self.is_skimming:
             return self.risk()
-        usual = f"cannot import name '{name}' from '{spec.name}'"
-        if raises == "AttributeError":
-            usual = message.strip().partition("\n")[0] or f"module '{spec.name}' has no attribute '{name}'"
+        own_words = message.strip().partition("\n")[0] if raises == "AttributeError" else ""
+        usual = own_words or _absence(spec, name, raises)
         failure = self.imports.causes.missing_name(spec, name, self.site, f"{raises}: {usual}")
         if failure is None:
             return self.risk()
@@ -352,3 +358,9 @@ class Importing(Names):
     def _is_replay(self) -> bool:
         """The scanner has passed this module, so its imports are done or will be."""
         return self.scope.module.is_scanned and self.scope.kind == "module"
+
+
+def _absence(spec: Spec, name: str, raises: str) -> str:
+    if raises == "AttributeError":
+        return f"module '{spec.name}' has no attribute '{name}'"
+    return f"cannot import name '{name}' from '{spec.name}'"

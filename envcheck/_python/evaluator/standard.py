@@ -15,7 +15,6 @@ from envcheck._python.evaluator.builtin_calls import known
 from envcheck._python.evaluator.effects import last_name
 from envcheck._python.evaluator.environment import Environment
 from envcheck._python.evaluator.operators import COMPARISONS, compare
-from envcheck._python.failure import Failure
 from envcheck._python.values import (
     MORE,
     UNBOUND,
@@ -58,7 +57,8 @@ _IDENTITIES = [
     "sys.intern",
 ]
 _IDENTITY_MAKERS = ("functools.wraps", "typing.dataclass_transform", "typing.deprecated", "warnings.deprecated")
-_READERS = ("warnings.", "logging.", "inspect.", "json.", "re.", "os.", "time.", "typing.", "textwrap.", "copy.")
+_LOGGERS = ("warnings.", "logging.")
+_READERS = ("inspect.", "json.", "re.", "os.", "time.", "typing.", "textwrap.", "copy.")
 _IS_TEST = re.compile(r"_*(?:is|has)_")
 _VERSION_CLASSES = ("Version", "LooseVersion")
 
@@ -101,6 +101,9 @@ class Standard(Environment):
             "sys.exit": self._do_exit,
             "os._exit": self._do_exit,
             "os.execv": self._do_exit,
+            "logging.getLogger": lambda _: Opaque("logging.Logger"),
+            # The program's own call of the guard is the check that is running.
+            "envcheck.assert_ok": lambda _: None,
             "typing.cast": lambda given: given.get(1),
             "functools.partial": _partial,
             "functools.cache": self._cached,
@@ -123,6 +126,8 @@ class Standard(Environment):
             return self.call_builtin(name.partition(".")[2], arguments)
         if name in self._calls:
             return self._calls[name](arguments)
+        if name.startswith(_LOGGERS):
+            return UNKNOWN
         return self.risk() if name.startswith(_READERS) else self.unfollowed(arguments)
 
     def call_known(self, callee: Function | Class, arguments: Arguments) -> Value:
@@ -138,8 +143,6 @@ class Standard(Environment):
             return self._calls["shutil.which"](arguments)
         if name in self._calls:
             return self._calls[name](arguments)
-        if not self.is_skimming and (fault := self.imports.causes.listed_call(name, module.spec, arguments, self.site)):
-            raise Failure((fault.cause.symptom or "Exception").partition(":")[0], fault)
         return UNBOUND
 
     def _cached(self, arguments: Arguments) -> Value:

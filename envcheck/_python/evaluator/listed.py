@@ -1,0 +1,82 @@
+"""Calls that choose their work by data or a registry, and of which constraints/tables/calls.toml says what they do."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import replace
+from pathlib import PurePath
+
+from envcheck._python.evaluator.classes import source_classes
+from envcheck._python.evaluator.standard import Standard
+from envcheck._python.failure import Failure
+from envcheck._python.values import MORE, Arguments, Builtin, Class, Function, Instance, Module, Scope, Value
+from envcheck._rules.calls import ListedCall, listed_calls
+from envcheck._rules.versions import satisfies
+from envcheck._snapshot.faults import Fault
+
+
+class Listed(Standard):
+    def call_by_name(self, callee: Value, receiver: Value, name: str, arguments: Arguments) -> Value:
+        """Make a call that is written as `name(...)` or `receiver.name(...)`."""
+        about_result = []
+        for row in () if self.is_skimming else listed_calls().get(name, ()):
+            module = next((each for each, full in _names(callee, receiver, name) if _lists(row, each, full)), None)
+            if module and self._applies(row, arguments):
+                if row.result_argument:
+                    about_result.append((row, module))
+                else:
+                    self._do_as_listed(row, module, name)
+        result = self.call(callee, arguments)
+
+        def call_result(given: Arguments) -> Value:
+            for row, module in about_result:
+                if _has_argument(row.result_argument, given):
+                    self._do_as_listed(row, module, name)
+            return self.call(result, given)
+
+        return Builtin(call_result) if about_result else result
+
+    def _applies(self, row: ListedCall, arguments: Arguments) -> bool:
+        keywords = arguments.keywords
+        if row.unless_keywords and any(keywords.get(key) is not None for key in (*row.unless_keywords, MORE)):
+            return False
+        in_range = all(satisfies(self.installed.version_of_module(top), wanted) for top, wanted in row.versions.items())
+        return in_range and _has_argument(row.argument, arguments)
+
+    def _do_as_listed(self, row: ListedCall, module: Module, name: str) -> None:
+        lines = enumerate(self.summary(module).lines, 1)
+        line = next((number for number, text in lines if f"def {name}(" in text), 1)
+        with self.running(Scope(module, self.journal.store(), module.scope, "function"), line=line):
+            if row.does is None:
+                raise self.imports.causes.failing_call(row, name, self.site)
+            tree = ast.parse(row.does)
+            for node in ast.walk(tree):
+                vars(node).update(lineno=line, end_lineno=line)
+            try:
+                self.block(tree.body)
+            except Failure as failure:
+                if failure.fault and row.symptom:
+                    fault = Fault(replace(failure.fault.cause, symptom=row.symptom))
+                    raise Failure(row.symptom.partition(":")[0], fault) from None
+                raise
+
+
+def _names(callee: Value, receiver: Value, name: str) -> list[tuple[Module, str]]:
+    if isinstance(callee, (Function, Class)):
+        return [(callee.module if isinstance(callee, Class) else callee.scope.module, callee.name)]
+    cls = receiver.cls if isinstance(receiver, Instance) else receiver
+    bases = source_classes(cls) if isinstance(cls, Class) else []
+    is_overridden = any(base.module.is_own and name in base.names for base in bases)
+    return [] if is_overridden else [(base.module, f"{base.name}.{name}") for base in bases]
+
+
+def _lists(row: ListedCall, module: Module, name: str) -> bool:
+    return module.spec.name == row.module and name in row.names
+
+
+def _has_argument(pattern: str | None, arguments: Arguments) -> bool:
+    given = (*arguments.positional, *arguments.keywords.values())
+    texts = [str(each) for each in given if isinstance(each, (str, PurePath))]
+    texts += (ast.unparse(each.node.args) for each in given if isinstance(each, Function))
+    return pattern is None or any(re.search(pattern, text) for text in texts)

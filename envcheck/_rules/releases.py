@@ -1,0 +1,43 @@
+"""When each series of a well-known package came out, from constraints/tables/releases.toml."""
+
+import functools
+from dataclasses import dataclass
+from typing import Optional
+
+from envcheck._rules.families import family_of
+from envcheck._rules.tables import rows
+from envcheck._rules.versions import dotted, release
+from envcheck._snapshot.packages import Package
+
+
+@dataclass(frozen=True)
+class Releases:
+    package: str
+    series: str  # Words such as 2.1:2024-08, in the order of their versions.
+
+
+@functools.cache
+def _series(name: str) -> list[tuple[tuple[int, ...], str]]:
+    words = (
+        word for row in rows("releases", "releases", Releases) if row.package == name for word in row.series.split()
+    )
+    return [(release(word), word.partition(":")[2]) for word in words]
+
+
+def month_of(package: Package) -> Optional[str]:
+    """As 2024-08. None for a package that is not listed, or is older than its row."""
+    series = _series(family_of(package.name))
+    return next((month for first, month in reversed(series) if first <= release(package.version)), None)
+
+
+def contemporary(needer: Package, provider: Package) -> Optional[str]:
+    """The range that takes the provider to the time when the needer was made, which is when they worked together."""
+    made, installed = month_of(needer), release(provider.version)[:2]
+    series = _series(family_of(provider.name))
+    earlier = [first for first, month in series if made and month <= made]
+    if not (earlier and installed):
+        return None
+    if installed < earlier[-1]:
+        return f">={dotted(earlier[-1])}"
+    later = next((first for first, _ in series if first > earlier[-1]), None)
+    return f">={dotted(earlier[-1])},<{dotted(later)}" if later and later <= installed else None
