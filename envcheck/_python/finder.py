@@ -127,8 +127,6 @@ class Finder:
                     return self._spec(name, folder, f"{base}{os.sep}__init__{ending}", (base,))
                 if not inside and not self._system.is_readable(base):
                     return Spec(name, "opaque")
-                if "__init__.pyi" in inside and last != name:  # It only describes what an extension supplies.
-                    return Spec(name, "opaque", base)
                 portions.append(base)
             for ending in self._endings:
                 if last + ending in entries:
@@ -136,6 +134,8 @@ class Finder:
             if not entries and last in self._archive_tops(folder):
                 self.archives.setdefault(folder, set()).add(name)
                 return Spec(name, "opaque", folder)
+        if portions and last != name and "__init__.pyi" in self.listing(portions[0]):
+            return Spec(name, "opaque", portions[0])  # The folder only describes what an extension supplies.
         return Spec(name, "namespace", portions[0], tuple(portions)) if portions else None
 
     def _spec(self, name: str, folder: str, path: str, folders: tuple[str, ...]) -> Spec:

@@ -11,7 +11,7 @@ from envcheck._collectors.python.walk_cache import Imports
 from envcheck._python.programs import Program
 from envcheck._python.starts import Start, with_module_file
 from envcheck._request import Caller
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot.faults import Fault, MissingName
 from envcheck._snapshot.programs import Coverage
 
 
@@ -32,4 +32,10 @@ def caller_faults(installation: Installation, caller: Caller) -> tuple[Fault, ..
     evaluator.imports.loaded = frozenset(sys.modules)
     start = Start(caller.path, text.replace("\r\n", "\n"), package=caller.package, name=caller.name)
     faults = Program(evaluator, start).follow_from(caller.line)
-    return tuple(replace(fault, arguments=(caller.path,)) for fault in faults)
+    return tuple(replace(fault, arguments=(caller.path,)) for fault in faults if not _is_supplied(fault))
+
+
+def _is_supplied(fault: Fault) -> bool:
+    """Whether the running program has given a module the name that its source lacks."""
+    module, _, name = fault.cause.name.rpartition(".") if isinstance(fault.cause, MissingName) else ("", "", "")
+    return name in getattr(sys.modules.get(module), "__dict__", ())

@@ -110,11 +110,13 @@ def contains(container: Value, item: Value) -> bool | None:
         return item in container if isinstance(item, str) else None
     if isinstance(container, Dict):
         entries = container.entries
+        if container.is_namespace:
+            return None  # A statement that was put off would see the names that later ones bind.
         if not is_key(item):
-            return None if entries or container.is_namespace else False
+            return None if entries else False
         if item in entries:
             return None if may_be_unbound(entries[item]) else True
-        return None if MORE in entries or container.is_namespace else False
+        return None if MORE in entries else False
     if not isinstance(container, (tuple, Collection)):
         return None
     items = container if isinstance(container, tuple) else container.items
