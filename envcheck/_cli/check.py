@@ -4,6 +4,7 @@ import argparse
 
 from envcheck import _pipeline
 from envcheck._cli import options as shared
+from envcheck._cli.environment import with_unseen_project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,4 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    return shared.print_report(_pipeline.check(shared.request_from(options)), options)
+    request = shared.request_from(options)
+    report = _pipeline.check(request)
+    return shared.print_report(report if options.python else with_unseen_project(report, request.python), options)

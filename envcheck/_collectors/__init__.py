@@ -48,6 +48,7 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
             return fallback
 
     interpreter = find_interpreter(system, request.python)
+    skipped += interpreter.unseen
     start = find_start(system, request.script, request.module, interpreter.version) if request.program else Start()
     path = (*start.first_folders, *interpreter.path, *start.last_folders)
     interpreter = replace(interpreter, path=tuple(dict.fromkeys(path)))

@@ -14,10 +14,15 @@ from collections.abc import Mapping, Sequence
 _KEPT_OUTPUT = 1 << 20
 
 
+def is_frozen() -> bool:
+    """PyInstaller, cx_Freeze and py2exe set sys.frozen. Nuitka gives each module that it compiles a `__compiled__`."""
+    return bool(getattr(sys, "frozen", False) or getattr(globals().get("__compiled__"), "standalone", False))
+
+
 def own_python() -> str | None:
     """None in a frozen or embedding program, where sys.executable would start that program again."""
     is_python = os.path.basename(sys.executable or "").lower().startswith(("python", "pypy", "platform-python"))
-    return sys.executable if is_python and not getattr(sys, "frozen", False) else None
+    return sys.executable if is_python and not is_frozen() else None
 
 
 def run_child(command: Sequence[str], seconds: float, environ: Mapping[str, str]) -> tuple[int | None, str, str]:

@@ -2,15 +2,19 @@
 
 import ast
 import os
+import re
 import site
 import sys
 from dataclasses import dataclass, replace
 from typing import Optional
 
 from envcheck._errors import InputError
+from envcheck._snapshot import Skipped
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.machine import Python
 from envcheck._system import CommandError, System, layout, probe
+from envcheck._system.child import is_frozen
+from envcheck._system.start_up import StartUp
 
 _SECONDS = 10
 _IN_PREFIX = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
@@ -34,7 +38,9 @@ class Interpreter:
     sites: tuple[str, ...] = ()
     user_site: Optional[str] = None
     python_path: tuple[str, ...] = ()
-    start_up_lines: tuple[str, ...] = ()  # The lines of .pth files that Python would run.
+    start_up_lines: tuple[str, ...] = ()  # The statements that .pth and .start files make Python run.
+    frozen: bool = False  # It is this process, and PyInstaller or the like has packed its modules away.
+    unseen: tuple[Skipped, ...] = ()  # The packages that it can import from somewhere other than `path`.
 
     def via(self, folder: str) -> Optional[str]:
         """How a folder that is not the environment's own got on the path."""
@@ -47,34 +53,55 @@ def find_interpreter(system: System, name: Optional[str]) -> Interpreter:
     """`name` is an executable, a prefix or a command on PATH; None is this very process, or else python3."""
     python_path = tuple(map(system.abspath, filter(None, (system.getenv("PYTHONPATH") or "").split(os.pathsep))))
     if name is None and system.is_live:
-        interpreter = decode(Interpreter, {**probe.describe(), "user_site": site.USER_SITE}, "this interpreter")
-        path = [system.abspath(entry) for entry in interpreter.path]
-        sites = [folder for folder in path if folder.endswith("-packages")]
+        interpreter = _this_process(system)
     else:
         executable = _executable(system, name or "python3")
         if system.is_live:
             interpreter = _ask(system, executable)
         else:
             interpreter = decode(Interpreter, layout.describe(system, executable), executable)
-        path, sites = [*python_path, *interpreter.path], list(interpreter.sites)
-    lines: list[str] = []
-    for folder in dict.fromkeys(map(system.abspath, sites)):
-        path.append(folder)
-        for line in _pth_lines(system, folder):
-            if line.startswith(("import ", "import\t")):
-                lines.append(line)
-            elif system.exists(entry := system.abspath(os.path.join(folder, line))):
-                path.append(entry)
-    return replace(interpreter, path=tuple(dict.fromkeys(path)), python_path=python_path, start_up_lines=tuple(lines))
+        interpreter = _started(system, interpreter, python_path)
+    return replace(interpreter, path=tuple(dict.fromkeys(interpreter.path)), python_path=python_path)
+
+
+def _this_process(system: System) -> Interpreter:
+    """Its start-up code has run already, so sys.path is whole."""
+    user_site = getattr(site, "USER_SITE", None)
+    interpreter = decode(Interpreter, {**probe.describe(), "user_site": user_site}, "this interpreter")
+    if is_frozen():
+        why = "it is frozen, so its modules are not files; check the environment that it was built from"
+        return replace(interpreter, path=(), frozen=True, unseen=(Skipped("this program's packages", why, asked=True),))
+    path = tuple(map(system.abspath, interpreter.path))
+    start_up = StartUp(system, path)
+    for folder in (folder for folder in path if folder.endswith("-packages")):
+        start_up.add_site(folder)
+    return replace(interpreter, path=path, start_up_lines=tuple(start_up.lines))
+
+
+def _started(system: System, interpreter: Interpreter, python_path: tuple[str, ...]) -> Interpreter:
+    """The interpreter as it would be after its start-up code."""
+    start_up = StartUp(system, [*python_path, *interpreter.path])
+    for folder in interpreter.sites:
+        start_up.add_site(folder)
+    start_up.customize("sitecustomize")
+    if interpreter.user_site in interpreter.sites:
+        start_up.customize("usercustomize")
+    why = "only running {} would tell where they are; call envcheck.check() in that Python"
+    unseen = (
+        Skipped(f"the packages that {os.path.basename(file)} adds", why.format(file), asked=True)
+        for file in dict.fromkeys(start_up.unread)
+    )
+    return replace(interpreter, path=tuple(start_up.path), start_up_lines=tuple(start_up.lines), unseen=tuple(unseen))
 
 
 def python_facts(system: System, interpreter: Interpreter, arch: Optional[str]) -> Python:
-    is_conda = system.exists(os.path.join(interpreter.prefix, "conda-meta"))
+    prefix, executable = _lasting_environment(system, interpreter)
+    is_conda = system.exists(os.path.join(prefix, "conda-meta"))
     return Python(
         version=".".join(map(str, interpreter.version)),
-        executable=interpreter.executable,
-        prefix=interpreter.prefix,
-        kind="venv" if interpreter.prefix != interpreter.base_prefix else "conda" if is_conda else "system",
+        executable=executable,
+        prefix=prefix,
+        kind="venv" if prefix != interpreter.base_prefix else "conda" if is_conda else "system",
         abi=next((suffix[1:].rpartition(".")[0] for suffix in interpreter.suffixes), None) or None,
         arch=arch,
         bits=interpreter.bits,
@@ -82,11 +109,24 @@ def python_facts(system: System, interpreter: Interpreter, arch: Optional[str]) 
     )
 
 
+def _lasting_environment(system: System, interpreter: Interpreter) -> tuple[str, str]:
+    """The prefix and executable that a fix must change. `uv run --with` lays a temporary environment over them."""
+    settings = system.text(os.path.join(interpreter.prefix, "pyvenv.cfg")) or ""
+    below = re.search(r"^extends-environment *= *(.*\S)", settings, re.MULTILINE)
+    if below and (executable := _python_in(system, below[1])):
+        return below[1], executable
+    return interpreter.prefix, interpreter.executable
+
+
+def _python_in(system: System, prefix: str) -> str:
+    inside = (os.path.join(prefix, relative) for relative in _IN_PREFIX)
+    return next((path for path in inside if system.is_link(path) or system.exists(path)), "")
+
+
 def _executable(system: System, name: str) -> str:
     path = system.abspath(system.expanduser(name))
     if system.is_dir(path):
-        inside = [os.path.join(path, relative) for relative in _IN_PREFIX]
-        path = next((candidate for candidate in inside if system.is_link(candidate) or system.exists(candidate)), "")
+        path = _python_in(system, path)
         if not path:
             raise InputError(f"{name} is not a virtual environment or conda prefix: it has no bin/python")
     elif os.sep not in name and not (system.is_link(path) or system.exists(path)):
@@ -116,9 +156,3 @@ def _ask(system: System, executable: str) -> Interpreter:
     # A shim, such as pyenv's, may choose another interpreter next time.
     system.cacheable &= system.watch(interpreter.executable) == system.watch(executable)
     return interpreter
-
-
-def _pth_lines(system: System, folder: str) -> list[str]:
-    names = (name for name in system.list(folder) if name.endswith(".pth") and not name.startswith("."))
-    lines = (line.rstrip() for name in names for line in (system.text(os.path.join(folder, name)) or "").splitlines())
-    return [line for line in lines if line and not line.startswith("#") and "\0" not in line]

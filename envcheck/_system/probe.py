@@ -15,7 +15,7 @@ def describe() -> "dict[str, object]":
         "executable": sys.executable,
         "prefix": sys.prefix,
         "base_prefix": sys.base_prefix,
-        "standard_library": os.path.dirname(os.__file__),
+        "standard_library": os.path.dirname(getattr(os, "__file__", "")),
         "suffixes": EXTENSION_SUFFIXES,
         "built_in": list(sys.builtin_module_names),
         "path": [entry for entry in sys.path if isinstance(entry, str)],
@@ -24,17 +24,22 @@ def describe() -> "dict[str, object]":
 
 def main() -> None:
     del sys.path[0]  # The working folder.
+    import os
     import site
 
     folders: "list[str]" = []  # noqa: UP037
 
-    def note_folder(folder: str, known_paths: object = None, **_: object) -> object:
+    def note_folder(folder: str) -> "list[str]":
         folders.append(folder)
-        return known_paths
+        return []
 
-    # site decides which folders apply, as this build would. Their .pth files are read elsewhere, and never run.
-    vars(site).update(addsitedir=note_folder, execsitecustomize=lambda: None, execusercustomize=lambda: None)
+    # site decides which folders apply, as this build would. It lists each one to find the .pth and .start files that
+    # it runs, so an empty listing keeps it from running any, whichever of its functions does that in this release.
+    path = sys.path[:]
+    vars(os).update(listdir=note_folder)
+    vars(site).update(execsitecustomize=lambda: None, execusercustomize=lambda: None)
     site.main()
+    sys.path[:] = path
     print("\n" + ascii({**describe(), "sites": folders, "user_site": site.USER_SITE}))
 
 

@@ -1,0 +1,110 @@
+"""What the `site` module does to sys.path when Python starts, worked out without running any start-up code.
+
+Layered environments, such as those of `uv run --with`, name their other layers in a .pth line or in sitecustomize.
+Such a call is followed where its argument is spelled out.
+"""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+from envcheck._system import System
+
+
+class StartUp:
+    def __init__(self, system: System, path: Iterable[str]) -> None:
+        self._system = system
+        self._sites: set[str] = set()
+        self.path = list(path)
+        self.lines: list[str] = []  # The statements that .pth and .start files make Python run.
+        self.unread: list[str] = []  # The files that add a site-packages folder which only running them would name.
+
+    def add_site(self, folder: str) -> None:
+        """As site.addsitedir."""
+        folder = self._system.abspath(folder)
+        if folder in self._sites:
+            return
+        self._sites.add(folder)
+        self.path.append(folder)
+        for file, line in self._lines(folder, ".pth"):
+            if line.startswith(("import ", "import\t")):
+                self.lines.append(line)
+                self._follow(line, file, {"sitedir": folder})
+            elif self._system.exists(entry := self._system.abspath(os.path.join(folder, line))):
+                self.path.append(entry)
+        # From Python 3.15 on, each line of a .start file names a function to call, as module:function.
+        self.lines += [f"import {line.partition(':')[0].strip()}" for _, line in self._lines(folder, ".start")]
+
+    def customize(self, module: str) -> None:
+        """As importing sitecustomize or usercustomize."""
+        for folder in self.path:
+            for name in (os.path.join(module, "__init__.py"), f"{module}.py"):
+                if (source := self._system.text(file := os.path.join(folder, name))) is not None:
+                    self._follow(source, file, {"__file__": file})
+                    return
+
+    def _lines(self, folder: str, suffix: str) -> Iterator[tuple[str, str]]:
+        for name in self._system.list(folder):
+            if name.endswith(suffix) and not name.startswith("."):
+                file = os.path.join(folder, name)
+                lines = map(str.rstrip, (self._system.text(file) or "").splitlines())
+                yield from ((file, line) for line in lines if line and not line.startswith("#") and "\0" not in line)
+
+    def _follow(self, source: str, file: str, variables: dict[str, str]) -> None:
+        if "addsitedir" not in source and "sys.path." not in source:
+            return
+        for node in _assignments_and_calls(source):
+            if isinstance(node, ast.Assign):
+                value = self._text(node.value, variables)
+                for name in (target.id for target in node.targets if isinstance(target, ast.Name)):
+                    variables.pop(name, None)
+                    variables.update({name: value} if value else {})
+            elif _last_name(node.func) == "addsitedir" and node.args:
+                if folder := self._text(node.args[0], variables):
+                    self.add_site(folder)
+                else:
+                    self.unread.append(file)
+            elif node.args and (folder := self._text(node.args[-1], variables)):
+                call = ast.unparse(node.func)
+                if call in ("sys.path.append", "sys.path.insert"):
+                    is_first = call.endswith("insert") and ast.unparse(node.args[0]) in ("0", "1")
+                    self.path.insert(0 if is_first else len(self.path), self._system.abspath(folder))
+
+    def _text(self, node: ast.expr, variables: dict[str, str]) -> str | None:
+        """The value of a literal path, or of one that os.path's functions make from literals."""
+        if isinstance(node, ast.Constant) and isinstance(node.value, (str, bytes)):
+            return os.fsdecode(node.value).partition("\0")[0]
+        if isinstance(node, ast.Name):
+            return variables.get(node.id)
+        if not isinstance(node, ast.Call):
+            return None
+        functions: dict[str, Callable[[str], str]] = {
+            "fsdecode": str,
+            "dirname": os.path.dirname,
+            "abspath": self._system.abspath,
+            "realpath": self._system.realpath,
+            "expanduser": self._system.expanduser,
+        }
+        name = _last_name(node.func)
+        parts = [part for argument in node.args if (part := self._text(argument, variables))]
+        if not parts or len(parts) < len(node.args):
+            return None
+        if name == "join":
+            return os.path.join(parts[0], *parts[1:])
+        return functions[name](parts[0]) if name in functions else None
+
+
+def _assignments_and_calls(source: str) -> list[ast.Assign | ast.Call]:
+    """In the order of the source. A condition around a call is taken to hold."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    nodes = [node for node in ast.walk(tree) if isinstance(node, (ast.Assign, ast.Call))]
+    return sorted(nodes, key=lambda node: (node.lineno, node.col_offset))
+
+
+def _last_name(function: ast.expr) -> str:
+    return function.attr if isinstance(function, ast.Attribute) else getattr(function, "id", "")
