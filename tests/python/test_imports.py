@@ -106,6 +106,10 @@ DYNAMIC = {
     "setattr": "import sys\nsetattr(sys.modules[__name__], 'dyn' + 'amic', 1)",
     "exec": "exec('dyn' + 'amic = 1')",
     "a global statement": "def f():\n    global dynamic\n    dynamic = 1\nf()",
+    "a test of the namespace": "if 'dynamic' not in globals():\n    dynamic = 1",
+    "a block for type checkers and others": (
+        "import sys\nfrom typing import TYPE_CHECKING\nif TYPE_CHECKING or sys.argv:\n    from os import sep as dynamic"
+    ),
     "a loop variable": "for other, dynamic in [(1, 2)]:\n    pass",
     "a replaced module": "import sys, types\nsys.modules[__name__] = types.SimpleNamespace(**{'dyn' + 'amic': 1})",
 }

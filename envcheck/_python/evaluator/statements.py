@@ -188,11 +188,12 @@ class Statements(Handlers):
 
     def _run_If(self, node: ast.If) -> int:
         test = node.test
-        first = test.values[0] if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or) else test
+        first, *others = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or) else [test]
         if last_name(first) == "TYPE_CHECKING":
             self.scope.module.typing_blocks += node.body if self.scope.kind == "module" else []
-            return self.block(node.orelse)
-        answer = self.test(node.test)
+            if not others:
+                return self.block(node.orelse)
+        answer = self.test(test)
         if answer is None and (only_raises(node.body) or only_raises(node.orelse)):
             # A run that raises there has failed earlier, so the other branch is certain.
             self.risk()
