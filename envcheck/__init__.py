@@ -100,13 +100,18 @@ def check(
         ignore: findings to drop, as "rule-id" or "rule-id:package".
         rules: folders of your own rule files.
         strict: warnings also make the report not `ok`.
-        confirm: really import each suspect in a child process, and report what happened.
+        confirm: really import the suspects and what is in use, in child processes, and report what happened.
         cache: reuse earlier work while the environment is unchanged.
     """
     arguments = dict(locals())
     from envcheck import _pipeline, _request
 
-    return _pipeline.check(_request.Request.of(arguments))
+    request = _request.Request.of(arguments)
+    if confirm:
+        from envcheck._explain.trials import confirmed_check
+
+        return confirmed_check(request)
+    return _pipeline.check(request)
 
 
 def collect(

@@ -36,6 +36,8 @@ class Request:
     project: str | None = None
     locks: tuple[str, ...] = ()
     target: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    image: str | None = None
     snapshot: Snapshot | str | None = None
     only: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()

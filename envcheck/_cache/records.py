@@ -18,6 +18,7 @@ class Watched:
     variables: dict[str, str] = field(default_factory=dict)  # Checksums, as a value may be a secret.
     # Programs write to some folders on sys.path. In those, only the entries that have an imported name are compared.
     busy_folders: list[str] = field(default_factory=list)
+    loaded_modules: set[str] = field(default_factory=set)  # The program has them, though no file supplies them.
     imported_names: set[str] = field(default_factory=set)
 
 

@@ -5,12 +5,14 @@ import argparse
 from envcheck import _pipeline
 from envcheck._cli import options as shared
 from envcheck._cli.environment import with_unseen_project
+from envcheck._errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_subject_arguments(parser)
     add = parser.add_argument
-    add("--lock", dest="locks", action="extend", nargs="+", metavar="FILE", help="judge requirements or lock files")
+    add("--lock", dest="locks", action="extend", nargs="*", metavar="FILE", help="judge requirements or lock files")
+    add("later", nargs="*", help=argparse.SUPPRESS)
     add(
         "--target",
         action="append",
@@ -18,12 +20,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="judge for another machine: TOML, a snapshot, or a name (t4)",
     )
     add("--snapshot", metavar="FILE", help="judge saved facts")
-    add("--confirm", action="store_true", help="really import each suspect, in a child process")
+    add("--confirm", action="store_true", help="really import the suspects and what is in use, in children")
     shared.add_verdict_arguments(parser)
     shared.add_output_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.locks == []:  # pre-commit puts a hook's `args` between --lock and the files.
+        if not options.script:
+            raise InputError("--lock needs at least one file")
+        options.locks, options.script = [options.script, *options.later], None
+    elif options.later:
+        raise InputError(f"only one program can be checked at a time, so {options.later[0]} is one too many")
     request = shared.request_from(options)
-    report = _pipeline.check(request)
+    if request.confirm:
+        from envcheck._explain.trials import confirmed_check
+
+        report = confirmed_check(request)
+    else:
+        report = _pipeline.check(request)
     return shared.print_report(report if options.python else with_unseen_project(report, request.python), options)

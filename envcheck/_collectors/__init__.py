@@ -13,7 +13,7 @@ from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.runtimes import add_runtimes, with_c_libraries
 from envcheck._collectors.python.imports import collect_imports
 from envcheck._collectors.python.packages import collect_packages
-from envcheck._collectors.python.programs import caller_faults, collect_program
+from envcheck._collectors.python.programs import caller_faults, collect_program, without_supplied
 from envcheck._collectors.toolchain import collect_toolchain
 from envcheck._errors import InputError
 from envcheck._python.read_ahead import reading_ahead
@@ -93,6 +93,8 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
     if caller := request.caller:
         faults = guarded("the calling program", lambda: caller_faults(installation, caller), snapshot.faults[:0])
         snapshot = replace(snapshot, faults=(*snapshot.faults, *faults))
+    if request.python is None and system.is_live:
+        snapshot = replace(snapshot, faults=tuple(without_supplied(snapshot.faults, system)))
     recorded = {
         name: value
         for name in (*variables, "LD_LIBRARY_PATH", "PYTHONPATH")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._packages.distributions import Distributions
@@ -28,6 +29,13 @@ class Installation:
             and not f.endswith("-packages")
             and system.is_dir(f)
         ]
+        # An embedded Python keeps its standard library in an archive.
+        archives = (
+            each for each in interpreter.path if system.is_file(each) and not re.search(r"python\d+\.zip$", each)
+        )
+        skipped += (
+            Skipped(f"the packages in {each}", "archives on sys.path are not read", asked=True) for each in archives
+        )
         self.loader = Loader(system, x86_level(cpu) or 1, self.distributions.owner_name)
         self.is_musl = False
         # The interpreter before any import; None where the loader is not glibc's.

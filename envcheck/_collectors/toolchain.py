@@ -10,11 +10,16 @@ from envcheck._snapshot.machine import Toolchain
 from envcheck._system import CommandError, System
 
 _SECONDS = 2
+_DEVELOPER_TOOLS = (
+    "/Library/Developer/CommandLineTools/usr/bin/clang",
+    "/Applications/Xcode.app",
+    "/var/db/xcode_select_link",
+)
 
 
 def collect_toolchain(system: System, skipped: list[Skipped]) -> Toolchain:
     def version(path: str | None, option: str, pattern: str) -> str | None:
-        if path is None:
+        if path is None or _asks_to_install(system, path):
             return None
         try:
             output = system.run([path, option], _SECONDS)[:1000]
@@ -32,6 +37,13 @@ def collect_toolchain(system: System, skipped: list[Skipped]) -> Toolchain:
         clang=version(system.which("clang"), "--version", r"clang version (\d+\.\d+(?:\.\d+)?)"),
         nvcc=version(nvcc, "--version", r"release (\d+\.\d+)"),
         nvcc_path=nvcc,
+    )
+
+
+def _asks_to_install(system: System, path: str) -> bool:
+    """On a Mac without developer tools, each compiler in /usr/bin is a stub that opens a dialog."""
+    return (
+        system.platform == "darwin" and path.startswith("/usr/bin/") and not any(map(system.exists, _DEVELOPER_TOOLS))
     )
 
 

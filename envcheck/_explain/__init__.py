@@ -49,6 +49,12 @@ def explain(stream: BinaryIO, request: Request) -> Report:
     return replace(report, _answer=(_answer(scan, report), _WHAT_TO_PASTE))
 
 
+def claims_for(stream: BinaryIO, snapshot: Snapshot) -> list[Claim]:
+    """What the text of an error shows, without the faults that the snapshot holds anyway."""
+    scan = Scan(stream, load_rules().values())
+    return _with_error([], diagnose(scan, snapshot), scan, snapshot)
+
+
 def _wants_gpu(snapshot: Snapshot, diagnoses: list[Diagnosis]) -> bool:
     """Whoever pastes a card and a CUDA build means to use them together."""
     pasted = snapshot.origin == "log" and snapshot.gpu and any(each.variant == "cuda" for each in snapshot.packages)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from typing import Any
 
 from envcheck._errors import InputError
 
 LARGEST_TEXT = 64 << 20
+_MOST_KEY_PARTS = 100  # tomllib takes quadratic memory for a dotted key.
+_LONG_KEY = rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{_MOST_KEY_PARTS}}}"""
 
 
 def decode(data: bytes) -> str:
@@ -35,6 +38,8 @@ def parse_toml(text: str, where: str) -> dict[str, Any]:
     else:
         import tomli as tomllib
 
+    if re.search(_LONG_KEY, text):
+        raise InputError(f"{where} has a key of more than {_MOST_KEY_PARTS} parts")
     try:
         return tomllib.loads(text)
     except ValueError as error:

@@ -25,8 +25,9 @@ _PACKAGE_DEPTH = 5
 
 
 class WindowsLoader:
-    def __init__(self, loader: Loader, copies: Copies, is_live: bool) -> None:
+    def __init__(self, loader: Loader, copies: Copies, is_live: bool, searches_path: bool = True) -> None:
         """`is_live`: this is Windows, so its system folders and PATH are those that the binary gets."""
+        self._searches_path = searches_path
         self._system = loader.system
         self._file = loader.file
         self._copies = copies
@@ -76,8 +77,10 @@ class WindowsLoader:
             folder = os.path.dirname(folder)
         if self._is_live and (windows := self._system.getenv("SYSTEMROOT")):
             names = ("SysWOW64", "System32") if pe.arch == "i686" else ("Sysnative", "System32")
-            yield from (*(os.path.join(windows, name) for name in names), windows, self._system.working_folder())
-        yield from filter(None, (self._system.getenv("PATH") or "").replace('"', "").split(os.pathsep))
+            yield from (*(os.path.join(windows, name) for name in names), windows)
+        if self._searches_path:
+            yield from [self._system.working_folder()] if self._is_live else []
+            yield from filter(None, (self._system.getenv("PATH") or "").replace('"', "").split(os.pathsep))
 
     def _listing(self, folder: str) -> dict[str, str]:
         if folder not in self._listings:
@@ -105,12 +108,13 @@ class WindowsLoader:
         elif not self._is_live and is_listed(name, "installed_apart"):
             linked.unseen.append(name)
         else:
+            searched = ["the system's folders", *["PATH"] * self._searches_path] if self._is_live else []
             cause = AbsentLibrary(
                 self._file(needer),
                 "[WinError 126] The specified module could not be found",
                 (name,),
                 system="windows",
-                searched=(folders[0], *(["the system's folders", "PATH"] if self._is_live else [])),
+                searched=(folders[0], *searched),
                 unproven=not (self._is_live or ship_together(needer, name)),
             )
             linked.faults.append(Fault(cause))

@@ -74,7 +74,7 @@ class Distributions:
         for folder in path:
             for entry in system.list(folder):
                 # pip renames what it is removing to ~name, and an interrupted run leaves that behind.
-                if entry.endswith((".dist-info", ".egg-info")) and entry[0].isalnum():
+                if entry.endswith((".dist-info", ".egg-info", "EGG-INFO")) and entry[0].isalnum():
                     self._add(Distribution(system, folder, entry))
         folders = {os.path.dirname(top) + os.sep for top in self._by_top}
         self.folders = tuple(sorted(folders, key=len, reverse=True))

@@ -23,6 +23,7 @@ else:
 
 Record = dict[str, tuple[str, str]]  # The hash and size of each installed file, by its path in site-packages.
 _LONGEST_HEADER = 1 << 18
+_LARGEST_EMPTY = 2000  # Bytes of an __init__.py that may hold only a licence and a version.
 _LIBRARY = re.compile(r"\.(?:so(?:\.[\w.]*)?|pyd|dll|dylib)$")
 _FOR_EXTRA = re.compile(r";.*\bextra *==")
 
@@ -45,6 +46,7 @@ class Contents(TypedDict):
     installer: str
     tags: list[str]
     editable: bool
+    main_part: str  # Where its main module is empty, the largest of that module's public parts.
     commands: list[str]  # The module behind a command that has the distribution's name.
 
 
@@ -101,8 +103,10 @@ class InfoFolder(metadata.Distribution):
         own = name.replace("-", "_")
         if not modules and (editable or not paths):
             modules = [own]
+        modules.sort(key=lambda module: module.lower() != own)
         return Contents(
-            modules=sorted(modules, key=lambda module: module.lower() != own),
+            modules=modules,
+            main_part=_main_part(modules[0], record, sources) if modules else "",
             tops=sorted({path.partition("/")[0] for path in paths}),
             size=len(record),
             roots=[path for path in packages if path.count("/") < 3 and path.rpartition("/")[0] not in packages][:20],
@@ -129,6 +133,16 @@ class InfoFolder(metadata.Distribution):
             return json.loads(self.read_text("direct_url.json"))["dir_info"]["editable"] is True
         except (ValueError, LookupError, TypeError, RecursionError):
             return False
+
+
+def _main_part(top: str, record: Record, sources: list[str]) -> str:
+    size = record.get(f"{top}/__init__.py", ("", ""))[1]
+    sizes: Counter[str] = Counter()
+    for path in sources if size.isdigit() and int(size) <= _LARGEST_EMPTY else ():
+        folder, part, *_ = [*path.removesuffix(".py").split("/"), "_"]
+        if folder == top and not part.startswith(("_", "test", "example")) and record[path][1].isdigit():
+            sizes[f"{top}.{part}"] += int(record[path][1])
+    return max(sizes, key=sizes.__getitem__, default="")
 
 
 def _top_level_modules(paths: list[str]) -> list[str]:

@@ -21,13 +21,7 @@ __all__ = ["check", "collect", "judge", "snapshots"]
 
 
 def check(request: Request, system: System | None = None) -> Report:
-    facts = snapshots(request, system)
-    report = judge(facts, request)
-    if request.confirm:
-        from envcheck._pipeline.confirm import confirm
-
-        return confirm(report, facts[0])
-    return report
+    return judge(snapshots(request, system), request)
 
 
 def snapshots(request: Request, system: System | None = None) -> list[Snapshot]:
@@ -36,7 +30,7 @@ def snapshots(request: Request, system: System | None = None) -> list[Snapshot]:
     if request.locks:
         from envcheck._sources.locks import lock_snapshots
 
-        return lock_snapshots(request.locks, targets)
+        return lock_snapshots(request.locks, targets, request.extras)
     source = request.snapshot or collect(replace(request, portable=bool(request.target)), system)
     snapshot = load_snapshot(source) if isinstance(source, str) else source
     return [on_target(snapshot, target) for target in targets] or [snapshot]

@@ -21,11 +21,9 @@ _DONE = "envcheck: imported"
 # This must run on Python 3.6 too. It ends with os._exit, because a library's thread could block a normal exit.
 _PROGRAM = f"""
 import os, sys
-sys.path[:] = sys.argv[2:]
-modules = sys.argv.pop(1).split(", ")
+code, sys.path[:] = sys.argv[1], sys.argv[2:]
 del sys.argv[1:]
-for module in modules:
-    __import__(module)
+exec(code, {{}})
 os.write(1, b"{_DONE}")
 os._exit(0)
 """
@@ -35,6 +33,7 @@ os._exit(0)
 class Outcome:
     worked: bool | None  # None: it gave no answer.
     text: str
+    errors: str = ""  # All that it wrote to standard error.
 
 
 def confirm(report: Report, snapshot: Snapshot) -> Report:
@@ -46,12 +45,12 @@ def confirm(report: Report, snapshot: Snapshot) -> Report:
     return replace(report, findings=tuple(claim.finding for claim in claims), _claims=tuple(claims))
 
 
-def failing_imports(modules: Sequence[str], snapshot: Snapshot) -> dict[str, str]:
-    """How each import that fails does so. One process does for all where none fails."""
+def failing_imports(modules: Sequence[str], snapshot: Snapshot) -> dict[str, Outcome]:
+    """The imports that fail or hang. One process does for all where none fails."""
     if not modules or (len(modules) > 1 and _attempt(snapshot, ", ".join(modules)).worked):
         return {}
     outcomes = {name: _attempt(snapshot, name) for name in modules}
-    return {name: outcome.text for name, outcome in outcomes.items() if outcome.worked is False}
+    return {name: outcome for name, outcome in outcomes.items() if not outcome.worked}
 
 
 def _confirmed(claim: Claim, snapshot: Snapshot, attempt: Callable[[str], Outcome]) -> Finding:
@@ -83,7 +82,11 @@ def suspects(claim: Claim) -> list[str]:
 
 
 def _attempt(snapshot: Snapshot, modules: str) -> Outcome:
-    command = [snapshot.python.executable or "python", "-B", "-c", _PROGRAM, modules, *snapshot.python.path]
+    return run_code(snapshot, "\n".join(f"__import__({name!a})" for name in modules.split(", ")))
+
+
+def run_code(snapshot: Snapshot, code: str) -> Outcome:
+    command = [snapshot.python.executable or "python", "-B", "-c", _PROGRAM, code, *snapshot.python.path]
     try:
         status, output, errors = run_child(command, _SECONDS, os.environ)
     except OSError as error:
@@ -94,7 +97,7 @@ def _attempt(snapshot: Snapshot, modules: str) -> Outcome:
         return Outcome(True, "works")
     names = {-number: number.name for number in signal.Signals}
     how = f"is killed by {names[status]}" if status in names else "fails" if status == 1 else f"exits with {status}"
-    return Outcome(False, ": ".join(filter(None, [how, _last_error(errors)])))
+    return Outcome(False, ": ".join(filter(None, [how, _last_error(errors)])), errors)
 
 
 def _last_error(errors: str) -> str:

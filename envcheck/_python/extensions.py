@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from envcheck._native.loader import LoadError, Process
 from envcheck._native.search import Loaded
+from envcheck._packages.distributions import Distribution
 from envcheck._python.causes import Site
 from envcheck._python.failure import SIGNAL, Failure
 from envcheck._python.finder import Spec
@@ -18,9 +19,18 @@ from envcheck._python.stamps import Stamps
 from envcheck._python.values import Opaque
 from envcheck._rules.loading import Host, Loading, loading_rows
 from envcheck._rules.tables import rows
-from envcheck._snapshot.faults import CorruptLibrary, Fault, MissingFile, MissingLibrary, MissingSymbol, OtherGeneration
+from envcheck._snapshot.faults import (
+    CorruptLibrary,
+    Fault,
+    MissingFile,
+    MissingLibrary,
+    MissingSymbol,
+    OtherGeneration,
+    OtherStringAbi,
+)
 from envcheck._snapshot.linking import File
 
+_MOST_TRIED = 12
 _USES_CTYPES = rb"CDLL\( | LoadLibrary\( | load_library\( | load_nvidia_dynamic_lib\("
 _SHARES_SYMBOLS = rb"RTLD_GLOBAL"
 _BINDS_LAZILY = rb"RTLD_LAZY"
@@ -134,6 +144,33 @@ class Extensions:
             raise Failure("OSError", replace(failures[0], cause=replace(causes[0], wanted=wanted)))
         return None
 
+    def try_operators(self, distribution: Distribution) -> None:
+        """A package that opens a library by a computed name often swallows a failure, and then lacks its operators."""
+        top = next(iter(distribution.modules), "")
+        if not (self.interpreter and distribution.libraries) or top in _described():
+            return
+        linked = [path for path in distribution.libraries[:_MOST_TRIED] if self._hosts_of(path, top)]
+        if any(path in self.mapped for path in linked) or not (
+            linked and self._installed.mentions(_USES_CTYPES, [top])
+        ):
+            return
+        faults = []
+        for path in linked:
+            try:
+                self.process_of(top).fork().dlopen(path)
+            except LoadError as error:
+                faults.append(error.fault)
+        # It may ship a library for each release of its host, and choose among them.
+        if len(faults) == len(linked):
+            self.note_swallowed(faults[0])
+
+    def note_swallowed(self, fault: Fault) -> None:
+        """A library may lack an optional back end, but one that does not fit another installed package is a fault."""
+        provider = fault.provider
+        is_other = provider and provider.package not in (None, fault.needer.package)
+        if is_other and isinstance(fault.cause, (MissingSymbol, OtherStringAbi)):
+            self._installed.defer(fault, None)
+
     def _preload(self, row: Loading) -> bool:
         process = self.process_of(self._frames.current.top)
         before = len(process.opened)
@@ -157,7 +194,8 @@ class Extensions:
         return self._installed.system.glob(folder, pattern)
 
     def _open(self, path: str, raises: str, is_global: bool = False) -> None:
-        self._import_hosts(path)
+        for host in self._hosts_of(path, self._frames.current.top):
+            self._require(host, Site(self._frames.current.spec))
         process = self.process_of(self._frames.current.top)
         for _ in range(len(self._installed.distributions.libraries) + 1):
             try:
@@ -188,23 +226,21 @@ class Extensions:
                 self.mapped.setdefault(library.path, library)
                 self._frames.current.needs |= self._frames.bit(library.path)
 
-    def _import_hosts(self, path: str) -> None:
+    def _hosts_of(self, path: str, top: str) -> list[str]:
+        """The frameworks that a library of the package `top` links to."""
         assert self.interpreter
         try:
             needed = self.interpreter.loader.map(path).elf.needed
         except LoadError:
-            return
-        for host in rows("loading", "host", Host):
-            links_to_it = any(fnmatchcase(name, pattern) for pattern in host.libraries for name in needed)
-            if links_to_it and host.module != self._frames.current.top and self._installed.finder.find(host.module):
-                self._require(host.module, Site(self._frames.current.spec))
+            return []
+        hosts = (host for host in rows("loading", "host", Host) if host.module != top)
+        linked = (host for host in hosts if any(fnmatchcase(name, each) for each in host.libraries for name in needed))
+        return [host.module for host in linked if self._installed.finder.find(host.module)]
 
     def _may_be_preloaded(self, fault: Fault, process: Process) -> bool:
         """A package that no table describes may open libraries through ctypes; assume that it does so well."""
         tops = [self._frames.current.top, *self._imported.get(self._frames.current.top, ())]
-        described = {
-            name.partition(".")[0] for name, listed in loading_rows().items() if any(row.loads for row in listed)
-        }
+        described = _described()
         if isinstance(fault.cause, MissingLibrary):
             copies = self._installed.distributions.libraries.get(fault.cause.wanted[0], [])
             if copies and self._installed.mentions(_USES_CTYPES, self._preloaders(copies, set(tops) - described)):
@@ -248,3 +284,10 @@ class Extensions:
                 return Fault(MissingFile(file, cause.symptom), entry=cause.needer)
             fault = replace(fault, cause=replace(cause, provider=file))
         return fault
+
+
+def _described() -> set[str]:
+    """The packages of which the table says what libraries they open."""
+    return {
+        name.partition(".")[0] for name, rows in loading_rows().items() if any(r.loads or r.loads_one_of for r in rows)
+    }

@@ -38,7 +38,6 @@ class Finder:
         self._system = system
         self._interpreter = interpreter
         self.path = interpreter.path
-        self.archives: dict[str, set[str]] = {}  # The zip files on the path, each with the modules taken from it.
         self._found: dict[str, Spec | None] = {}
         self._stems: dict[str, set[str]] = {}
         self._listings: dict[str, frozenset[str]] = {}
@@ -132,7 +131,6 @@ class Finder:
                 if last + ending in entries:
                     return self._spec(name, folder, base + ending, ())
             if not entries and last in self._archive_tops(folder):
-                self.archives.setdefault(folder, set()).add(name)
                 return Spec(name, "opaque", folder)
         if portions and last != name and "__init__.pyi" in self.listing(portions[0]):
             return Spec(name, "opaque", portions[0])  # The folder only describes what an extension supplies.

@@ -13,7 +13,7 @@ from envcheck._python.finder import Spec
 from envcheck._python.frames import Frame, Frames, with_room
 from envcheck._python.installed import Installed
 from envcheck._python.stamps import Stamps
-from envcheck._rules.loading import loading_rows
+from envcheck._rules.loading import known_names, loading_rows
 
 _DEEPEST = 500  # With its default recursion limit, Python itself stops at a third of this.
 
@@ -30,7 +30,8 @@ class Imports:
         self.extensions = Extensions(installed, self.frames, self.stamps, process, self.require)
         self.supplied: set[str] = set()  # Modules that are in sys.modules by other means than an import seen here.
         self.loaded: frozenset[str] = frozenset()  # Those that a running program has already imported.
-        self.is_path_known = True  # False once the program has put an unknown folder on sys.path.
+        # False once the program or start-up code has put an unknown folder on sys.path.
+        self.is_path_known = not installed.interpreter.unseen
 
     def start(self, name: str, needer: str = "") -> Frame:
         """Import a module into a fresh process."""
@@ -88,7 +89,9 @@ class Imports:
             if package is None or self.causes.makes_submodules(package):
                 return False
         elif not self.is_path_known:
-            return False
+            row = known_names().get(("", name))
+            if not (row and row.package in self._installed.distributions.by_name):
+                return False
         if failure := self.causes.missing_module(name, site) if site else Failure("ModuleNotFoundError"):
             raise failure
         return False

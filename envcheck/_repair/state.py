@@ -63,4 +63,5 @@ def examine(request: Request, start: State | None = None) -> State:
     tops = {module for package in state.snapshot.packages for module in package.modules}
     removed = {module for package in start.snapshot.packages for module in package.modules} - tops
     mended = [module for module in start.broken.keys() - state.broken.keys() if module.partition(".")[0] not in removed]
-    return replace(state, surprises=failing_imports(sorted(mended), state.snapshot))
+    failing = failing_imports(sorted(mended), state.snapshot)
+    return replace(state, surprises={name: each.text for name, each in failing.items() if each.worked is False})

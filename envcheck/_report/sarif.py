@@ -14,6 +14,8 @@ from envcheck._report.text import details, shown
 from envcheck._snapshot.packages import Location
 from envcheck._version import __version__
 
+_PROJECT_FILES = ("pyproject.toml", "requirements.txt", "environment.yml", "Pipfile", "setup.py", "Dockerfile")
+
 
 def render(report: Contents, *, verbose: bool = False) -> str:
     findings = shown(report, verbose)
@@ -40,9 +42,14 @@ def _result(finding: Finding, report: Contents, verbose: bool) -> dict[str, Any]
         "ruleId": finding.rule,
         "level": finding.severity,
         "message": _message("\n".join([finding.message, *rows])),
-        "locations": [_location(finding.location)] if finding.location else [],
+        "locations": [_location(finding.location or _project_file(report))],
         "properties": {"subjects": finding.subjects, "breaks": finding.breaks},
     }
+
+
+def _project_file(report: Contents) -> Location:
+    """Code scanning refuses a result without a file, so one about an environment goes to what it was made from."""
+    return Location(next(filter(os.path.isfile, _PROJECT_FILES), report._python), 1)
 
 
 def _message(text: str) -> dict[str, str]:

@@ -44,6 +44,7 @@ class Picker:
     host: str
     override: str  # The variable that names another version.
     symptom: str
+    falls_back: str
 
 
 def users(package: Package) -> list[User]:

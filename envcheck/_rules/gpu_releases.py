@@ -6,7 +6,7 @@ from typing import Optional
 
 from envcheck._rules.families import family_of
 from envcheck._rules.tables import rows
-from envcheck._rules.versions import package_satisfies, satisfies
+from envcheck._rules.versions import package_satisfies, release, satisfies
 from envcheck._snapshot.gpu import Kernels
 from envcheck._snapshot.packages import Package
 
@@ -25,6 +25,7 @@ class Compiled:
     versions: str
     cuda: str
     sm: tuple[int, ...]
+    os: str = "linux"
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,17 @@ def default_cuda(package: Package) -> Optional[str]:
     return next((cuda for versions, cuda in known if package_satisfies(package, versions)), None)
 
 
-def published_kernels(package: Package, cuda: Optional[str]) -> tuple[Kernels, ...]:
+def is_newer_than_tables(package: Package) -> bool:
+    ends = [release(row.version) for row in releases(package.name)]
+    is_past_spans = all(
+        package_satisfies(package, row.versions.rpartition(",")[2]) is False for row in spans(package.name)
+    )
+    return release(package.version)[:2] > max(ends) if ends else is_past_spans
+
+
+def published_kernels(package: Package, cuda: Optional[str], system: Optional[str]) -> tuple[Kernels, ...]:
     for row in rows("gpu_releases", "compiled", Compiled):
         is_release = row.package == family_of(package.name) and package_satisfies(package, row.versions)
-        if is_release and satisfies(cuda, row.cuda):
+        if is_release and row.os == (system or "linux") and satisfies(cuda, row.cuda):
             return (Kernels(tuple(f"sm_{number}" for number in row.sm)),)
     return ()

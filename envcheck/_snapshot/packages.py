@@ -23,6 +23,7 @@ class Overlap:
     count: int
     example: str
     lost: int  # How many of them now hold the other's content.
+    unshared: Optional[str] = None  # A subpackage that the other does not have.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Package:
     name: str  # Normalised.
     version: Optional[str] = None
     allowed: Optional[str] = None  # The PEP 440 range, where a requirements file pins no version.
+    ruled_out_by: Optional[str] = None  # Another requirement of that file, which the pinned version does not meet.
     declared_at: Optional[Location] = None
     folder: Optional[str] = None  # The entry of sys.path that holds it.
     via: Optional[str] = None  # How that folder got on the path, if it is not the environment's own.

@@ -47,6 +47,7 @@ class System:
         self._prefetched: dict[str, Any] = {}
 
     def getenv(self, name: str) -> str | None:
+        name = name.upper() if self.platform == "win32" else name  # As os.environ keeps the names there.
         self.watched.variables[name] = variable(self.environ, name)
         return self.environ.get(name)
 

@@ -82,7 +82,7 @@ def own_cpu() -> Cpu:
     machine = platform.machine().lower()
     arch = _ARCHES.get(machine, machine)
     try:
-        with open("/proc/cpuinfo", errors="replace") as file:
+        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
             name, flags = parse_cpuinfo(file.read(1 << 14), arch)
     except OSError:
         name = flags = None

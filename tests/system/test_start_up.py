@@ -41,7 +41,7 @@ def test_a_layer_is_on_the_path_where_python_puts_it(env, tmp_path, file, source
     (env.site / file).write_text(source.replace("LAYER", str(layer.parent)))
     truth = ast.literal_eval(run(env.python, "-I", "-B", "-c", "import sys; print(sys.path)").stdout)
     assert str(layer.parent) in truth
-    assert (found(env).path, found(env).unseen) == (tuple(truth), ())
+    assert (found(env).path, found(env).unseen) == (tuple(dict.fromkeys(truth)), ())
 
 
 def test_the_packages_below_a_temporary_layer_are_judged_and_fixed_there(env, tmp_path):

@@ -15,7 +15,7 @@ from envcheck._rules.gpu_libraries import Picker, pickers
 from envcheck._rules.gpu_releases import default_cuda, indexes, labelled_cuda, published_kernels, releases, spans
 from envcheck._rules.gpus import starts_on, verdict
 from envcheck._rules.tables import rows
-from envcheck._rules.versions import dotted, is_release, release
+from envcheck._rules.versions import dotted, is_release, package_satisfies, release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.gpu import Gpu, GpuCode, Kernels
 from envcheck._snapshot.packages import Package
@@ -30,6 +30,7 @@ class Build:
     source: str  # Where the kernels are known from.
     from_table: bool = False
     sure: bool = True  # False where the table may describe another build than this one.
+    elsewhere: bool = False  # It is for Windows or from conda, of which the table lists few.
 
     def __str__(self) -> str:
         return str(self.package or self.name)
@@ -70,7 +71,13 @@ def flavour(code: GpuCode) -> str | None:
 def wanted_flavour(snapshot: Snapshot, picker: Picker) -> str | None:
     for host in members(snapshot, picker.host):
         if version := host.rocm or snapshot.env.get(picker.override) or host.cuda:
-            return ("rocm" if host.rocm else "cuda") + version.replace(".", "")
+            wanted = ("rocm" if host.rocm else "cuda") + version.replace(".", "")
+            package = snapshot.by_name.get(picker.package)
+            if snapshot.env.get(picker.override) or not (package and package_satisfies(package, picker.falls_back)):
+                return wanted
+            shipped = (flavour(code) or "" for code in snapshot.gpu_code if code.package == picker.package)
+            same_major = sorted(name for name in shipped if name[:-1] == wanted[:-1])
+            return next((name for name in reversed(same_major) if name <= wanted), next(iter(same_major), wanted))
     return None
 
 
@@ -116,11 +123,13 @@ def _from_words(snapshot: Snapshot, package: Package) -> Build | None:
     cuda = default_cuda(package) if assumed else cuda
     if not cuda:
         return None
-    kernels = published_kernels(package, cuda) if is_x86 else ()
+    is_conda = package.installer == "conda"  # Each channel has its own list, and adds PTX for later cards.
+    kernels = published_kernels(package, cuda, snapshot.os.name) if is_x86 and not is_conda else ()
     # A lock file says where a package comes from; a list of versions in a log does not.
     sure = not (assumed and (snapshot.origin == "log" or not is_release(package.version)))
+    elsewhere = is_conda or snapshot.os.name == "windows"
     source = f"the published CUDA {cuda} build of {package}"
-    return Build(package.name, package, cuda, kernels, source, from_table=True, sure=sure)
+    return Build(package.name, package, cuda, kernels, source, from_table=True, sure=sure, elsewhere=elsewhere)
 
 
 def other_build(snapshot: Snapshot, build: Build, cards: Sequence[Gpu]) -> list[Fix]:
@@ -133,7 +142,7 @@ def other_build(snapshot: Snapshot, build: Build, cards: Sequence[Gpu]) -> list[
     for row in (*newer, *(row for row in known if row not in newer)):
         for cuda in (row.default, *row.others):
             is_same = release(row.version) == installed and cuda == build.cuda
-            kernels = published_kernels(Package(row.package, row.version), cuda)
+            kernels = published_kernels(Package(row.package, row.version), cuda, "linux")
             runs = kernels and all(verdict(kernels, card.capability) == "native" for card in cards if card.capability)
             if runs and not is_same and starts_on(cuda, snapshot.driver, snapshot.os.name) is not False:
                 on_pypi = cuda == row.default and snapshot.os.name != "windows"

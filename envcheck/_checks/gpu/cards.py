@@ -42,7 +42,10 @@ def visible_cards(snapshot: Snapshot) -> list[Gpu]:
     # A log or a target need not list every card, nor any UUID.
     if value and (snapshot.origin == "log" or (value.startswith(("GPU-", "MIG-")) and not any(c.uuid for c in cards))):
         return _selected(cards, value) or cards
-    return [card for card in _selected(cards, value) if card.mig != ()]
+    selected = [card for card in _selected(cards, value) if card.mig != ()]
+    # An instance whose UUID could not be read may be the one that is named.
+    unidentified = [card for card in cards if "" in (card.mig or ())] if (value or "").startswith("MIG-") else []
+    return selected or unidentified
 
 
 def order_is_guessed(snapshot: Snapshot) -> bool:

@@ -13,7 +13,7 @@ from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.wording import some
 from envcheck._rules.families import family_of
 from envcheck._rules.gpu_libraries import pickers
-from envcheck._rules.gpu_releases import indexes, releases
+from envcheck._rules.gpu_releases import indexes, is_newer_than_tables, releases, spans
 from envcheck._rules.gpus import Toolkit, driver_cuda, driver_floor, runs_on, starts_on, toolkit_of, verdict
 from envcheck._rules.tables import rows, sources
 from envcheck._rules.versions import is_release, release, satisfies
@@ -63,6 +63,7 @@ def _ptx_toolkit(build: Build, card: Gpu) -> Toolkit | None:
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+    yield from _beyond_tables(snapshot, require)
     driver = snapshot.driver
     has_driver = snapshot.gpu is None and bool(driver.version or driver.cuda)
     if not (snapshot.gpu or has_driver):
@@ -94,6 +95,20 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skip
             yield from _unknown(build, by_outcome["unknown"])
 
 
+def _beyond_tables(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Skipped]:
+    """Without their files, frameworks are known only by the tables, and so only in the releases that those list."""
+    judged = {build.name for build in builds(snapshot)} if snapshot.origin != "machine" else snapshot.by_name
+    for package in snapshot.packages:
+        listed = releases(package.name) or spans(package.name)
+        if package.name in judged or package.variant not in (None, "cuda") or not listed:
+            continue
+        if not package.version and "cuda" in require:
+            yield Skipped(f"{package} on the GPU", "no release is pinned; --resolve finds it", asked=True)
+        elif package.version and is_newer_than_tables(package):
+            why = "it is newer than envcheck's tables; --resolve reads its wheel"
+            yield Skipped(f"{package} on the GPU", why, asked="cuda" in require)
+
+
 def _unknown(build: Build, cards: list[Gpu]) -> Iterator[Skipped]:
     what = f"{build} on {some(map(label, cards))}"
     if not all(card.capability or card.gfx for card in cards):
@@ -101,7 +116,8 @@ def _unknown(build: Build, cards: list[Gpu]) -> Iterator[Skipped]:
     else:
         # Other packages compile their kernels at run time, or leave them to a framework.
         is_framework = build.is_rocm or bool(releases(build.name))
-        yield Skipped(what, "the architectures of this build are unknown", required=is_framework)
+        why = "the architectures of this build are unknown"
+        yield Skipped(what, why, required=is_framework and not build.elsewhere, asked=is_framework)
 
 
 def _driver(snapshot: Snapshot) -> str:

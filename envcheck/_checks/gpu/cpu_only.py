@@ -4,7 +4,7 @@ import fnmatch
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from envcheck._checks.gpu.builds import companions
+from envcheck._checks.gpu.builds import builds, companions
 from envcheck._report import Claim, Finding, Fix
 from envcheck._rules.families import members
 from envcheck._rules.tables import rows
@@ -22,6 +22,7 @@ class GpuBuild:
     install: str
     symptom: str
     summary: str = ""
+    often_on_cpu: bool = False  # Many programs keep it on the CPU on purpose, beside a framework that uses the GPU.
     plugins: str = ""  # A shell pattern for the distributions that add the GPU to a CPU build.
 
 
@@ -34,9 +35,14 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
         overwriter = next((overlap.other for overlap in package.overlaps if overlap.lost), None)
         build = "a CPU-only build" if package.variant == "cpu" else f"a {package.variant} build"
         state = f"{overwriter} overwrote {package} with {build}" if overwriter else f"{package} is {build}"
+        others = (each for each in builds(snapshot) if not each.is_optional and each.is_rocm == (row.variant == "rocm"))
+        has_other = any(others) or any(
+            each.variant == row.variant for each in snapshot.packages if each.name != overwriter
+        )
+        is_alone = not has_other or len(members(snapshot, row.family)) > 1
         finding = Finding(
             "cpu-only-build",
-            "error",
+            "warning" if row.often_on_cpu and not is_alone else "error",
             f"{'CUDA' if row.variant == 'cuda' else 'ROCm'} is required, but {state}",
             tuple(each.name for each in wrong),
             symptom=row.symptom,

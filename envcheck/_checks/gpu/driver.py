@@ -84,6 +84,8 @@ def _hidden(snapshot: Snapshot) -> Finding:
 def _no_amd_card(snapshot: Snapshot) -> Iterator[Claim | Skipped]:
     if snapshot.gpu is None:
         yield from [] if snapshot.origin == "log" else [_unverified(snapshot, "ROCm")]
+    elif snapshot.os.wsl and not snapshot.target and not any(card.gfx for card in snapshot.gpu):
+        yield Skipped("ROCm", "WSL has no /dev/kfd, so its AMD cards cannot be listed", required=True)
     elif not any(card.gfx for card in snapshot.gpu):
         fix = Fix("load the amdgpu driver; in a container, add --device /dev/kfd --device /dev/dri")
         yield Claim(Finding("no-gpu", "error", "ROCm is required, but there is no AMD GPU", ("gpu",), fixes=(fix,)))

@@ -43,8 +43,7 @@ def _no_flavour(snapshot: Snapshot, picker: Picker, require: tuple[str, ...]) ->
     fixes = [Fix(env={picker.override: ""})] if is_overridden else [Fix(f"upgrade {picker.package}")]
     finding = Finding(
         "gpu-library",
-        # A release that is newer than those we know may fall back on another minor version.
-        severity(require, sure=not same_major),
+        severity(require),
         f"{snapshot.by_name.get(picker.package) or picker.package} has no {wanted} library, which {chooser} calls for",
         (picker.package, chooser),
         symptom=picker.symptom,

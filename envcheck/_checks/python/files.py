@@ -66,12 +66,13 @@ def _missing_files(package: Package) -> Claim:
 
 def _overwritten(package: Package, overlap: Overlap, other: Package | None) -> Claim:
     twins = other and other.version == package.version and family_of(other.name) == family_of(package.name)
+    only = [f"{overlap.unshared} belongs to {package.name} alone, and may now fail"] if overlap.unshared else []
     finding = Finding(
         "overwritten-files",
-        "note" if twins and not package.variant else "warning",
+        "note" if twins and not (package.variant or overlap.unshared) else "warning",
         f"{other or overlap.other} overwrote files of {package}",
         (package.name, overlap.other),
-        evidence=(f"both list {count(overlap.count, 'file')} with different content, such as {overlap.example}",),
+        evidence=(f"both list {count(overlap.count, 'file')} with different content, such as {overlap.example}", *only),
         fixes=(*reinstall(package, overlap.other), *(reinstall(other, package.name) if other else ())),
     )
     return Claim(finding, package.name, f"files of {package.name}")

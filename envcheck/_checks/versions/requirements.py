@@ -1,4 +1,4 @@
-"""Declared requirements that are not met. Most such environments run, so this alone is never an error."""
+"""Requirements that are not met. Most such environments run, so only a file that cannot be installed is an error."""
 
 from __future__ import annotations
 
@@ -13,6 +13,12 @@ from envcheck._snapshot import Snapshot
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
     families = {family_of(package.name) for package in snapshot.packages}
     for package in snapshot.packages:
+        if package.ruled_out_by:
+            message = f"{package} is pinned, but also wanted as {package.name}{package.ruled_out_by}"
+            fix = Fix(f"keep only one of the two requirements for {package.name}")
+            yield Claim(
+                Finding("conflicting-requirements", "error", message, (package.name,), fixes=(fix,)), package.name
+            )
         for need in declared_needs(package):
             other, wanted = snapshot.by_name.get(need.other), need.other + need.needs
             # Another variant, such as onnxruntime-gpu for onnxruntime, supplies the same modules.

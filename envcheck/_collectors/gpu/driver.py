@@ -22,6 +22,7 @@ _MODULE = "/proc/driver/nvidia/version"
 _PCI = "/proc/bus/pci/devices"
 _BOARD = "/proc/device-tree/model"
 _AMD_NODES = "/sys/class/kfd/kfd/topology/nodes"
+_NIXOS = "/run/opengl-driver/lib"  # Packages there reach the driver through their RUNPATH.
 _NO_DRIVER = "no NVIDIA driver is loaded"
 # NVML's error codes, from nvml.h.
 _LIBRARY_NOT_FOUND = 12
@@ -66,7 +67,9 @@ def collect_nvidia(system: System, process: Process | None, in_container: bool) 
 def _find(process: Process | None, soname: str) -> File | None:
     if process is None:
         return None
-    for path, via in process.loader.search.candidates(soname, process.program, process.program):
+    candidates = process.loader.search.candidates(soname, process.program, process.program)
+    on_nixos = [(f"{_NIXOS}/{soname}", "NixOS")] if process.loader.system.exists(f"{_NIXOS}/{soname}") else []
+    for path, via in (*candidates, *on_nixos):
         try:
             elf = process.loader.map(path).elf
         except LoadError:
@@ -93,7 +96,9 @@ def _through_nvml(system: System, driver: Driver, in_container: bool) -> Nvidia:
     try:
         # Without site, no .pth line runs.
         command = [sys.executable, "-I", "-S", "-B", probe, *filter(os.path.isabs, sys.path)]
-        answer: dict[str, Any] = json.loads(system.run(command, NVML_SECONDS).rpartition("\n")[2])
+        on_nixos = {"LD_LIBRARY_PATH": _NIXOS} if driver.library and driver.library.via == "NixOS" else {}
+        output = system.run(command, NVML_SECONDS, {**system.environ, **on_nixos})
+        answer: dict[str, Any] = json.loads(output.rpartition("\n")[2])
     except (CommandError, ValueError) as error:
         system.cacheable = False
         why = str(error).removeprefix(os.path.basename(sys.executable))

@@ -41,10 +41,10 @@ def main() -> dict[str, Any]:
         if (ask("DeviceGetMigMode", card) or [0])[0] == 1:
             slots = range(min(ask("DeviceGetMaxMigDeviceCount", card) or 0, _MOST_DEVICES))
             handles = filter(None, (ask("DeviceGetMigDeviceHandleByIndex", card, slot) for slot in slots))
-            # Without the right to list instances, their number is unknown.
+            # Without the right to list instances, one with an empty UUID stands for whatever there is.
             instances = [ask("DeviceGetUUID", handle) or "" for handle in handles]
             if not instances and errors.get("DeviceGetMigDeviceHandleByIndex") != pynvml.NVML_ERROR_NOT_FOUND:
-                instances = None
+                instances = [""]
         return {
             "name": _plausible(ask("DeviceGetName", card), "[ -~]+"),
             "capability": _plausible(capability and "{}.{}".format(*capability), r"[1-9]\d?\.\d"),

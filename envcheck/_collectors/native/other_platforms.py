@@ -44,8 +44,10 @@ def add_extension_links(snapshot: Snapshot, installation: Installation) -> Snaps
     """On Windows or macOS. A package may extend the search or catch the failure, so no fault here is an error."""
     arch = _interpreter_arch(installation) or snapshot.python.arch
     copies = _copies(installation)
+    # Python 3.8 took PATH out of the search for an extension's DLLs: see os.add_dll_directory.
+    searches_path = installation.interpreter.version < (3, 8)
     loader = (
-        WindowsLoader(installation.loader, lambda name: copies.get(name.lower(), ()), is_live=True)
+        WindowsLoader(installation.loader, lambda name: copies.get(name.lower(), ()), True, searches_path)
         if installation.interpreter.platform == "win32"
         else MacLoader(installation.loader, lambda name: copies.get(name.lower(), ()), arch)
     )

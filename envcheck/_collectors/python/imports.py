@@ -132,6 +132,7 @@ def _beyond_plain_import(evaluator: Evaluator, distribution: Distribution, roots
     for name in dict.fromkeys(_entries(evaluator, distribution)):
         if evaluator.finder.find(name) and (failure := evaluator.imports.start(name).failure) and failure.fault:
             yield replace(failure.fault, submodules=(name,))
+    evaluator.imports.extensions.try_operators(distribution)
     generated = [os.path.join(distribution.folder, path) for path in distribution.contents["generated"]]
     wants = evaluator.installed.requirements.declared(distribution)
     uses_stamped = any(stamp.files == ".so" and stamp.module in wants for stamp in rows("stamps", "stamp", Stamp))
@@ -142,6 +143,9 @@ def _beyond_plain_import(evaluator: Evaluator, distribution: Distribution, roots
 def _entries(evaluator: Evaluator, distribution: Distribution) -> Iterator[str]:
     contents, tops = distribution.contents, distribution.modules
     yield from contents["commands"]
+    main = evaluator.finder.find(tops[0]) if contents["main_part"] else None
+    if main and main.kind == "source" and not evaluator.installed.has(rb"import ", main.path):
+        yield contents["main_part"]
     yield from (
         name for name, listed in loading_rows().items() if listed[0].is_entry and name.partition(".")[0] in tops
     )

@@ -114,5 +114,8 @@ def _overlaps(installation: Installation) -> dict[Distribution, list[Overlap]]:
     overlaps: dict[Distribution, list[Overlap]] = {}
     for (one, other), files in shared.items():
         example = min(files, key=lambda file: (not file[1], ".so" not in file[0]))[0]
-        overlaps.setdefault(one, []).append(Overlap(other.name, len(files), example, sum(lost for _, lost in files)))
+        own = sorted(distributions.record(one).keys() - distributions.record(other).keys())
+        unshared = next((os.path.dirname(path) for path in own if re.search(r"/.*/__init__\.pyi?$", path)), None)
+        overlap = Overlap(other.name, len(files), example, sum(lost for _, lost in files), unshared)
+        overlaps.setdefault(one, []).append(overlap)
     return overlaps

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
@@ -11,8 +12,9 @@ from envcheck._collectors.python.walk_cache import Imports
 from envcheck._python.programs import Program
 from envcheck._python.starts import Start, with_module_file
 from envcheck._request import Caller
-from envcheck._snapshot.faults import Fault, MissingName
+from envcheck._snapshot.faults import Fault, MissingModule, MissingName
 from envcheck._snapshot.programs import Coverage
+from envcheck._system import System
 
 
 def collect_program(installation: Installation, start: Start, label: str) -> tuple[Imports, Coverage]:
@@ -32,10 +34,17 @@ def caller_faults(installation: Installation, caller: Caller) -> tuple[Fault, ..
     evaluator.imports.loaded = frozenset(sys.modules)
     start = Start(caller.path, text.replace("\r\n", "\n"), package=caller.package, name=caller.name)
     faults = Program(evaluator, start).follow_from(caller.line)
-    return tuple(replace(fault, arguments=(caller.path,)) for fault in faults if not _is_supplied(fault))
+    return tuple(replace(fault, arguments=(caller.path,)) for fault in faults)
 
 
-def _is_supplied(fault: Fault) -> bool:
-    """Whether the running program has given a module the name that its source lacks."""
-    module, _, name = fault.cause.name.rpartition(".") if isinstance(fault.cause, MissingName) else ("", "", "")
-    return name in getattr(sys.modules.get(module), "__dict__", ())
+def without_supplied(faults: Iterable[Fault], system: System) -> Iterator[Fault]:
+    """For a check of this very process, whose program may have supplied what the files lack."""
+    for fault in faults:
+        cause = fault.cause
+        module, _, name = cause.name.rpartition(".") if type(cause) is MissingName else ("", "", "")
+        if isinstance(cause, MissingModule) and sys.modules.get(cause.name):
+            system.watched.loaded_modules.add(cause.name)
+        elif name in getattr(sys.modules.get(module), "__dict__", ()):
+            system.cacheable = False
+        else:
+            yield fault

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from envcheck._cache.fingerprint import importable, stamp
+from envcheck._cache.fingerprint import importable
 from envcheck._collectors.installation import Installation
 from envcheck._packages.distributions import Distribution
 from envcheck._snapshot.codec import decode, encode
@@ -84,6 +84,6 @@ def _is_unchanged(installation: Installation, last: dict[str, Any], added: set[s
         "variables": checksum,
         "contents": system.kernel_text,
         "watched": system.watch,
-        "read": lambda path: stamp(path, system.files.stat),
+        "read": system.note,
     }
     return all(probe(subject) == value for part, probe in probes.items() for subject, value in last[part].items())

@@ -182,6 +182,8 @@ class Handlers(Definitions):
             self.bind(
                 handler.name, Instance(failure.raises, store, is_exact=False) if failure and is_known else UNKNOWN
             )
+        if failure and failure.fault and not only_raises(handler.body):
+            self.imports.extensions.note_swallowed(failure.fault)
         self.here.handling.append(failure)
         try:
             return self.block(handler.body)

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from envcheck._errors import InputError
 from envcheck._formats.text import read_text
+from envcheck._report.wording import count
 from envcheck._snapshot import Skipped, Snapshot
+from envcheck._snapshot.codec import suggestion
 from envcheck._snapshot.machine import Python
-from envcheck._sources.locks import conda, pyproject, requirements, resolved
+from envcheck._snapshot.packages import normalise
+from envcheck._sources.locks import conda, dockerfile, manifests, pyproject, requirements, resolved
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Install
 from envcheck._sources.locks.markers import Platform, platform_for
@@ -20,57 +24,113 @@ from envcheck._sources.target import Target, on_target
 
 _TOML = re.compile(r"^(\[|(lock-)?version = )", re.M)
 _CONDA = re.compile(r"^dependencies *:", re.M | re.I)
+_CONDA_LIST = re.compile(r"^(@EXPLICIT|# \$ conda create --name|# packages in environment at)", re.M | re.I)
+_BY_NAME: dict[str, Callable[[Document, Platform], Iterable[Install]]] = {
+    r"pipfile": manifests.read_pipfile,
+    r"pipfile\.lock": manifests.read_pipfile_lock,
+    r"pixi\.toml": manifests.read_pixi,
+    r"cog\.ya?ml": manifests.read_cog,
+    r".*\.cfg": manifests.read_setup_cfg,
+    r".*\.py": manifests.read_python,
+    r"(.*\.)?(docker|container)file([._-].*)?": lambda *given: [dockerfile.read(*given)],
+}
 
 
-def lock_snapshots(paths: Sequence[str], targets: Sequence[Target]) -> list[Snapshot]:
+class Listed(NamedTuple):
+    """One set of packages that a file would install on one machine."""
+
+    path: str
+    install: Install
+    platform: Platform
+    target: Target | None
+
+
+def read_locks(paths: Sequence[str], targets: Sequence[Target], extras: Sequence[str] = ()) -> Iterator[Listed]:
     """One for each file, target and set of extras: packages that are never installed together never meet."""
-    snapshots: list[Snapshot] = []
     machines: Sequence[Target | None] = targets or (None,)
     for path in paths:
         document = Document(path, read_text(path))
         for target in machines:
+            platform = platform_for(target, path)
             try:
-                snapshots += _snapshots(document, target)
+                installs = list(_installs(document, platform))
             except RecursionError:
                 raise InputError(f"{path} is nested too deeply") from None
-    return snapshots
+            everything = {entry.name for install in installs for entry in install.entries}
+            for install in [_with(extras, installs, path)] if extras else _largest(installs):
+                # What another extra would add is not absent.
+                is_all = everything == {entry.name for entry in install.entries}
+                yield Listed(path, replace(install, is_everything=is_all), platform, target)
 
 
-def _snapshots(document: Document, target: Target | None) -> Iterator[Snapshot]:
-    is_toml = document.path.lower().endswith(".toml") or _TOML.search(document.text)
-    platform = platform_for(target, document.path, document.requires_python if is_toml else "")
-    installs = list(_toml_installs(document, platform) if is_toml else _text_installs(document, platform))
-    everything = {entry.name for install in installs for entry in install.entries}
-    for install in _largest(installs):
-        packages = packages_of(install, platform)
-        snapshot = Snapshot(
-            "lock",
-            # What another extra would add is not absent.
-            all_packages=install.complete and everything == {entry.name for entry in install.entries},
-            packages=packages,
-            python=Python(install.python or platform.stated_python),
-            os=platform.os,
-            cpu=platform.cpu,
-            skipped=tuple(_left_out(platform, install)),
-        )
-        yield replace(on_target(snapshot, target), python=snapshot.python) if target else snapshot
+def lock_snapshots(paths: Sequence[str], targets: Sequence[Target], extras: Sequence[str] = ()) -> list[Snapshot]:
+    return [snapshot_of(listed) for listed in read_locks(paths, targets, extras)]
+
+
+def snapshot_of(listed: Listed) -> Snapshot:
+    path, install, platform, target = listed
+    packages = packages_of(install, platform)
+    skipped = list(left_out(listed))
+    if unpinned := sum(not package.version for package in packages):
+        why = "only known ranges were compared; --resolve checks the releases that would be installed"
+        skipped.append(Skipped(f"{count(unpinned, 'unpinned requirement')} of {path}", why))
+    snapshot = Snapshot(
+        "lock",
+        all_packages=install.complete and install.is_everything,
+        packages=packages,
+        python=Python(install.python or platform.stated_python),
+        os=platform.os,
+        cpu=platform.cpu,
+        skipped=tuple(skipped),
+    )
+    return replace(on_target(snapshot, target), python=snapshot.python) if target else snapshot
+
+
+def left_out(listed: Listed) -> Iterator[Skipped]:
+    path, install, platform, _ = listed
+    yield from install.unread
+    if not (install.entries or install.unread):
+        yield Skipped(path, "it lists no packages", asked=True)
+    if platform.left_out:
+        judged = f"Python {platform.python} on {platform.os.name} {platform.cpu.arch}"
+        yield Skipped("packages for other platforms", f"markers were read for {judged}; --target names another")
+
+
+def _installs(document: Document, platform: Platform) -> Iterable[Install]:
+    name = os.path.basename(document.path).lower()
+    if reader := next((reader for pattern, reader in _BY_NAME.items() if re.fullmatch(pattern, name)), None):
+        return reader(document, platform)
+    if name.endswith(".toml") or _TOML.search(document.text):
+        platform.prefer(document.requires_python)
+        return _toml_installs(document, platform)
+    if _CONDA_LIST.search(document.text):
+        return [conda.read_list(document, platform)]
+    is_conda = name.endswith((".yml", ".yaml")) or _CONDA.search(document.text)
+    return [(conda.read if is_conda else requirements.read)(document, platform)]
 
 
 def _toml_installs(document: Document, platform: Platform) -> Iterator[Install]:
-    if "lock-version" in document.data:
+    data = document.data
+    if "lock-version" in data:
         return resolved.read_pylock(document, platform)
-    if "version" in document.data and ("package" in document.data or "requires-python" in document.data):
+    if "version" in data and "distribution" in data:
+        return resolved.read_early_uv(document)
+    if "version" in data and ("package" in data or "requires-python" in data):
         return resolved.read_uv(document, platform)
-    if "package" in document.data and "metadata" in document.data:
+    if "package" in data and "metadata" in data:
         return resolved.read_poetry(document, platform)
-    if os.path.basename(document.path).lower() == "pyproject.toml" or pyproject.TABLES & document.data.keys():
+    if os.path.basename(document.path).lower() == "pyproject.toml" or pyproject.TABLES & data.keys():
         return pyproject.read(document, platform)
     raise InputError(f"{document.path} is TOML, but not a pyproject.toml, uv.lock, poetry.lock or pylock.toml")
 
 
-def _text_installs(document: Document, platform: Platform) -> Iterator[Install]:
-    is_conda = document.path.lower().endswith((".yml", ".yaml")) or _CONDA.search(document.text)
-    yield (conda.read if is_conda else requirements.read)(document, platform)
+def _with(extras: Sequence[str], installs: list[Install], path: str) -> Install:
+    by_extra = {install.extra: install for install in installs}
+    for extra in extras:
+        if normalise(extra) not in by_extra:
+            raise InputError(f"{path} has no extra or group {extra}{suggestion(extra, filter(None, by_extra))}")
+    chosen = [by_extra[normalise(extra)] for extra in extras]
+    return replace(chosen[0], entries=list(dict.fromkeys(entry for each in chosen for entry in each.entries)))
 
 
 def _largest(installs: list[Install]) -> list[Install]:
@@ -81,11 +141,3 @@ def _largest(installs: list[Install]) -> list[Install]:
         if not any(entries <= larger for larger, _ in kept):
             kept.append((entries, install))
     return [install for _, install in kept]
-
-
-def _left_out(platform: Platform, install: Install) -> Iterator[Skipped]:
-    for place in install.unread:
-        yield Skipped(f"the file that {place.file}:{place.line} includes", "a check uses no network")
-    if platform.left_out:
-        judged = f"Python {platform.python} on {platform.os.name} {platform.cpu.arch}"
-        yield Skipped("packages for other platforms", f"markers were read for {judged}; --target names another")

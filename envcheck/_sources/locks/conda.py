@@ -1,25 +1,24 @@
-"""conda's environment.yml."""
+"""conda's environment.yml, and its lists of what is installed."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import yaml
 
-from envcheck._errors import InputError
 from envcheck._rules.tables import rows
 from envcheck._snapshot.packages import Location, normalise
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Entry, Install, unreadable
 from envcheck._sources.locks.markers import Platform
 from envcheck._sources.locks.requirements import Reader
+from envcheck._sources.locks.yaml_nodes import items, lines, parse, value
 
 _SELECTORS = {"linux": ("linux", "unix"), "macos": ("osx", "unix"), "windows": ("win",)}
 _SELECTOR_COMMENT = re.compile(r"\s# *\[(not )?(linux|osx|win|unix)(64)?\]\s*$")
 _LONGEST_SPEC = 300
-_LARGEST_FILE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -32,74 +31,51 @@ class Alias:
 
 def read(document: Document, platform: Platform) -> Install:
     selectors = _SELECTORS.get(platform.os.name or "", ())
-    for_conda: list[yaml.Node] = []
-    for_pip: list[yaml.Node] = []
-    for item in dict.fromkeys(_dependencies(document, selectors)):
-        if pip := _value(item, "pip"):
-            for_pip += _items(pip, document.path)
-        elif any(_value(item, f"sel({name})") for name in ("linux", "osx", "win", "unix")):
-            for_conda += filter(None, (_value(item, f"sel({name})") for name in selectors))
-        else:
-            for_conda.append(item)
-    entries = {entry.name: entry for entry in (_entry(*line) for line in _lines(for_conda, document.path))}
-    python = re.match(r"==(3\.\d+(\.\d+)?)", entries.pop("python").specifier) if "python" in entries else None
-    if python:
-        platform.python = python[1]
-    reader = Reader(platform, Install(python=python[1] if python else None))
-    reader.add_lines(_lines(for_pip, document.path))
-    # pip runs after conda, so it replaces each package of which it asks for a version.
-    by_pip = {entry.name for entry in reader.install.entries if entry.specifier}
-    reader.install.entries += [entry for entry in entries.values() if entry.name not in by_pip]
-    return reader.install
-
-
-def _dependencies(document: Document, selectors: tuple[str, ...]) -> list[yaml.Node]:
-    """As PyYAML's nodes, which know their lines and keep `1.10` as text."""
 
     def is_selected(line: str) -> bool:
         comment = _SELECTOR_COMMENT.search(line)
         return not comment or (comment[2] in selectors) != bool(comment[1])
 
-    if len(document.text) > _LARGEST_FILE:
-        raise InputError(f"{document.path} is larger than the limit of {_LARGEST_FILE >> 20} MB for a conda file")
-    text = "\n".join(line if is_selected(line) else "" for line in document.text.expandtabs().split("\n"))
-    try:
-        root = next(yaml.compose_all(text, yaml.SafeLoader), None)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{document.path}:{line}: this is not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise InputError(f"{document.path} is not valid YAML: {str(error).splitlines()[0]}") from None
-    if dependencies := _value(root, "dependencies"):
-        return _items(dependencies, document.path)
-    if _value(root, "name") or _value(root, "channels"):
-        return []
-    raise InputError(f"{document.path} is not a conda environment file: it has no `dependencies:` list")
+    root = parse("\n".join(line if is_selected(line) else "" for line in document.text.split("\n")), document.path)
+    dependencies = value(root, "dependencies")
+    if not (dependencies or value(root, "channels")):
+        install = Install()
+        install.leave_unread(document.path, "it has no `dependencies:` list, so it is no conda environment")
+        return install
+    for_conda: list[yaml.Node] = []
+    for_pip: list[yaml.Node] = []
+    for item in dict.fromkeys(items(dependencies, document.path) if dependencies else ()):
+        if pip := value(item, "pip"):
+            for_pip += items(pip, document.path)
+        elif any(value(item, f"sel({name})") for name in ("linux", "osx", "win", "unix")):
+            for_conda += filter(None, (value(item, f"sel({name})") for name in selectors))
+        else:
+            for_conda.append(item)
+    install = install_of(lines(for_conda, document.path), platform)
+    reader = Reader(platform, Install(python=install.python))
+    reader.add_lines(lines(for_pip, document.path))
+    # pip runs after conda, so it replaces each package of which it asks for a version.
+    by_pip = {entry.name for entry in reader.install.entries if entry.specifier}
+    reader.install.entries += [entry for entry in install.entries if entry.name not in by_pip]
+    return reader.install
 
 
-def _value(mapping: yaml.Node | None, key: str) -> yaml.Node | None:
-    pairs = mapping.value if isinstance(mapping, yaml.MappingNode) else ()
-    return next((value for name, value in pairs if isinstance(name.value, str) and name.value.lower() == key), None)
+def read_list(document: Document, platform: Platform) -> Install:
+    """The output of `conda list`: plain, with --export, or with --explicit."""
+    specs = []
+    for number, line in enumerate(map(str.strip, document.text.split("\n")), 1):
+        file = re.fullmatch(r"\w+://.*/([^/]+)-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#\S*)?", line[:_LONGEST_SPEC])
+        if line and line[0] not in "#@":
+            specs.append((Location(document.path, number), "=".join(file.groups() if file else line.split()[:3])))
+    install = install_of(specs, platform)
+    entries = [replace(each, conda=False, origin="") if each.origin == "pypi_0" else each for each in install.entries]
+    return replace(install, entries=entries)
 
 
-def _items(node: yaml.Node, path: str) -> list[yaml.Node]:
-    if isinstance(node, yaml.SequenceNode):
-        return list(node.value)
-    if line := next(_lines([node], path), None):
-        raise unreadable(*line, "is not a list item such as `- numpy=2.1`")
-    return []
-
-
-def _lines(nodes: list[yaml.Node], path: str) -> Iterator[tuple[Location, str]]:
-    """The place and text of each node that is not empty."""
-    for node in nodes:
-        place = Location(path, node.start_mark.line + 1)
-        if not isinstance(node, yaml.ScalarNode):
-            raise InputError(
-                f"{path}:{place.line}: expected a package such as `- numpy=2.1`, not a nested list or table"
-            )
-        if node.value:
-            yield place, node.value
+def install_of(specs: Iterable[tuple[Location, str]], platform: Platform) -> Install:
+    entries = {entry.name: entry for entry in (_entry(*line) for line in specs)}
+    python = entries.pop("python").specifier if "python" in entries else ""
+    return Install(list(entries.values()), python=platform.settle(python.removeprefix("==")))
 
 
 def _entry(place: Location, text: str) -> Entry:

@@ -49,7 +49,7 @@ class Document:
         return next(filter(None, stated), "")
 
     def place_of(self, text: str) -> Location:
-        """The first line that has this text as a string or as a key."""
+        """The first line that has this text as a string, as a key or alone."""
         return Location(self.path, self._lines.get(text) or self._lines.get(text.partition(";")[0], 1))
 
     @cached_property
@@ -57,6 +57,7 @@ class Document:
         lines: dict[str, int] = {}
         for number, line in enumerate(self.text.split("\n"), 1):
             if not line.lstrip().startswith(("#", "keywords")):
+                lines.setdefault(line.strip(), number)
                 for match in re.finditer(r""""([^"]*)"|'([^']*)'|^\s*([\w.-]+)\s*=""", line):
                     text = match[match.lastindex or 0]
                     lines.setdefault(text, number)

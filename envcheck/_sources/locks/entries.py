@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envcheck._errors import InputError
+from envcheck._snapshot import Skipped
 from envcheck._snapshot.packages import Location, normalise
 
 _LONGEST_REQUIREMENT = 4000
@@ -25,6 +26,8 @@ class Entry:
     extras: frozenset[str] = frozenset()
     origin: str = ""  # The index or file that it must come from, or its conda build string.
     conda: bool = False
+    is_direct: bool = False  # It comes from a file, a folder or a repository, and not from an index.
+    overrides: bool = False  # It is installed even where another package asks for other releases.
 
 
 @dataclass
@@ -37,7 +40,14 @@ class Install:
     index: str = ""
     extra_indexes: list[str] = field(default_factory=list)
     python: str | None = None
-    unread: list[Location] = field(default_factory=list)  # Lines that include a file by its address.
+    extra: str = ""  # The extra or group that it was chosen by.
+    is_everything: bool = True  # No other extra of its file adds a package.
+    has_unnamed: bool = False  # Such as `-e .`, which brings dependencies of its own.
+    unread: list[Skipped] = field(default_factory=list)
+
+    def leave_unread(self, what: str, why: str) -> None:
+        self.has_unnamed = True
+        self.unread.append(Skipped(what, why, asked=True))
 
 
 def unreadable(place: Location, text: str, problem: str) -> InputError:
@@ -60,6 +70,7 @@ def parse_requirement(text: str, place: Location) -> Entry:
         entry,
         specifier=wheel.specifier if wheel else "",
         origin=requirement.url,
+        is_direct=True,
         conda=requirement.url.startswith("file:") and "conda" in requirement.url,  # As pip freeze shows conda's own.
     )
 
@@ -67,7 +78,7 @@ def parse_requirement(text: str, place: Location) -> Entry:
 def wheel_entry(url: str, place: Location) -> Entry | None:
     name = unquote(re.split(r"[/\\]", re.split("[#?]", url)[0])[-1])
     wheel = re.fullmatch(r"([\w.]+)-(\d[\w.+!]*)-.*\.whl", name[:255])
-    return Entry(normalise(wheel[1]), f"=={wheel[2]}", place, origin=url) if wheel else None
+    return Entry(normalise(wheel[1]), f"=={wheel[2]}", place, origin=url, is_direct=True) if wheel else None
 
 
 def from_poetry(constraint: str) -> str:

@@ -52,6 +52,16 @@ class Platform:
         self.left_out |= decided == marker and not self._answers[decided]
         return self._answers[decided]
 
+    def prefer(self, requires_python: str) -> None:
+        """Where no Python is stated, take the nearest to this one that a file accepts."""
+        self.python = self.stated_python or _nearest_python(requires_python)
+
+    def settle(self, python: str) -> str | None:
+        """Take the Python that a file would install, if the text starts with a version."""
+        found = re.match(r"3\.\d+(\.\d+)?", python)
+        self.python = found[0] if found else self.python
+        return found[0] if found else None
+
     def allows(self, pythons: str) -> bool:
         return _allows(pythons, self.python)
 
@@ -74,7 +84,7 @@ class Platform:
         }
 
 
-def platform_for(target: Target | None, path: str, requires_python: str) -> Platform:
+def platform_for(target: Target | None, path: str) -> Platform:
     """What the target does not say is taken from this machine, as an installer would."""
     machine = target.machine if target else Machine()
     here = Os({"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux"))  # type: ignore[arg-type]
@@ -84,7 +94,7 @@ def platform_for(target: Target | None, path: str, requires_python: str) -> Plat
     system = Os(machine.os.name, version=machine.os.version) if machine.os and machine.os.name else here
     stated = (machine.python and machine.python.version) or _pinned_python(path)
     cpu = Cpu((machine.cpu and machine.cpu.arch) or arch)
-    return Platform(system, cpu, stated or _nearest_python(requires_python), stated)
+    return Platform(system, cpu, stated or _nearest_python(""), stated)
 
 
 def _pinned_python(path: str) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Optional
 
 from envcheck._rules.families import family_of
+from envcheck._rules.requirements import is_met
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import package_satisfies, release
 from envcheck._snapshot.packages import Package
@@ -63,6 +64,7 @@ def _package(entries: list[Entry]) -> Package:
         raise unreadable(lead.place, lead.name, f"has more than the limit of {_MOST_CLAUSES} version clauses")
     pins = [clause.lstrip("=") for clause in clauses if clause.startswith("==") and "*" not in clause]
     version = max(pins, key=len) if pins else None
+    places = {clause: f"{e.place.file}:{e.place.line}" for e in entries for clause in e.specifier.split(",")}
     local = (version or "").partition("+")[2]
     # The last parts of an address name the build; a host or a home folder does not.
     origins = ("/".join(entry.origin.rstrip("/").split("/")[-2:]) for entry in entries if "conda/" not in entry.origin)
@@ -71,6 +73,9 @@ def _package(entries: list[Entry]) -> Package:
         lead.name,
         version,
         allowed=None if version else ",".join(clauses) or None,
+        ruled_out_by=next(
+            (f"{each} at {places[each]}" for each in clauses if version and not is_met(version, each)), None
+        ),
         declared_at=lead.place,
         installer="conda" if lead.conda else None,
         **(_build(local) or (_build(" ".join(origins)) if indexed else {})),
@@ -101,7 +106,8 @@ def _apply_name(entry: Entry, packages: dict[str, Package]) -> None:
 def _apply_index(row: Indexed, install: Install, platform: Platform, packages: dict[str, Package]) -> None:
     family = [packages[name] for name in row.packages if name in packages]
     build = _build(install.index)
-    extra = [tag[0] for tag in map(_TAG.search, install.extra_indexes) if tag]
+    # A page such as torch-2.6.0+cpu.html holds other packages that were built for that torch.
+    extra = [part for url in install.extra_indexes for part in url.split("/") if _TAG.fullmatch(part)]
     host = packages.get(row.host)
     # pip prefers 2.5.1+cu121 to PyPI's 2.5.1, but takes PyPI's where the extra index lacks the release.
     if not build and len(extra) == 1 and host and package_satisfies(host, row.releases.get(extra[0], "<0")):

@@ -9,6 +9,7 @@ from typing import Any
 from envcheck._snapshot.packages import normalise
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Entry, Install, from_poetry, parse_requirement, wheel_entry
+from envcheck._sources.locks.manifests import read_pixi
 from envcheck._sources.locks.markers import Platform
 from envcheck._sources.locks.requirements import Reader
 
@@ -27,7 +28,8 @@ def read(document: Document, platform: Platform) -> Iterator[Install]:
         def fitting(entries: list[Entry], extras: list[str] = extras) -> list[Entry]:
             return [entry for entry in entries if platform.applies(entry.marker, entry.place, extras)]
 
-        overrides = {entry.name: entry for entry in fitting(project.entries("tool.uv.override-dependencies"))}
+        overriding = fitting(project.entries("tool.uv.override-dependencies"))
+        overrides = {entry.name: replace(entry, overrides=True) for entry in overriding}
         entries = fitting([entry for each in chosen for entry in project.lists.get(each, ())])
         yield Install(
             [
@@ -36,7 +38,14 @@ def read(document: Document, platform: Platform) -> Iterator[Install]:
                 if entry.name != project.name
             ],
             [*fitting(project.entries("tool.uv.constraint-dependencies")), *overrides.values()],
+            index=project.indexes[0],
+            extra_indexes=project.indexes[1:],
+            extra=choice[1],
+            has_unnamed=project.dynamic.has_unnamed,
+            unread=project.dynamic.unread,
         )
+    if project.get("tool.pixi", dict):
+        yield from (install for install in read_pixi(document, platform, "tool.pixi") if install.entries)
 
 
 class _Project:
@@ -49,7 +58,9 @@ class _Project:
         for kind, keys in (("extra", "project.optional-dependencies"), ("group", "dependency-groups")):
             for name, items in self.get(keys, dict).items():
                 self._add((kind, normalise(name)), document.typed(items, list, f"{keys}.{name}"))
-        self._add_dynamic()
+        self.dynamic = self._read_dynamic()
+        self.lists[_BASE] += self.dynamic.entries
+        self.indexes = self._indexes()
         self._add_poetry()
 
     def get(self, keys: str, kind: type) -> Any:
@@ -68,13 +79,36 @@ class _Project:
             ("extra", extra) for entry in entries if entry.name == self.name for extra in entry.extras
         ]
 
-    def _add_dynamic(self) -> None:
+    def _read_dynamic(self) -> Install:
         reader = Reader(self.platform)
         files = self.get("tool.setuptools.dynamic.dependencies.file", object)
-        for name in files if isinstance(files, list) else [files]:
-            if isinstance(name, str):
-                reader.add_file(name, self.document.place_of(name))
-        self.lists[_BASE] += reader.install.entries
+        hook = self.get("tool.hatch.metadata.hooks.requirements_txt", dict)
+        names = [*(files if isinstance(files, list) else [files]), *self.document.each(hook, "files", str)]
+        names = [name for name in (*names, hook.get("filename")) if isinstance(name, str)]
+        for name in names:
+            reader.add_file(name, self.document.place_of(name))
+        if "dependencies" in self.get("project.dynamic", list) and not (names or self.get("tool.poetry", dict)):
+            reader.install.leave_unread(f"the dependencies of {self.document.path}", "only a build would tell them")
+        return reader.install
+
+    def _indexes(self) -> list[str]:
+        """The index that is asked first for every package, or nothing for PyPI, and then the others."""
+        get = self.document.get
+        for_uv = [each for each in self.get("tool.uv.index", list) if not get(each, "explicit", bool)]
+        first = [
+            *(get(each, "url", str) for each in sorted(for_uv, key=lambda each: get(each, "default", bool))),
+            *self.document.each(self.document.data, "tool.uv.extra-index-url", str),
+            self.get("tool.uv.index-url", str),
+        ]
+        others = []
+        for source in (*self.get("tool.pdm.source", list), *self.get("tool.poetry.source", list)):
+            priority = get(source, "priority", str)
+            if get(source, "name", str).lower() == "pypi" or priority in ("default", "primary"):
+                first.append(get(source, "url", str))
+            elif priority != "explicit":
+                others.append(get(source, "url", str))
+        first = list(filter(None, first)) or [""]
+        return [*first, *others]
 
     def _add_poetry(self) -> None:
         document = self.document
@@ -105,7 +139,8 @@ class _Project:
         extras = frozenset(self.document.each(form, "extras", str))
         specifier = wheel.specifier if wheel else from_poetry(version)
         entry = parse_requirement(name + specifier, place)
-        return replace(entry, marker=" and ".join(filter(None, markers)), extras=extras, origin=urls.get(source, url))
+        entry = replace(entry, marker=" and ".join(filter(None, markers)), extras=extras, origin=urls.get(source, url))
+        return replace(entry, is_direct=bool({"url", "git", "path"} & form.keys()))
 
     def closure(self, choice: Choice) -> list[Choice]:
         chosen, pending = {_BASE: None}, [choice]
@@ -129,5 +164,6 @@ class _Project:
                 )
                 origin = get(next(named, source), "url", str)
                 wheel = wheel_entry(origin, entry.place)
-                return replace(entry, origin=origin, specifier=wheel.specifier if wheel else entry.specifier)
+                specifier = wheel.specifier if wheel else entry.specifier
+                return replace(entry, origin=origin, specifier=specifier, is_direct="index" not in source)
         return entry

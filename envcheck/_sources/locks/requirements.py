@@ -15,13 +15,14 @@ from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Entry, Install, parse_requirement, unreadable, wheel_entry
 from envcheck._sources.locks.markers import Platform
 
-_OPTION = re.compile(r"(--[a-z][a-z-]+|-[rcief])[ \t=]*(.*)")
+_OPTION = re.compile(r"(--[a-z][a-z-]+|-[rciefC])[ \t=]*(.*)")
 _PATH_OR_URL = re.compile(r"[./~$]|[\w.-]*[/\\]|[\w+]+:[/\\]|git\+|[\w.+-]*\.(whl|zip|gz)(\s|;|$)")
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _FEWEST_TRANSITIVE = 2
 _OTHER_OPTIONS = (
     "--no-index --no-binary --only-binary --prefer-binary --require-hashes --pre --trusted-host --use-feature --hash "
     "--all-releases --only-final --config-settings --global-option --install-option --no-build-isolation --no-deps "
-    "--no-cache-dir --index-strategy --upgrade"
+    "-C --no-cache-dir --index-strategy --upgrade"
 )
 
 
@@ -33,7 +34,7 @@ def read(document: Document, platform: Platform) -> Install:
         "--hash" in document.text  # pip then refuses any package that is not listed.
         or len({entry.name for entry in entries} & {*rows("locks", "transitive", str)}) >= _FEWEST_TRANSITIVE
     )
-    reader.install.complete &= not reader.has_unnamed
+    reader.install.complete &= not reader.install.has_unnamed
     return reader.install
 
 
@@ -52,21 +53,22 @@ def _logical_lines(path: str, text: str) -> Iterator[tuple[Location, str]]:
 class Reader:
     platform: Platform
     install: Install = field(default_factory=Install)
-    has_unnamed: bool = False  # Such as `-e .`, which brings dependencies of its own.
     _seen: set[tuple[str, bool]] = field(default_factory=set)
 
     def add_lines(self, lines: Iterable[tuple[Location, str]], constraining: bool = False) -> None:
         for place, line in lines:
             line = " ".join(line.split())
-            if line.startswith("-"):
+            # A variable in an address is often a token, which must not reach a message.
+            if "://" not in line and _VARIABLE.search(line := _VARIABLE.sub(_value_of, line)):
+                self.install.leave_unread(f"{place.file}:{place.line}", "it has a variable that is not set")
+            elif line.startswith("-"):
                 self._option(line, place, constraining)
             elif line:
-                self._requirement(line.partition(" --")[0], place, constraining)
+                self._requirement(re.split(" --| -C", line)[0], place, constraining)
 
     def add_file(self, name: str, place: Location, constraining: bool = False) -> None:
         if "://" in name:
-            self.has_unnamed = True
-            self.install.unread.append(place)
+            self.install.leave_unread(f"the file that {place.file}:{place.line} includes", "a check uses no network")
             return
         path = os.path.normpath(os.path.join(os.path.dirname(place.file), name))
         if not os.path.isfile(path):
@@ -76,7 +78,7 @@ class Reader:
             self.add_lines(_logical_lines(path, read_text(path)), constraining)
 
     def _option(self, line: str, place: Location, constraining: bool) -> None:
-        for part in re.split(r" (?=--[a-z]|-[rcif] )", line):
+        for part in re.split(r" (?=--[a-z]|-[rcif] |-C)", line):
             option = _OPTION.fullmatch(part)
             if not option:
                 raise unreadable(place, line, "is neither a requirement nor an option of pip")
@@ -88,20 +90,24 @@ class Reader:
             elif name in ("--extra-index-url", "-f", "--find-links"):
                 self.install.extra_indexes.append(value)
             elif name in ("-e", "--editable"):
-                self.has_unnamed = True
+                self.install.has_unnamed = True
             elif name not in _OTHER_OPTIONS:  # pip takes abbreviations.
                 raise unreadable(place, name, "is not an option of pip or uv")
 
     def _requirement(self, text: str, place: Location, constraining: bool) -> None:
         entry = _located(text, place) if _PATH_OR_URL.match(text) else parse_requirement(text, place)
         if entry is None:
-            self.has_unnamed = True
+            self.install.has_unnamed = True
         elif self.platform.applies(entry.marker, place):
             (self.install.constraints if constraining else self.install.entries).append(entry)
+
+
+def _value_of(variable: re.Match[str]) -> str:
+    return os.getenv(variable[1]) or variable[0]
 
 
 def _located(text: str, place: Location) -> Entry | None:
     url, _, marker = (part.strip() for part in text.partition(";"))
     egg = re.search(r"[#&]egg=([\w.-]+)", url)
-    entry = Entry(normalise(egg[1]), "", place, origin=url) if egg else wheel_entry(url, place)
+    entry = Entry(normalise(egg[1]), "", place, origin=url, is_direct=True) if egg else wheel_entry(url, place)
     return entry and replace(entry, marker=marker)

@@ -26,14 +26,15 @@ def _locked(document: Document, key: str, *origins: str) -> list[tuple[Table, En
     return locked
 
 
-def _install(entries: list[Entry]) -> Install:
+def _install(entries: list[Entry], extra: str = "") -> Install:
     """Where the markers leave two forks of a package, it is known only to lie between them."""
     forks: dict[str, list[Entry]] = {}
     for entry in entries:
         forks.setdefault(entry.name, []).append(entry)
-    install = Install(complete=True)
+    install = Install(complete=True, extra=normalise(extra))
     for first, *others in forks.values():
-        if others:
+        # PDM lists a package again for each of its extras.
+        if any(other.specifier != first.specifier for other in others):
             versions = sorted(release(entry.specifier[2:]) for entry in (first, *others))
             span = f">={dotted(versions[0])},<={dotted(versions[-1])}" if versions[0] else ""
             first = replace(first, specifier=span, origin="")
@@ -51,7 +52,7 @@ def read_pylock(document: Document, platform: Platform) -> Iterator[Install]:
     for choice in ("", *extras, *groups):
         markers = ((document.get(table, "marker", str), entry) for table, entry in locked)
         yield _install(
-            [entry for marker, entry in markers if platform.applies(marker, entry.place, [*defaults, choice])]
+            [entry for marker, entry in markers if platform.applies(marker, entry.place, [*defaults, choice])], choice
         )
 
 
@@ -74,7 +75,12 @@ def read_poetry(document: Document, platform: Platform) -> Iterator[Install]:
         return any(platform.applies(document.typed(text, str, "markers"), entry.place, [extra]) for text in texts)
 
     for group, extra in (("", ""), *((group, "") for group in groups), *(("", extra) for extra in extras)):
-        yield _install([entry for table, entry in locked if wanted(table, entry, group, extra)])
+        yield _install([entry for table, entry in locked if wanted(table, entry, group, extra)], group or extra)
+
+
+def read_early_uv(document: Document) -> Iterator[Install]:
+    """The first releases of uv wrote `distribution` for `package`."""
+    yield _install([entry for _, entry in _locked(document, "distribution")])
 
 
 def read_uv(document: Document, platform: Platform) -> Iterator[Install]:
@@ -95,7 +101,8 @@ def read_uv(document: Document, platform: Platform) -> Iterator[Install]:
             for name, edges in document.get(table, key, dict).items():
                 # How uv's markers spell an extra or a group that conflicts with another.
                 chosen = [f"{kind}-{len(root.name)}-{root.name}-{name}"]
-                yield graph.reach([*base, *document.typed(edges, list, key)], root.place, chosen)
+                install = graph.reach([*base, *document.typed(edges, list, key)], root.place, chosen)
+                yield replace(install, extra=normalise(name))
     if not roots:  # A script's lock.
         edges = document.each(document.data, "manifest.requirements", dict)
         yield graph.reach(edges or [{"name": entry.name} for _, entry in locked], Location(document.path, 1))

@@ -1,0 +1,91 @@
+"""The other half of `--confirm`: really imports what was predicted to work, and explains whatever fails."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Union
+
+from envcheck import _pipeline
+from envcheck._explain import claims_for
+from envcheck._pipeline.confirm import Outcome, confirm, failing_imports, run_code
+from envcheck._pipeline.merge import merge
+from envcheck._pipeline.scope import apply_ignores
+from envcheck._pipeline.summary import report_on
+from envcheck._report import Claim, Finding, Fix, Report, Skipped
+from envcheck._request import Request
+from envcheck._rules.families import family_of, in_stack, members
+from envcheck._rules.files import load_rules
+from envcheck._rules.tables import rows
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.packages import Package, normalise
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A row of constraints/tables/kernels.toml."""
+
+    family: str
+    code: str
+
+
+def confirmed_check(request: Request) -> Report:
+    facts = _pipeline.snapshots(request)
+    snapshot = facts[0]
+    report = confirm(_pipeline.judge(facts, request), snapshot)
+    if snapshot.target or request.image:
+        return report
+    results = list(_trials(snapshot, request, report))
+    found = [result for result in results if isinstance(result, Claim)]
+    claims = merge([*report._claims, *apply_ignores(found, request.ignore, load_rules(request.rules))])
+    skipped = (*report.skipped, *(result for result in results if isinstance(result, Skipped)))
+    return report_on(facts, claims, skipped, request.strict)
+
+
+def _trials(snapshot: Snapshot, request: Request, report: Report) -> Iterator[Union[Claim, Skipped]]:
+    broken = {module for finding in report.findings for module in finding.breaks}
+    owners = {module: package for module, package in _in_use(snapshot, request).items() if module not in broken}
+    failures = failing_imports(list(owners), snapshot)
+    for module, outcome in failures.items():
+        yield from _failure(outcome, f"import {module}", owners[module], snapshot, (module,))
+    # Without a usable card every kernel fails, for the reason that is already reported.
+    if "cuda" not in request.require or any("gpu" in finding.subjects for finding in report.errors):
+        return
+    working = [package for module, package in owners.items() if module not in failures and package.variant != "cpu"]
+    for row in rows("kernels", "kernel", Kernel):
+        package = next((each for each in members(snapshot, row.family) if each in working), None)
+        if package and not (outcome := run_code(snapshot, row.code)).worked:
+            yield from _failure(outcome, f"a small kernel of {package}", package, snapshot, ())
+
+
+def _in_use(snapshot: Snapshot, request: Request) -> dict[str, Package]:
+    """The installed modules that the program imports, or else the main modules of what is judged."""
+    if snapshot.script:
+        wanted = set(snapshot.imports.get(snapshot.script, ()))
+        return {module: package for package in snapshot.packages for module in package.modules if module in wanted}
+    names = {*request.only, *map(normalise, request.only)}
+    packages = (
+        each
+        for each in snapshot.packages
+        if (names & {each.name, family_of(each.name), *each.modules} if names else in_stack(each.name))
+    )
+    return {module: package for package in packages for module in package.modules[:1] if module in snapshot.imports}
+
+
+def _failure(
+    outcome: Outcome, what: str, package: Package, snapshot: Snapshot, breaks: tuple[str, ...]
+) -> Iterator[Union[Claim, Skipped]]:
+    seen = f"{what} {outcome.text}"
+    if outcome.worked is None:
+        yield Skipped(what, f"it {outcome.text}", asked=True)
+        return
+    explained = (each.finding for each in claims_for(io.BytesIO(outcome.errors.encode()), snapshot))
+    unexplained = Finding(
+        "failed-import" if breaks else "gpu-unusable",
+        "error",
+        seen,
+        (package.name,),
+        fixes=(Fix(f"run it yourself with {snapshot.python.executable} to see the whole error"),),
+    )
+    finding = next((each for each in explained if each.severity == "error"), unexplained)
+    evidence = (f"found by running: {seen}", *finding.evidence) if finding is not unexplained else ()
+    yield Claim(replace(finding, breaks=breaks, evidence=evidence), package.name, finding.message, asked=True)
