@@ -30,6 +30,7 @@ _CHECKS = {
     "native.links": "faults",
     "versions.lockstep": None,
     "models.files": "models",
+    "models.obstacles": "models",
     "models.onnx": "models",
     "native.openmp": None,
     "versions.pairing": None,

@@ -81,10 +81,12 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
         from envcheck._collectors.native.binaries import add_binaries
 
         snapshot = guarded("binaries", lambda: add_binaries(snapshot, installation, request.binaries), snapshot, True)
-    if request.models:
+    loads = installation.evaluator.unwritten_loads()
+    if request.models or loads:
         from envcheck._collectors.models import add_models
 
-        snapshot = guarded("models", lambda: add_models(snapshot, installation, request.models), snapshot, True)
+        models = request.models
+        snapshot = guarded("models", lambda: add_models(snapshot, installation, models, loads), snapshot, True)
     if project := request.project:
         from envcheck._collectors.projects import add_project
 

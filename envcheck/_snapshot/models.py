@@ -3,6 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from envcheck._snapshot.packages import Location
+
+Format = Literal[
+    "onnx", "tflite", "caffe2", "protobuf", "safetensors", "gguf", "zip",
+    "torch", "pickle", "keras", "hdf5", "xgboost", "folder", "json",
+]  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Damage:
@@ -12,7 +19,7 @@ class Damage:
 
 @dataclass(frozen=True)
 class WeightFile:
-    """External data of an ONNX model."""
+    """External data of an ONNX model, a shard, or another part of a split GGUF file."""
 
     location: str  # Relative to the model's folder.
     needed: int  # Where its last tensor ends.
@@ -37,9 +44,26 @@ class Convolution:
 
 
 @dataclass(frozen=True)
+class Obstacle:
+    """Something that a model needs, and that its loader does not give it here."""
+
+    need: str  # Words that follow "needs": the model type qwen3.
+    package: Optional[str] = None  # The installed distribution that lacks it, or python.
+    module: Optional[str] = None  # Or the absent module that would give it.
+    symptom: Optional[str] = None
+    works_in: str = ""  # The releases of the package that have it, if known.
+    is_too_old: bool = False  # A later release of the package would have it.
+    advice: str = ""  # A way out that changes no package.
+    is_sure: bool = True  # False where it fails only with some loaders or some calls.
+    is_silent: bool = False  # It loads, with a wrong value.
+    unless_keyword: str = ""  # An argument of the loading call that avoids it: compile=False.
+    unless_word: str = ""  # A program that has this text may avoid it.
+
+
+@dataclass(frozen=True)
 class Model:
     path: str
-    format: Optional[Literal["onnx", "tflite", "caffe2", "protobuf", "safetensors", "gguf", "zip"]] = None
+    format: Optional[Format] = None
     size: int = 0
     damage: Optional[Damage] = None
     unread: Optional[str] = None  # Why its content was not read.
@@ -51,3 +75,9 @@ class Model:
     operator_versions: dict[str, int] = field(default_factory=dict)  # TFLite's built-in operators.
     weight_files: tuple[WeightFile, ...] = ()
     convolutions: tuple[Convolution, ...] = ()  # The largest of each kind.
+    obstacles: tuple[Obstacle, ...] = ()
+    saved_by: dict[str, str] = field(default_factory=dict)  # The versions that it is stamped with, by package.
+    devices: tuple[str, ...] = ()  # Where its tensors were, and would be put again.
+    widened_by: int = 0  # The bytes that its weights grow by, as they are loaded at a wider dtype.
+    loaded_at: Optional[Location] = None  # The program's line that loads it.
+    is_surely_loaded: bool = True  # False if only some runs of the program do.

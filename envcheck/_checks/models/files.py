@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from envcheck._checks.gpu.cards import visible_cards
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
-from envcheck._report.wording import some
+from envcheck._report.wording import count, some
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model, WeightFile
 
@@ -31,9 +33,13 @@ _PARSED_WHOLE = ("onnx", "caffe2", "protobuf")  # The other formats can be mappe
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
     for model in snapshot.models:
         if model.unread:
-            yield Skipped(f"the content of {model.path}", model.unread, required=model.format in ("onnx", "tflite"))
-        for finding in (*_damage(model), *_external_data(model), *_too_large(snapshot, model)):
-            yield Claim(finding, asked=True)
+            yield Skipped(
+                f"the content of {model.path}", model.unread, required=model.format in ("onnx", "tflite"), asked=True
+            )
+        on_gpu = _too_large_for_gpus(snapshot, model) if "cuda" in require else ()
+        for finding in (*_damage(model), *_external_data(model), *_too_large(snapshot, model), *on_gpu):
+            severity = finding.severity if model.is_surely_loaded else "warning"
+            yield Claim(replace(finding, severity=severity, location=model.loaded_at), asked=True)
 
 
 def _damage(model: Model) -> Iterator[Finding]:
@@ -54,11 +60,12 @@ def _external_data(model: Model) -> Iterator[Finding]:
     if not bad:
         return
     bad.sort(key=lambda file: not file.used)
+    part = "its external data" if model.format == "onnx" else "its weights"
     copy = Fix("copy the whole of each data file along with the model, under the name that the model records")
     yield Finding(
         "missing-model-data",
         "error" if bad[0].used else "warning",  # onnxruntime drops unused weights unread; onnx.load reads them.
-        f"{model.path} lacks its external data in {some(file.location for file in bad)}",
+        f"{model.path} lacks {part} in {some(file.location for file in bad)}",
         (model.path, *(file.location for file in bad[:3])),
         evidence=tuple(f"{file.location} {_state(file)}" for file in bad[:3]),
         fixes=(_LFS_PULL if bad[0].lfs_pointer else copy,),
@@ -86,7 +93,7 @@ def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
             fixes=(Fix("export the model again with its weights as external data"),),
         )
         return
-    size = model.size + sum(min(file.needed, file.size or 0) for file in model.weight_files)
+    size = _loaded_size(model)
     memory = snapshot.memory
     space, space_name = address_space(snapshot)
     room, room_name = memory_at_hand(snapshot)
@@ -105,8 +112,36 @@ def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
         f"{model.path} takes {amount(size)}, more than {room_name} ({amount(room)})",
         (model.path, "memory"),
         symptom="Killed, MemoryError or std::bad_alloc",
-        fixes=(Fix("give the process more memory"), Fix("use a quantised or smaller model")),
+        evidence=_widening(model),
+        fixes=(*_as_saved(model), Fix("give the process more memory"), Fix("use a quantised or smaller model")),
     )
+
+
+def _too_large_for_gpus(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
+    cards, size = visible_cards(snapshot), _loaded_size(model)
+    room = sum(card.memory or 0 for card in cards)
+    if cards and all(card.memory for card in cards) and size > room and not model.damage:
+        yield Finding(
+            "model-too-large",
+            "warning",
+            f"{model.path} takes {amount(size)}, more than the memory of {count(len(cards), 'GPU')} ({amount(room)})",
+            (model.path, "gpu"),
+            symptom="CUDA out of memory",
+            evidence=_widening(model),
+            fixes=(*_as_saved(model), Fix("use a quantised or smaller model, or keep some layers on the CPU")),
+        )
+
+
+def _loaded_size(model: Model) -> int:
+    return model.size + model.widened_by + sum(min(file.needed, file.size or 0) for file in model.weight_files)
+
+
+def _widening(model: Model) -> tuple[str, ...]:
+    return (f"its {amount(model.size)} of weights are widened to float32 as they load",) if model.widened_by else ()
+
+
+def _as_saved(model: Model) -> list[Fix]:
+    return [Fix('load it with torch_dtype="auto"')] if model.widened_by else []
 
 
 def memory_at_hand(snapshot: Snapshot) -> tuple[int | None, str]:

@@ -3,26 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from envcheck._checks.faults import Parties, Wording, declared, upgrade, word_faults
 from envcheck._checks.python.calls import is_own_slip, typo
 from envcheck._report import Claim, Fix, Severity
 from envcheck._rules.families import in_stack
 from envcheck._rules.loading import Names, known_names
-from envcheck._rules.tables import rows
+from envcheck._rules.suppliers import distributions_for
 from envcheck._rules.versions import satisfies
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import MissingModule, MissingName, OtherGeneration, RefusedImport
 from envcheck._snapshot.packages import Package, normalise
-
-
-@dataclass(frozen=True)
-class Supplier:
-    """A row of constraints/tables/modules.toml."""
-
-    module: str
-    package: str
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -89,9 +80,7 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
         for name, spec in (declared(parties.needer) if parties.needer else {}).items()
         if name not in snapshot.by_name
     }
-    suppliers = (row.package for row in rows("modules", "supplier", Supplier) if row.module == wanted)
-    published = {normalise(wanted)}.intersection(rows("owners", "published", str))
-    known = [name for name in dict.fromkeys([*suppliers, *published]) if name not in snapshot.by_name]
+    known = [name for name in distributions_for(wanted) if name not in snapshot.by_name]
     # Never the module's own name: it is often not its distribution's, and could be a stranger's package.
     named = [name for name in absent if name in known or normalise(wanted.rpartition(".")[2]) in name]
     likely = named or known or list(absent)

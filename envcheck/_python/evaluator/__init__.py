@@ -4,7 +4,7 @@
 abstract methods that it declares:
 
     state, names, importing, classes, annotations, attributes, calls, containers, builtin_calls, environment,
-    standard, listed, expressions, definitions, handlers, statements, bodies
+    standard, listed, loads, expressions, definitions, handlers, statements, bodies
 
 `effects`, `operators` and `signatures` hold plain functions.
 """
@@ -28,7 +28,7 @@ _LARGEST_VERSION_CHECK = 40_000  # Bytes. A package checks the versions of other
 class Evaluator(Bodies):
     def __init__(self, installed: Installed, process: Process | None) -> None:
         super().__init__(installed, Imports(installed, process, self._run_source))
-        self.found = []
+        self.found, self.loads, self.written = [], [], set()
         self._doubted: dict[str, str] = {}
 
     def _run_source(self, spec: Spec) -> None:

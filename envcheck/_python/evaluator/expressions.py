@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from envcheck._python.evaluator.builtin_calls import known
 from envcheck._python.evaluator.effects import NEXT, last_name
 from envcheck._python.evaluator.environment import ENVIRON, MODULES
-from envcheck._python.evaluator.listed import Listed
+from envcheck._python.evaluator.loads import Loads
 from envcheck._python.evaluator.operators import arithmetic, bounded, compare, concatenate, negate
 from envcheck._python.evaluator.state import Doubt
 from envcheck._python.values import (
@@ -36,7 +36,7 @@ from envcheck._rules.tables import rows
 _MOST_ITEMS = 60  # Of a comprehension that is worked out.
 
 
-class Expressions(Listed):
+class Expressions(Loads):
     @abstractmethod
     def assign(self, target: ast.expr, value: Value) -> None: ...
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from envcheck._python.evaluator.definitions import Definitions
 from envcheck._python.evaluator.effects import NEXT, RETURN, effects_of, last_name, only_raises
+from envcheck._python.evaluator.loads import FILE
 from envcheck._python.evaluator.state import Guard
 from envcheck._python.failure import SIGNAL, Failure
 from envcheck._python.values import (
@@ -211,6 +212,8 @@ class Handlers(Definitions):
     def _enter_context(self, manager: Value, *, is_async: bool) -> Value:
         if isinstance(manager, Suspended):
             return self.resume(manager)
+        if isinstance(manager, Instance) and manager.cls == FILE:
+            return manager
         entered = self.call_method(manager, "__aenter__" if is_async else "__enter__", Arguments())
         return self.resume(entered) if is_async else entered
 

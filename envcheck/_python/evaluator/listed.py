@@ -21,7 +21,7 @@ class Listed(Standard):
         """Make a call that is written as `name(...)` or `receiver.name(...)`."""
         about_result = []
         for row in () if self.is_skimming else listed_calls().get(name, ()):
-            module = next((each for each, full in _names(callee, receiver, name) if _lists(row, each, full)), None)
+            module = next((each for each, full in names_of(callee, receiver, name) if _lists(row, each, full)), None)
             if module and self._applies(row, arguments):
                 if row.result_argument:
                     about_result.append((row, module))
@@ -62,7 +62,7 @@ class Listed(Standard):
                 raise
 
 
-def _names(callee: Value, receiver: Value, name: str) -> list[tuple[Module, str]]:
+def names_of(callee: Value, receiver: Value, name: str) -> list[tuple[Module, str]]:
     if isinstance(callee, (Function, Class)):
         return [(callee.module if isinstance(callee, Class) else callee.scope.module, callee.name)]
     cls = receiver.cls if isinstance(receiver, Instance) else receiver

@@ -1,98 +1,72 @@
-"""Model files: their structure, never their weights."""
+"""Tells a model's format by its content, and reads its headers. What it returns is JSON, so that it can be cached."""
 
 from __future__ import annotations
 
+import io
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
-from envcheck._collectors.installation import Installation
-from envcheck._errors import InputError
-from envcheck._formats import weights
+from envcheck._collectors.models import pickled
+from envcheck._formats import keras
 from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError
+from envcheck._formats.checkpoints import LEGACY_START
+from envcheck._formats.gguf import read_gguf
 from envcheck._formats.onnx import caffe2_operators, read_onnx
 from envcheck._formats.protobuf import Message
+from envcheck._formats.safetensors import read_safetensors
+from envcheck._formats.streams import FileStream, compression_of, open_zip
 from envcheck._formats.tflite import read_tflite
 from envcheck._formats.window import UnreadError, Window
 from envcheck._rules.tables import rows
-from envcheck._snapshot import Snapshot
-from envcheck._snapshot.codec import decode
-from envcheck._snapshot.models import Model, WeightFile
-from envcheck._system import System
 
 _HEAD = 1024
 _SIGNATURES = {
     "tflite": rb"....TFL3",
     "gguf": rb"GGUF",
     "zip": rb"PK\x03\x04",
+    "hdf5": rb"\x89HDF\r\n\x1a\n",
+    "xgboost": rb"binf",
+    "torch": rb"\x80." + re.escape(LEGACY_START),
     "safetensors": rb'...[\0-\7]\0\0\0\0\{\s*["}]',
+    "pickle": rb"\x80[\2-\7]",
 }
 _SUFFIXES = {".onnx": "onnx", ".tflite": "tflite", ".gguf": "gguf", ".safetensors": "safetensors"}
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
 _PROTOBUF_SUFFIXES = (".pb", ".caffemodel", ".mlmodel")
 _ONNX_START = rb"\x08[\x03-\x20][\x12\x1a\x3a]"  # An IR version, then the producer or the graph.
 _LFS_POINTER = "version https://git-lfs.github.com/spec/"
-_ONNX_OVERRIDE = "ALLOW_RELEASED_ONNX_OPSET_ONLY"
 
 
-def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[str]) -> Snapshot:
-    system = installation.system
-    override = {} if (value := system.getenv(_ONNX_OVERRIDE)) is None else {_ONNX_OVERRIDE: value}
-    return replace(snapshot, models=tuple(collect_model(system, path) for path in paths), env=snapshot.env | override)
-
-
-def collect_model(system: System, path: str) -> Model:
-    absolute = os.path.join(system.working_folder(), path)  # abspath would resolve .. without regard to links.
-    if system.is_dir(absolute):
-        raise InputError(f"the model {path} is a folder; name the model files in it")
-    try:
-        model = decode(Model, {"path": path, **system.parse(absolute, _read_model)}, path)
-    except OSError as error:
-        raise InputError(f"cannot read the model {path}: {error.strerror}") from None
-    return replace(model, weight_files=tuple(_located(system, absolute, each) for each in model.weight_files))
-
-
-def _located(system: System, model: str, weight_file: WeightFile) -> WeightFile:
-    try:
-        with system.open(os.path.join(os.path.dirname(model), weight_file.location)) as file:
-            is_pointer = file.size <= _HEAD and _as_text(file.peek(0, _HEAD)).startswith(_LFS_POINTER)
-            return replace(
-                weight_file, size=file.size, lfs_pointer=is_pointer, place=_place(system, model, weight_file)
-            )
-    except (OSError, ValueError):
-        return weight_file
-
-
-def _place(system: System, model: str, weight_file: WeightFile) -> Literal["inside", "beside-target", "outside"]:
-    if os.path.isabs(weight_file.location):
-        return "outside"
-    folder = os.path.dirname(model)
-    real = system.realpath(os.path.join(folder, weight_file.location))
-    if real.startswith(os.path.join(system.realpath(folder), "")):
-        return "inside"
-    return "beside-target" if real.startswith(os.path.join(os.path.dirname(system.realpath(model)), "")) else "outside"
-
-
-def _read_model(file: BinaryFile) -> dict[str, Any]:
+def read_facts(file: BinaryFile) -> dict[str, Any]:
+    """The fields of a `Model`, with `needs` for its loader and the shapes of its `embeddings`."""
     head = file.peek(0, _HEAD)
     signed = next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, head, re.S)), None)
     facts: dict[str, Any] = {"size": file.size, "format": signed or _unsigned_format(file.path, head)}
     if not signed and (damage := _stand_in(head)):
         return {**facts, "damage": damage}
     try:
-        if not signed and facts["format"] in _SIGNATURES:
+        if not signed and facts["format"] in _SUFFIXES.values() and facts["format"] != "onnx":
             file.read(0, 16)
             raise FormatError(f"it does not start as a {facts['format']} file does")
         return {**facts, **_content(file, facts["format"])}
     except UnreadError as error:
         return {**facts, "unread": str(error)}
     except FormatError as error:
-        truncated = isinstance(error, TruncatedError)
-        # Other protobuf messages can start as ONNX does.
-        if facts["format"] == "onnx" and not file.path.lower().endswith(".onnx") and not truncated:
+        # Other files can start as ONNX or a pickle does.
+        is_named = file.path.lower().endswith(".onnx") if facts["format"] == "onnx" else signed
+        if facts["format"] in ("onnx", "pickle") and not (is_named or isinstance(error, TruncatedError)):
             return {"size": file.size, **_content(file, None)}
-        return {**facts, "damage": {"kind": "truncated" if truncated else "corrupt", "proof": str(error)}}
+        return {**facts, **damage_of(file, error)}
+
+
+def damage_of(file: BinaryFile, error: FormatError) -> dict[str, Any]:
+    kind = "truncated" if isinstance(error, TruncatedError) else "corrupt"
+    return {"damage": _stand_in(file.peek(0, _HEAD)) or {"kind": kind, "proof": str(error)}}
+
+
+def is_lfs_pointer(file: BinaryFile) -> bool:
+    return file.size <= _HEAD and _as_text(file.peek(0, _HEAD)).startswith(_LFS_POINTER)
 
 
 def _unsigned_format(path: str, head: bytes) -> str | None:
@@ -103,6 +77,10 @@ def _unsigned_format(path: str, head: bytes) -> str | None:
         return _SUFFIXES[suffix]
     if suffix != ".mlmodel" and re.match(_ONNX_START, head):
         return "onnx"
+    # joblib compresses a whole pickle, and the oldest protocols start with a name or a mark.
+    names = set(re.findall(r"\.\w+", os.path.basename(path).lower()))
+    if names.intersection(_PICKLE_SUFFIXES) and (compression_of(head) or re.match(rb"c[\w.]+\n|\([dlc]", head)):
+        return "pickle"
     # Protobuf's text format goes by the same suffixes.
     is_binary = head[:1] in b"\x08\x0a\x12" and re.search(rb"[\0-\x08\x0e-\x1f]", head)
     return "protobuf" if is_binary and suffix in _PROTOBUF_SUFFIXES else None
@@ -129,15 +107,34 @@ def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:
         return read_onnx(Message(window, 0, file.size))
     if kind == "tflite":
         return read_tflite(window, rows("tflite", "operators", str))
-    if kind == "zip":
-        return {"operators": weights.torchscript_operators(file)}
     if kind == "protobuf":
         return _protobuf_content(Message(window, 0, file.size))
+    if kind == "zip":
+        with open_zip(file) as archive:
+            if keras.is_keras_archive(archive):
+                return {"format": "keras", **_keras_content(keras.read_keras_archive(archive))}
+            return pickled.read_torch_archive(archive)
+    if kind == "hdf5":
+        return _keras_content(keras.read_keras_h5(file))
+    if kind == "torch":
+        return pickled.read_old_torch(io.BufferedReader(FileStream(file)))
+    if kind == "pickle":
+        return pickled.read_pickle(file)
     if kind == "gguf":
-        weights.require_whole_gguf(window)
-    elif kind == "safetensors":
-        weights.require_whole_safetensors(file)
-    return {} if kind else {"unread": "its format is not one that envcheck reads"}
+        return {"needs": {"gguf": read_gguf(window)}}
+    if kind == "safetensors":
+        tensors = read_safetensors(file)
+        return pickled.weight_facts(tensors.sizes, tensors.shapes)
+    if kind == "xgboost":
+        return {"needs": {"features": ["xgboost-binary"]}}
+    return {"unread": "its format is not one that envcheck reads"}
+
+
+def _keras_content(found: dict[str, Any]) -> dict[str, Any]:
+    names = [name for names in found.get("compiled_with", {}).values() for name in names]
+    version = found["version"]
+    needs = {"layers": found["layers"], "features": [f"compiled-with-{name}" for name in names]}
+    return {"needs": needs, "saved_by": {"keras": version} if version and isinstance(version, str) else {}}
 
 
 def _protobuf_content(message: Message) -> dict[str, Any]:

@@ -1,0 +1,83 @@
+"""A model that needs what the installed packages do not have."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from envcheck._checks.faults import upgrade
+from envcheck._checks.gpu.cards import visible_cards
+from envcheck._report import Claim, Finding, Fix
+from envcheck._rules.families import members
+from envcheck._rules.suppliers import distribution_for
+from envcheck._rules.versions import dotted, is_release, release
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.models import Model, Obstacle
+
+
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
+    for model in snapshot.models:
+        for obstacle in (*model.obstacles, *_absent_gpu(snapshot, model)):
+            word = _absent_module if obstacle.module else _unsupported
+            rule, message, subjects, fixes = word(obstacle, model, snapshot)
+            fixes += [Fix(obstacle.advice)] if obstacle.advice else []
+            if obstacle.unless_keyword and not obstacle.advice:
+                fixes.append(Fix(f"load it with {obstacle.unless_keyword}"))
+            depends = not (obstacle.is_sure or obstacle.is_silent) and (obstacle.unless_keyword or obstacle.unless_word)
+            finding = Finding(
+                rule,
+                "error" if obstacle.is_sure and model.is_surely_loaded else "warning",
+                message,
+                (model.path, *subjects),
+                symptom=obstacle.symptom,
+                evidence=(
+                    *["it loads without an error, and then gives wrong results"] * obstacle.is_silent,
+                    *["the program that loads it can avoid this; name the program to settle it"] * bool(depends),
+                ),
+                location=model.loaded_at,
+                fixes=tuple(fixes),
+            )
+            yield Claim(finding, asked=True)
+
+
+def _absent_module(obstacle: Obstacle, model: Model, _: Snapshot) -> tuple[str, str, list[str], list[Fix]]:
+    package = distribution_for(obstacle.module or "")
+    message = f"{model.path} needs the module {obstacle.module} for {obstacle.need}, and it is not installed"
+    fix = Fix(install=(package,)) if package else Fix(f"put {obstacle.module} on the path of the program that loads it")
+    return "missing-module", message, [package or obstacle.module or ""], [fix]
+
+
+def _unsupported(obstacle: Obstacle, model: Model, snapshot: Snapshot) -> tuple[str, str, list[str], list[Fix]]:
+    name, message = obstacle.package, f"{model.path} needs {obstacle.need}"
+    if name == "python":
+        fix = Fix(f"use Python {obstacle.works_in}" if obstacle.works_in else "use the Python that saved it")
+        return "unsupported-model", f"{message}, and this is Python {snapshot.python.version}", [name], [fix]
+    package = next(iter(members(snapshot, name or "")), snapshot.by_name.get(name or ""))
+    if package is None:
+        return "unsupported-model", message, [], []
+    message += f", which {package} does not support" if ", which" not in message else f"; {package} is installed"
+    writer = model.saved_by.get(name or "", "")
+    fixes = [Fix(install=(package.name + obstacle.works_in,))] if obstacle.works_in else []
+    if release(writer) and release(writer) != release(package.version):
+        message += f"; it was saved by {name} {writer}"
+        is_newer = release(writer) > release(package.version)
+        # A config works with later releases, and a pickle only with its own.
+        bound = ">=" if is_newer and model.format == "folder" else "=="
+        wanted = writer if is_release(writer) and bound == "==" else dotted(release(writer))
+        fixes += [Fix(install=(f"{package.name}{bound}{wanted}",))] if is_newer or not obstacle.is_too_old else []
+    if not fixes and (obstacle.is_too_old or not obstacle.advice):
+        fixes = upgrade(package) if obstacle.is_too_old else [Fix(f"install the {package.name} that saved it")]
+    fixes += [] if obstacle.advice or obstacle.is_too_old else [Fix(f"save it again with {package}")]
+    return "unsupported-model", message, [package.name], fixes
+
+
+def _absent_gpu(snapshot: Snapshot, model: Model) -> Iterator[Obstacle]:
+    device = next((each for each in model.devices if each.startswith("cuda")), None)
+    torch = snapshot.by_name.get("torch")
+    has_none = snapshot.gpu is not None and not (visible_cards(snapshot) or any(card.gfx for card in snapshot.gpu))
+    if device and (has_none or (torch and torch.variant == "cpu")):
+        yield Obstacle(
+            f"CUDA, since its tensors were saved from {device}, and no GPU can be used",
+            symptom="RuntimeError: Attempting to deserialize object on a CUDA device",
+            is_sure=model.loaded_at is not None,
+            unless_keyword="map_location='cpu'",
+        )

@@ -1,0 +1,96 @@
+"""Saved models: what their headers say that they need, put to the packages that would load them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from envcheck._collectors.installation import Installation
+from envcheck._collectors.models.files import read_model
+from envcheck._collectors.models.hub import read_folder
+from envcheck._collectors.models.loaders import Loaders
+from envcheck._errors import InputError
+from envcheck._python.evaluator.loads import Load
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.models import Model, Obstacle
+from envcheck._system import System
+
+_ONNX_OVERRIDE = "ALLOW_RELEASED_ONNX_OPSET_ONLY"
+_HUB_NAME = re.compile(r"(?:[\w.-]+/)?[\w.-]+")
+
+
+def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[str], loads: Sequence[Load]) -> Snapshot:
+    """`paths` were named by the caller, and `loads` are the program's own loading calls."""
+    system, loaders = installation.system, Loaders(installation)
+    models = [model for load in loads for model in _loaded(loaders, load)]
+    loaded = {system.realpath(_absolute(system, load.path)) for load in loads}
+    for path in paths:
+        place = _find(system, path)
+        if system.realpath(place) not in loaded or not models:
+            found = list(_read(loaders, path, place, None))
+            if not found:
+                raise InputError(f"the folder {path} holds no model of a format that envcheck knows")
+            models += found
+    override = {} if (value := system.getenv(_ONNX_OVERRIDE)) is None else {_ONNX_OVERRIDE: value}
+    return replace(snapshot, models=tuple(models), env=snapshot.env | override)
+
+
+def _absolute(system: System, path: str) -> str:
+    return os.path.join(system.working_folder(), path)  # abspath would resolve .. without regard to links.
+
+
+def _find(system: System, name: str) -> str:
+    """A path, or else the newest download of a name in the Hugging Face cache."""
+    path = _absolute(system, name)
+    if system.exists(path) or not _HUB_NAME.fullmatch(name):
+        return path
+    caches = system.getenv("XDG_CACHE_HOME") or system.expanduser("~/.cache")
+    home = system.getenv("HF_HOME") or os.path.join(caches, "huggingface")
+    hub = system.getenv("HF_HUB_CACHE") or system.getenv("HUGGINGFACE_HUB_CACHE") or os.path.join(home, "hub")
+    repository = os.path.join(system.expanduser(hub), f"models--{name.replace('/', '--')}")
+    snapshots = system.glob(repository, "snapshots/*")
+    main = (system.text(os.path.join(repository, "refs", "main")) or "").strip()
+    return next((each for each in snapshots if os.path.basename(each) == main), next(iter(snapshots), path))
+
+
+def _read(loaders: Loaders, name: str, path: str, load: Load | None) -> Iterator[Model]:
+    if loaders.system.is_dir(path):
+        yield from read_folder(loaders, name, path, load)
+        return
+    try:
+        yield read_model(loaders, name, path)
+    except OSError as error:
+        cached = ", and the Hugging Face cache has none of that name" if re.fullmatch(r"[\w-]+/[\w.-]+", name) else ""
+        raise InputError(f"cannot read the model {name}: {error.strerror}{cached}") from None
+
+
+def _loaded(loaders: Loaders, load: Load) -> Iterator[Model]:
+    system = loaders.system
+    path = _absolute(system, load.path)
+    for model in _read(loaders, load.path, path, load) if system.exists(path) and system.is_readable(path) else ():
+        if model.format:
+            obstacles = filter(None, (_settled(obstacle, load, loaders) for obstacle in model.obstacles))
+            moved = load.keywords.get("map_location") is not None
+            yield replace(
+                model,
+                obstacles=tuple(obstacles),
+                devices=() if moved else model.devices,
+                loaded_at=load.place,
+                is_surely_loaded=load.is_certain,
+                unread=None,
+            )
+
+
+def _settled(obstacle: Obstacle, load: Load, loaders: Loaders) -> Obstacle | None:
+    """As the program's own call leaves it; None if that avoids it."""
+    if obstacle.unless_word and loaders.program_mentions(obstacle.unless_word):
+        return None
+    if not obstacle.unless_keyword:
+        return replace(obstacle, is_sure=obstacle.is_sure or bool(obstacle.unless_word))
+    name, _, wanted = obstacle.unless_keyword.partition("=")
+    given = load.keywords.get(name)
+    if load.has_unknown_keywords or (name in load.keywords and (not isinstance(given, bool) or str(given) == wanted)):
+        return None
+    return replace(obstacle, is_sure=True)

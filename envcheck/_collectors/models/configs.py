@@ -1,0 +1,166 @@
+"""What config.json and adapter_config.json ask of transformers and peft. Their source says what they know."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from envcheck._collectors.models.folder import Folder
+from envcheck._collectors.models.loaders import Loaders
+from envcheck._python.evaluator.loads import Load
+from envcheck._python.summary import parse
+from envcheck._python.values import UNKNOWN
+from envcheck._snapshot.models import Obstacle
+
+_PACKAGE = "transformers"
+_TYPE_LISTS = ("transformers.models.auto.configuration_auto", "transformers.models.auto.auto_mappings")
+_MOST_CODE_FILES = 50
+
+
+def config_obstacles(
+    loaders: Loaders,
+    folder: Folder,
+    config: dict[str, Any],
+    weights: list[str],
+    embeddings: dict[str, list[int]],
+    load: Load | None,
+) -> Iterator[Obstacle]:
+    kind = config.get("model_type")
+    if not isinstance(kind, str):
+        return
+    if not loaders.has(_PACKAGE):
+        # Other runtimes read such folders too.
+        absent = loaders.absent(_PACKAGE, f"the model type {kind}") if weights else ()
+        yield from (replace(each, is_sure=False) for each in absent)
+        return
+    listing = "".join(map(loaders.source, _TYPE_LISTS))
+    is_known = f'"{kind}"' in listing or not listing
+    is_trusted = load and load.keywords.get("trust_remote_code") is True
+    if isinstance(config.get("auto_map"), dict) and (is_trusted or not is_known):
+        yield from remote_code(loaders, folder, [v for k, v in config["auto_map"].items() if "Tokenizer" not in k])
+    elif not is_known:
+        symptom = f"ValueError: The checkpoint you are trying to load has model type `{kind}` but Transformers does not"
+        symptom += " recognize this architecture"
+        yield Obstacle(f"the model type {kind}", _PACKAGE, symptom=symptom, is_too_old=True, unless_word=".register(")
+        return
+    elif named := re.search(rf'"{re.escape(kind)}",\s*"(\w+Config)"', listing):
+        yield from _known_type(loaders, config, named[1], embeddings)
+    if weights:
+        yield from _quantiser(loaders, config.get("quantization_config"))
+        yield from _unsafe_weights(loaders, weights[0])
+        yield from (replace(each, is_sure=False) for each in loaders.absent("torch", "its weights"))
+
+
+def _known_type(loaders: Loaders, config: dict[str, Any], name: str, embeddings: dict[str, Any]) -> Iterator[Obstacle]:
+    cls = loaders.value(_PACKAGE, name)
+    if cls is UNKNOWN:
+        return
+    refused = list(loaders.refused_keys("config.json", config, cls, _PACKAGE))
+    yield from refused
+    own = loaders.source_of(cls)
+    modelling = loaders.source(cls.module.spec.name.replace(".configuration_", ".modeling_"))
+    rope, ropes = config.get("rope_scaling"), loaders.source("transformers.modeling_rope_utils")
+    kind = rope.get("rope_type", rope.get("type")) if isinstance(rope, dict) else None
+    if kind and not refused and "ROPE_INIT_FUNCTIONS" in modelling and f'"{kind}"' not in ropes + own + modelling:
+        yield Obstacle(f"the rope_scaling type {kind}", _PACKAGE, symptom=f"KeyError: '{kind}'", is_too_old=True)
+    moved = config.get("rope_parameters")
+    theta = moved.get("rope_theta") if isinstance(moved, dict) and "rope_theta" not in config else None
+    default = re.search(r"\brope_theta(?:: \w+)? ?= ?(\d[\d_]*(?:\.\d*)?(?:e\d+)?)", own)
+    if theta and default and "rope_parameters" not in own and theta != float(default[1]):
+        need = f"rope_parameters, without which rope_theta is {default[1]} and not {theta}"
+        yield Obstacle(need, _PACKAGE, is_sure=False, is_silent=True, is_too_old=True)
+    table = re.search(r"Embedding\(\s*config\.(vocab_size),\s*config\.(\w+)", modelling)
+    if table and len(embeddings) == 1 and "quantization_config" not in config:
+        ((tensor, shape),) = embeddings.items()
+        for key, size in zip(table.groups(), shape):
+            if type(config.get(key)) is int and config[key] != size:
+                yield Obstacle(
+                    f"a config that fits it: {tensor} has the shape {shape}, but {key} is {config[key]}",
+                    symptom=f"RuntimeError: size mismatch for {tensor}",
+                    advice=f"use the config.json that was saved with these weights, or set {key} to {size}",
+                    unless_keyword="ignore_mismatched_sizes=True",
+                )
+                return
+
+
+def _quantiser(loaders: Loaders, settings: Any) -> Iterator[Obstacle]:
+    if not isinstance(settings, dict):
+        return
+    bits = next((f"_{size}bit" for size in (4, 8) if settings.get(f"load_in_{size}bit")), "")
+    method = f"bitsandbytes{bits}" if bits else str(settings.get("quant_method"))
+    listing, need = loaders.source("transformers.quantizers.auto"), f"its quantisation, {method}"
+    if listing and f'"{method}"' not in listing and "quant_method" in settings:
+        is_skipped = "supports_quant_method" in listing
+        symptom = None if is_skipped else f"ValueError: Unknown quantization type, got {method}"
+        yield Obstacle(need, _PACKAGE, symptom=symptom, is_too_old=True, is_sure=not is_skipped, is_silent=is_skipped)
+        return
+    quantiser = loaders.entry("transformers.quantizers.auto", "AUTO_QUANTIZER_MAPPING", method)
+    failure = loaders.failure("quantiser.validate_environment(..., *..., **...)", quantiser=quantiser)
+    if failure and failure.fault:
+        yield loaders.obstacle(need, failure, _PACKAGE)
+
+
+def _unsafe_weights(loaders: Loaders, file: str) -> Iterator[Obstacle]:
+    check = "check_torch_load_is_safe"
+    if file.endswith(".bin") and loaders.has("torch") and check in loaders.source("transformers.modeling_utils"):
+        failure = loaders.failure(f"from transformers.utils.import_utils import {check}\n{check}()")
+        if failure and failure.is_deliberate:
+            lowest = re.search(r"at least v?(\d+\.\d+)", failure.message)
+            yield Obstacle(
+                f"{file} to be unpickled, which transformers allows only with a newer torch",
+                "torch",
+                symptom=failure.symptom,
+                works_in=f">={lowest[1]}" if lowest else "",
+                advice="convert the weights to safetensors",
+                is_too_old=True,
+            )
+
+
+def remote_code(loaders: Loaders, folder: Folder, references: list[Any]) -> Iterator[Obstacle]:
+    """Each reference is `file.Class`. One with `--` lies in another repository."""
+    pending = [each.partition(".")[0] for each in references if isinstance(each, str) and "--" not in each]
+    pending = list(dict.fromkeys(pending))
+    for name in pending:
+        if f"{name}.py" not in folder.files:
+            yield Obstacle(f"its own code in {name}.py, which is not in the folder", advice="download the whole folder")
+            continue
+        statements = parse(folder.text(f"{name}.py")) or []
+        for node in _demanded_imports(statements):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                is_new = node.module and node.module not in pending and len(pending) < _MOST_CODE_FILES
+                pending += [node.module] if node.module and is_new and "." not in node.module else []
+                continue
+            # transformers looks for the package of every import. Only those at the top level are sure to run.
+            top = (node.module or "" if isinstance(node, ast.ImportFrom) else node.names[0].name).partition(".")[0]
+            failure = loaders.failure(ast.unparse(node) if node in statements else f"import {top}")
+            if failure and failure.fault:
+                yield loaders.obstacle(f"what line {node.lineno} of its {name}.py imports", failure, loaders.owner(top))
+                return
+
+
+def _demanded_imports(statements: list[ast.stmt]) -> Iterator[ast.Import | ast.ImportFrom]:
+    pending: list[ast.AST] = list(statements)
+    for node in pending:
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
+            yield node
+        elif not (isinstance(node, ast.Try) or (isinstance(node, ast.If) and "available" in ast.unparse(node.test))):
+            pending += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
+
+
+def adapter_obstacles(loaders: Loaders, config: dict[str, Any]) -> Iterator[Obstacle]:
+    kind = config.get("peft_type")
+    if not isinstance(kind, str):
+        return
+    yield from loaders.absent("peft", f"its {kind} adapter")
+    listing = loaders.source("peft.utils.peft_types")
+    if listing and f'"{kind}"' not in listing:
+        yield Obstacle(f"the adapter type {kind}", "peft", symptom=f"KeyError: '{kind}'", is_too_old=True)
+    # Later releases take out the keys that they do not know.
+    elif listing and "unexpected keyword argument" not in loaders.source("peft.config"):
+        cls = loaders.entry("peft.mapping", "PEFT_TYPE_TO_CONFIG_MAPPING", kind)
+        yield from (
+            replace(e, is_too_old=True) for e in loaders.refused_keys("adapter_config.json", config, cls, "peft")
+        )

@@ -1,0 +1,105 @@
+"""One file of a model: its facts, and what stands in the way of loading it here."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+from envcheck._collectors.models.formats import is_lfs_pointer, read_facts
+from envcheck._collectors.models.keras import keras_obstacles
+from envcheck._collectors.models.loaders import Loaders
+from envcheck._collectors.models.pickles import pickle_obstacles
+from envcheck._formats.binary import FormatError
+from envcheck._formats.gguf import TYPES, VERSIONS
+from envcheck._snapshot.codec import decode
+from envcheck._snapshot.models import Model, Obstacle, WeightFile
+from envcheck._system import System
+
+_SPLIT = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+_MOST_PARTS = 1000
+
+
+def read_model(loaders: Loaders, name: str, path: str) -> Model:
+    """Raises `OSError`."""
+    facts = loaders.system.parse(path, read_facts)
+    needs = facts.get("needs", {})
+    fields = {key: value for key, value in facts.items() if key not in ("needs", "embeddings", "sizes")}
+    model = decode(Model, {"path": name, **fields}, name)
+    obstacles = [*loaders.listed(needs.get("features", ()))]
+    if "names" in needs:
+        obstacles += pickle_obstacles(loaders, needs, model)
+    elif "layers" in needs:
+        obstacles += keras_obstacles(loaders, needs)
+    elif "gguf" in needs:
+        obstacles += _gguf_obstacles(loaders, needs["gguf"])
+        model = replace(model, weight_files=tuple(_other_parts(loaders.system, path)))
+    located = (_located(loaders.system, path, each) for each in model.weight_files)
+    return replace(model, weight_files=tuple(located), obstacles=tuple(obstacles))
+
+
+def _located(system: System, model: str, weight_file: WeightFile) -> WeightFile:
+    try:
+        with system.open(os.path.join(os.path.dirname(model), weight_file.location)) as file:
+            place = _place(system, model, weight_file)
+            return replace(weight_file, size=file.size, lfs_pointer=is_lfs_pointer(file), place=place)
+    except (OSError, ValueError):
+        return weight_file
+
+
+def _place(system: System, model: str, weight_file: WeightFile) -> Literal["inside", "beside-target", "outside"]:
+    if os.path.isabs(weight_file.location):
+        return "outside"
+    folder = os.path.dirname(model)
+    real = system.realpath(os.path.join(folder, weight_file.location))
+    if real.startswith(os.path.join(system.realpath(folder), "")):
+        return "inside"
+    return "beside-target" if real.startswith(os.path.join(os.path.dirname(system.realpath(model)), "")) else "outside"
+
+
+def _other_parts(system: System, path: str) -> Iterator[WeightFile]:
+    """llama.cpp finds the parts of a split model by their names."""
+    folder, own = os.path.split(path)
+    split = _SPLIT.fullmatch(own)
+    for number in range(1, min(int(split[2]), _MOST_PARTS) + 1) if split else ():
+        if split and (name := f"{split[1]}-{number:05}-of-{split[2]}.gguf") != own:
+            part = os.path.join(folder, name)
+            facts = system.parse(part, read_facts) if system.exists(part) and system.is_readable(part) else {}
+            yield WeightFile(name, facts.get("size", 0) + ("damage" in facts))
+
+
+def _gguf_obstacles(loaders: Loaders, header: dict[str, Any]) -> Iterator[Obstacle]:
+    """llama.cpp keeps each name that it knows as a string in its libraries."""
+    system, package = loaders.system, loaders.installed.finder.find("llama_cpp")
+    folder = system.getenv("LLAMA_CPP_LIB_PATH") or (package and os.path.join(os.path.dirname(package.path), "lib"))
+    libraries = [path for name in ("llama", "ggml-base", "ggml") for path in system.glob(folder or "", f"*{name}.*")]
+    if not (package and libraries):
+        return
+
+    def lacks(name: object) -> bool:
+        try:
+            for path in libraries:
+                with system.open(path) as file:
+                    if file.search(re.escape(f"{name}\0".encode(errors="replace"))):
+                        return False
+        except (OSError, FormatError):
+            return False
+        return True
+
+    def obstacle(need: str, symptom: str, is_newer: bool = True) -> Obstacle:
+        advice = "" if is_newer else "convert the model to GGUF again, or download a current file"
+        return Obstacle(need, loaders.owner("llama_cpp"), symptom=symptom, advice=advice, is_too_old=is_newer)
+
+    if header["version"] not in VERSIONS:
+        yield obstacle(f"GGUF version {header['version']}", "Failed to load model", header["version"] > VERSIONS[-1])
+        return
+    architecture, splitter = header.get("general.architecture"), header.get("tokenizer.ggml.pre")
+    if header.get("has_blocks") and architecture not in (None, "clip") and lacks(architecture):
+        yield obstacle(f"the architecture {architecture}", f"unknown model architecture: '{architecture}'")
+    elif header.get("tokenizer.ggml.model") == "gpt2" and splitter and lacks(splitter):
+        yield obstacle(f"the pre-tokenizer {splitter}", f"unknown pre-tokenizer type: '{splitter}'")
+    for kind in (kind for kind in header["types"] if kind in TYPES and lacks(TYPES[kind][0]) and not lacks("q4_0")):
+        is_removed = not lacks("REMOVED, use Q4_0 with runtime repacking") and "x" in TYPES[kind][0][-3:]
+        yield obstacle(f"tensors of type {kind} ({TYPES[kind][0]})", "Failed to load model", not is_removed)

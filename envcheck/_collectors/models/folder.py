@@ -1,0 +1,52 @@
+"""The files of a model's folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from envcheck._collectors.models.formats import damage_of
+from envcheck._formats.binary import BinaryFile, FormatError
+from envcheck._formats.model_json import parse_object, require_small
+from envcheck._formats.window import UnreadError
+from envcheck._snapshot.codec import decode
+from envcheck._snapshot.models import Model
+from envcheck._system import System
+
+T = TypeVar("T")
+
+
+class Folder:
+    def __init__(self, system: System, name: str, path: str) -> None:
+        self._system, self.name, self._path = system, name, path
+        self.files = frozenset(system.list(path))
+        self.damaged: list[Model] = []  # Those of the files that were read, and that their loader would refuse.
+
+    def places(self, file: str) -> tuple[str, str]:
+        """As the report names it, and as it is opened."""
+        return os.path.join(self.name, file), os.path.join(self._path, file)
+
+    def is_readable(self, file: str) -> bool:
+        path = self.places(file)[1]
+        return self._system.exists(path) and self._system.is_file(path) and self._system.is_readable(path)
+
+    def text(self, file: str) -> str:
+        return self._system.text(self.places(file)[1]) or ""
+
+    def json(self, file: str) -> dict[str, Any]:
+        """Empty if it is absent or damaged."""
+        return self.read(file, lambda opened: parse_object(opened.read(0, require_small(opened.size)))) or {}
+
+    def read(self, file: str, reader: Callable[[BinaryFile], T]) -> T | None:
+        name, path = self.places(file)
+        if not self.is_readable(file):
+            return None
+        with self._system.open(path) as opened:
+            try:
+                return reader(opened)
+            except UnreadError as error:
+                self.damaged.append(Model(name, "json", unread=str(error)))
+            except FormatError as error:
+                self.damaged.append(decode(Model, {"path": name, "format": "json", **damage_of(opened, error)}, name))
+        return None

@@ -1,0 +1,75 @@
+"""A Keras model's config is a list of constructor calls."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from envcheck._collectors.models.loaders import Loaders
+from envcheck._python.values import UNKNOWN, Value
+from envcheck._snapshot.models import Obstacle
+
+# The modules that change a config before its class gets it.
+_READERS = ("src.legacy.saving.saving_utils", "src.legacy.saving.serialization", "src.saving.serialization_lib")
+_MODELS = ("Functional", "Sequential", "Model")
+
+
+def keras_obstacles(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]:
+    is_legacy = loaders.system.getenv("TF_USE_LEGACY_KERAS") in ("1", "true", "True") and loaders.has("tf_keras")
+    keras = "tf_keras" if is_legacy else "keras"
+    if not loaders.has(keras):
+        yield from loaders.absent(keras, "its layers")
+        return
+    if failure := loaders.failure(f"import {keras}"):
+        yield from [loaders.obstacle(f"a working {keras}", failure, loaders.owner(keras))] if failure.fault else []
+        return
+    for obstacle in _layers(loaders, keras, needs["layers"]):
+        # The variable changes tf.keras alone, so a program that imports keras itself is not affected.
+        advice = "unset TF_USE_LEGACY_KERAS, which makes tf.keras Keras 2"
+        yield replace(obstacle, is_sure=False, advice=advice) if is_legacy and obstacle.package else obstacle
+
+
+def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Iterator[Obstacle]:
+    readers = "".join(loaders.source(f"{keras}.{name}") for name in _READERS)
+    known = "".join(
+        loaders.source(f"{keras}.{name}") for name in ("layers", "api.layers", "src.layers", "src.legacy.layers")
+    )
+    for layer in layers:
+        name, module = layer["class_name"], layer.get("module")
+        cls = loaders.value(f"{keras}.layers", name)
+        if cls is not UNKNOWN and (refused := _refused(loaders, cls, layer["config"], readers)):
+            symptom = f"Unrecognized keyword arguments passed to {name}: {{'{refused}': ...}}"
+            yield Obstacle(f"{name} with the argument {refused}", loaders.owner(keras), symptom=symptom)
+            return
+        is_own = module in (None, "__main__") and name not in (*_MODELS, "TensorFlowOpLayer")
+        if (
+            is_own
+            and known
+            and name.rpartition(">")[2] not in known
+            and not loaders.source(f"{keras}.src.ops.numpy").count(name)
+        ):
+            yield Obstacle(
+                f"the class {name}, which is not part of Keras",
+                symptom=f"Could not locate class '{name}'",
+                advice=f"import {name}, and pass it to load_model in custom_objects",
+                is_sure=False,
+                unless_keyword="custom_objects",
+                unless_word=name.rpartition(">")[2],
+            )
+
+
+def _refused(loaders: Loaders, cls: Value, config: dict[str, Any], readers: str) -> str | None:
+    """`Layer` refuses what is left of **kwargs, so a key must be a parameter or be named on the way there."""
+    methods = loaders.methods(cls, "__init__", "__new__", "from_config")
+    nodes = [node for method in methods or () for node in ast.walk(method)]
+    taken = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    taken |= {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    return next((key for key in config if methods and key not in taken and f'pop("{key}"' not in readers), None)
+
+
+def saved_model_obstacles(loaders: Loaders, is_from_keras: bool) -> Iterator[Obstacle]:
+    yield from loaders.absent("tensorflow", "its SavedModel format", "ValueError: File format not supported")
+    if is_from_keras and loaders.has("tensorflow") and not loaders.has("tf_keras"):
+        yield from (replace(each, is_sure=False, unless_word="load_model") for each in loaders.listed(["saved-model"]))

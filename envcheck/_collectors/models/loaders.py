@@ -1,0 +1,104 @@
+"""What the readers of each kind of model ask of the installed packages."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Optional
+
+from envcheck._collectors.installation import Installation
+from envcheck._python.failure import Failure
+from envcheck._python.questions import Questions, is_dotted_name
+from envcheck._python.values import Value
+from envcheck._report.wording import some
+from envcheck._rules.families import family_of
+from envcheck._rules.tables import rows
+from envcheck._rules.versions import dotted, satisfies
+from envcheck._snapshot.faults import MissingModule
+from envcheck._snapshot.models import Obstacle
+
+_LONGEST_VALUE = 2000
+_MOST_KEYS = 300
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A row of constraints/tables/model_features.toml."""
+
+    name: str
+    need: str
+    package: str
+    fails_in: str
+    symptom: str
+    works_in: str = ""
+    unless_keyword: str = ""
+
+
+class Loaders(Questions):
+    def __init__(self, installation: Installation) -> None:
+        super().__init__(installation.evaluator)
+        self.system = installation.system
+        self.installed = installation.installed
+        self._own_tops = installation.imports.causes.own_tops
+
+    def has(self, module: str) -> bool:
+        return is_dotted_name(module) and self.installed.finder.find(module) is not None
+
+    def owner(self, module: str) -> Optional[str]:
+        spec = self.installed.finder.find(module)
+        owner = spec and self.installed.owner(spec)
+        return owner.name if owner else None
+
+    def version(self, family: str) -> Optional[str]:
+        if family == "python":
+            return dotted(self.installed.interpreter.version)
+        found = self.installed.distributions.by_name.values()
+        return next((each.version for each in found if family in (each.name, family_of(each.name))), None)
+
+    def program_mentions(self, word: str) -> bool:
+        return self.installed.mentions(re.escape(word).encode(), self._own_tops)
+
+    def absent(self, module: str, why: str, symptom: str = "") -> Iterator[Obstacle]:
+        if not self.has(module):
+            yield Obstacle(why, module=module, symptom=symptom or f"ModuleNotFoundError: No module named '{module}'")
+
+    def listed(self, features: Iterable[str]) -> Iterator[Obstacle]:
+        """For the readers that are compiled, and so cannot be asked."""
+        for row in rows("model_features", "feature", Feature):
+            if row.name in features and satisfies(self.version(row.package), row.fails_in):
+                yield Obstacle(
+                    row.need,
+                    row.package,
+                    symptom=row.symptom,
+                    works_in=row.works_in,
+                    is_sure=not row.unless_keyword,
+                    unless_keyword=row.unless_keyword,
+                )
+
+    def obstacle(self, need: str, failure: Failure, package: Optional[str]) -> Obstacle:
+        """`package` is the one to blame where the failure names none."""
+        cause = failure.fault and failure.fault.cause
+        symptom = (cause and cause.symptom) or failure.symptom
+        if isinstance(cause, MissingModule) and not cause.provider:
+            return Obstacle(need, module=cause.name, symptom=symptom)
+        provider = failure.fault and (failure.fault.provider or failure.fault.needer)
+        return Obstacle(need, (provider and provider.package) or package, symptom=symptom)
+
+    def refused_keys(self, file: str, data: dict[str, Any], callee: Value, package: str) -> Iterator[Obstacle]:
+        """For `callee(**data)`. A failure counts only if it goes away with a key, which shows that the data is why."""
+        kept = {key: value if len(ascii(value)) < _LONGEST_VALUE else ... for key, value in data.items()}
+
+        def attempt(without: Iterable[str]) -> Optional[Failure]:
+            given = {key: value for key, value in kept.items() if key not in without}
+            return self.failure(f"callee(**{given!a})".replace("Ellipsis", "..."), callee=callee)
+
+        first = failure = attempt(()) if len(kept) <= _MOST_KEYS else None
+        refused: list[str] = []
+        while failure and (failure.fault or failure.is_deliberate):
+            words = re.findall(r"\w+", self.obstacle("", failure, package).symptom or "")
+            if not (key := next((word for word in words if word in kept and word not in refused), None)):
+                return
+            refused.append(key)
+            failure = attempt(refused)
+        if first and refused and not failure:
+            need = f"what {file} says under {some(refused)}"
+            yield replace(self.obstacle(need, first, package), package=package)

@@ -1,0 +1,129 @@
+"""A pickle is a list of names to import. torch and joblib add a little of their own."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from envcheck._collectors.models.loaders import Loaders
+from envcheck._python.questions import is_dotted_name
+from envcheck._rules.tables import rows
+from envcheck._snapshot.models import Model, Obstacle
+
+_CODE_ARGUMENTS = {(3, 11): 18, (3, 8): 16, (3, 0): 15}  # What types.CodeType takes, from each Python on.
+_SAFE = "torch._weights_only_unpickler"
+
+
+def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model) -> Iterator[Obstacle]:
+    version = loaders.installed.interpreter.version
+    if needs["protocol"] > (5 if version >= (3, 8) else 4):
+        symptom = f"ValueError: unsupported pickle protocol: {needs['protocol']}"
+        yield Obstacle(f"pickle protocol {needs['protocol']}", "python", symptom=symptom, works_in=">=3.8")
+    taken = next(count for first, count in _CODE_ARGUMENTS.items() if version >= first)
+    if needs["code_arguments"] not in (None, taken):
+        advice = "use the Python that saved it: cloudpickle stores functions as that Python's bytecode"
+        yield Obstacle("the bytecode of another Python", "python", symptom="TypeError: code() argument", advice=advice)
+    if needs.get("compression") == "lz4":
+        yield from loaders.absent("lz4", "its compression", "ValueError: LZ4 is not installed")
+    by_cause = {(each.package, each.module): each for each in reversed(list(_unresolved(loaders, needs["names"])))}
+    yield from by_cause.values()
+    yield from _foreign_paths(loaders, needs["called"])
+    yield from [] if by_cause else _scikit_learn(loaders, needs)
+    if model.format in ("zip", "torch"):
+        yield from _operators(loaders, model.operators or ())
+        yield from [] if needs.get("is_torchscript") else _unsafe_names(loaders, needs["names"])
+
+
+def _unresolved(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
+    finder = loaders.installed.finder
+    for module, qualified in names:
+        top, name, need = module.partition(".")[0], qualified.partition(".")[0], f"{module}.{qualified}"
+        if module == "__main__":
+            symptom = f"AttributeError: Can't get attribute '{name}' on <module '__main__'>"
+            advice = f"define or import {name} in the script that loads it"
+            yield Obstacle(f"{name} in __main__", symptom=symptom, advice=advice, is_sure=False, unless_word=name)
+        # TorchScript's classes are in its archive, and Cython registers a module under its bare name.
+        elif top == "__torch__" or not is_dotted_name(need) or _is_bare_extension(loaders, module):
+            continue
+        elif (spec := finder.find(module)) and spec.kind == "opaque" and top in finder.standard_names:
+            yield Obstacle(need, "python", symptom=f"ModuleNotFoundError: No module named '{module}'")
+        elif (failure := loaders.failure(f"from {module} import {name} as found\nfound")) and failure.fault:
+            yield _with_doubt(loaders, loaders.obstacle(need, failure, loaders.owner(top)), module, name)
+
+
+def _is_bare_extension(loaders: Loaders, module: str) -> bool:
+    return not loaders.has(module) and module in loaders.installed.distributions.extension_names
+
+
+def _with_doubt(loaders: Loaders, obstacle: Obstacle, module: str, name: str) -> Obstacle:
+    top = module.partition(".")[0]
+    if obstacle.module == top and top not in rows("model_features", "writers", str):
+        # It may be a module of the user's project, which the loading script has beside it.
+        return replace(obstacle, module=module, is_sure=False, unless_word="sys.path")
+    if top == "pandas" and f'"{module}", "{name}"' in loaders.source("pandas.compat.pickle_compat"):
+        advice = "load it with pandas.read_pickle, which knows the old names"
+        return replace(obstacle, is_sure=False, unless_word="read_pickle", advice=advice)
+    return obstacle
+
+
+def _foreign_paths(loaders: Loaders, called: list[str]) -> Iterator[Obstacle]:
+    foreign = "PosixPath" if loaders.installed.interpreter.platform == "win32" else "WindowsPath"
+    if any(name.startswith("pathlib.") and name.endswith(f".{foreign}") for name in called):
+        yield Obstacle(
+            f"a pathlib.{foreign}, which cannot be made on this system",
+            symptom=f"NotImplementedError: cannot instantiate '{foreign}' on your system",
+            advice="save it again with its paths as plain text",
+            unless_word=foreign,
+        )
+
+
+def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]:
+    """Its estimators are restored without their constructor, and its trees by compiled code."""
+    package, tree = loaders.owner("sklearn"), loaders.installed.finder.find("sklearn.tree._tree")
+    for fields in (each.split(",") for each in needs["records"] if each.startswith("left_child,right_child")):
+        for name in rows("model_features", "tree_fields", str) if tree else ():
+            if tree and (name in fields) != loaders.installed.has(name.encode(), tree.path):
+                need = f"trees whose nodes {'have' if name in fields else 'lack'} {name}"
+                yield Obstacle(
+                    need, package, symptom="ValueError: node array from the pickle has an incompatible dtype"
+                )
+                return
+    for module, name, attributes in needs["estimators"]:
+        constructor = next(iter(loaders.methods(loaders.value(module, name), "__init__") or ()), None)
+        taken = (
+            [*constructor.args.args, *constructor.args.kwonlyargs] if isinstance(constructor, ast.FunctionDef) else []
+        )
+        for new in (each.arg for each in taken[1:] if each.arg not in attributes and module.startswith("sklearn.")):
+            symptom = f"AttributeError: '{name}' object has no attribute '{new}'"
+            yield Obstacle(f"a {name} without {new}", package, symptom=symptom, is_sure=False)
+            return
+
+
+def _operators(loaders: Loaders, operators: tuple[str, ...]) -> Iterator[Obstacle]:
+    for namespace, operator in {each.partition("::")[0]: each for each in operators}.items():
+        if namespace in rows("model_features", "operator_packages", str):
+            yield from loaders.absent(namespace, f"the operator {operator}", f"Unknown builtin op: {operator}")
+
+
+def _unsafe_names(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
+    """With `weights_only`, torch.load takes only tensors and the few names that its unpickler lists."""
+    is_forced = (loaders.system.getenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD") or "").lower() in ("1", "y", "yes", "true")
+    is_default = "_default_to_weights_only" in loaders.source("torch.serialization")
+    if not (is_forced or is_default) or loaders.system.getenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"):
+        return
+    listed = loaders.source(_SAFE)
+    for module, name in names if listed else ():
+        is_tensor = module.partition(".")[0] == "torch" and not module.startswith(("torch.nn.modules.", "torch.optim."))
+        if not (is_tensor or re.search(rf"\b{re.escape(name)}\b", listed)):
+            yield Obstacle(
+                f"{module}.{name}, which torch.load refuses under weights_only",
+                symptom=f"UnpicklingError: Weights only load failed. Unsupported global: GLOBAL {module}.{name}",
+                advice="allow it with torch.serialization.add_safe_globals, or save only the state_dict",
+                is_sure=False,
+                unless_keyword="" if is_forced else "weights_only=False",
+                unless_word="safe_globals",
+            )
+            return

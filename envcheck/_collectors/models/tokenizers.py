@@ -1,0 +1,53 @@
+"""What the tokenizer in a Hugging Face folder needs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from envcheck._collectors.models.configs import remote_code
+from envcheck._collectors.models.folder import Folder
+from envcheck._collectors.models.loaders import Loaders
+from envcheck._formats.model_json import tokenizer_features
+from envcheck._snapshot.models import Obstacle
+
+_VOCABULARIES = ("spiece.model", "tokenizer.model", "sentencepiece.bpe.model", "spm.model", "source.spm")
+
+
+def tokenizer_obstacles(loaders: Loaders, folder: Folder) -> Iterator[Obstacle]:
+    settings = folder.json("tokenizer_config.json")
+    features = folder.read("tokenizer.json", tokenizer_features) or []
+    features += ["special-tokens-as-list"] * isinstance(settings.get("extra_special_tokens"), list)
+    listing = loaders.source("transformers.models.auto.tokenization_auto")
+    references = settings.get("auto_map")
+    references = references.get("AutoTokenizer") if isinstance(references, dict) else references
+    name = str(settings.get("tokenizer_class") or "").removesuffix("Fast")
+    is_known = name in listing + loaders.source("transformers")
+    if isinstance(references, list) and not is_known:
+        yield from remote_code(loaders, folder, references[-1:] if references[-1:] != [None] else references)
+        return
+    yield from loaders.listed(features)
+    # From its release 5, transformers falls back on a general class.
+    if listing and not is_known and "TokenizersBackend" not in listing:
+        symptom = f"ValueError: Tokenizer class {name} does not exist or is not currently imported."
+        yield Obstacle(f"the tokenizer class {name}", "transformers", symptom=symptom, is_too_old=True)
+    elif listing and (vocabulary := next((each for each in _VOCABULARIES if each in folder.files), None)):
+        yield from _converters(loaders, folder, vocabulary, name, settings)
+
+
+def _converters(loaders: Loaders, folder: Folder, file: str, name: str, settings: dict[str, Any]) -> Iterator[Obstacle]:
+    """Without a tokenizer.json that serves, transformers makes one from the original vocabulary."""
+    fast = loaders.source_of(loaders.value("transformers", f"{name}Fast")) if name else ""
+    if "tokenizer.json" in folder.files:
+        starts_anew = re.search(r'if add_prefix_space is not None:[^=]*(?:\n.*){0,4}\["from_slow"\] = True', fast)
+        if settings.get("add_prefix_space") is None or not starts_anew:
+            return
+        file += ", which add_prefix_space makes it convert again"
+    # SentencePiece's file is a protobuf message, and tiktoken's is lines of base64.
+    if re.match(rb"[\w+/]+=* \d+\r?\n", folder.read(file.partition(",")[0], lambda opened: opened.peek(0, 99)) or b""):
+        yield from loaders.absent("tiktoken", f"its vocabulary {file}")
+    elif not loaders.has("sentencepiece"):
+        yield from loaders.absent("sentencepiece", f"its vocabulary {file}", "Cannot instantiate this tokenizer")
+    elif fast:
+        yield from loaders.absent("google.protobuf", f"its vocabulary {file}", "requires the protobuf library")

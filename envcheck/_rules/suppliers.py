@@ -1,0 +1,24 @@
+"""Which distribution to install for a module. A guess from the module's name could install a stranger's package."""
+
+from dataclasses import dataclass
+from typing import Optional
+
+from envcheck._rules.tables import rows
+from envcheck._snapshot.packages import normalise
+
+
+@dataclass(frozen=True)
+class Supplier:
+    """A row of constraints/tables/modules.toml."""
+
+    module: str
+    package: str
+
+
+def distributions_for(module: str) -> list[str]:
+    listed = (row.package for row in rows("modules", "supplier", Supplier) if row.module == module)
+    return list(dict.fromkeys([*listed, *{normalise(module)}.intersection(rows("owners", "published", str))]))
+
+
+def distribution_for(module: str) -> Optional[str]:
+    return next(iter(distributions_for(module) or distributions_for(module.partition(".")[0])), None)
