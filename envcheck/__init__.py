@@ -73,7 +73,11 @@ def check(
     models: _Paths = (),
     binaries: _Paths = (),
     project: _Path | None = None,
+    image: _Path | None = None,
     locks: _Paths = (),
+    resolve: bool = False,
+    extras: _Names = (),
+    as_of: str | None = None,
     target: _Paths = (),
     snapshot: Snapshot | _Path | None = None,
     only: _Names = (),
@@ -93,7 +97,11 @@ def check(
         models: models that the program will load: files, folders, or names in the Hugging Face cache.
         binaries: executables, libraries, or folders of them.
         project: a Cargo project or a CMake build folder.
+        image: a saved container image, an OCI layout, a root folder, or a name in Docker's or Podman's store.
         locks: requirements or lock files to judge in place of what is installed.
+        resolve: fetch the wheels that `locks` would install, and check those. It uses the network.
+        extras: the extras or groups of `locks` to judge together; by default, each alone.
+        as_of: resolve as on this day, such as "2025-03-01".
         target: other machines to judge for: a TOML file, a saved snapshot or a built-in name.
         snapshot: facts from `collect()` or a saved file, in place of this machine.
         only: packages to judge, with what they import.
@@ -104,14 +112,9 @@ def check(
         cache: reuse earlier work while the environment is unchanged.
     """
     arguments = dict(locals())
-    from envcheck import _pipeline, _request
+    from envcheck import _request, _run
 
-    request = _request.Request.of(arguments)
-    if confirm:
-        from envcheck._explain.trials import confirmed_check
-
-        return confirmed_check(request)
-    return _pipeline.check(request)
+    return _run.check(_request.Request.of(arguments))
 
 
 def collect(
@@ -122,6 +125,7 @@ def collect(
     models: _Paths = (),
     binaries: _Paths = (),
     project: _Path | None = None,
+    image: _Path | None = None,
     rules: _Paths = (),
     cache: bool = True,
 ) -> Snapshot:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -12,6 +13,9 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.codec import suggestion
 
 REQUIREMENTS = ("cuda", "rocm")
+_WITH_WHEELS = {"script", "module", "models"}
+_OF_THIS_MACHINE = {*_WITH_WHEELS, "python", "binaries", "project", "confirm", "image"}
+_EXCLUDES = {"snapshot": {*_OF_THIS_MACHINE, "locks"}, "locks": _OF_THIS_MACHINE, "image": {"confirm", "project"}}
 
 
 class Caller(NamedTuple):
@@ -37,6 +41,8 @@ class Request:
     locks: tuple[str, ...] = ()
     target: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
+    resolve: bool = False
+    as_of: str | None = None
     image: str | None = None
     snapshot: Snapshot | str | None = None
     only: tuple[str, ...] = ()
@@ -79,10 +85,15 @@ class Request:
         for name in self.require:
             if name not in REQUIREMENTS:
                 raise InputError(f"cannot require {name!r}{suggestion(name, REQUIREMENTS)}")
-        for source in ("snapshot", "locks"):
-            for other in ("script", "module", "python", "models", "binaries", "project", "confirm", "locks"):
-                if source != other and getattr(self, source) and getattr(self, other):
+        for source, others in _EXCLUDES.items():
+            for other in sorted(others - _WITH_WHEELS if self.resolve else others) if getattr(self, source) else ():
+                if getattr(self, other):
                     raise InputError(f"{source} takes the place of this machine, so it cannot go with {other}")
+        for name, needed in (("resolve", "locks"), ("extras", "locks"), ("as_of", "resolve")):
+            if getattr(self, name) and not getattr(self, needed):
+                raise InputError(f"{name.replace('_', '-')} goes only with {needed}")
+        if self.as_of and not re.fullmatch(r"\d{4}-\d\d-\d\d", self.as_of):
+            raise InputError(f"{self.as_of!r} is not a date such as 2025-03-01")
 
 
 def _text(argument: str, value: object) -> str:

@@ -25,6 +25,7 @@ _CHECKS = {
     "gpu.code": None,
     "gpu.driver": None,
     "gpu.libraries": None,
+    "images": "image",
     "python.calls": "faults",
     "python.imports": "faults",
     "native.links": "faults",

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import argparse
 
-from envcheck import _pipeline
+from envcheck import _run
 from envcheck._cli import options as shared
 from envcheck._cli.environment import with_unseen_project
 from envcheck._errors import InputError
@@ -19,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE|NAME",
         help="judge for another machine: TOML, a snapshot, or a name (t4)",
     )
+    add("--resolve", action="store_true", help="fetch the wheels that --lock would install, and check those")
+    add("--extra", dest="extras", action="append", metavar="NAME", help="judge --lock with this extra or group")
+    add("--as-of", metavar="DATE", help="resolve as on this day")
     add("--snapshot", metavar="FILE", help="judge saved facts")
     add("--confirm", action="store_true", help="really import the suspects and what is in use, in children")
     shared.add_verdict_arguments(parser)
@@ -32,11 +35,16 @@ def run(options: argparse.Namespace) -> int:
         options.locks, options.script = [options.script, *options.later], None
     elif options.later:
         raise InputError(f"only one program can be checked at a time, so {options.later[0]} is one too many")
+    elif (
+        options.resolve
+        and options.locks
+        and options.locks[1:]
+        and options.locks[-1].endswith((".py", ".ipynb"))
+        and not options.script
+    ):
+        options.script = options.locks.pop()
     request = shared.request_from(options)
-    if request.confirm:
-        from envcheck._explain.trials import confirmed_check
-
-        report = confirmed_check(request)
-    else:
-        report = _pipeline.check(request)
-    return shared.print_report(report if options.python else with_unseen_project(report, request.python), options)
+    report = _run.check(request)
+    return shared.print_report(
+        report if options.python or options.image else with_unseen_project(report, request.python), options
+    )

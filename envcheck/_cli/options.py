@@ -29,6 +29,7 @@ def add_subject_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--binary", dest="binaries", action="append", metavar="PATH", help="an executable, a library or a folder")
     add("--project", metavar="DIR", help="a Cargo project or a CMake build folder")
+    add("--image", metavar="PATH|NAME", help="a saved container image, an OCI layout or a root folder")
     add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")
 
 
@@ -55,7 +56,7 @@ def request_from(options: argparse.Namespace, elsewhere: bool = False) -> Reques
     """Flags over [tool.envcheck]; `ignore` and `rules` add up. `elsewhere`: the facts are not this machine's."""
     flags = {name: value for name, value in vars(options).items() if value is not None}
     settings = asdict(load_settings())
-    elsewhere = elsewhere or bool(flags.get("snapshot") or flags.get("locks"))
+    elsewhere = elsewhere or bool(flags.get("snapshot") or flags.get("locks") or flags.get("image"))
     if elsewhere:
         settings.update(python=None, models=(), binaries=(), project=None)
     if not flags.get("locks"):

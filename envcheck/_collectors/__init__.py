@@ -22,12 +22,12 @@ from envcheck._request import Request
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.machine import Memory, Toolchain
 from envcheck._system import System, machine
-from envcheck._system.interpreter import find_interpreter, python_facts
+from envcheck._system.interpreter import Interpreter, python_facts
 
 T = TypeVar("T")
 
 
-def collect_snapshot(system: System, request: Request, variables: Iterable[str]) -> Snapshot:
+def collect_snapshot(system: System, request: Request, variables: Iterable[str], interpreter: Interpreter) -> Snapshot:
     """`variables` are the environment variables that rules ask about."""
     skipped: list[Skipped] = []
 
@@ -47,7 +47,6 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
             skipped.append(Skipped(what, why, required or is_own))
             return fallback
 
-    interpreter = find_interpreter(system, request.python)
     skipped += interpreter.unseen
     start = find_start(system, request.script, request.module, interpreter.version) if request.program else Start()
     path = (*start.first_folders, *interpreter.path, *start.last_folders)
@@ -72,7 +71,7 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
         packages=collect_packages(installation),
         imports=imports.needs,
         libraries=imports.libraries,
-        faults=imports.faults,
+        faults=(*installation.faults, *imports.faults),
         script=request.program,
         coverage=coverage,
     )
@@ -95,7 +94,7 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str])
     if caller := request.caller:
         faults = guarded("the calling program", lambda: caller_faults(installation, caller), snapshot.faults[:0])
         snapshot = replace(snapshot, faults=(*snapshot.faults, *faults))
-    if request.python is None and system.is_live:
+    if request.python is None and not request.locks:
         snapshot = replace(snapshot, faults=tuple(without_supplied(snapshot.faults, system)))
     recorded = {
         name: value

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 
 from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._packages.distributions import Distributions
@@ -11,6 +12,7 @@ from envcheck._python.evaluator import Evaluator
 from envcheck._python.installed import Installed
 from envcheck._rules.cpu import x86_level
 from envcheck._snapshot import Skipped
+from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.machine import Cpu
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
@@ -38,6 +40,7 @@ class Installation:
         )
         self.loader = Loader(system, x86_level(cpu) or 1, self.distributions.owner_name)
         self.is_musl = False
+        self.faults: list[Fault] = []  # What stops the interpreter itself.
         # The interpreter before any import; None where the loader is not glibc's.
         self.process = self._start(skipped)
         self.evaluator = self.new_evaluator()
@@ -49,13 +52,17 @@ class Installation:
     def _start(self, skipped: list[Skipped]) -> Process | None:
         why = "outside Linux with glibc, links between binaries are followed only in part"
         try:
-            if self.interpreter.platform == "linux":
+            if self.interpreter.stands_in:
+                why = "no such Python is installed here, so links between binaries are not followed"
+            elif self.interpreter.platform == "linux":
                 process = Process(self.loader, self.loader.map(self.system.realpath(self.interpreter.executable)))
                 self.is_musl = "musl" in (process.program.elf.interpreter or "")
                 if process.program.elf.interpreter and not self.is_musl:
                     process.start(bind=False)  # It has just run, so it binds.
                     return process
         except LoadError as error:
+            if not self.system.is_live:
+                self.faults.append(replace(error.fault, arguments=(self.interpreter.executable,)))
             why = f"cannot follow the interpreter's own libraries: {error.fault.cause.symptom}"
         skipped.append(Skipped("libraries", why))
         return None

@@ -32,7 +32,7 @@ def confirmed_check(request: Request) -> Report:
     facts = _pipeline.snapshots(request)
     snapshot = facts[0]
     report = confirm(_pipeline.judge(facts, request), snapshot)
-    if snapshot.target or request.image:
+    if snapshot.target:
         return report
     results = list(_trials(snapshot, request, report))
     found = [result for result in results if isinstance(result, Claim)]

@@ -75,6 +75,10 @@ class BinaryFile:
             _check_lasting(error, self.path)
             raise
 
+    def part(self, offset: int, size: int, path: str) -> BinaryFile:
+        """A range as a file of its own, which can be used while this one is open."""
+        return _Part(self, offset, size, path)
+
     def read(self, offset: int, size: int) -> bytes:
         if offset + size > self.size or len(data := self.peek(offset, size)) < size:
             raise TruncatedError(f"it has {self.size:,} bytes of at least {offset + size:,}")
@@ -99,3 +103,16 @@ class BinaryFile:
     def search(self, pattern: bytes) -> re.Match[bytes] | None:
         """The first match of a pattern for a short text."""
         return next(filter(None, map(re.compile(pattern).search, self.chunks(0, self.size))), None)
+
+
+class _Part(BinaryFile):
+    def __init__(self, whole: BinaryFile, offset: int, size: int, path: str) -> None:
+        self._whole, self._offset, self.size, self.path = whole, offset, size, path
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def peek(self, offset: int, size: int) -> bytes:
+        if offset < 0 or size < 0:
+            raise FormatError("it has a negative offset or size")
+        return self._whole.peek(self._offset + offset, max(min(size, self.size - offset), 0))

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envcheck._checks import run_checks
-from envcheck._pipeline.live import collect
+from envcheck._pipeline.dockerfile_fixes import in_image
+from envcheck._pipeline.live import collect_from, watched_system
 from envcheck._pipeline.merge import complete, merge
 from envcheck._pipeline.scope import absent_from_scope, apply_ignores, apply_scope
 from envcheck._pipeline.summary import report_on
@@ -22,6 +23,14 @@ __all__ = ["check", "collect", "judge", "snapshots"]
 
 def check(request: Request, system: System | None = None) -> Report:
     return judge(snapshots(request, system), request)
+
+
+def collect(request: Request, system: System | None = None) -> Snapshot:
+    if request.image:
+        from envcheck._pipeline.images import collect_image
+
+        return collect_image(replace(request, portable=True))
+    return collect_from(system or watched_system(request), request)
 
 
 def snapshots(request: Request, system: System | None = None) -> list[Snapshot]:
@@ -44,6 +53,7 @@ def judge(facts: Sequence[Snapshot], request: Request) -> Report:
     for snapshot in facts:
         results = list(run_checks(snapshot, request.require, rules.values()))
         found = [complete(result, snapshot) for result in results if isinstance(result, Claim)]
+        found = [in_image(claim, snapshot.image) for claim in found] if snapshot.image else found
         found = apply_scope(apply_ignores(found, request.ignore, rules), snapshot, request)
         claims += [_naming_target(claim, snapshot) for claim in found] if several_targets else found
         skipped += [*snapshot.skipped, *(result for result in results if isinstance(result, Skipped))]

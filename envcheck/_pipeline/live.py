@@ -17,6 +17,7 @@ from envcheck._rules.files import load_rules, toml_files
 from envcheck._rules.tables import CONSTRAINTS
 from envcheck._snapshot import Snapshot
 from envcheck._system import System
+from envcheck._system.interpreter import Interpreter, find_interpreter
 from envcheck._version import __version__
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -39,16 +40,15 @@ def watched_system(request: Request) -> System:
     return system
 
 
-def collect(request: Request, system: System | None = None) -> Snapshot:
+def collect_from(system: System, request: Request, interpreter: Interpreter | None = None) -> Snapshot:
     from envcheck._collectors import collect_snapshot
 
-    system = system or watched_system(request)
     variables = [path[1] for rule in load_rules(request.rules).values() for path in rule.paths if path[0] == "env"]
     entry = Entry("facts", _key(request, system)) if request.cache else None
     with Progress() as system.tick:
         memos = system.memos = _load(entry)
         last_walk = memos.last_walk
-        snapshot = collect_snapshot(system, request, variables)
+        snapshot = collect_snapshot(system, request, variables, interpreter or find_interpreter(system, request.python))
         walked_all = memos.last_walk is not last_walk
         fresh = sum(memos.stored.get(key) is not memo for key, memo in memos.used.items())
         # Writing everything again costs more than reading a few files next time.
@@ -60,10 +60,14 @@ def collect(request: Request, system: System | None = None) -> Snapshot:
 
 def _key(request: Request, system: System) -> str:
     python = system.abspath(request.python or sys.executable)
-    interpreter = (system.files.root, python, system.realpath(python))
+    return repr((code_key(), system.files.root, python, system.realpath(python)))
+
+
+def code_key() -> str:
+    """It changes with envcheck's own code and tables."""
     code = glob.glob(os.path.join(glob.escape(_PACKAGE), "**", "*.py"), recursive=True)
     own = " ".join(map(stamp, [*sorted(code), *toml_files(os.path.join(CONSTRAINTS, "tables"))]))
-    return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2], *interpreter))
+    return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2]))
 
 
 def _load(entry: Entry | None) -> Memos:

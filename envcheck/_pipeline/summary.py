@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from envcheck._checks.gpu.grid import card_labels, gpu_grid
 from envcheck._pipeline.stack import build_label, layers_of
 from envcheck._report import Claim, Report, Skipped
-from envcheck._report.commands import FILE
+from envcheck._report.commands import FILE, RUN
 from envcheck._report.text import FOLLOWED
 from envcheck._report.wording import count, some
 from envcheck._rules.families import in_stack
@@ -26,6 +26,7 @@ def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple
     places = (package.declared_at for each in facts for package in each.packages)
     lines = {
         "files": some((place.file for place in places if place), _MOST_FILES),
+        "image": first.image.name if first.image else "",
         "python": _python(first),
         "stack": _joined([*map(build_label, stack[:_MOST_PACKAGES]), *more]),
         "target" if first.target else "machine": "; ".join(filter(None, dict.fromkeys(map(_machine, facts)))),
@@ -58,6 +59,9 @@ def _followed(snapshot: Snapshot) -> str:
 def _installer(snapshot: Snapshot, involved: set[str]) -> str:
     if snapshot.origin == "lock":
         return FILE
+    if snapshot.image:
+        has_uv = "pip" not in snapshot.by_name and any(package.installer == "uv" for package in snapshot.packages)
+        return RUN + ("uv" if has_uv else "pip")
     if {package.installer for package in snapshot.packages if package.name in involved} == {"conda"}:
         return "conda"
     has_pip = "pip" in snapshot.by_name or snapshot.origin != "machine"

@@ -186,7 +186,8 @@ class Extensions:
         """As ctypes.util.find_library and CDLL together: any version that the loader can find will do."""
         process = self.process_of(self._frames.current.top)
         search, program = process.loader.search, process.program
-        if not search.other_versions(name, program, program) and not any(search.candidates(name, program, program)):
+        is_found = search.other_versions(name, program, program) or any(search.candidates(name, program, program))
+        if not (is_found or self._installed.system.supplies(name)):
             needer = self._installed.file(self._frames.current.spec)
             raise Failure("OSError", Fault(MissingLibrary(needer, None, (name,), ("the system's libraries",))))
 
@@ -203,6 +204,10 @@ class Extensions:
                 break
             except LoadError as error:
                 self._note(error.mapped)
+                cause = error.fault.cause
+                if isinstance(cause, MissingLibrary) and self._installed.system.supplies(cause.wanted[0]):
+                    self._stamps.check(path)
+                    return
                 if not self._may_be_preloaded(error.fault, process):
                     fault = self._with_installed_copy(error.fault)
                     crashes = isinstance(fault.cause, CorruptLibrary) and fault.cause.is_truncated

@@ -31,7 +31,7 @@ class Imports:
         self.supplied: set[str] = set()  # Modules that are in sys.modules by other means than an import seen here.
         self.loaded: frozenset[str] = frozenset()  # Those that a running program has already imported.
         # False once the program or start-up code has put an unknown folder on sys.path.
-        self.is_path_known = not installed.interpreter.unseen
+        self.is_path_known = not installed.interpreter.is_partial
 
     def start(self, name: str, needer: str = "") -> Frame:
         """Import a module into a fresh process."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from envcheck._report.findings import Fix
 
 FILE = "file"  # In place of an installer: nothing is installed, so the fix is an edit to a requirements file.
+RUN = "RUN "  # Before an installer, it asks for the lines of a Dockerfile.
 
 # Names and versions come from package metadata. An installer reads other text as an option, a file or an address.
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])? ?([<>=!~][\w.*+!<>=~, -]*)?", re.ASCII)
@@ -62,6 +63,12 @@ def index_option(index: str, installer: str) -> list[str]:
 
 def shell_lines(fix: Fix, installer: str, python: str) -> list[str]:
     variables = {name: value for name, value in fix.env.items() if name.isidentifier()}
+    if installer.startswith(RUN):
+        commands = package_commands(fix, installer.removeprefix(RUN), python)
+        return [
+            *(RUN + shlex.join(each) for each in commands),
+            *(f"ENV {n}={shlex.quote(v)}" for n, v in variables.items()),
+        ]
     settings = [["export", f"{name}={value}"] if value else ["unset", name] for name, value in variables.items()]
     if os.name == "nt":
         settings = [["set", f"{name}={value}"] for name, value in variables.items()]

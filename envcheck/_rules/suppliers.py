@@ -22,3 +22,17 @@ def distributions_for(module: str) -> list[str]:
 
 def distribution_for(module: str) -> Optional[str]:
     return next(iter(distributions_for(module) or distributions_for(module.partition(".")[0])), None)
+
+
+@dataclass(frozen=True)
+class SystemPackage:
+    """A row of constraints/tables/system_packages.toml."""
+
+    files: tuple[str, ...]
+    packages: dict[str, str]  # By installer.
+
+
+def system_package(file: str, installer: str) -> Optional[str]:
+    """What to install for a library or a program."""
+    listed = rows("system_packages", "system_package", SystemPackage)
+    return next((row.packages.get(installer) for row in listed if file in row.files), None)

@@ -10,6 +10,7 @@ from envcheck._formats.text import read_text
 from envcheck._snapshot import codec
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.gpu import Driver, Gpu, GpuCode
+from envcheck._snapshot.images import ImageFacts
 from envcheck._snapshot.linking import Library
 from envcheck._snapshot.machine import Cpu, Memory, Os, Python, Toolchain
 from envcheck._snapshot.migration import from_format_1
@@ -65,6 +66,7 @@ class Snapshot:
     coverage: Optional[Coverage] = None
     binaries: tuple[str, ...] = ()
     models: tuple[Model, ...] = ()
+    image: Optional[ImageFacts] = None
     project: Optional[Project] = None
     skipped: tuple[Skipped, ...] = ()
 

@@ -151,6 +151,12 @@ class MissingFile(Cause):
 
 
 @dataclass(frozen=True)
+class MissingInterpreter(Cause):
+    kind = "missing-interpreter"
+    target: str  # Where the needer's links lead.
+
+
+@dataclass(frozen=True)
 class CorruptLibrary(Cause):
     kind = "corrupt-library"
     reason: str

@@ -38,8 +38,6 @@ class System:
         self._folder = folder
         # Whether a library that is not among the files is taken to be there when the program runs.
         self.supplies: Callable[[str], bool] = lambda library: False
-        # What `probe` would say, where there is no interpreter to ask or to read.
-        self.stated_python: dict[str, Any] | None = None
         self.watched = Watched()
         self.memos = Memos()
         self.cacheable = True  # False after a fault that may not recur, such as a time-out.
@@ -98,6 +96,10 @@ class System:
 
     def working_folder(self) -> str:
         return os.getcwd() if self.is_live else self._folder
+
+    def change_folder(self, path: str) -> None:
+        """Of another machine."""
+        self._folder = self.abspath(path)
 
     def abspath(self, path: str) -> str:
         return os.path.abspath(path if self.is_live else os.path.join(self.working_folder(), path))

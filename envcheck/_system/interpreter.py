@@ -41,6 +41,8 @@ class Interpreter:
     start_up_lines: tuple[str, ...] = ()  # The statements that .pth and .start files make Python run.
     frozen: bool = False  # It is this process, and PyInstaller or the like has packed its modules away.
     unseen: tuple[Skipped, ...] = ()  # The packages that it can import from somewhere other than `path`.
+    is_partial: bool = False  # It will have more packages than those on `path`.
+    stands_in: bool = False  # Its executable is for another version or platform than it claims.
 
     def via(self, folder: str) -> Optional[str]:
         """How a folder that is not the environment's own got on the path."""
@@ -91,7 +93,20 @@ def _started(system: System, interpreter: Interpreter, python_path: tuple[str, .
         Skipped(f"the packages that {os.path.basename(file)} adds", why.format(file), asked=True)
         for file in dict.fromkeys(start_up.unread)
     )
-    return replace(interpreter, path=tuple(start_up.path), start_up_lines=tuple(start_up.lines), unseen=tuple(unseen))
+    return replace(
+        interpreter,
+        path=tuple(start_up.path),
+        start_up_lines=tuple(start_up.lines),
+        unseen=tuple(unseen),
+        is_partial=bool(start_up.unread),
+    )
+
+
+def with_only_site(system: System, interpreter: Interpreter, folder: str) -> Interpreter:
+    """As in a new virtual environment that has its packages in the folder."""
+    library = interpreter.standard_library
+    own = (each for each in interpreter.path if each == library or os.path.basename(each) in ("lib-dynload", "DLLs"))
+    return _started(system, replace(interpreter, path=tuple(own), sites=(folder,), user_site=None), ())
 
 
 def python_facts(system: System, interpreter: Interpreter, arch: Optional[str]) -> Python:

@@ -24,8 +24,6 @@ _ALWAYS_BUILT_IN = {
 
 
 def describe(system: System, executable: str) -> dict[str, Any]:
-    if system.stated_python:
-        return system.stated_python
     program = system.realpath(executable)
     try:
         with system.open(program) as file:

@@ -225,7 +225,9 @@ class Importing(Names):
         try:
             source = self.import_module(declared.module)
         except Failure as failure:
-            if not (module.replacement and failure.fault and isinstance(failure.fault.cause, MissingModule)):
+            if not (
+                self._has_placeholders(module) and failure.fault and isinstance(failure.fault.cause, MissingModule)
+            ):
                 raise
             return Placeholder(failure)
         if not (declared.name and isinstance(source, Module)):
@@ -234,6 +236,12 @@ class Importing(Names):
             return self.import_module(f"{declared.module}.{declared.name}")
         with self.running(source.scope or Scope(source, source.names)):
             return self.module_attribute(source, declared.name)
+
+    def _has_placeholders(self, module: Module) -> bool:
+        """Whether a lazy module gives, for a name whose back end is absent, an object that fails only when used."""
+        cls = module.replacement
+        text = self.summary(module).text + (self.summary(cls.module).text if isinstance(cls, Class) else "dummy")
+        return bool(cls) and ("dummy" in text or "Placeholder" in text)
 
     def declared_for_typing(self, module: Module, name: str) -> Value:
         """A name that the module imports only for its annotations, if its source is loaded anyway."""

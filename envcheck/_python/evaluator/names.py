@@ -134,7 +134,8 @@ class Names(State):
         if module.spec.kind != "source":
             return module.spec.kind != "namespace"
         summary = self.summary(module)
-        is_running = self.imports.frames.is_running(module.spec.name) and module is not self.scope.module
+        is_asking = bool(self.context.calls) and module is self.scope.module
+        is_running = self.imports.frames.is_running(module.spec.name) and not is_asking
         return (
             is_running
             or bool(module.writers)

@@ -39,6 +39,8 @@ class Install:
     complete: bool = False  # It lists the dependencies of its dependencies too.
     index: str = ""
     extra_indexes: list[str] = field(default_factory=list)
+    find_links: list[str] = field(default_factory=list)
+    is_offline: bool = False  # With --no-index.
     python: str | None = None
     extra: str = ""  # The extra or group that it was chosen by.
     is_everything: bool = True  # No other extra of its file adds a package.

@@ -107,7 +107,9 @@ def _apply_index(row: Indexed, install: Install, platform: Platform, packages: d
     family = [packages[name] for name in row.packages if name in packages]
     build = _build(install.index)
     # A page such as torch-2.6.0+cpu.html holds other packages that were built for that torch.
-    extra = [part for url in install.extra_indexes for part in url.split("/") if _TAG.fullmatch(part)]
+    extra = [
+        part for url in (*install.extra_indexes, *install.find_links) for part in url.split("/") if _TAG.fullmatch(part)
+    ]
     host = packages.get(row.host)
     # pip prefers 2.5.1+cu121 to PyPI's 2.5.1, but takes PyPI's where the extra index lacks the release.
     if not build and len(extra) == 1 and host and package_satisfies(host, row.releases.get(extra[0], "<0")):
@@ -115,7 +117,7 @@ def _apply_index(row: Indexed, install: Install, platform: Platform, packages: d
     elif not (build or extra) and install.complete and (platform.os.name, platform.cpu.arch) == ("linux", "x86_64"):
         # A freeze shows the suffix of every build but PyPI's, which is for CUDA.
         build = {"variant": "cuda"} if any("+" in (package.version or "") for package in family) else {}
-    elif host and not (install.index or install.extra_indexes):
+    elif host and not (install.index or install.extra_indexes or install.find_links):
         ranges = (row.cpu_on_pypi.get(name or "") for name in (platform.os.name, platform.cpu.arch))
         build = {"variant": "cpu"} if any(own and package_satisfies(host, own) for own in ranges) else {}
     with_origin = {entry.name for entry in install.entries if entry.origin and "pypi.org" not in entry.origin}

@@ -20,7 +20,7 @@ _PATH_OR_URL = re.compile(r"[./~$]|[\w.-]*[/\\]|[\w+]+:[/\\]|git\+|[\w.+-]*\.(wh
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _FEWEST_TRANSITIVE = 2
 _OTHER_OPTIONS = (
-    "--no-index --no-binary --only-binary --prefer-binary --require-hashes --pre --trusted-host --use-feature --hash "
+    "--no-binary --only-binary --prefer-binary --require-hashes --pre --trusted-host --use-feature --hash "
     "--all-releases --only-final --config-settings --global-option --install-option --no-build-isolation --no-deps "
     "-C --no-cache-dir --index-strategy --upgrade"
 )
@@ -87,8 +87,12 @@ class Reader:
                 self.add_file(value, place, constraining or name in ("-c", "--constraint"))
             elif name in ("-i", "--index-url"):
                 self.install.index = value
-            elif name in ("--extra-index-url", "-f", "--find-links"):
+            elif name == "--extra-index-url":
                 self.install.extra_indexes.append(value)
+            elif name in ("-f", "--find-links"):
+                self.install.find_links.append(value)
+            elif name == "--no-index":
+                self.install.is_offline = True
             elif name in ("-e", "--editable"):
                 self.install.has_unnamed = True
             elif name not in _OTHER_OPTIONS:  # pip takes abbreviations.

@@ -1,0 +1,68 @@
+"""An image that cannot start: its interpreter is gone, or NVIDIA's runtime refuses the host."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Iterator
+
+from envcheck._checks.faults import Parties, word_faults
+from envcheck._checks.gpu.cards import nvidia_cards
+from envcheck._report import Claim, Finding, Fix
+from envcheck._rules.gpus import driver_cuda
+from envcheck._rules.versions import release
+from envcheck._snapshot import Snapshot
+from envcheck._snapshot.faults import MissingInterpreter
+
+_TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq, "!=": operator.ne}
+_CONSUMER_BRANDS = {"geforce": r"geforce|\b[rg]tx \d{3,4}\b(?! ada)", "titan": "titan"}
+
+
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
+    yield from word_faults(snapshot, {MissingInterpreter: _missing_interpreter})
+    for need in snapshot.image.host_needs if snapshot.image else ():
+        # A space means "or", and a comma "and".
+        ways = [[_holds(clause, snapshot) for clause in way.split(",")] for way in need.split()]
+        if ways and all(False in way for way in ways):
+            first, driver = need.split()[0], snapshot.driver
+            has = f"driver {driver.version}" if driver.version else "its driver"
+            finding = Finding(
+                "driver-too-old",
+                "error",
+                f"the image demands {first} of its host, but {has} gives CUDA {driver_cuda(driver)}",
+                ("driver", "cuda"),
+                symptom=f"nvidia-container-cli: requirement error: unsatisfied condition: {first}",
+                fixes=(
+                    Fix(f"build from a base image for CUDA {driver_cuda(driver)} or older"),
+                    Fix("upgrade the host's driver"),
+                ),
+            )
+            yield Claim(finding)
+
+
+def _holds(clause: str, snapshot: Snapshot) -> bool | None:
+    found = re.fullmatch(r"(cuda|driver|arch|brand)([<>!]?=|[<>])([\w.]+)", clause)
+    cards = nvidia_cards(snapshot)
+    if not found or not (cards or snapshot.driver.version):
+        return None
+    key, test, wanted = found.groups()
+    if key == "brand":
+        names = " ".join(card.name or "" for card in cards)
+        brand = next((name for name, pattern in _CONSUMER_BRANDS.items() if re.search(pattern, names, re.I)), None)
+        return None if brand is None or test != "=" else wanted.startswith(brand)
+    facts = {"cuda": driver_cuda(snapshot.driver), "driver": snapshot.driver.version}
+    have = release(facts.get(key, cards[0].capability if cards else None))[: len(release(wanted))]
+    return bool(_TESTS[test](have, release(wanted))) if have else None
+
+
+def _missing_interpreter(cause: MissingInterpreter, parties: Parties) -> Claim:
+    path = cause.needer.path
+    if cause.target == path:
+        message, fix = (
+            f"the image starts the interpreter {path}, which it does not have",
+            "install it, or start python3",
+        )
+    else:
+        message = f"the image starts {path}, a link to the interpreter {cause.target}, which it does not have"
+        fix = "use the same base image in the stage that makes the environment and in the stage that runs it"
+    return parties.claim(message, [], [Fix(fix)])

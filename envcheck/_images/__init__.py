@@ -1,0 +1,69 @@
+"""A container image as a `System`, with the program that it would start. Nothing in it is run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from envcheck._errors import InputError
+from envcheck._formats.binary import FormatError
+from envcheck._images.layers import Layers
+from envcheck._images.layout import Config, is_layout, read_layout
+from envcheck._system import System
+from envcheck._system.child import run_child
+from envcheck._system.files import RootFolder
+
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_NAME = re.compile(r"[a-z0-9][\w./:@-]*")
+_SECONDS_TO_SAVE = 1800
+# What NVIDIA's container runtime mounts from the host: src/nvc_info.c of libnvidia-container.
+_FROM_THE_HOST = re.compile(r"lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-[\w-]+|\w+_nvidia)\.so")
+
+
+@dataclass(frozen=True)
+class Image:
+    system: System
+    config: Config
+    layers: Layers | None = None  # None for a root folder.
+
+
+@contextlib.contextmanager
+def open_image(name: str) -> Iterator[Image]:
+    with contextlib.ExitStack() as stack:
+        if os.path.isdir(name) and not is_layout(name):
+            if not any(os.path.lexists(os.path.join(name, each)) for each in ("usr", "bin", "etc")):
+                raise InputError(f"{name} is neither an OCI layout nor the root folder of a system")
+            yield Image(_system(RootFolder(name), Config()), Config())
+            return
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="envcheck-"))
+        try:
+            config, blobs = read_layout(name if os.path.exists(name) else _save(name, scratch), scratch, stack)
+            layers = Layers(blobs, config, scratch, stack)
+            yield Image(_system(layers, config), config, layers)
+        except FormatError as error:
+            raise InputError(f"cannot read the image {name}: {error}") from None
+        except OSError as error:
+            raise InputError(f"cannot read the image {name}: {error.strerror or error}") from None
+
+
+def _system(files: Layers | RootFolder, config: Config) -> System:
+    system = System({"PATH": _DEFAULT_PATH, **config.variables}, files, config.folder)
+    system.supplies = lambda library: bool(_FROM_THE_HOST.match(library))
+    return system
+
+
+def _save(name: str, scratch: str) -> str:
+    """From an engine's local store. `save` never pulls."""
+    path, problems = os.path.join(scratch, "saved.tar"), []
+    for engine in filter(None, map(shutil.which, ("docker", "podman") if _NAME.fullmatch(name) else ())):
+        status, _, errors = run_child([engine, "save", "--output", path, name], _SECONDS_TO_SAVE, os.environ)
+        if status == 0:
+            return path
+        problems.append(f"{os.path.basename(engine)} says: {errors.strip()[-200:]}")
+    how = "; ".join(problems) or "write the image to one with `docker save --output image.tar NAME`, and name that"
+    raise InputError(f"there is no file or folder {name}; {how}")

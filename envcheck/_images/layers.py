@@ -1,0 +1,171 @@
+"""An image's layers as one tree of files: https://github.com/opencontainers/image-spec/blob/main/layer.md"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import functools
+import os
+import stat
+import tarfile
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envcheck._formats.binary import BinaryFile, FormatError
+from envcheck._images.archives import members, parts_of, plain
+from envcheck._images.layout import Config
+from envcheck._system.files import resolve
+
+_WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
+_MOST_ENTRIES = 1_000_000
+_DEEPEST = 200
+
+
+class _Node(NamedTuple):
+    mode: int
+    layer: int
+    offset: int = 0
+    size: int = 0
+    target: str = ""
+    children: dict[str, _Node] | None = None
+
+
+class Layers:
+    """It serves as `Files`. The layers are read when the first file is asked for."""
+
+    root = "image"
+
+    def __init__(self, blobs: list[BinaryFile], config: Config, scratch: str, stack: contextlib.ExitStack) -> None:
+        self._blobs, self._config, self._scratch, self._stack = blobs, config, scratch, stack
+        self._archives: list[BinaryFile] = []
+        self._entries = 0
+        self._removed: dict[str, tuple[int, _Node]] = {}  # By path, with the layer that removed it.
+        self._find = functools.lru_cache(1 << 14)(self._walk)
+
+    @functools.cached_property
+    def _tree(self) -> _Node:
+        tree = _Node(stat.S_IFDIR | 0o755, 0, children={})
+        for layer, blob in enumerate(self._blobs):
+            self._archives.append(archive := plain(blob, self._scratch, self._stack))
+            for parts, member in members(archive):
+                self._entries += 1
+                if self._entries > _MOST_ENTRIES or len(parts) > _DEEPEST:
+                    raise FormatError(f"it has more than {_MOST_ENTRIES:,} files, or folders {_DEEPEST} deep")
+                if parts:
+                    self._add(tree, parts, member, layer)
+        return tree
+
+    def load(self) -> None:
+        """Raises `FormatError` here, where a later question about a file would hide it."""
+        assert self._tree
+
+    def _add(self, tree: _Node, parts: tuple[str, ...], member: tarfile.TarInfo, layer: int) -> None:
+        *folders, name = parts
+        siblings, above = self._folder(tree, folders, layer), "".join(f"/{each}" for each in folders)
+        if name.startswith(_WHITEOUT):
+            for hidden in list(siblings) if name == _OPAQUE else [name.removeprefix(_WHITEOUT)]:
+                self._hide(siblings, hidden, above, layer)
+        elif member.isdir():
+            self._folder(tree, parts, layer)
+        elif member.islnk():
+            # It keeps this content, whatever later layers do to the path that it names.
+            *inner, last = parts_of(member.linkname) or ("",)
+            if original := self._folder(tree, inner, layer).get(last):
+                siblings[name] = original
+        else:
+            kind = stat.S_IFLNK if member.issym() else stat.S_IFREG if member.isreg() else stat.S_IFIFO
+            size = 0 if member.issparse() else member.size
+            siblings[name] = _Node(kind | member.mode & 0o7777, layer, member.offset_data, size, member.linkname)
+
+    def _folder(self, node: _Node, parts: Sequence[str], layer: int) -> dict[str, _Node]:
+        """A folder merges with a folder below it, and replaces anything else."""
+        for name in parts:
+            assert node.children is not None
+            old = node.children.get(name)
+            if old is None or old.children is None or old.layer != layer:
+                self._entries += old is None
+                kept = old.children if old and old.children is not None else {}
+                node.children[name] = _Node(stat.S_IFDIR | 0o755, layer, children=kept)
+            node = node.children[name]
+        assert node.children is not None
+        return node.children
+
+    def _hide(self, siblings: dict[str, _Node], name: str, above: str, layer: int) -> None:
+        """A whiteout acts only on lower layers, wherever it stands in its own."""
+        if (node := siblings.get(name)) and node.layer < layer:
+            self._removed[f"{above}/{name}"] = layer, siblings.pop(name)
+        elif node and node.children:
+            for child in list(node.children):
+                self._hide(node.children, child, f"{above}/{name}", layer)
+
+    def _walk(self, path: str) -> _Node:
+        """For a path that holds no link."""
+        if path in ("", "/"):
+            return self._tree
+        folder, _, name = path.rpartition("/")
+        node = (self._find(folder).children or {}).get(name)
+        if node is None:
+            raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+        return node
+
+    def _resolve(self, path: str) -> str:
+        return resolve(path, lambda each: ((node := self._find(each)).mode, node.target))
+
+    def stat(self, path: str) -> os.stat_result:
+        return self._status(self._find(self._resolve(path)))
+
+    def lstat(self, path: str) -> os.stat_result:
+        folder, name = os.path.split(path)
+        if name in ("", ".", ".."):
+            return self.stat(path)
+        return self._status(self._find(f"{self._resolve(folder or '/').rstrip('/')}/{name}"))
+
+    def _status(self, node: _Node) -> os.stat_result:
+        """A file is known by its layer's digest and its place there, so facts about it outlive a rebuild."""
+        digests = self._config.layer_digests
+        is_shared = node.children is None and len(digests) == len(self._blobs)
+        number = zlib.crc32((digests[node.layer] if is_shared else self._config.digest).encode(errors="replace"))
+        place = node.offset if node.children is None else id(node.children)
+        return os.stat_result((node.mode, number << 48 | place, 0, 1, 0, 0, node.size, 0, 0, 0), {"st_mtime_ns": 0})
+
+    def list(self, folder: str) -> Sequence[str]:
+        children = self._find(self._resolve(folder)).children
+        if children is None:
+            raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), folder)
+        return list(children)
+
+    def open(self, path: str) -> BinaryFile:
+        node = self._find(self._resolve(path))
+        if not stat.S_ISREG(node.mode):
+            raise OSError(0, "not a regular file", path)
+        return self._archives[node.layer].part(node.offset, node.size, path)
+
+    def realpath(self, path: str) -> str:
+        try:
+            return self._resolve(path)
+        except OSError as error:
+            return os.path.normpath(str(error.filename))
+
+    def bringer(self, path: str) -> str | None:
+        """The layer that a file comes from, in words."""
+        try:
+            return self._described(self._find(self._resolve(path)).layer)
+        except OSError:
+            return None
+
+    def remover(self, name: str) -> tuple[str, str] | None:
+        """A deleted file of that name or path, and the layer that deleted it."""
+        pending = [(path, layer, node) for path, (layer, node) in self._removed.items()]
+        for path, layer, node in pending:
+            if path.endswith(f"/{name.lstrip('/')}"):
+                return path, self._described(layer)
+            pending += ((f"{path}/{child}", layer, inner) for child, inner in (node.children or {}).items())
+        return None
+
+    def _described(self, layer: int) -> str:
+        step = self._config.steps[layer] if len(self._config.steps) == len(self._blobs) else ""
+        step = " ".join(step.replace("/bin/sh -c ", "").replace("#(nop)", "").removesuffix("# buildkit").split())
+        # The values of build arguments follow `RUN |2`, and may be secrets.
+        step = "" if step.startswith(("|", "RUN |")) else step
+        return f"layer {layer + 1}" + (f" ({step[:80]}{'…' * (len(step) > 80)})" if step else "")

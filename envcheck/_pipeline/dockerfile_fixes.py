@@ -1,0 +1,27 @@
+"""Puts a finding about an image in the image's terms: its layers, and lines for its Dockerfile."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from envcheck._report import Claim, Fix
+from envcheck._rules.suppliers import system_package
+from envcheck._snapshot.faults import MissingLibrary, MissingProgram
+from envcheck._snapshot.images import ImageFacts
+
+_LINES = {
+    "apt-get": "RUN apt-get update && apt-get install -y --no-install-recommends {}",
+    "apk": "RUN apk add --no-cache {}",
+    "dnf": "RUN dnf install -y {}",
+}
+
+
+def in_image(claim: Claim, image: ImageFacts) -> Claim:
+    finding, fixes = claim.finding, claim.finding.fixes
+    history = filter(None, (image.history.get(fault.needer.path) for fault in claim.faults))
+    for cause in (fault.cause for fault in claim.faults):
+        name = cause.wanted[0] if isinstance(cause, MissingLibrary) and not cause.provider else ""
+        name = cause.name if isinstance(cause, MissingProgram) else name
+        if image.installer and (package := system_package(name, image.installer)):
+            fixes = (Fix(_LINES[image.installer].format(package)),)
+    return replace(claim, finding=replace(finding, evidence=(*history, *finding.evidence), fixes=fixes))

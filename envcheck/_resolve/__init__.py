@@ -1,0 +1,147 @@
+"""`--resolve`: checks the wheels that a dependency file would install, and then the fixes for what they show."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from envcheck._errors import InputError
+from envcheck._pipeline import judge
+from envcheck._pipeline.summary import report_on
+from envcheck._report import Claim, Finding, Fix, Report
+from envcheck._report.findings import SEVERITIES
+from envcheck._report.wording import count
+from envcheck._request import Request
+from envcheck._resolve.nearest import nearest
+from envcheck._resolve.solution import solve, uv_for
+from envcheck._resolve.uv import Unreachable, Unresolved
+from envcheck._resolve.wheels import wheel_snapshot
+from envcheck._rules.requirements import split_requirement
+from envcheck._snapshot import Skipped, Snapshot
+from envcheck._sources.locks import Listed, read_locks, snapshot_of
+from envcheck._sources.locks.entries import parse_requirement
+from envcheck._sources.target import load_target
+
+_MOST_PROVEN = 3  # Findings whose fixes are tried, for one set of packages.
+
+
+def resolved_check(request: Request) -> Report:
+    facts: list[Snapshot] = []
+    claims: list[Claim] = []
+    skipped: list[Skipped] = []
+    for listed in read_locks(request.locks, list(map(load_target, request.target)), request.extras):
+        try:
+            snapshot, report = _Trial(listed, request).run()
+        except Unreachable as error:
+            raise InputError(f"cannot resolve {listed.path}: {error}") from None
+        facts.append(snapshot)
+        claims += report._claims
+        skipped += report.skipped
+    unique = {claim.finding.message: claim for claim in claims}.values()
+    ordered = sorted(unique, key=lambda claim: SEVERITIES.index(claim.finding.severity))
+    return report_on(facts, ordered, tuple(dict.fromkeys(skipped)), request.strict)
+
+
+def _say(line: str) -> None:
+    if sys.stderr.isatty():
+        print(f"envcheck: {line}", file=sys.stderr)
+
+
+class _Trial:
+    def __init__(self, listed: Listed, request: Request) -> None:
+        self._listed = listed
+        # A script that lists its own dependencies is also the program.
+        is_script = listed.path.endswith(".py") and not listed.path.endswith("setup.py") and not request.program
+        self._request = replace(request, script=listed.path) if is_script else request
+        self._uv = uv_for(listed, request.as_of)
+
+    def run(self) -> tuple[Snapshot, Report]:
+        try:
+            snapshot, report = self._check(self._listed)
+        except Unreachable:
+            raise
+        except Unresolved as error:
+            snapshot = replace(snapshot_of(self._listed), skipped=())
+            return snapshot, report_on([snapshot], [self._no_solution(str(error))], (), False)
+        errors = [claim for claim in report._claims if claim.finding.severity == "error"][:_MOST_PROVEN]
+        claims = [self._with_proven_fix(each, snapshot, report) if each in errors else each for each in report._claims]
+        return snapshot, replace(report, _claims=tuple(claims))
+
+    def _check(self, listed: Listed) -> tuple[Snapshot, Report]:
+        _say(f"resolving {listed.path} for Python {listed.platform.python}")
+        solution = solve(self._uv, listed.install)
+        _say(f"fetching and checking {count(len(solution.pins), 'wheel')}")
+        snapshot = wheel_snapshot(self._uv, listed, solution, self._request)
+        return snapshot, judge([snapshot], self._request)
+
+    def _no_solution(self, reason: str) -> Claim:
+        listed = self._listed
+        named = [each for each in listed.install.entries if re.search(rf"(?<![\w-]){each.name}(?![\w-])", reason)]
+        others = re.findall(r"depends on ([\w.-]+)", reason)
+        lacking = re.search(r"([\w.-]+)\S* has no wheels with a matching", reason)
+        python = f"Python {listed.platform.python} on {listed.platform.os.name} {listed.platform.cpu.arch}"
+        what = f"{lacking[0].split()[0]} has no wheel for {python}" if lacking else "its requirements have no solution"
+        candidates = (each for each in reversed(named) if each.specifier)
+        loosened = next((each for each in candidates if self._works(Fix(install=(each.name,)))), None)
+        version = loosened and solve(self._uv, self._with(Fix(install=(loosened.name,))).install).pins.get(
+            loosened.name
+        )
+        fix = Fix("resolved and checked:", (f"{loosened.name}=={version}",)) if loosened and version else None
+        finding = Finding(
+            "conflicting-requirements",
+            "error",
+            f"{listed.path} cannot be installed: {what}",
+            tuple(dict.fromkeys([*(each.name for each in named), *others])),
+            evidence=(reason[:600],),
+            location=(loosened or named[0]).place if named else None,
+            fixes=(fix or Fix("loosen one of the requirements that are named"),),
+        )
+        return Claim(finding)
+
+    def _with(self, fix: Fix) -> Listed:
+        install = self._listed.install
+        place = install.entries[0].place
+        added = [parse_requirement(text, place) for text in fix.install]
+        replaced = {entry.name for entry in added} | {split_requirement(text)[0] for text in fix.uninstall}
+        extras = {entry.name: entry.extras for entry in install.entries}
+        added = [replace(entry, extras=entry.extras | extras.get(entry.name, frozenset())) for entry in added]
+        kept = [entry for entry in install.entries if entry.name not in replaced]
+        return self._listed._replace(install=replace(install, entries=[*kept, *added]))
+
+    def _works(self, fix: Fix, others: Collection[Finding] = ()) -> bool:
+        """Whether the file resolves with the fix, and then has no error but these others."""
+        _say(f"trying {' '.join(fix.install)}")
+        try:
+            report = self._check(self._with(fix))[1]
+        except (Unresolved, InputError):
+            return False
+        return {(each.rule, each.symptom) for each in report.errors} <= {(each.rule, each.symptom) for each in others}
+
+    def _with_proven_fix(self, claim: Claim, snapshot: Snapshot, report: Report) -> Claim:
+        finding = claim.finding
+        proven = next(self._candidates(claim, snapshot, report), None)
+        if proven is None:
+            return replace(
+                claim, finding=replace(finding, evidence=(*finding.evidence, "no fix below was seen to work"))
+            )
+        return replace(claim, finding=replace(finding, fixes=(replace(proven, summary="resolved and checked:"),)))
+
+    def _candidates(self, claim: Claim, snapshot: Snapshot, report: Report) -> Iterator[Fix]:
+        """Those that work: the finding's own, and then the nearest release of either party."""
+
+        def works(fix: Fix) -> bool:
+            return self._works(fix, [each for each in report.errors if each != claim.finding])
+
+        yield from (fix for fix in claim.finding.fixes if fix.install and not fix.index and works(fix))
+        for fault in claim.faults[:1]:
+            for file, upward in ((fault.provider, False), (fault.needer, True)):
+                package = snapshot.by_name.get((file and file.package) or "")
+                name = package.name if package else ""
+
+                def is_gone(version: str, name: str = name) -> bool:
+                    return works(Fix(install=(f"{name}=={version}",)))
+
+                if package and package.version and (found := nearest(self._uv, name, package.version, upward, is_gone)):
+                    yield Fix(install=(f"{name}{'>=' if upward else '<='}{found}",))

@@ -1,0 +1,96 @@
+"""The releases that an installer would choose for a file's requirements."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envcheck._resolve.uv import Unreachable, Unresolved, Uv, platform_option
+from envcheck._rules.versions import release
+from envcheck._sources.locks import Listed
+from envcheck._sources.locks.entries import Entry, Install
+
+_SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`|([\w.-]+)[<>=!~][^ ]* has no usable wheels")
+_MOST_SOURCE_ONLY = 30
+_MOST_HELD_BACK = 15
+
+
+class Solution(NamedTuple):
+    pins: dict[str, str]
+    source_only: tuple[str, ...]  # Left out with all that they need, since only a build would tell that.
+
+
+def uv_for(listed: Listed, as_of: str | None) -> Uv:
+    install, platform = listed.install, listed.platform
+    glibc = release(listed.target.machine.os.glibc) if listed.target and listed.target.machine.os else ()
+    options = [f"--python={getattr(sys, '_base_executable', sys.executable)}", f"--python-version={platform.python}"]
+    options += platform_option(platform.os.name, platform.cpu.arch, glibc or (2, 36))
+    options += [f"--exclude-newer={as_of}"] if as_of else []
+    own = (each.origin for each in install.entries if "://" in each.origin and not each.is_direct)
+    others = [os.path.expandvars(url) for url in dict.fromkeys([*own, *install.extra_indexes]) if "pypi.org" not in url]
+    variables = {"UV_DEFAULT_INDEX": os.path.expandvars(install.index)} if install.index else {}
+    variables |= {"UV_INDEX": " ".join(others), "UV_INDEX_STRATEGY": "unsafe-best-match"} if others else {}
+    folder = os.path.dirname(os.path.abspath(listed.path))
+    links = [link if "://" in link else os.path.join(folder, link) for link in install.find_links]
+    variables |= {"UV_FIND_LINKS": ",".join(map(os.path.expandvars, links))} if links else {}
+    return Uv([*options, *["--no-index"] * install.is_offline], variables)
+
+
+def solve(uv: Uv, install: Install) -> Solution:
+    """Raises `Unresolved`."""
+    entries = [entry for entry in install.entries if not (entry.conda or entry.is_direct)]
+    roots = list(map(_line, entries))
+    # What conda has installed stays as it is, if pip needs it at all.
+    held = [*install.constraints, *(entry for entry in install.entries if entry.conda)]
+    constraints = [entry.name + entry.specifier for entry in held if entry.specifier]
+    overrides = [f"{entry.name}; sys_platform == 'none'" for entry in install.entries if entry.is_direct]
+    options = ["--no-deps"] if install.complete else []
+
+    def attempt(more: Sequence[str], source_only: list[str]) -> Solution:
+        while True:
+            left_out = [f"{name}; sys_platform == 'none'" for name in source_only]
+            wanted = [line for entry, line in zip(entries, roots) if entry.name not in source_only]
+            try:
+                pins = uv.pins([*wanted, *more], *options, constraints=constraints, overrides=[*overrides, *left_out])
+                return Solution(pins, tuple(source_only))
+            except Unreachable:
+                raise
+            except Unresolved as error:
+                names = [first or second for first, second in _SOURCE_ONLY.findall(str(error))]
+                if not set(names) - set(source_only) or len(source_only) > _MOST_SOURCE_ONLY:
+                    raise
+                source_only = list(dict.fromkeys([*source_only, *names]))
+
+    try:
+        solution = attempt((), [])
+    except Unresolved:
+        # pip installs these even against what other packages ask for, and only warns.
+        forced = [_line(entry) for entry in (*install.entries, *held) if entry.overrides or entry.conda]
+        overrides += [line for line in forced if re.search(r"[<>=~]", line)]
+        if not forced:
+            raise
+        solution = attempt((), [])
+    # Without a word, uv falls back to an old release where a newer one needs a package that has no wheel.
+    for pin in _newer(uv, solution, [*constraints, *roots])[:_MOST_HELD_BACK]:
+        with contextlib.suppress(Unresolved):
+            if (more := attempt([pin], list(solution.source_only)).source_only) != solution.source_only:
+                solution = attempt((), list(more))
+    return solution
+
+
+def _newer(uv: Uv, solution: Solution, limits: list[str]) -> list[str]:
+    """Pins of the newest releases that the file allows, for the packages that got older ones."""
+    try:
+        newest = uv.pins(list(solution.pins), "--no-deps", constraints=[re.sub(r"\[.*\]", "", each) for each in limits])
+    except Unresolved:
+        return []
+    return [f"{name}=={version}" for name, version in newest.items() if version != solution.pins.get(name)]
+
+
+def _line(entry: Entry) -> str:
+    extras = ",".join(sorted(extra for extra in entry.extras if re.fullmatch(r"[\w.-]+", extra)))
+    return f"{entry.name}{f'[{extras}]' if extras else ''}{entry.specifier}"

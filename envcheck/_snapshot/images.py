@@ -1,0 +1,12 @@
+"""Facts about a container image."""
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+
+@dataclass(frozen=True)
+class ImageFacts:
+    name: str = ""
+    installer: Optional[str] = None  # Of its distribution: apt-get, apk or dnf.
+    host_needs: tuple[str, ...] = ()  # What NVIDIA's runtime demands of the host, as in NVIDIA_REQUIRE_CUDA.
+    history: dict[str, str] = field(default_factory=dict)  # By the file of a fault, the layers that have a part in it.
