@@ -42,11 +42,9 @@ class Questions:
         value = evaluator.force(found.names.get(table, UNKNOWN))
         return evaluator.force(value.entries.get(key, UNKNOWN)) if isinstance(value, Dict) else UNKNOWN
 
-    def methods(self, cls: Value, *names: str) -> list[ast.AST] | None:
-        """The syntax of these methods in a class and all its bases; None unless all of that is known."""
-        if not isinstance(cls, Class) or UNKNOWN in cls.mro:
-            return None
-        nodes = (node for base in source_classes(cls) for node in base.node.body)
+    def methods(self, cls: Value, *names: str) -> list[ast.stmt]:
+        """The syntax of these methods, in a class and in those of its bases that are known."""
+        nodes = (node for base in source_classes(cls) for node in base.node.body) if isinstance(cls, Class) else ()
         return [node for node in nodes if getattr(node, "name", None) in names]
 
     def source_of(self, value: Value) -> str:

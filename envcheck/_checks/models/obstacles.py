@@ -41,7 +41,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
 
 def _absent_module(obstacle: Obstacle, model: Model, _: Snapshot) -> tuple[str, str, list[str], list[Fix]]:
     package = distribution_for(obstacle.module or "")
-    message = f"{model.path} needs the module {obstacle.module} for {obstacle.need}, and it is not installed"
+    message = f"{model.path} needs the module {obstacle.module}, which is not installed, for {obstacle.need}"
     fix = Fix(install=(package,)) if package else Fix(f"put {obstacle.module} on the path of the program that loads it")
     return "missing-module", message, [package or obstacle.module or ""], [fix]
 
@@ -64,9 +64,10 @@ def _unsupported(obstacle: Obstacle, model: Model, snapshot: Snapshot) -> tuple[
         bound = ">=" if is_newer and model.format == "folder" else "=="
         wanted = writer if is_release(writer) and bound == "==" else dotted(release(writer))
         fixes += [Fix(install=(f"{package.name}{bound}{wanted}",))] if is_newer or not obstacle.is_too_old else []
-    if not fixes and (obstacle.is_too_old or not obstacle.advice):
+    has_way_out = obstacle.advice or obstacle.unless_keyword
+    if not fixes and (obstacle.is_too_old or not has_way_out):
         fixes = upgrade(package) if obstacle.is_too_old else [Fix(f"install the {package.name} that saved it")]
-    fixes += [] if obstacle.advice or obstacle.is_too_old else [Fix(f"save it again with {package}")]
+    fixes += [] if has_way_out or obstacle.is_too_old else [Fix(f"save it again with {package}")]
     return "unsupported-model", message, [package.name], fixes
 
 

@@ -19,6 +19,7 @@ from envcheck._snapshot.models import Model, Obstacle, WeightFile
 from envcheck._system import System
 
 _SPLIT = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+_LLAMA_LIBRARIES = ("llama", "ggml-base", "ggml")
 _MOST_PARTS = 1000
 
 
@@ -32,7 +33,7 @@ def read_model(loaders: Loaders, name: str, path: str) -> Model:
     if "names" in needs:
         obstacles += pickle_obstacles(loaders, needs, model)
     elif "layers" in needs:
-        obstacles += keras_obstacles(loaders, needs)
+        obstacles += keras_obstacles(loaders, needs, "tf-keras" in model.saved_by)
     elif "gguf" in needs:
         obstacles += _gguf_obstacles(loaders, needs["gguf"])
         model = replace(model, weight_files=tuple(_other_parts(loaders.system, path)))
@@ -73,9 +74,13 @@ def _other_parts(system: System, path: str) -> Iterator[WeightFile]:
 def _gguf_obstacles(loaders: Loaders, header: dict[str, Any]) -> Iterator[Obstacle]:
     """llama.cpp keeps each name that it knows as a string in its libraries."""
     system, package = loaders.system, loaders.installed.finder.find("llama_cpp")
-    folder = system.getenv("LLAMA_CPP_LIB_PATH") or (package and os.path.join(os.path.dirname(package.path), "lib"))
-    libraries = [path for name in ("llama", "ggml-base", "ggml") for path in system.glob(folder or "", f"*{name}.*")]
-    if not (package and libraries):
+    if package is None:
+        return
+    chosen, own = system.getenv("LLAMA_CPP_LIB_PATH"), os.path.join(os.path.dirname(package.path), "lib")
+    folders = [chosen] if chosen else [own, os.path.join(loaders.installed.interpreter.prefix, "lib")]
+    found = ([path for name in _LLAMA_LIBRARIES for path in system.glob(each, f"*{name}.[sd]*")] for each in folders)
+    libraries = set(map(system.realpath, next(filter(None, found), [])))
+    if not any("llama" in os.path.basename(path) for path in libraries):
         return
 
     def lacks(name: object) -> bool:

@@ -132,9 +132,10 @@ def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:
 
 def _keras_content(found: dict[str, Any]) -> dict[str, Any]:
     names = [name for names in found.get("compiled_with", {}).values() for name in names]
-    version = found["version"]
+    version = str(found["version"] or "")[:40]
+    writer = "tf-keras" if version.startswith("2.") else "keras"  # Keras 2 lives on under that name.
     needs = {"layers": found["layers"], "features": [f"compiled-with-{name}" for name in names]}
-    return {"needs": needs, "saved_by": {"keras": version} if version and isinstance(version, str) else {}}
+    return {"needs": needs, "saved_by": {writer: version} if version else {}}
 
 
 def _protobuf_content(message: Message) -> dict[str, Any]:

@@ -16,7 +16,7 @@ _READERS = ("src.legacy.saving.saving_utils", "src.legacy.saving.serialization",
 _MODELS = ("Functional", "Sequential", "Model")
 
 
-def keras_obstacles(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]:
+def keras_obstacles(loaders: Loaders, needs: dict[str, Any], is_from_keras_2: bool) -> Iterator[Obstacle]:
     is_legacy = loaders.system.getenv("TF_USE_LEGACY_KERAS") in ("1", "true", "True") and loaders.has("tf_keras")
     keras = "tf_keras" if is_legacy else "keras"
     if not loaders.has(keras):
@@ -26,9 +26,14 @@ def keras_obstacles(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacl
         yield from [loaders.obstacle(f"a working {keras}", failure, loaders.owner(keras))] if failure.fault else []
         return
     for obstacle in _layers(loaders, keras, needs["layers"]):
-        # The variable changes tf.keras alone, so a program that imports keras itself is not affected.
-        advice = "unset TF_USE_LEGACY_KERAS, which makes tf.keras Keras 2"
-        yield replace(obstacle, is_sure=False, advice=advice) if is_legacy and obstacle.package else obstacle
+        if is_legacy and obstacle.package and not is_from_keras_2:
+            # The variable changes tf.keras alone, so a program that imports keras itself is not affected.
+            yield replace(obstacle, is_sure=False, advice="unset TF_USE_LEGACY_KERAS, which makes tf.keras Keras 2")
+        elif obstacle.package and is_from_keras_2 and (loaders.version(keras) or "").startswith("3."):
+            advice = "it was saved by Keras 2: install tf-keras, and load it with tf_keras.models.load_model"
+            yield replace(obstacle, advice=advice, is_sure=not loaders.has("tf_keras"), unless_word="tf_keras")
+        else:
+            yield obstacle
 
 
 def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Iterator[Obstacle]:
@@ -63,10 +68,11 @@ def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Itera
 def _refused(loaders: Loaders, cls: Value, config: dict[str, Any], readers: str) -> str | None:
     """`Layer` refuses what is left of **kwargs, so a key must be a parameter or be named on the way there."""
     methods = loaders.methods(cls, "__init__", "__new__", "from_config")
-    nodes = [node for method in methods or () for node in ast.walk(method)]
+    nodes = [node for method in methods for node in ast.walk(method)]
     taken = {node.arg for node in nodes if isinstance(node, ast.arg)}
     taken |= {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-    return next((key for key in config if methods and key not in taken and f'pop("{key}"' not in readers), None)
+    is_whole = "trainable" in taken  # `Layer` itself was reached.
+    return next((key for key in config if is_whole and key not in taken and f'pop("{key}"' not in readers), None)
 
 
 def saved_model_obstacles(loaders: Loaders, is_from_keras: bool) -> Iterator[Obstacle]:

@@ -51,7 +51,12 @@ def _unresolved(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
         elif (spec := finder.find(module)) and spec.kind == "opaque" and top in finder.standard_names:
             yield Obstacle(need, "python", symptom=f"ModuleNotFoundError: No module named '{module}'")
         elif (failure := loaders.failure(f"from {module} import {name} as found\nfound")) and failure.fault:
-            yield _with_doubt(loaders, loaders.obstacle(need, failure, loaders.owner(top)), module, name)
+            obstacle = loaders.obstacle(need, failure, loaders.owner(top))
+            if f"cannot import name '{name}'" in (obstacle.symptom or ""):
+                obstacle = replace(
+                    obstacle, symptom=f"AttributeError: Can't get attribute '{name}' on <module '{module}'"
+                )
+            yield _with_doubt(loaders, obstacle, module, name)
 
 
 def _is_bare_extension(loaders: Loaders, module: str) -> bool:
@@ -92,7 +97,7 @@ def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]
                 )
                 return
     for module, name, attributes in needs["estimators"]:
-        constructor = next(iter(loaders.methods(loaders.value(module, name), "__init__") or ()), None)
+        constructor = next(iter(loaders.methods(loaders.value(module, name), "__init__")), None)
         taken = (
             [*constructor.args.args, *constructor.args.kwonlyargs] if isinstance(constructor, ast.FunctionDef) else []
         )

@@ -39,15 +39,16 @@ def tokenizer_obstacles(loaders: Loaders, folder: Folder) -> Iterator[Obstacle]:
 def _converters(loaders: Loaders, folder: Folder, file: str, name: str, settings: dict[str, Any]) -> Iterator[Obstacle]:
     """Without a tokenizer.json that serves, transformers makes one from the original vocabulary."""
     fast = loaders.source_of(loaders.value("transformers", f"{name}Fast")) if name else ""
+    need = f"its vocabulary {file}"
     if "tokenizer.json" in folder.files:
         starts_anew = re.search(r'if add_prefix_space is not None:[^=]*(?:\n.*){0,4}\["from_slow"\] = True', fast)
         if settings.get("add_prefix_space") is None or not starts_anew:
             return
-        file += ", which add_prefix_space makes it convert again"
+        need = f"converting {file} again, as add_prefix_space demands"
     # SentencePiece's file is a protobuf message, and tiktoken's is lines of base64.
-    if re.match(rb"[\w+/]+=* \d+\r?\n", folder.read(file.partition(",")[0], lambda opened: opened.peek(0, 99)) or b""):
-        yield from loaders.absent("tiktoken", f"its vocabulary {file}")
+    if re.match(rb"[\w+/]+=* \d+\r?\n", folder.read(file, lambda opened: opened.peek(0, 99)) or b""):
+        yield from loaders.absent("tiktoken", need)
     elif not loaders.has("sentencepiece"):
-        yield from loaders.absent("sentencepiece", f"its vocabulary {file}", "Cannot instantiate this tokenizer")
+        yield from loaders.absent("sentencepiece", need, "Cannot instantiate this tokenizer")
     elif fast:
-        yield from loaders.absent("google.protobuf", f"its vocabulary {file}", "requires the protobuf library")
+        yield from loaders.absent("google.protobuf", need, "requires the protobuf library")
