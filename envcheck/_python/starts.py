@@ -37,18 +37,18 @@ def find_start(system: System, program: str | None, module: str | None, version:
         if not re.fullmatch(_MODULE, module or ""):
             raise InputError(f"{module!r} is not the name of a module, such as package.module")
         return Start(first_folders=here, module=module or "")
-    if system.is_dir(program):
+    if system.is_dir(system.abspath(program)):
         return _folder(system, program, version)
-    if not system.exists(program) and (entry := _ENTRY_POINT.fullmatch(program)):
+    if not system.exists(system.abspath(program)) and (entry := _ENTRY_POINT.fullmatch(program)):
         return Start(first_folders=here, entry_points=((entry[1], entry[2]),))
     return _file(system, program, version)
 
 
 def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
-    text = system.text(name)
+    text = system.text(path := system.abspath(name))
     if text is None:
         raise InputError(
-            f"the script {name} {'is not a file that can be read' if system.exists(name) else 'does not exist'}"
+            f"the script {name} {'is not a file that can be read' if system.exists(path) else 'does not exist'}"
         )
     is_notebook = name.lower().endswith(".ipynb")
     text = notebook_source(text, name) if is_notebook else text.replace("\r\n", "\n")
@@ -58,7 +58,7 @@ def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
         is_newer = version[:2] > sys.version_info[:2]
         hint = f"; if it needs Python {dotted(version[:2])}, run envcheck on that" if is_newer else ""
         raise InputError(f"the script {name} is not valid Python {dotted(sys.version_info[:3])}{hint}")
-    folder = root = os.path.dirname(system.realpath(name))
+    folder = root = os.path.dirname(system.realpath(path))
     parts: list[str] = []
     while (
         not is_notebook and system.is_file(os.path.join(root, "__init__.py")) and os.path.basename(root).isidentifier()
@@ -67,14 +67,14 @@ def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
         parts.insert(0, last)
     if parts:
         # A file inside a package is run with -m, but some are run by their path, so its own folder stays as a fallback.
-        return Start(system.abspath(name), text, (root,), (folder,), ".".join(parts))
-    return Start(system.abspath(name), text, (folder,))
+        return Start(path, text, (root,), (folder,), ".".join(parts))
+    return Start(path, text, (folder,))
 
 
 def _folder(system: System, name: str, version: tuple[int, ...]) -> Start:
-    if system.is_file(main := os.path.join(name, "__main__.py")):
+    if system.is_file(system.abspath(main := os.path.join(name, "__main__.py"))):
         return _file(system, main, version)
-    text = system.text(settings := os.path.join(name, "pyproject.toml"))
+    text = system.text(system.abspath(settings := os.path.join(name, "pyproject.toml")))
     data = parse_toml(text, settings) if text is not None else {}
     targets: list[object] = []
     for keys in (("project", "scripts"), ("project", "gui-scripts"), ("tool", "poetry", "scripts")):

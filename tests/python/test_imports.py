@@ -115,6 +115,27 @@ DYNAMIC = {
 }
 
 
+HOOKS = {
+    "a hook that stores what it loads": (
+        "import os, sys\nTABLE = dict(os.environ)\ndef _attach(): pass\n_attach()\ndef __getattr__(name):\n"
+        "    if name == 'kept':\n        return 1\n    raise AttributeError(name)"
+    ),
+    "a hook that looks in its module": (
+        "import sys\nclass Moved(ImportError): pass\ndef __getattr__(name):\n"
+        "    if name in sys.modules[__name__].__dict__ or name == '__path__':\n        raise AttributeError\n"
+        "    raise Moved(name)"
+    ),
+}
+
+
+@pytest.mark.parametrize("source", HOOKS.values(), ids=HOOKS)
+def test_predicts_what_a_modules_getattr_refuses(env, source):
+    env.install("lib", files={"lib/__init__.py": source})
+    env.install("app", files={"app.py": "from lib import gone"})
+    assert env.import_error("app")
+    assert set(broken_by(env.check())) == {"app"}
+
+
 def broken_by(report):
     return {name: finding for finding in report.findings for name in finding.breaks}
 

@@ -48,6 +48,8 @@ class Attributes(Annotations):
         if owner is UNKNOWN:
             return self.risk()
         if isinstance(owner, Module):
+            if name == "__dict__":
+                self.member(owner, "__name__")  # Its own statements come first.
             return Dict(owner.names, True) if name == "__dict__" else self.module_attribute(owner, name)
         if isinstance(owner, Instance):
             value = self._of_instance(owner, name, is_called)

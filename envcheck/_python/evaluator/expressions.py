@@ -17,6 +17,7 @@ from envcheck._python.values import (
     FALSY,
     MORE,
     TRUTHY,
+    UNBOUND,
     UNKNOWN,
     Arguments,
     Collection,
@@ -173,11 +174,22 @@ class Expressions(Loads):
             if isinstance(right, Opaque) and right in (MODULES, ENVIRON) and isinstance(operator, (ast.In, ast.NotIn)):
                 answer = self.is_imported(left) if right == MODULES else None
                 answer = answer if isinstance(operator, ast.In) else negate(answer)
+            elif isinstance(operator, (ast.In, ast.NotIn)) and self._surely_lacks(right, left):
+                answer = isinstance(operator, ast.NotIn)
             if answer is False:
                 return False
             answers.add(answer)
             left = right
         return UNKNOWN if None in answers else True
+
+    def _surely_lacks(self, namespace: Value, name: Value) -> bool:
+        """For the `__dict__` of a module whose import has finished."""
+        is_namespace = isinstance(namespace, Dict) and namespace.is_namespace
+        module = self.modules.get(namespace.entries.get("__name__")) if is_namespace else None
+        if not (module and isinstance(name, str) and self.here.function) or self.finder.submodule(module.spec, name):
+            return False
+        is_done = not self.imports.frames.is_running(module.spec.name)
+        return is_done and self.member(module, name) is UNBOUND and not self.is_open(module)
 
     def _of_BoolOp(self, node: ast.BoolOp) -> Value:
         return self._short_circuit(node.values, isinstance(node.op, ast.Or))

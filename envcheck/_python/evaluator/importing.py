@@ -6,6 +6,7 @@ import ast
 import contextlib
 import os
 import re
+from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -41,6 +42,9 @@ _NO_SUCH_NAME = "no_module_has_this_name"
 
 
 class Importing(Names):
+    @abstractmethod
+    def is_subclass(self, cls: Value, parent: Value) -> bool | None: ...
+
     def import_module(self, name: str) -> Value:
         frame = self.imports.frames.by_name.get(name)
         if self.is_skimming and (frame is None or frame.failure):
@@ -196,8 +200,12 @@ class Importing(Names):
                     raise
                 if failure.is_deliberate and failure.raises == Opaque("builtins.AttributeError"):
                     return self._missing(module, name, raises, failure.message)
-                if failure.is_deliberate and failure.raises == Opaque("builtins.ImportError"):
+                if failure.is_deliberate and self.is_subclass(failure.raises, Opaque("builtins.ImportError")):
                     return self._missing(module, name, "ImportError", failure.message)
+            finally:
+                # A hook that may have stored the name must be asked again, and give the same answer.
+                if may_be_unbound(module.names.get(name, UNBOUND)):
+                    self.journal.write(module.names, name, UNBOUND)
         if self.finder.submodule(module.spec, name):
             return self.import_module(f"{module.spec.name}.{name}")
         if self._declaration(module, name) is UNBOUND and self._lists_its_names(module, name):
