@@ -10,7 +10,7 @@ from envcheck._python.evaluator.classes import source_classes
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 from envcheck._python.frames import with_room
-from envcheck._python.summary import Summary
+from envcheck._python.summary import Definition, Summary
 from envcheck._python.values import UNKNOWN, Class, Dict, Function, Module, Scope, Value
 
 _STEPS = 20_000
@@ -45,7 +45,8 @@ class Questions:
     def methods(self, cls: Value, *names: str) -> list[ast.stmt]:
         """The syntax of these methods, in a class and in those of its bases that are known."""
         nodes = (node for base in source_classes(cls) for node in base.node.body) if isinstance(cls, Class) else ()
-        return [node for node in nodes if getattr(node, "name", None) in names]
+        named = (node for node in nodes if getattr(node, "name", None) in names)
+        return list(filter(None, (node.node if isinstance(node, Definition) else node for node in named)))
 
     def source_of(self, value: Value) -> str:
         """The text of the module that defines a class or a function."""

@@ -15,6 +15,7 @@ from typing import Any
 from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._python.finder import Finder, Spec, absolute
 from envcheck._python.installed import Scans
+from envcheck._python.scanner import BRANCH, OPTIONAL
 from envcheck._python.stamps import read_stamps
 from envcheck._system import System
 from envcheck._system.child import own_python, stop
@@ -148,8 +149,8 @@ class _Reader:
 
     def _imported(self, module: Spec) -> Iterator[str]:
         scan = self._scans.of(module)
-        for line in f"{scan.imports}\n{scan.guarded_imports}".split("\n"):
-            target, *names = line.split(" ")
+        for line in scan.imports.split("\n"):
+            target, *names = line.lstrip(BRANCH + OPTIONAL).split(" ")
             if name := target and absolute(target, module.package):
                 parts = name.split(".")
                 yield from (".".join(parts[:size]) for size in range(1, len(parts) + 1))

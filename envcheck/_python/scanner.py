@@ -11,21 +11,29 @@ import re
 from collections.abc import Container
 from typing import NamedTuple
 
+BRANCH, OPTIONAL = "?", "!"
 _NAMES = r"\([^()#]*(?:#[^\n]*\n[^()#]*)*\)|[^\n#;\\]*(?:\\\n[^\n#;\\]*)*"
 _BLOCK = r"(?:if|try|for|with)\b.*(?:\n(?:[ \t#)\]}].*|(?:else|elif|except|finally)\b.*|(?=\n)))*"
 _EFFECT = r"(?:__import__|__path__|importlib\.|sys\.(?:path|modules)|os\.environ|raise\b)"
 _STATEMENT = re.compile(
     rf"\n(?=[a-z_])(?:from +([\w.]+) +import *({_NAMES})|import +([^\n#;]+)|({_BLOCK})|({_EFFECT})|(\w+)\(\)(?=\n))"
 )
-_DECIDES = re.compile(r"import[ _]|raise |sys\.(?:path|modules)|os\.environ\[")
+_DECIDES = re.compile(r"import[ _]|raise\b|sys\.(?:path|modules)|os\.environ\[")
 _NEVER_RUNS = re.compile(r"""if (?:(?:\w+\.)?TYPE_CHECKING|__name__ == ['"]__main__['"]):""")
-_INDENTED_IMPORT = re.compile(r"\n +(?:from +([\w.]+) +)?import +([^\n#;(]+)")
+_INDENTED_IMPORT = re.compile(rf"\n[ \t]+(?:from +([\w.]+) +import *({_NAMES})|import +([^\n#;]+))")
+_FORGIVES = re.compile(r":|[^\n]*\b(?:ImportError|ModuleNotFoundError|(?:Base)?Exception)\b")
+_NESTED = re.compile(r"\n[ \t]+(?:if|try|for|with|class)\b")
 _CLASS_LEVEL_TRY = "\n    try:\n        import "
 _FUNCTION_BODY = re.compile(r"(?:\n(?:[ \t#].*|(?=\n)))*")
+# A function's head, and then its body.
+_FUNCTION = re.compile(r"(\n( *)(?:async )?def (?:.*\n){0,200}?[^#\n]*:(?=\n| *#)).*(?:\n+\2[ \t].*)*")
 _NAME = re.compile(r"([\w.*]+)(?:\s+as\s+(\w+))?")
 _COMMENT = re.compile(r"#.*")
-_DEFINITION = re.compile(r"\n(?=\w)(?:(?:def|class) (\w+)|(\w+)(?::[^=\n]+)? = )")
+_DEFINITION = re.compile(r"\n(?=\w)(?:(?:async def|def|class) (\w+)|(\w+)(?::[^=\n]+)? = )")
 _FROM_IMPORT = re.compile(rf"\nfrom +[\w.]+ +import *({_NAMES})")
+_IMPORT_AS = re.compile(r"\nimport (?:[\w.]+ as )?(\w+)")
+_ANY_BLOCK = re.compile(rf"\n({_BLOCK})")
+_INDENT = re.compile(r"\n +")
 _ALL = re.compile(r"\n__all__ *\+?= *[\[(]([^\])]*)")
 _STAR = re.compile(r"from +([\w.]+) +import \*")
 
@@ -33,16 +41,17 @@ _STAR = re.compile(r"from +([\w.]+) +import \*")
 class Scan(NamedTuple):
     """Its parts are texts, since thousands of small lists are slow to save and load."""
 
-    imports: str  # A line for each statement: "module" for `import`, and "module name name" for `from`.
-    uses: str  # The attributes that the module reads, anywhere, from modules of other packages: "numpy.float".
+    # A line for each statement: "module" for `import`, and "module name name" for `from`. One that not every run
+    # reaches starts with BRANCH, or with OPTIONAL if a handler forgives its absence.
+    imports: str
+    uses: str  # The attributes that it may read on import from modules of other packages: "numpy.float".
     is_plain: bool  # Nothing but these imports decides what it imports, or whether it raises.
-    has_getattr: bool
-    guarded_imports: str  # As `imports`, for those in the first branch of a block. They are a guess for reading ahead.
 
 
 class Exports(NamedTuple):
     names: str  # Those in `__all__`, or without one, all that the module defines.
     stars: str  # The modules that it imports everything from, under any condition.
+    is_listed: bool  # Its `__all__` is spelled out in full.
 
 
 def text_of(source: bytes) -> str:
@@ -55,9 +64,10 @@ def scan(source: bytes, own: str, uninteresting: Container[str]) -> Scan:
     """`own` is the module's top-level package. The attributes of `uninteresting` packages are left out."""
     text = text_of(source)
     imports: list[str] = []
-    guarded: list[str] = []
     aliases: dict[str, str] = {}
     is_plain = _CLASS_LEVEL_TRY not in text or not _imports_in_class(text)
+    for target, names, modules in () if is_plain else _INDENTED_IMPORT.findall(text):
+        _lines(target, names or modules, aliases)
     position = quotes = 0
     for match in _STATEMENT.finditer(text):
         target, names, modules, block, effect, called = match.groups()
@@ -68,55 +78,74 @@ def scan(source: bytes, own: str, uninteresting: Container[str]) -> Scan:
         if quotes % 2:
             # The line may be inside a string, which only a parser can tell. Prose is common there, and imports not.
             is_plain &= bool(called) or (block is not None and "import " not in block)
-            _note_aliases(aliases, target or "", _NAME.findall(names or modules or ""))
-        elif target:
-            taken = _NAME.findall(_COMMENT.sub("", names) if "#" in names else names)
-            imports.append(" ".join([target, *(name for name, _ in taken)]))
-            _note_aliases(aliases, target, taken)
-        elif modules:
-            taken = _NAME.findall(modules)
-            imports += (name for name, _ in taken)
-            _note_aliases(aliases, "", taken)
-        elif block or effect or _imports_when_called(called, text):
+            _lines(target, names or modules or "", aliases)
+        elif target or modules:
+            imports += _lines(target, names or modules, aliases)
+        elif block:
+            lines, is_simple = _block_imports(block, aliases)
+            imports += lines
+            is_plain &= is_simple
+        elif effect or _imports_when_called(called, text):
             is_plain = False
-            guarded += _first_branch_imports(block or "")
-    if not is_plain:
-        for target, names in _INDENTED_IMPORT.findall(text):
-            _note_aliases(aliases, target, _NAME.findall(names))
-    uses = {
-        f"{name}.{attributes}"
+    foreign = {
+        alias: name
         for alias, name in aliases.items()
         if (top := name.partition(".")[0]) != own and top not in uninteresting and f"{alias}." in text
-        for attributes in _attributes_of(alias).findall(text)
     }
-    return Scan("\n".join(imports), " ".join(sorted(uses)), is_plain, _has_getattr(text), "\n".join(guarded))
+    on_import = _FUNCTION.sub(_head, _without_docstrings(text)) if foreign else ""
+    uses = {f"{name}.{rest}" for alias, name in foreign.items() for rest in _attributes_of(alias).findall(on_import)}
+    return Scan("\n".join(imports), " ".join(sorted(uses)), is_plain)
 
 
 def plain_names(source: bytes) -> str:
-    """The names that a module binds in column 0, which it surely has once it is imported."""
+    """The names that a module binds in column 0, and unless it is lazy, those that it binds in a branch."""
     text = text_of(source)
+    if not (_has_getattr(text) or "sys.modules[" in text):
+        blocks = (block for block in _ANY_BLOCK.findall(text) if not _NEVER_RUNS.match(block))
+        text += "".join(_INDENT.sub("\n", f"\n{_FUNCTION.sub(_head, block)}") for block in blocks)
     names = {defined or assigned for defined, assigned in _DEFINITION.findall(text)}
     for taken in _FROM_IMPORT.findall(text):
         names.update(alias or name for name, alias in _NAME.findall(_COMMENT.sub("", taken)))
-    return " ".join(names)
+    return " ".join(names.union(_IMPORT_AS.findall(text)))
+
+
+def _without_docstrings(text: str) -> str:
+    parts = text.split('"""')
+    return '""'.join(parts[::2]) if len(parts) % 2 else text
+
+
+def _head(function: re.Match[str]) -> str:
+    return function[1]
 
 
 def exports(source: bytes) -> Exports:
     text = text_of(source)
     listed = _ALL.findall(text) if "\n__all__" in text else []
     names = re.findall(r"""['"](\w+)['"]""", " ".join(listed)) if listed else map("".join, _DEFINITION.findall(text))
-    return Exports(" ".join(names), " ".join(_STAR.findall(text)) if "import *" in text else "")
+    stars = " ".join(_STAR.findall(text)) if "import *" in text else ""
+    return Exports(
+        " ".join(names), stars, bool(listed) and len(listed) == text.count("__all__") and " for " not in listed[0]
+    )
 
 
-def _first_branch_imports(block: str) -> list[str]:
-    if "TYPE_CHECKING" in block.partition("\n")[0]:
-        return []
-    branch = re.split(r"\n(?=\w)", block, maxsplit=1)[0]
-    return [
-        " ".join([target, *re.findall(r"\w+", names)]) if target else names.split()[0].rstrip(",")
-        for target, names in _INDENTED_IMPORT.findall(branch)
-        if names.strip()
-    ]
+def _lines(target: str | None, names: str, aliases: dict[str, str]) -> list[str]:
+    taken = _NAME.findall(_COMMENT.sub("", names) if "#" in names else names)
+    _note_aliases(aliases, target or "", taken)
+    return [" ".join([target, *(name for name, _ in taken)])] if target else [name for name, _ in taken]
+
+
+def _block_imports(block: str, aliases: dict[str, str]) -> tuple[list[str], bool]:
+    """The imports in an `if`, `try` or loop, and whether they are all that it does to decide anything."""
+    if _NEVER_RUNS.match(block) and "\nelif" not in block:
+        block = block.partition("\nelse")[2]
+    block = _COMMENT.sub("", _FUNCTION.sub(_head, block))
+    body, _, rest = block.partition("\nexcept")
+    is_forgiven = body.startswith("try:") and _FORGIVES.match(rest) and not _NESTED.search(body)
+    lines: list[str] = []
+    for mark, part in ((OPTIONAL, body), (BRANCH, rest)) if is_forgiven else ((BRANCH, block),):
+        for target, names, modules in _INDENTED_IMPORT.findall(part):
+            lines += (mark + line for line in _lines(target, names or modules, aliases))
+    return lines, not _DECIDES.search(_INDENTED_IMPORT.sub("", block))
 
 
 def _decides(block: str) -> bool:

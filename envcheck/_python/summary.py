@@ -1,15 +1,23 @@
-"""One module's syntax tree, in which each top-level function and class is parsed only when it is needed."""
+"""One module's syntax tree, in which each function, class, method and table is parsed only when it is needed."""
 
 from __future__ import annotations
 
 import ast
+import itertools
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 LARGEST_PARSED = 4 << 20
 _STATEMENT_START = re.compile(r"\n(?=[^\s#)\]}])(?!(?:else|elif|except|finally)\b)")
-_DEFINITION = re.compile(r"(?:async +)?(?:def|class) +(\w+)")
+_MEMBER_START = re.compile(r"\n(?=    [^\s#)\]}])(?!    (?:else|elif|except|finally)\b)")
+_DECORATOR = re.compile(r" *@")
+_LONG_CLASS = 1500
+_DEFINITION = re.compile(r" *(?:async +)?(?:def|class) +(\w+)")
+_TABLE = re.compile(r"(?!__all__)(\w+)(?::[^=\n]+)? = (?![\w.]+ = )")
+_HAS_EFFECTS = re.compile(r"import[_(]|globals\(|locals\(|vars\(|sys\.modules|:=|;")
+_LONG_ASSIGNMENT = 150
 _TRIPLE_QUOTE = re.compile(r"\"\"\"|'''")
 _SHORT_STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _CODE = re.compile(rf"""(?:[^"'#]|{_SHORT_STRING})*""")
@@ -31,22 +39,38 @@ _GLOBAL = re.compile(r"global +([\w, ]+)")
 
 
 class Definition(ast.stmt):
-    """A `def` or `class` statement that has not been parsed yet."""
+    """A `def`, a `class` or a long assignment to one name, that has not been parsed yet."""
 
-    def __init__(self, name: str, text: str, line: int) -> None:
-        self.name, self.text, self.lineno = name, text, line
+    def __init__(self, name: str, whole: str, span: slice, line: int) -> None:
+        self.name, self._whole, self._span, self.lineno = name, whole, span, line
+
+    @property
+    def text(self) -> str:
+        return self._whole[self._span]
 
     @cached_property
     def node(self) -> ast.stmt | None:
-        statements = parse("\n" * (self.lineno - 1) + self.text)
-        return statements[0] if statements and len(statements) == 1 else None
+        text = self.text
+        if text.startswith(" "):  # A method.
+            statements = parse("if 1:" + "\n" * (self.lineno - 1) + text)
+            return statements[0].body[0] if statements and isinstance(statements[0], ast.If) else None
+        methods: dict[int, Definition] = {}
+        is_class = len(text) > _LONG_CLASS and re.search(r"^class ", text[:_LONG_CLASS], re.M)
+        outline = _outline(self._whole, self._span, self.lineno, methods, _MEMBER_START) if is_class else text
+        for source in dict.fromkeys((outline, text)):
+            statements = parse("\n" * (self.lineno - 1) + source)
+            if statements and len(statements) == 1:
+                if isinstance(node := statements[0], ast.ClassDef) and source is outline:
+                    node.body = [methods.get(member.lineno, member) for member in node.body]
+                    node.end_lineno = self.lineno + text.rstrip().count("\n")
+                return node
+        return None
 
 
 class Summary:
     def __init__(self, text: str) -> None:
         self.text = text
         self.is_whole = True  # False if this Python cannot parse some statement, as the checked one perhaps can.
-        self.statements = self._parse_top_level()
         self._changed: dict[str, bool] = {}
 
     @cached_property
@@ -54,10 +78,14 @@ class Summary:
         """The names that functions rebind, so that their values depend on calls which may not have been followed."""
         return frozenset(name for names in _GLOBAL.findall(self.text) for name in re.findall(r"\w+", names))
 
+    def release(self) -> None:
+        """Free the statements that nothing has kept. Those of all evaluated modules would take most of the memory."""
+        vars(self).pop("statements", None)
+
     def is_mutated(self, name: str) -> bool:
         """Whether a function may change the list, set or dict of that name."""
         if name not in self._changed:
-            self._changed[name] = any(
+            self._changed[name] = any(_IS_MUTATED.match(self.text, end) for end in _ends_of(name, self.text)) and any(
                 _IS_MUTATED.match(text, end) for text in self._function_texts for end in _ends_of(name, text)
             )
         return self._changed[name]
@@ -85,28 +113,27 @@ class Summary:
 
     def assigned_attributes(self, first: int, last: int) -> list[str]:
         """The attributes that these lines assign to or mutate, on any object."""
-        return _ASSIGNED_ATTRIBUTE.findall("\n".join(self.lines[first - 1 : last]))
+        return _ASSIGNED_ATTRIBUTE.findall(self.lines(first, last))
+
+    def lines(self, first: int, last: int) -> str:
+        starts = self._line_starts
+        return self.text[starts[first - 1] : starts[min(last, len(starts) - 1)] - 1]
 
     @cached_property
-    def lines(self) -> list[str]:
-        return self.text.split("\n")
+    def _line_starts(self) -> Sequence[int]:
+        return array("I", itertools.accumulate((len(line) + 1 for line in self.text.split("\n")), initial=0))
+
+    @property
+    def _function_texts(self) -> Iterator[str]:
+        return (text for text, _ in _chunks(self.text) if "def " in text)
 
     @cached_property
-    def _function_texts(self) -> list[str]:
-        return [text for text, _ in _chunks(self.text) if "def " in text]
-
-    def _parse_top_level(self) -> list[ast.stmt]:
+    def statements(self) -> list[ast.stmt]:
         if len(self.text) > LARGEST_PARSED:
             self.is_whole = False
             return []
         definitions: dict[int, Definition] = {}
-        pieces = []
-        for text, line in _chunks(self.text):
-            if name := _defined_name(text):
-                definitions[line] = Definition(name, text, line)
-                text = "pass" + "\n" * text.count("\n")
-            pieces.append(text)
-        if (statements := parse("".join(pieces))) is not None:
+        if (statements := parse(_outline(self.text, slice(0, None), 1, definitions, _STATEMENT_START))) is not None:
             return [definitions.get(statement.lineno, statement) for statement in statements]
         # The text was cut in a wrong place, such as a line in column 0 between brackets, or it has unknown syntax.
         if (statements := parse(self.text)) is not None:
@@ -120,6 +147,20 @@ class Summary:
             if statements is None:
                 return
             yield from (each if line in definitions else ast.increment_lineno(each, line - 1) for each in statements)
+
+
+def _outline(whole: str, span: slice, first: int, definitions: dict[int, Definition], starts: re.Pattern[str]) -> str:
+    """The text with `pass` in the place of each definition, which goes into `definitions` under its line."""
+    pieces, position, is_module = [], span.start, starts is _STATEMENT_START
+    for text, line in _chunks(whole[span], starts):
+        piece, position = slice(position, position + len(text)), position + len(text)
+        table = _TABLE.match(text) if is_module and len(text) > _LONG_ASSIGNMENT else None
+        name = table[1] if table and not _HAS_EFFECTS.search(text) else _defined_name(text, starts)
+        if name and (is_module or text.startswith(" ")):
+            definitions[first + line - 1] = Definition(name, whole, piece, first + line - 1)
+            text = ("pass" if is_module else "    pass") + "\n" * text.count("\n")
+        pieces.append(text)
+    return "".join(pieces)
 
 
 def parse(text: str) -> list[ast.stmt] | None:
@@ -142,30 +183,32 @@ def _with_valid_escapes(token: re.Match[str]) -> str:
     return _ESCAPE.sub(lambda escape: escape[0] if escape[1] else "\\\\", token[0])
 
 
-def _defined_name(text: str) -> str | None:
-    if text.startswith("@"):
-        text = next((chunk for chunk in _split(text) if not chunk.startswith("@")), "")
+def _defined_name(text: str, starts: re.Pattern[str] = _STATEMENT_START) -> str | None:
+    if _DECORATOR.match(text):
+        text = next((chunk for chunk in _split(text, starts) if not _DECORATOR.match(chunk)), "")
     found = _DEFINITION.match(text)
     return found[1] if found else None
 
 
-def _chunks(text: str) -> Iterator[tuple[str, int]]:
-    """Each top-level statement, with its decorators, and its first line."""
+def _chunks(text: str, starts: re.Pattern[str] = _STATEMENT_START) -> Iterator[tuple[str, int]]:
+    """Each statement, with its decorators, and its first line."""
     line, decorators = 1, ""
-    for chunk in _split(text):
-        if chunk.startswith("@"):
+    for chunk in _split(text, starts):
+        if _DECORATOR.match(chunk) and (starts is _STATEMENT_START or chunk.startswith(" ")):
             decorators += chunk
             continue
         yield decorators + chunk, line
         line += decorators.count("\n") + chunk.count("\n")
         decorators = ""
+    if decorators:
+        yield decorators, line
 
 
-def _split(text: str) -> Iterator[str]:
-    """Cut the text before each line in column 0 that is outside a long string."""
+def _split(text: str, starts: re.Pattern[str]) -> Iterator[str]:
+    """Cut the text before each line that `starts` finds outside a long string."""
     start = position = 0
     for string_start, string_end in (*_long_strings(text), (len(text), len(text))):
-        for found in _STATEMENT_START.finditer(text, position, string_start + 1):
+        for found in starts.finditer(text, position, string_start + 1):
             yield text[start : found.end()]
             start = found.end()
         position = string_end

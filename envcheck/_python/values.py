@@ -156,6 +156,22 @@ class Scope:
     stars: list[tuple[int, str]] = field(default_factory=list)  # Each `from module import *`, and when it ran.
     is_on_demand: bool = False  # It holds the results of one statement that was put off.
 
+    def at(self, time: int) -> Scope:
+        """The same scope, as a statement that ran at that time saw it."""
+        names, outer = self.names, self.outer_names
+        return Scope(
+            self.module,
+            names,
+            self.parent,
+            self.kind,
+            self.owner,
+            outer,
+            self.history,
+            time,
+            self.stars,
+            self.is_on_demand,
+        )
+
 
 class Signature(NamedTuple):
     positional: tuple[str, ...]

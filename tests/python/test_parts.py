@@ -33,10 +33,17 @@ def test_the_finder_agrees_with_importlib(env):
     assert [spec.path if spec and spec.kind != "namespace" else None for spec in specs] == real
 
 
+def parsed(statement):
+    node = statement.node if isinstance(statement, Definition) else statement
+    if isinstance(node, ast.ClassDef):
+        node.body = list(map(parsed, node.body))
+    return node
+
+
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.name)
 def test_a_summary_is_the_syntax_tree_in_parts(path):
     text = path.read_text(encoding="utf-8")
-    statements = [each.node if isinstance(each, Definition) else each for each in Summary(text).statements]
+    statements = list(map(parsed, Summary(text).statements))
     assert [(each.lineno, ast.dump(each)) for each in statements] == [
         (each.lineno, ast.dump(each)) for each in ast.parse(text).body
     ]
@@ -52,7 +59,8 @@ def test_the_scanner_sees_the_imports_that_the_parser_sees(path):
         elif isinstance(node, ast.Import):
             lines += names
     scan = scanner.scan(path.read_bytes(), path.stem, ())
-    assert scan.imports.splitlines() == lines or not scan.is_plain
+    certain = [line for line in scan.imports.splitlines() if line[0] not in (scanner.BRANCH, scanner.OPTIONAL)]
+    assert certain == lines or not scan.is_plain
 
 
 @pytest.mark.parametrize("seed", range(5))

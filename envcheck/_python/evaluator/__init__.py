@@ -19,7 +19,9 @@ from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec, absolute
 from envcheck._python.imports import Imports
 from envcheck._python.installed import Installed
-from envcheck._python.values import UNKNOWN, Module, Scope
+from envcheck._python.scanner import BRANCH, OPTIONAL
+from envcheck._python.values import UNKNOWN, Module, Opaque, Scope
+from envcheck._rules.loading import backports
 
 _STEPS_OF_MODULE = 5000
 _LARGEST_VERSION_CHECK = 40_000  # Bytes. A package checks the versions of others in a small module.
@@ -49,17 +51,50 @@ class Evaluator(Bodies):
         module.checks_versions = spec.top in self.installed.requirements.unmet_in and self._may_check_versions(spec)
         module.is_scanned = scan.is_plain and not module.checks_versions
         with self.running(Scope(module, module.names)):
-            try:
-                for line in scan.imports.split("\n") if module.is_scanned and scan.imports else ():
-                    target, *names = line.split()
-                    if name := absolute(target, spec.package):
-                        self.imports.require(name)
-                        self.import_names(name, names, None)
-            except Failure:
-                module.is_scanned = False
-            module.suspects = tuple(filter(None, map(self._doubtful_part, scan.uses.split())))
+            lines = scan.imports.split("\n") if module.is_scanned and scan.imports else ()
+            module.is_scanned &= all(self._passes_line(spec, line) for line in lines)
+            module.suspects = tuple({*filter(None, map(self._doubtful_part, scan.uses.split()))})
         module.is_scanned &= not module.suspects
         return module.is_scanned
+
+    def _passes_line(self, spec: Spec, line: str) -> bool:
+        target, *names = line.lstrip(BRANCH + OPTIONAL).split()
+        name, frame = absolute(target, spec.package), self.imports.frames.current
+        if name and line.startswith(BRANCH):
+            return self._is_harmless(name, names)
+        needs = frame.needs
+        try:
+            if name:
+                self.imports.require(name)
+                self.import_names(name, names, None)
+        except Failure as failure:
+            return line.startswith(OPTIONAL) and failure.raises == Opaque("builtins.ModuleNotFoundError")
+        finally:
+            frame.needs = needs if line.startswith(OPTIONAL) else frame.needs
+        return True
+
+    def _is_harmless(self, name: str, names: list[str]) -> bool:
+        """Whether an import would neither fail nor load anything, so that it does not matter if it is reached."""
+        spec, frames = self.finder.find(name), self.imports.frames.by_name
+        if spec is None or spec.kind == "opaque":
+            return False
+        if spec.kind != "standard" and (name not in frames or frames[name].failure):
+            return False
+        # What the running import would need of another package, only its evaluation can tell.
+        running = self.imports.frames.current
+        if (
+            spec.kind != "standard"
+            and spec.top not in (running.top, *backports())
+            and frames[name].needs & ~running.needs
+        ):
+            return False
+        parts = (self.finder.submodule(spec, each) if spec.kind != "standard" else None for each in names)
+        return all(
+            part.name in frames and not frames[part.name].failure
+            if part
+            else each == "*" or self.plainly_has(spec, each)
+            for each, part in zip(names, parts)
+        )
 
     def _may_check_versions(self, spec: Spec) -> bool:
         source = self.installed.system.read(spec.path) or b""
@@ -106,3 +141,5 @@ class Evaluator(Bodies):
                 if failure.is_deliberate and not (failure.fault or failure.is_clean_exit or module.is_own):
                     failure.fault = self.imports.causes.refusal(failure.symptom, (), self.site)
                 raise
+            finally:
+                self.summary(module).release()

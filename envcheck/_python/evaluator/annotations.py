@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from envcheck._python.evaluator.classes import Classes, source_classes
 from envcheck._python.evaluator.effects import last_name
-from envcheck._python.summary import parse
+from envcheck._python.summary import Definition, parse
 from envcheck._python.values import UNKNOWN, Class, Instance, Lazy, Scope, Value, join
 
 
@@ -59,6 +59,8 @@ class Annotations(Classes):
 
 
 def _annotation(statement: ast.stmt, name: str) -> ast.expr | None:
+    if isinstance(statement, Definition) and statement.name == name:
+        statement = statement.node or statement
     if isinstance(statement, ast.AnnAssign) and last_name(statement.target) == name:
         return statement.annotation
     is_named = isinstance(statement, ast.FunctionDef) and statement.name == name

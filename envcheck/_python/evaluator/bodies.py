@@ -6,7 +6,6 @@ import ast
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from envcheck._python.evaluator.effects import DEFINITIONS, NEXT, effects_of, last_name
@@ -114,7 +113,7 @@ class Bodies(Statements):
         if scope.kind == "class" and isinstance(statement, DEFINITIONS) and not scope.module.suspects:
             return False
         text, suspects = self.text_at(statement), scope.module.suspects
-        if suspects and any(f".{name}" in text for name in suspects):
+        if suspects and any(f".{name}" in text and re.search(rf"\.{name}\b", text) for name in suspects):
             return True
         if isinstance(statement, DEFINITIONS):
             return _CLASS_LEVEL_IMPORT in text and isinstance(statement, Definition) and "def " not in text[:10]
@@ -142,7 +141,7 @@ class Bodies(Statements):
         is_writer = scope.kind == "module" and self._writes_namespace(statement)
         if not (effects.bound or effects.changed or is_writer):
             return
-        earlier = scope if scope.time is not None else replace(scope, time=self.clock)
+        earlier = scope if scope.time is not None else scope.at(self.clock)
         run = Lazy(functools.partial(self._catch_up, statement, earlier))
         scope.module.writers += [run] if is_writer else []
         for name in () if is_writer else effects.changed:

@@ -47,7 +47,7 @@ class Classes(Importing):
         return UNBOUND
 
     def text_of(self, cls: Class) -> str:
-        return "\n".join(self.summary(cls.module).lines[cls.node.lineno - 1 : cls.node.end_lineno])
+        return self.summary(cls.module).lines(cls.node.lineno, cls.node.end_lineno or 0)
 
     def assigned(self, cls: Class, name: str) -> int:
         """How many statements in the class and its bases assign to or mutate an attribute of that name."""
@@ -72,7 +72,7 @@ class Classes(Importing):
 
     def _source_of(self, function: Function) -> str:
         node = function.node
-        return "\n".join(self.summary(function.scope.module).lines[node.lineno - 1 : node.end_lineno])
+        return self.summary(function.scope.module).lines(node.lineno, node.end_lineno or 0)
 
     def may_gain(self, cls: Class, name: str, *, by_any_name: bool = True) -> bool:
         """Whether the class or its instances may get the attribute in a way that was not followed."""

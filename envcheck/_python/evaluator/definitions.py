@@ -34,7 +34,8 @@ class Definitions(Expressions):
             return self._run_ClassDef(statement.node)
         if isinstance(statement.node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             return self._run_FunctionDef(statement.node)
-        self.bind(statement.name, UNKNOWN)
+        value = getattr(statement.node, "value", None)
+        self.bind(statement.name, self.value(value) if value else UNKNOWN)
         return NEXT
 
     def _of_Lambda(self, node: ast.Lambda) -> Value:
@@ -73,8 +74,7 @@ class Definitions(Expressions):
         defaults = {name: self.value(default) for name, default in pairs if default}
         vararg, kwarg = (each.arg if each else None for each in (given.vararg, given.kwarg))
         signature = Signature(positional, len(given.posonlyargs), keyword_only, vararg, kwarg, defaults)
-        lines = self.summary(scope.module).lines[node.lineno - 1 : node.end_lineno]
-        is_generator = any("yield" in line for line in lines) and any(
+        is_generator = "yield" in self.summary(scope.module).lines(node.lineno, node.end_lineno or 0) and any(
             isinstance(each, (ast.Yield, ast.YieldFrom)) for each in own_nodes(node)
         )
         name = f"{scope.owner.name}.{name}" if scope.kind == "class" and scope.owner else name

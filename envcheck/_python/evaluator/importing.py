@@ -8,7 +8,6 @@ import os
 import re
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
 
 from envcheck._python.causes import Site
 from envcheck._python.evaluator.names import Names
@@ -95,7 +94,27 @@ class Importing(Names):
         listed = self.installed.is_listed(spec, name)
         if listed is not None:
             return listed
-        return spec.kind == "standard" or (spec.kind == "source" and name in self.installed.scans.plain_names(spec))
+        return spec.kind == "standard" or self._spells(spec, name, set())
+
+    def _spells(self, spec: Spec, name: str, seen: set[str]) -> bool:
+        """Whether the text of the module binds the name, or that of one from which it imports everything."""
+        scans = self.installed.scans
+        if spec.kind != "source" or spec.name in seen:
+            return spec.kind == "extension" and bool(seen) and self._may_spell(spec, name)
+        if name in scans.plain_names(spec):
+            return True
+        seen.add(spec.name)
+        stars = (absolute(star, spec.package) for star in scans.exports(spec).stars.split())
+        for source in filter(None, map(self.finder.find, filter(None, stars))):
+            if source.name in self.imports.frames.by_name and self._exports(source, name, seen):
+                return True
+        return False
+
+    def _exports(self, spec: Spec, name: str, seen: set[str]) -> bool:
+        exports = self.installed.scans.exports(spec) if spec.kind == "source" else None
+        if exports and exports.is_listed:
+            return f" {name} " in f" {exports.names} "
+        return not name.startswith("_") and self._spells(spec, name, seen)
 
     def may_lack(self, module: Module, name: str) -> bool:
         """Whether reading the attribute may raise, as far as can be told without loading anything."""
@@ -352,7 +371,7 @@ class Importing(Names):
         scope = self.scope
         if scope.kind == "stub":
             return Declared(target, name)
-        timed = replace(scope, time=self.clock) if target == scope.module.spec.name else scope
+        timed = scope.at(self.clock) if target == scope.module.spec.name else scope
 
         def read() -> Value:
             source = self.module_named(target)
@@ -364,7 +383,7 @@ class Importing(Names):
             with self.running(timed):
                 return self.module_attribute(source, name, "ImportError")
 
-        return self.force(Lazy(read)) if self.is_own or self.context.guards else Lazy(read)
+        return self.force(Lazy(read)) if self.is_own else Lazy(read)
 
     def _shadows(self, package: Module, name: str) -> bool:
         """Whether the package binds the name of its submodule to something else, as `from .tqdm import tqdm` does."""
@@ -373,7 +392,7 @@ class Importing(Names):
     @property
     def _is_replay(self) -> bool:
         """The scanner has passed this module, so its imports are done or will be."""
-        return self.scope.module.is_scanned and self.scope.kind == "module"
+        return self.scope.module.is_scanned and self.scope.kind == "module" and not self.context.guards
 
 
 def _absence(spec: Spec, name: str, raises: str) -> str:

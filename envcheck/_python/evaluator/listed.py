@@ -45,8 +45,8 @@ class Listed(Standard):
         return in_range and _has_argument(row.argument, arguments)
 
     def _do_as_listed(self, row: ListedCall, module: Module, name: str) -> None:
-        lines = enumerate(self.summary(module).lines, 1)
-        line = next((number for number, text in lines if f"def {name}(" in text), 1)
+        text = self.summary(module).text
+        line = text.count("\n", 0, max(text.find(f"def {name}("), text.find(f"\nclass {name}") + 1)) + 1
         with self.running(Scope(module, self.journal.store(), module.scope, "function"), line=line):
             if row.does is None:
                 raise self.imports.causes.failing_call(row, name, self.site)

@@ -73,7 +73,7 @@ class Statements(Handlers):
         if isinstance(statement, Definition):
             return statement.text
         first = min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
-        return "\n".join(self.summary(self.scope.module).lines[first - 1 : statement.end_lineno])
+        return self.summary(self.scope.module).lines(first, statement.end_lineno or first)
 
     def _run_Pass(self, _: ast.stmt) -> int:
         return NEXT
