@@ -168,7 +168,7 @@ class Extensions:
         """A library may lack an optional back end, but one that does not fit another installed package is a fault."""
         provider = fault.provider
         is_other = provider and provider.package not in (None, fault.needer.package)
-        if is_other and isinstance(fault.cause, (MissingSymbol, OtherStringAbi)):
+        if is_other and isinstance(fault.cause, (MissingSymbol, OtherStringAbi, OtherGeneration)):
             self._installed.defer(fault, None)
 
     def _preload(self, row: Loading) -> bool:
