@@ -57,8 +57,7 @@ class Loads(Listed):
     def _is_loader(self, callee: Value, receiver: Value, name: str) -> bool:
         tops = {module.spec.top for module, _ in names_of(callee, receiver, name)[:1]}
         tops |= {receiver.spec.top} if isinstance(receiver, Module) else set()
-        tops |= {callee.name.partition(".")[0]} if isinstance(callee, Opaque) else set()
-        return any(f"{top}:{name}" in rows("calls", "loaders", str) for top in tops)
+        return callee == Opaque("pickle.load") or any(f"{top}:{name}" in rows("calls", "loaders", str) for top in tops)
 
     def unwritten_loads(self) -> list[Load]:
         """Those of files that the program does not make itself."""
