@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from envcheck._report import Claim, Finding, Fix, Severity
-from envcheck._rules.releases import contemporary
+from envcheck._rules.releases import contemporary, is_in_newest_series
 from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
@@ -171,4 +171,6 @@ def reinstall(package: Package | None, *overwriters: str) -> list[Fix]:
 def upgrade(package: Package | None) -> list[Fix]:
     if package is None or not _is_installable(package) or not package.version:
         return []
+    if is_in_newest_series(package):
+        return [Fix(f"upgrade {package.name}, if there is a release after {package.version} by now")]
     return [Fix(install=(f"{package.name}>{package.version.partition('+')[0]}",))]

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE|-", help="a traceback, log or environment dump; - reads standard input")
     add("--python", metavar="EXE|VENV", help="join the error to this live environment")
+    add("--program", dest="script", metavar="FILE", help="the program that failed, if the traceback does not name it")
+    add("--model", dest="models", action="append", metavar="PATH", help="a model that it was loading")
     add("--ignore", action="append", default=[], metavar="ID[:PKG]", help="drop the findings of a rule")
     shared.add_rules_argument(parser)
     shared.add_output_arguments(parser)
@@ -26,7 +29,12 @@ def run(options: argparse.Namespace) -> int:
     request = replace(request, rules=(*load_settings().rules, *request.rules))
     try:
         with open(sys.stdin.fileno() if options.file == "-" else options.file, "rb") as stream:
-            report = explain(stream, request)
+            report = explain(stream, request, _active_prefix())
     except OSError as error:
         raise InputError(f"cannot read {options.file}: {error.strerror}") from None
     return shared.print_report(report, options)
+
+
+def _active_prefix() -> str | None:
+    own = sys.prefix if sys.prefix != sys.base_prefix else None
+    return os.getenv("VIRTUAL_ENV") or os.getenv("CONDA_PREFIX") or own

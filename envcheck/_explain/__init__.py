@@ -8,45 +8,70 @@ from typing import Any, BinaryIO
 
 from envcheck._checks import run_checks
 from envcheck._errors import InputError
+from envcheck._explain.advice import suited
 from envcheck._explain.diagnosis import Diagnosis, diagnose, ends_on_gpu, is_about_gpu
+from envcheck._explain.live import lies_in, proofs, snapshots_to_try
 from envcheck._explain.scan import Scan
-from envcheck._pipeline import collect
 from envcheck._pipeline.merge import complete, merge, same_cause
 from envcheck._pipeline.scope import apply_ignores
 from envcheck._pipeline.summary import report_on
-from envcheck._report import Claim, Finding, Report
+from envcheck._report import Claim, Finding, Fix, Report
 from envcheck._request import Request
 from envcheck._rules.families import family_of
 from envcheck._rules.files import check_ids, load_rules
+from envcheck._rules.mismatches import pair_fixes
+from envcheck._rules.releases import contemporary
 from envcheck._snapshot import Snapshot
 
 _CRASH = re.compile("Segmentation fault|Bus error")
+_DOUBT = re.compile("not every run|nothing was seen to call|name the program to settle")
 _UNRELATED = "this does not explain the error shown"
 _WHAT_TO_PASTE = (
     "For a closer look, paste the whole traceback with the output of `python -m pip list` and `nvidia-smi` "
     "(or of `python -m torch.utils.collect_env`), or add --python."
 )
+_WHAT_TO_NAME = (
+    "It would help to have the whole traceback, and to name the program or its model with --program or --model."
+)
 
 
-def explain(stream: BinaryIO, request: Request) -> Report:
+def explain(stream: BinaryIO, request: Request, active: str | None = None) -> Report:
+    """`active` is the prefix of the environment in use, which counts if the traceback runs through it."""
     rules = load_rules(request.rules)
     scan = Scan(stream, rules.values())
     if scan.empty:
         raise InputError("there is no text to explain: give a traceback, a log or a list of packages")
-    snapshot = collect(request) if request.python else scan.snapshot
-    diagnoses = diagnose(scan, snapshot)
-    results = run_checks(snapshot, ("cuda",) if _wants_gpu(snapshot, diagnoses) else (), rules.values())
-    claims = [complete(result, snapshot) for result in results if isinstance(result, Claim)]
-    facts = merge(apply_ignores(claims, request.ignore, rules))
+    if active and not request.python and (lies_in(active, scan.frames) or request.script or request.models):
+        request = replace(request, python=active)
+    for snapshot in snapshots_to_try(request, scan) if request.python else [scan.snapshot]:
+        diagnoses = diagnose(scan, snapshot)
+        results = run_checks(snapshot, ("cuda",) if _wants_gpu(snapshot, diagnoses) else (), rules.values())
+        claims = [complete(result, snapshot) for result in results if isinstance(result, Claim)]
+        facts = merge(apply_ignores(claims, request.ignore, rules))
+        if proven := proofs(facts, snapshot, scan):
+            break
     if not request.python:  # A pasted report was made from more facts than it holds.
         facts = [*map(Claim, scan.report.findings([*rules, *check_ids()], snapshot))] or facts
-    claims = _with_error(facts, diagnoses, scan, snapshot) if scan.failed or diagnoses else facts
+    facts = [claim for claim in facts if request.models or not _is_about_model(claim, snapshot)]
+    if proven:
+        claims = [_changed(each, severity="error", evidence=_without_doubt(each.finding)) for each in proven]
+    else:
+        claims = _with_error(facts, diagnoses, scan, snapshot) if scan.failed or diagnoses else facts
     found = merge(claims)
     kept = apply_ignores(found, request.ignore, rules)
-    report = report_on([snapshot], kept, snapshot.skipped, request.strict)
+    report = report_on([snapshot], kept, snapshot.skipped if not snapshot.models else (), request.strict)
     if report.errors or len(kept) < len(found):
         return report
-    return replace(report, _answer=(_answer(scan, report), _WHAT_TO_PASTE))
+    return replace(report, _answer=(_answer(scan, report), _WHAT_TO_NAME if request.python else _WHAT_TO_PASTE))
+
+
+def _is_about_model(claim: Claim, snapshot: Snapshot) -> bool:
+    return any(model.path in claim.finding.subjects for model in snapshot.models)
+
+
+def _without_doubt(finding: Finding) -> tuple[str, ...]:
+    """The log shows that the failure was reached."""
+    return tuple(line for line in finding.evidence if not _DOUBT.search(line))
 
 
 def claims_for(stream: BinaryIO, snapshot: Snapshot) -> list[Claim]:
@@ -65,7 +90,7 @@ def _with_error(facts: list[Claim], diagnoses: list[Diagnosis], scan: Scan, snap
     """What the facts prove takes the place of what the text suggests. Their other faults are at most warnings."""
     claims, unused = [], list(facts)
     for diagnosis in diagnoses:
-        guess, readings = diagnosis.finding, list(diagnosis.also)
+        guess, readings = suited(_with_versions(diagnosis.finding, snapshot), scan), list(diagnosis.also)
         if proof := next((each for each in unused if _proves(each.finding, diagnosis, scan)), None):
             unused.remove(proof)
             lead = _changed(proof, severity=guess.severity if diagnosis.advisory else "error", symptom=guess.symptom)
@@ -86,6 +111,18 @@ def _with_error(facts: list[Claim], diagnoses: list[Diagnosis], scan: Scan, snap
         else:
             claims.append(fact)
     return claims
+
+
+def _with_versions(finding: Finding, snapshot: Snapshot) -> Finding:
+    """Where two packages disagree and their versions are known, those tell which way to move."""
+    if finding.rule not in ("missing-name", "missing-module", "refused-import") or len(finding.subjects) != 2:
+        return finding
+    needer, provider = map(snapshot.by_name.get, finding.subjects)
+    if not (needer and provider) or any(fix.install for fix in finding.fixes):
+        return finding
+    wanted = contemporary(needer, provider)
+    fixes = pair_fixes(needer, provider, snapshot) or ([Fix(install=(provider.name + wanted,))] if wanted else [])
+    return replace(finding, fixes=(*fixes, *finding.fixes[:1])) if fixes else finding
 
 
 def _changed(claim: Claim, **fields: Any) -> Claim:
@@ -133,10 +170,12 @@ def _answer(scan: Scan, report: Report) -> str:
     hint = next((symptom.message for symptom, _ in scan.symptoms if symptom.kind == "program"), None)
     if not hint and any(_UNRELATED not in each.evidence for each in report.warnings):
         answer = "Nothing here proves an environment fault, but the warnings may be its cause."
-    elif scan.failed or hint:
-        answer = f"This does not look like an environment fault{f': {hint}' if hint else ''}."
+    elif hint:
+        answer = f"This does not look like an environment fault: {hint}."
+    elif scan.failed:
+        answer = "envcheck does not know this error, so it cannot say whether the environment is at fault."
     elif scan.snapshot.packages or scan.snapshot.gpu:
         answer = "The text shows no error, and no fault that is sure to cause one."
     else:
-        answer = "This does not look like an environment fault: the text holds no error or package list that is known."
+        answer = "The text holds no error or package list that envcheck knows."
     return answer

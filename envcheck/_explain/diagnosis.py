@@ -23,6 +23,10 @@ _READERS = {
     "module": names.missing_module,
     "call": names.changed_call,
     "import": names.failed_import,
+    "lazy": names.lazy_import,
+    "extra": names.missing_extra,
+    "program": names.missing_program,
+    "wrong distribution": names.wrong_distribution,
 }
 _KINDS = ("cause", "rule", "general", "consequence")
 _GPU_FAILURE = re.compile(
@@ -164,6 +168,7 @@ def _was_survived(diagnosis: Diagnosis, others: list[Diagnosis], scan: Scan) -> 
     last, end = scan.last_exception, diagnosis.match.position + len(diagnosis.match.text)
     later = last if last and last.position >= end else None
     mistakes = [match for symptom, match in scan.symptoms if symptom.kind == "program"]
+    mistakes = [match for match in mistakes if not match.meets(diagnosis.match)]
     if not diagnosis.advisory:
         return bool(later and any(map(later.meets, mistakes)))
     if mistakes:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from envcheck._explain.owners import distribution_of
+from envcheck._explain.owners import distribution_of, is_published
 
 _HEAD = re.compile(
-    r"""(?:File\ "|^)(?P<quoted>[^"\n]{1,400})",\ line\ \d+(?:,\ in\ (?P<function>[\w<.>]+))?,?(?:\ in$)?
+    r"""(?:File\ "|^)(?P<quoted>[^"\n]{1,400})",\ line\ (?P<line>\d{1,9})(?:,\ in\ (?P<function>[\w<.>]+))?,?(?:\ in$)?
     | ^(?: (?:File\ )?(?P<bare>\S[^\n"]{0,400}?\.pyx?)(?::\d+[:,]?(?=\ in\ |$)|(?=\ in\b))
          | Cell\ In | Input\ In | <ipython-input-[^>\n]{1,40}>
        )(?:\ in\ (?P<called>[\w<.>]+))?[^\n]*""",
@@ -26,6 +26,7 @@ class Frame:
     package: str | None  # None for the user's own code.
     function: str = ""
     code: str = ""
+    line: int = 0
 
     @property
     def at_top_level(self) -> bool:
@@ -40,7 +41,13 @@ class Frame:
 def installed_in(path: str) -> str | None:
     """The distribution that a path in site-packages belongs to."""
     match = _INSTALLED.search(path)
-    return distribution_of(re.sub(r"[/\\]+|(?=__init__)", ".", match[1])) if match else None
+    if not match:
+        return None
+    module = re.sub(r"[/\\]+|(?=__init__)", ".", match[1])
+    # Markdown takes the backslash out of openai\_base_client.py.
+    first = module.partition("_")[0]
+    is_joined = "\\" in path and "." not in module and is_published(first) and not is_published(distribution_of(module))
+    return distribution_of(first if is_joined else module)
 
 
 def frames_in(text: str) -> list[Frame]:
@@ -53,7 +60,7 @@ def frames_in(text: str) -> list[Frame]:
         package = installed_in(path)
         if package or not _STANDARD.search(path):
             code = marked[1] if marked else body.partition("\n")[0]
-            frames.append(Frame(path, package, head["function"] or head["called"] or "", code))
+            frames.append(Frame(path, package, head["function"] or head["called"] or "", code, int(head["line"] or 0)))
     if not frames and (lazy := _LAZY_IMPORT.search(text)):  # The one line that transformers and diffusers end with.
         return [Frame(lazy[1], distribution_of(lazy[1]))]
     return frames

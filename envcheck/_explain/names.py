@@ -7,10 +7,12 @@ from dataclasses import replace
 
 from envcheck._explain.frames import installed_in
 from envcheck._explain.matches import LogMatch
-from envcheck._explain.owners import distribution_of, is_published, owner_of_callee
+from envcheck._explain.owners import distribution_of, is_published, namesake, owner_of_callee, program_of, removed_from
 from envcheck._report import Finding, Fix
 from envcheck._report.wording import some
 from envcheck._rules.loading import Names, known_names
+from envcheck._rules.mismatches import known_needs
+from envcheck._rules.requirements import split_requirement
 
 
 def missing_name(match: LogMatch) -> Finding | None:
@@ -25,8 +27,11 @@ def missing_name(match: LogMatch) -> Finding | None:
     if row := known_names().get((module, name)):
         return _from_table("missing-name", f"{module}.{name}", row, needer)
     path = match.groups.get("path", "")
-    shadowed = path.endswith(".py") and not installed_in(path) and "/lib/" not in path.lower().replace("\\", "/")
-    shadowed = shadowed or any(not each.package and re.search(rf"\b{module}\.py$", each.path) for each in frames)
+    is_own = path.endswith(".py") and not installed_in(path) and "/lib/" not in path.lower().replace("\\", "/")
+    own = (each.path for each in frames if not each.package and re.search(rf"\b{module}\.py$", each.path))
+    shadowed = path if is_own else next(own, "")
+    if shadowed and is_published(provider) and re.search(rf"(?:^|[/\\]){module}\.py$", shadowed):
+        return _shadowed(module, shadowed)
     is_circular = "has no attribute" in match.text and "circular import" in match.line and not needer
     # The user's own file or order of imports, or a name from the user's settings.
     if shadowed or is_circular or (user and "getattr(" in user.code):
@@ -35,7 +40,7 @@ def missing_name(match: LogMatch) -> Finding | None:
         message = (
             f"{provider} lacks its own {module}.{name}: its files are mixed, gone, or for another Python or platform"
         )
-        fix = Fix("delete what is left of its folder between the two steps", (provider,), (provider,))
+        fix = _reinstall(provider, "delete what is left of its folder between the two steps")
         return Finding("missing-files", "error", message, (provider,), fixes=(fix,))
     if needer:
         return _mismatch(
@@ -70,7 +75,7 @@ def missing_module(match: LogMatch) -> Finding | None:
         needer = None  # A loader of plug-ins or pickles, which was given the name.
     if needer == provider:
         message = f"{provider} lacks its own {module}: it is incomplete, or for another Python ABI or architecture"
-        return Finding("missing-files", "error", message, (provider,), fixes=(Fix("", (provider,), (provider,)),))
+        return Finding("missing-files", "error", message, (provider,), fixes=(_reinstall(provider),))
     if needer and parent:
         return _mismatch("missing-module", needer, provider, f"imports {module}, which the installed {provider} lacks")
     if not (needer or is_published(provider)):
@@ -97,10 +102,14 @@ def changed_call(match: LogMatch) -> Finding | None:
     # Of a call that spans lines, a traceback shows only the first.
     uses = rf"\b{name} ?=|\b{short}\($" if "(" in match.text else rf"\.{name}\b"
     caller = next((frame for frame in reversed(match.frames[-3:]) if re.search(uses, frame.code)), None)
-    if not (caller and caller.package):
+    if not caller:
         return None
+    if not caller.package:
+        return _changed_for_program(callee, name)
     qualified = re.search(rf"\b(\w+)(?:\.\w+)*\.{short}\(", caller.code)
-    provider = owner_of_callee(callee.partition(".")[0]) or (qualified and distribution_of(qualified[1]))
+    # A wrapper or a `__getattr__` of the callee's own package is often the last frame.
+    inner = match.frames[-1].package if match.frames[-1] is not caller else None
+    provider = owner_of_callee(callee.partition(".")[0]) or inner or (qualified and distribution_of(qualified[1]))
     if provider and provider != caller.package and is_published(provider):
         return _mismatch("missing-name", caller.package, provider, f"uses {name}, which {provider}'s {callee} lacks")
     if "(" not in match.text:  # Most often the program passed an object of the wrong type.
@@ -108,6 +117,22 @@ def changed_call(match: LogMatch) -> Finding | None:
     message = f"{caller.package} passes {name}, which {callee} lacks: a package that it calls may have another version"
     fix = Fix(f"upgrade {caller.package}, or install the versions that it asks for (python -m pip check)")
     return Finding("missing-name", "warning", message, (caller.package,), fixes=(fix,))
+
+
+def _changed_for_program(callee: str, name: str) -> Finding | None:
+    """The program's own line fails. Only a table can tell a name that a release removed from a mistake."""
+    provider = removed_from(f"{callee.rpartition('.')[2]}.{name}")
+    if provider is None:
+        return None
+    package, wanted = split_requirement(provider)
+    message = f"the program uses {callee}.{name}, which only {provider} has"
+    return Finding(
+        "missing-name",
+        "error",
+        message,
+        (package,),
+        fixes=(Fix(install=(package + wanted,)), Fix(f"stop using {name}")),
+    )
 
 
 def failed_import(match: LogMatch) -> Finding | None:
@@ -129,11 +154,17 @@ def failed_import(match: LogMatch) -> Finding | None:
 
 
 def _mismatch(rule: str, needer: str, provider: str, detail: str) -> Finding:
-    fixes = (
-        Fix(f"upgrade whichever of {needer} and {provider} is the older"),
-        Fix(f"install the {provider} that this {needer} was released with"),
-    )
-    return Finding(rule, "error", f"{needer} {detail}: their versions do not match", (needer, provider), fixes=fixes)
+    """Without versions, the text does not tell which is the older. The newest releases of both do fit."""
+    both = Fix(f"upgrade both {needer} and {provider} to their newest releases, in one command")
+    keep = Fix(f"to keep this {needer}, install the {provider} that was current when it came out")
+    listed = (need for need in known_needs(needer, provider) if need.id == rule and need.needs.startswith("<"))
+    known = [
+        Fix(install=(provider + need.needs,))
+        for need in listed
+        if (need.symptom or "?").split()[-1].strip("'") in detail
+    ]
+    message = f"{needer} {detail}: their versions do not match"
+    return Finding(rule, "error", message, (needer, provider), fixes=(*known[-1:], both, keep))
 
 
 def _from_table(rule: str, name: str, row: Names, needer: str | None) -> Finding:
@@ -143,3 +174,61 @@ def _from_table(rule: str, name: str, row: Names, needer: str | None) -> Finding
     message = f"{needer or 'the program'} uses {name}, which only {wanted} has: {row.package} is {age} for it"
     fixes = (keep, Fix(f"move to a release of {needer} that does without it" if needer else f"stop using {name}"))
     return Finding(rule, "error", message, tuple(filter(None, [needer, row.package])), fixes=fixes)
+
+
+def lazy_import(match: LogMatch) -> Finding | None:
+    """A lazy module wraps the error of the import that it put off. Where no other reader knows that error, this may."""
+    package, error = distribution_of(match.groups["module"]), match.groups["error"]
+    if re.search(r"No module named|cannot import name|^module |undefined symbol|cannot open|DLL load", error):
+        return None
+    named = (owner_of_callee(word) or distribution_of(word) for word in re.findall(r"\w+", error))
+    other = next((name for name in named if name != package and is_published(name)), None)
+    return _mismatch("missing-name", package, other, f"cannot import its {match.groups['module']}") if other else None
+
+
+def missing_extra(match: LogMatch) -> Finding | None:
+    """A library says in its own words which optional package it needs."""
+    name, needer = distribution_of(match.groups["name"]), match.needer()
+    if "Error: " not in match.before[-300:] and "Error:\n" not in match.before[-300:]:
+        return None
+    message = f"{needer or 'a library'} needs the optional package {name} for this, and it is not installed"
+    return Finding("missing-module", "error", message, tuple(filter(None, [needer, name])), fixes=(_install(name),))
+
+
+def missing_program(match: LogMatch) -> Finding | None:
+    """A file that is not found while a process is being started is the program."""
+    caller = match.frames[-1] if match.frames else None
+    is_started = re.search(r"subprocess\.py|_execute_child|CreateProcess", match.before[-2000:])
+    if not (is_started or (caller and re.search(r"\b(?:run|Popen|call|check_output|check_call)\(", caller.code))):
+        return None
+    package = caller.package if caller else None
+    program = match.groups.get("program") or program_of(package) or "that it calls"
+    fix = Fix(f"install the program {program} with the system's package manager or conda, and put its folder on PATH")
+    message = f"{package or 'the program'} starts the program {program}, which is not on PATH"
+    return Finding("missing-program", "error", message, tuple(filter(None, [package, program])), fixes=(fix,))
+
+
+def wrong_distribution(match: LogMatch) -> Finding | None:
+    """Another project on PyPI has the name that the wanted one is imported by."""
+    sign = match.groups.get("file") or f"{match.groups['module']}.{match.groups['name']}"
+    if not (row := namesake(sign)):
+        return None
+    message = f"the installed {row.wrong} is another project than {row.right}, which is imported by the same name"
+    fix = Fix(uninstall=(row.wrong,), install=(row.right,))
+    return Finding("missing-name", "error", message, (row.wrong, row.right), fixes=(fix,))
+
+
+def _shadowed(module: str, path: str) -> Finding:
+    message = f"your own file {path} hides the installed {module}"
+    fix = Fix(f"rename {path}, and delete the __pycache__ folder beside it")
+    return Finding("shadowed-package", "error", message, (distribution_of(module),), fixes=(fix,))
+
+
+def _install(name: str) -> Fix:
+    return Fix(install=(name,)) if is_published(name) else Fix(f"install the package that provides {name}")
+
+
+def _reinstall(name: str, summary: str = "") -> Fix:
+    return (
+        Fix(summary, (name,), (name,)) if is_published(name) else Fix(f"install the package that provides {name} again")
+    )

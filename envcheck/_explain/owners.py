@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Optional
 
+from envcheck._rules.suppliers import supplied_names
 from envcheck._rules.tables import rows
 from envcheck._snapshot.packages import normalise
 
@@ -18,6 +19,14 @@ class Owner:
     runtime: bool = False  # It only ever adds symbols, so a copy that lacks one is too old.
     bundled: bool = False  # Frameworks carry their own copy, and export its symbols.
     fix: Optional[str] = None
+    starts: Optional[str] = None  # The outside program that it runs.
+
+
+@dataclass(frozen=True)
+class Namesake:
+    wrong: str
+    right: str
+    signs: tuple[str, ...]  # A file of the wrong one, or a name that only the right one has.
 
 
 def _owners() -> tuple[Owner, ...]:
@@ -33,7 +42,21 @@ def distribution_of(module: str) -> str:
 
 def is_published(name: str) -> bool:
     """Whether it is surely a distribution's name, and not that of a module of the user's."""
-    return name in rows("owners", "published", str) or any(row.name == name and row.modules for row in _owners())
+    is_listed = name in rows("owners", "published", str) or name in supplied_names()
+    return is_listed or any(row.name == name and row.modules for row in _owners())
+
+
+def program_of(package: Optional[str]) -> Optional[str]:
+    return next((row.starts for row in _owners() if row.name == package and row.starts), None)
+
+
+def namesake(sign: str) -> Optional[Namesake]:
+    return next((row for row in rows("owners", "namesake", Namesake) if sign in row.signs), None)
+
+
+def removed_from(attribute: str) -> Optional[str]:
+    """The releases that have `Class.attribute`, as a requirement."""
+    return next((text for row in rows("owners", "removed", dict[str, str]) if (text := row.get(attribute))), None)
 
 
 def owner_of_callee(name: str) -> Optional[str]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from envcheck._explain.frames import Frame, frames_in
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.pasted_report import PastedReport
 from envcheck._explain.symptoms import Symptom, load_symptoms
@@ -14,6 +15,7 @@ from envcheck._rules.files import PLACEHOLDER, Rule
 from envcheck._sources.logs import Block, Dump, Pattern, read_blocks
 
 _MOST_MATCHES = 12  # Different ones, of one pattern.
+_LONGEST_TAIL = 50_000
 _MOST_TRIES = 20  # Matches of one pattern that are looked at, from each end of a block.
 _FAILURES = (
     Pattern(r"e(?:rror|xception)(?: \w{1,8})?[:\]]"),
@@ -85,6 +87,14 @@ class Scan:
     @property
     def rules(self) -> list[tuple[Rule, LogMatch]]:
         return [(rule, each) for rule, pattern in self._rules for each in list(self._matches(pattern))[:1]]
+
+    @functools.cached_property
+    def frames(self) -> list[Frame]:
+        """Of all the tracebacks at the end of the log."""
+        return frames_in(self._tail.text[-_LONGEST_TAIL:])
+
+    def mentions(self, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.search(self._tail.text[-_LONGEST_TAIL:]))
 
     def shows(self, symptom: str) -> bool:
         """Whether the end of the log, or a line that was kept, holds a check's symptom."""

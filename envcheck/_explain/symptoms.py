@@ -7,17 +7,22 @@ from dataclasses import dataclass, replace
 from typing import Literal, Optional
 
 from envcheck._explain.matches import LogMatch
+from envcheck._explain.owners import is_published
 from envcheck._formats.text import read_toml
 from envcheck._report import Finding, Fix, Severity
 from envcheck._report.wording import some
 from envcheck._rules.files import toml_files
 from envcheck._rules.gpus import capability_of
+from envcheck._rules.requirements import split_requirement
 from envcheck._rules.tables import CONSTRAINTS
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.gpu import Gpu
 from envcheck._sources.logs import Pattern, distribution_named
 
+Reader = Literal[
+    "symbol", "library", "name", "module", "call", "import", "lazy", "extra", "program", "wrong distribution"
+]
 _BLANK = re.compile(r"\{(\w+)(?:\|([^{}]*))?\}")
 _CARD = re.compile(r"\b(RTX|GTX|(?<=GeForce )GT|Tesla) ?([A-Z]?\d{2,4}(?: ?Ti)?)\b", re.IGNORECASE)
 
@@ -37,7 +42,7 @@ class Symptom:
     # A general text gives way to a cause on the same line, and a consequence to any other symptom.
     kind: Literal["cause", "general", "consequence", "harmless", "program"] = "cause"
     advisory: bool = False  # The program goes on after printing it.
-    reader: Optional[Literal["symbol", "library", "name", "module", "call", "import"]] = None  # In place of `message`.
+    reader: Optional[Reader] = None  # In place of `message`.
 
     @functools.cached_property
     def compiled(self) -> list[Pattern]:
@@ -87,8 +92,12 @@ def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
         complete = (text for text in texts if all(values.get(name) or other for name, other in _BLANK.findall(text)))
         return tuple(dict.fromkeys(map(fill, complete)))
 
+    def named(texts: tuple[str, ...]) -> tuple[str, ...]:
+        """A name that was read from a path may be a stranger's package on the index."""
+        return known(tuple(text for text in texts if text[0] != "{" or is_published(split_requirement(fill(text))[0])))
+
     fixes = (
-        replace(fix, summary=fill(fix.summary), install=known(fix.install), uninstall=known(fix.uninstall))
+        replace(fix, summary=fill(fix.summary), install=named(fix.install), uninstall=named(fix.uninstall))
         for fix in symptom.fixes
     )
     return Finding(

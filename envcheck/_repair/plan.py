@@ -9,16 +9,18 @@ from dataclasses import dataclass, replace
 from envcheck._pipeline import judge
 from envcheck._repair.alternatives import alternatives, doubt
 from envcheck._repair.changes import Change, index_of
-from envcheck._repair.resolver import Resolver, Unresolved
+from envcheck._repair.proof import NEAREST, Prover
+from envcheck._repair.resolver import Resolver
 from envcheck._report import Finding, Fix
 from envcheck._request import Request
+from envcheck._resolve.uv import Unresolved
 from envcheck._rules.families import in_stack
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
 
 _PLANS_KEPT = 3
 _MOST_FOLLOW_UPS = 3
-_SECONDS = 120  # After that, a finding gets the first alternative that works.
+_SECONDS = 300  # After that, a finding gets the first alternative that resolves.
 _COST_OF_LEAVING = {"error": 10_000, "warning": 200}
 
 
@@ -36,6 +38,13 @@ class Plan:
 
 
 def _cost(change: Change) -> int:
+    # Of two variants that share files, the one with more parts or with GPU code is the one that the user chose.
+    if (
+        change.old
+        and not change.version
+        and (change.old.variant == "cuda" or any(o.unshared for o in change.old.overlaps))
+    ):
+        return 500
     if change.old is None or change.reinstalls:
         return 1
     return 60 if change.loses_build else 12 if change.old.variant else 3 if in_stack(change.name) else 2
@@ -47,7 +56,15 @@ def worth_fixing(findings: Sequence[Finding]) -> list[Finding]:
 
 
 class Planner:
-    def __init__(self, facts: Sequence[Snapshot], request: Request, resolver: Resolver, tried: Collection[Fix]) -> None:
+    def __init__(
+        self,
+        facts: Sequence[Snapshot],
+        request: Request,
+        resolver: Resolver,
+        tried: Collection[Fix],
+        prover: Prover | None,
+    ) -> None:
+        self._prover = prover
         self._facts, self._request, self._resolver, self._tried = facts, request, resolver, tried
         self._known = {finding.message for finding in self._predict(())}
         self._answers: dict[str, list[Change] | Unresolved] = {}
@@ -73,11 +90,17 @@ class Planner:
 
     def _extensions(self, plan: Plan, finding: Finding) -> Iterator[Plan]:
         reasons = []
-        for fix in self._alternatives(finding):
+        nearest = self._prover and finding.severity == "error" and self._prover.nearest_fix(finding)
+        for fix in (*([nearest] if nearest and nearest not in self._tried else []), *self._alternatives(finding)):
             try:
                 longer = self._with(plan, finding, fix, _MOST_FOLLOW_UPS)
-                yield replace(longer, cleared=(*plan.cleared, (finding, fix)))
-                if not self._has_time():
+                longer = replace(longer, cleared=(*plan.cleared, (finding, fix)))
+                if self._prover and finding.severity == "error" and self._has_time():
+                    objection = self._prover.objection(longer.changes, [each for each, _ in longer.cleared])
+                    if objection:
+                        raise Unresolved(f"then {objection.message}")
+                yield longer
+                if fix.summary == NEAREST or not self._has_time():
                     break
             except Unresolved as error:
                 if fix in finding.fixes:

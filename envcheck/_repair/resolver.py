@@ -7,16 +7,15 @@ import contextlib
 import datetime
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from envcheck._errors import InputError
 from envcheck._repair.changes import Change, build_label, find_links, owner
 from envcheck._repair.installed import Installed, parsed
 from envcheck._report import Fix
+from envcheck._resolve.uv import Unreachable, Unresolved, Uv, platform_option
 from envcheck._rules.families import family_of
 from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import release
@@ -24,28 +23,7 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
 from envcheck._system.child import run_child
 
-_SECONDS = 90
-_IMPATIENT = {"UV_HTTP_TIMEOUT": "20", "UV_HTTP_RETRIES": "1"}
 _PIP_SETTINGS = {"index-url": "UV_INDEX_URL", "extra-index-url": "UV_EXTRA_INDEX_URL"}
-_PLATFORMS = {"linux": "unknown-linux-gnu", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
-
-
-class Unresolved(Exception):
-    """No versions carry out the fix. The text says why."""
-
-
-class Unreachable(Unresolved):
-    """An index gave no answer."""
-
-
-def find_uv() -> str:
-    with contextlib.suppress(ImportError, FileNotFoundError):
-        from uv import find_uv_bin
-
-        return os.fspath(find_uv_bin())
-    if found := shutil.which("uv"):
-        return found
-    raise InputError("fix needs uv to work out versions: pip install 'envcheck-ml[fix]', or put uv on PATH")
 
 
 def installer_environ() -> dict[str, str]:
@@ -58,9 +36,9 @@ class Resolver:
         self.snapshot = snapshot
         self.installed = Installed(snapshot)
         self._unreachable = unreachable  # Why, for each index; None is the default one.
-        self._environ = {**_IMPATIENT, **installer_environ()}
-        self._options = ["--color=never", "--only-binary=:all:", *_interpreter(snapshot, live)]
-        self._options += self._pip_sources() if live and owner(snapshot) == "pip" else find_links()
+        variables: dict[str, str] = {}
+        sources = _pip_sources(snapshot, variables) if live and owner(snapshot) == "pip" else find_links()
+        self.uv = Uv([*_interpreter(snapshot, live), *sources], variables, os.getcwd())
         self._locked: dict[tuple[str, ...], str] = {}
 
     def resolve(self, fix: Fix) -> list[Change]:
@@ -95,6 +73,12 @@ class Resolver:
             self._find([c.pin for c in changes if c.index == index and (c.index or c.reinstalls)], index)
         return changes
 
+    def download(self, changes: Sequence[Change], folder: str) -> None:
+        """Unpack the new wheels into a folder, which also leaves them in uv's cache."""
+        for index in {change.index for change in changes}:
+            if pins := [change.pin for change in changes if change.version and change.index == index]:
+                self._uv("install", pins, ["--no-deps", f"--target={folder}", *_only(index)], index)
+
     def released(self, package: Package) -> datetime.date | None:
         """None if the index does not say."""
         days = re.findall(r"upload-time = (\d{4}-\d\d-\d\d)", self._lock(f"{package.name}=={package.version}"))
@@ -109,11 +93,9 @@ class Resolver:
         """One package's entry in a PEP 751 lock file, the only place where uv gives dates; or nothing."""
         key = (requirement, *options)
         if key not in self._locked and parsed(requirement):
-            with contextlib.suppress(Unresolved), tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
+            with contextlib.suppress(Unresolved):
                 self._locked[key] = ""
-                listing = Path(folder, "requirements.txt")
-                listing.write_text(requirement, encoding="utf-8")
-                self._locked[key] = self._uv("compile", ["--no-deps", "--format=pylock.toml", *options, str(listing)])
+                self._locked[key] = self._uv("compile", [requirement], ["--no-deps", "--format=pylock.toml", *options])
         return self._locked.get(key, "")
 
     def _smallest(self, requirements: list[str], named: set[str], gone: set[str], index: str | None) -> dict[str, str]:
@@ -136,9 +118,7 @@ class Resolver:
     def _find(self, pins: Sequence[str], index: str | None) -> None:
         """Make sure that these can be had from where the commands will look, before anything is removed."""
         if pins:
-            self._ask(
-                pins, ["--no-deps", *([f"--default-index={index}"] if index else [])], index, self.installed.packages
-            )
+            self._ask(pins, ["--no-deps", *_only(index)], index, self.installed.packages)
 
     def _ask(
         self,
@@ -149,46 +129,37 @@ class Resolver:
         honoured: Collection[str] = (),
     ) -> dict[str, str]:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
-            site, listing = Path(folder, "site"), Path(folder, "requirements.txt")
-            site.mkdir()
-            self.installed.write_stand_ins(site, gone, honoured)
-            listing.write_text("\n".join(requirements), encoding="utf-8")
-            output = self._uv("install", ["--dry-run", *options, f"--target={site}", "-r", str(listing)], index)
+            self.installed.write_stand_ins(Path(folder), gone, honoured)
+            output = self._uv("install", requirements, ["--dry-run", *options, f"--target={folder}"], index)
         return dict(re.findall(r"^ \+ ([a-z0-9][a-z0-9-]*)==([\w.+!-]+)", output, re.MULTILINE))
 
-    def _uv(self, verb: str, options: Sequence[str], index: str | None = None) -> str:
+    def _uv(self, verb: str, requirements: Sequence[str], options: Sequence[str], index: str | None = None) -> str:
         if index in self._unreachable:
             raise Unreachable(self._unreachable[index])
-        status, result, output = run_child([find_uv(), "pip", verb, *self._options, *options], _SECONDS, self._environ)
-        if status == 0:
-            return result + output
-        if status is None:
-            raise Unresolved(f"uv found no versions in {_SECONDS} s")
-        lines = (line.strip(" \u00d7\u2570\u251c\u2502\u2500\u25b6") for line in output.splitlines())
-        reason = " ".join(line for line in lines if not line.startswith(("Using ", "warning:")))
-        reason = re.sub(r"^(error: )?(No solution found when resolving dependencies:? (cause: )?)?", "", reason)[:400]
-        if re.search("Failed to fetch|error sending request", output):
-            index = index if index and index.rstrip("/") in output else None
-            cause = output.strip().rpartition("\n")[2].strip()[:200]
-            self._unreachable[index] = f"{index or 'the package index'} cannot be reached ({cause})"
-            raise Unreachable(self._unreachable[index])
-        raise Unresolved(reason)
+        try:
+            return self.uv.run(verb, requirements, *options)
+        except Unreachable as error:
+            self._unreachable[index if index and index.rstrip("/") in str(error) else None] = str(error)
+            raise
+        except Unresolved as error:
+            raise Unresolved(str(error)[:400]) from None
 
-    def _pip_sources(self) -> list[str]:
-        """pip will install, so uv must look where pip does. Addresses may hold passwords, so they go in variables."""
-        command = [self.snapshot.python.executable or "python", "-I", "-B", "-m", "pip", "config", "list"]
-        lines = re.findall(
-            r"^(global|install|:env:)\.([\w-]+)=(.+?)\r?$", run_child(command, 30, self._environ)[1], re.M
-        )
-        lines.sort(key=lambda line: ("global", "install", ":env:").index(line[0]))
-        settings = {name: " ".join(ast.literal_eval(value).split()) for _, name, value in lines}
-        self._environ.update({variable: settings[name] for name, variable in _PIP_SETTINGS.items() if name in settings})
-        self._environ.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # pip's own.
-        offline = settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
-        return [
-            *(f"--find-links={place}" for place in settings.get("find-links", "").split()),
-            *["--no-index"] * offline,
-        ]
+
+def _only(index: str | None) -> list[str]:
+    return [f"--default-index={index}"] if index else []
+
+
+def _pip_sources(snapshot: Snapshot, variables: dict[str, str]) -> list[str]:
+    """pip will install, so uv must look where pip does. Addresses may hold passwords, so they go in `variables`."""
+    command = [snapshot.python.executable or "python", "-I", "-B", "-m", "pip", "config", "list"]
+    output = run_child(command, 30, installer_environ())[1]
+    lines = re.findall(r"^(global|install|:env:)\.([\w-]+)=(.+?)\r?$", output, re.M)
+    lines.sort(key=lambda line: ("global", "install", ":env:").index(line[0]))
+    settings = {name: " ".join(ast.literal_eval(value).split()) for _, name, value in lines}
+    variables.update({variable: settings[name] for name, variable in _PIP_SETTINGS.items() if name in settings})
+    variables["UV_INDEX_STRATEGY"] = os.getenv("UV_INDEX_STRATEGY", "unsafe-best-match")  # pip's own.
+    offline = settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
+    return [*(f"--find-links={place}" for place in settings.get("find-links", "").split()), *["--no-index"] * offline]
 
 
 def _interpreter(snapshot: Snapshot, live: bool) -> list[str]:
@@ -196,6 +167,4 @@ def _interpreter(snapshot: Snapshot, live: bool) -> list[str]:
     if live and version >= (3, 8):  # uv cannot query an older one.
         return [f"--python={snapshot.python.executable}"]
     options = [f"--python={sys.executable}", *(["--python-version={}.{}".format(*version)] if version[1:] else [])]
-    if not live and snapshot.os.name in _PLATFORMS and snapshot.cpu.arch in ("x86_64", "aarch64"):
-        options.append(f"--python-platform={snapshot.cpu.arch}-{_PLATFORMS[snapshot.os.name]}")
-    return options
+    return options if live else [*options, *platform_option(snapshot.os.name, snapshot.cpu.arch)]

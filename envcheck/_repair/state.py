@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from envcheck._pipeline import judge, snapshots
@@ -11,6 +11,8 @@ from envcheck._repair.plan import worth_fixing
 from envcheck._report import Finding, Report
 from envcheck._request import Request
 from envcheck._snapshot import Snapshot
+
+_MOST_WATCHED = 20
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,15 @@ class State:
         errors = sum(max(len(finding.breaks), 1) for finding in self.report.errors)
         return errors + len(self.surprises), errors, len(findings)
 
+    def working_imports(self, changed: set[str]) -> set[str]:
+        """Of the changed packages and those that import them, the main modules that really import now."""
+        packages = self.snapshot.packages
+        touched = {module for package in packages if package.name in changed for module in package.modules}
+        mains = (module for package in packages for module in package.modules[:1] if module not in self.broken)
+        imports = self.snapshot.imports
+        affected = [name for name in mains if name in imports and touched & {name, *imports[name]}][:_MOST_WATCHED]
+        return set(affected) - failing_imports(affected, self.snapshot).keys()
+
     def still_has(self, finding: Finding, before: State) -> bool:
         """Compares id, symptom and parties, because the message changes with the versions that it names."""
         alike = (each for each in worth_fixing(self.report.findings) if each.rule == finding.rule)
@@ -49,12 +60,13 @@ class State:
         failures = (
             Finding("failed-import", causes[module].severity, f"import {module} still {how}", causes[module].subjects)
             for module, how in self.surprises.items()
+            if module in causes
         )
         return replace(self.report, findings=(*failures, *self.report.findings))
 
 
-def examine(request: Request, start: State | None = None) -> State:
-    """Check, and then really import what was broken at the start and now seems whole."""
+def examine(request: Request, start: State | None = None, working: Collection[str] = ()) -> State:
+    """Check, and then really import what was broken at the start and now seems whole, and what was `working`."""
     facts = snapshots(replace(request, cache=False) if start else request)
     report = judge(facts, request)
     state = State(facts, confirm(report, facts[0]) if request.confirm else report, {})
@@ -63,5 +75,7 @@ def examine(request: Request, start: State | None = None) -> State:
     tops = {module for package in state.snapshot.packages for module in package.modules}
     removed = {module for package in start.snapshot.packages for module in package.modules} - tops
     mended = [module for module in start.broken.keys() - state.broken.keys() if module.partition(".")[0] not in removed]
-    failing = failing_imports(sorted(mended), state.snapshot)
+    failing = failing_imports(
+        sorted({*mended, *(module for module in working if module not in removed)}), state.snapshot
+    )
     return replace(state, surprises={name: each.text for name, each in failing.items() if each.worked is False})

@@ -47,8 +47,11 @@ def platform_option(system: str | None, arch: str | None, glibc: Sequence[int] =
 
 
 class Uv:
-    def __init__(self, options: Sequence[str], variables: Mapping[str, str]) -> None:
+    def __init__(self, options: Sequence[str], variables: Mapping[str, str], project: str | None = None) -> None:
         """`options` choose the Python and the platform. Indexes go in `variables`, since they may hold a password."""
+        self._project = (
+            project  # The folder whose settings name the indexes, where the requirements are envcheck's own.
+        )
         self._options = ["--color=never", "--only-binary=:all:", "--no-python-downloads", *options]
         safe = {name: value for name, value in os.environ.items() if not name.startswith(_UNSAFE)}
         self._environ = {**_IMPATIENT, **safe, **variables}
@@ -64,7 +67,7 @@ class Uv:
     def run(self, verb: str, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> str:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
             # Away from the project, uv reads none of its settings, which may ask for builds.
-            command = [find_uv(), "pip", verb, f"--directory={folder}", *self._options, *options]
+            command = [find_uv(), "pip", verb, f"--directory={self._project or folder}", *self._options, *options]
             for name, lines in {"requirements": requirements, **files}.items():
                 (path := Path(folder, f"{name}.txt")).write_text("\n".join(lines), encoding="utf-8")
                 command.append(str(path) if (verb, name) == ("compile", "requirements") else f"--{name}={path}")

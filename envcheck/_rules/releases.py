@@ -30,6 +30,11 @@ def month_of(package: Package) -> Optional[str]:
     return next((month for first, month in reversed(series) if first <= release(package.version)), None)
 
 
+def is_in_newest_series(package: Package) -> bool:
+    series = _series(family_of(package.name))
+    return bool(series) and release(package.version) >= series[-1][0]
+
+
 def contemporary(needer: Package, provider: Package) -> Optional[str]:
     """The range that takes the provider to the time when the needer was made, which is when they worked together."""
     made, installed = month_of(needer), release(provider.version)[:2]

@@ -20,6 +20,10 @@ def distributions_for(module: str) -> list[str]:
     return list(dict.fromkeys([*listed, *{normalise(module)}.intersection(rows("owners", "published", str))]))
 
 
+def supplied_names() -> set[str]:
+    return {row.package for row in rows("modules", "supplier", Supplier)}
+
+
 def distribution_for(module: str) -> Optional[str]:
     return next(iter(distributions_for(module) or distributions_for(module.partition(".")[0])), None)
 

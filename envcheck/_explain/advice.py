@@ -1,0 +1,25 @@
+"""Keeps the fixes of a diagnosis to those that suit the system which the log comes from."""
+
+import re
+from dataclasses import dataclass, replace
+
+from envcheck._explain.scan import Scan
+from envcheck._report import Finding, Fix
+from envcheck._rules.tables import rows
+
+
+@dataclass(frozen=True)
+class Platform:
+    """A row of constraints/tables/platforms.toml."""
+
+    marks: str
+    unfit: str
+    instead: str
+
+
+def suited(finding: Finding, scan: Scan) -> Finding:
+    for row in rows("platforms", "platform", Platform):
+        kept = [fix for fix in finding.fixes if not re.search(row.unfit, repr(fix))]
+        if len(kept) < len(finding.fixes) and scan.mentions(re.compile(row.marks, re.IGNORECASE)):
+            finding = replace(finding, fixes=tuple(kept) or (Fix(row.instead),))
+    return finding

@@ -1,0 +1,70 @@
+"""With an environment at hand, follows the program in the traceback, or reads the models that it was loading."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from envcheck._errors import InputError
+from envcheck._explain.frames import Frame
+from envcheck._explain.scan import Scan
+from envcheck._pipeline import collect
+from envcheck._report import Claim
+from envcheck._request import Request
+from envcheck._snapshot import Snapshot
+
+_LOADS = re.compile(r"from_pretrained|(?:^|_)load|unpickle|__setstate__|from_file", re.IGNORECASE)
+_OF_PICKLE = re.compile(r"pickle|Can't get attribute", re.IGNORECASE)
+_MODEL_FILE = re.compile(r".*\.(pkl|pickle|joblib|pt|pth|ckpt|bin|h5|keras|gguf|onnx|tflite|safetensors)", re.I)
+_IN_MODEL_FOLDER = ("config.json", "adapter_config.json", "tokenizer_config.json", "saved_model.pb")
+_MOST_PROGRAMS, _MOST_MODELS = 3, 12
+
+
+def snapshots_to_try(request: Request, scan: Scan) -> Iterator[Snapshot]:
+    """The narrowest first. The last is that of the whole environment."""
+    own = (frame.path for frame in scan.frames if not frame.package and frame.path.endswith(".py"))
+    named = [request.script] if request.script else []
+    for path in list(dict.fromkeys([*named, *filter(os.path.isfile, own)]))[:_MOST_PROGRAMS]:
+        with contextlib.suppress(*([] if path in named else [InputError])):
+            yield collect(replace(request, script=path))
+    whole = replace(request, script=None)
+    with contextlib.suppress(*([] if request.models else [InputError])):
+        yield collect(replace(whole, models=request.models or tuple(_models_nearby())))
+        return
+    yield collect(whole)
+
+
+def _models_nearby() -> list[str]:
+    """A traceback seldom shows the path that was being loaded, so each model in the working folder is a candidate."""
+    with contextlib.suppress(OSError):
+        names = sorted(os.listdir())
+        folders = (name for name in names if any(os.path.isfile(os.path.join(name, each)) for each in _IN_MODEL_FOLDER))
+        return [*filter(_MODEL_FILE.fullmatch, names), *folders][:_MOST_MODELS]
+    return []
+
+
+def proofs(claims: Sequence[Claim], snapshot: Snapshot, scan: Scan) -> list[Claim]:
+    """Those that predict the very failure which the log shows."""
+    paths = {model.path for model in snapshot.models}
+    about_models = [claim for claim in claims if any(name in paths for name in claim.finding.subjects)]
+    candidates = [claim for claim in claims if claim in about_models or any(fault.calls for fault in claim.faults)]
+    by_text = [claim for claim in candidates if claim.finding.symptom and scan.shows(claim.finding.symptom)]
+    by_line = [claim for claim in candidates if any(_is_at(claim, frame) for frame in scan.frames)]
+    is_loading = any(_LOADS.search(frame.function) for frame in scan.frames) or scan.mentions(_OF_PICKLE)
+    by_name = [claim for claim in about_models if scan.mentions(re.compile(re.escape(claim.finding.subjects[0])))]
+    alone = about_models if len({claim.finding.subjects[0] for claim in about_models}) == 1 else by_name
+    return (
+        [each for each in by_text if each in by_line] or by_text[:1] or by_line[:1] or (alone[:1] if is_loading else [])
+    )
+
+
+def _is_at(claim: Claim, frame: Frame) -> bool:
+    place = claim.finding.location
+    return bool(place and place.line == frame.line and os.path.abspath(frame.path) == os.path.abspath(place.file))
+
+
+def lies_in(prefix: str, frames: Sequence[Frame]) -> bool:
+    return any(frame.package and frame.path.startswith(os.path.join(prefix, "")) for frame in frames)
