@@ -11,7 +11,9 @@ from envcheck._snapshot.packages import normalise
 from envcheck._system import System
 
 if TYPE_CHECKING:
-    from envcheck._packages.metadata import Contents, InfoFolder, Record
+    from envcheck._packages.metadata import Contents, Header, InfoFolder, Record
+
+_NO_HEADER: Header = {"name": "", "version": "", "requires": []}
 
 
 class Distribution:
@@ -27,13 +29,15 @@ class Distribution:
             file = os.path.join(self.info, "PKG-INFO") if system.is_dir(self.info) else self.info
         self._metadata_file = file
         system.watch(file)
-        header = system.memo("header", file, lambda: self._files.header())
+        is_zipped = entry.endswith(".egg")
+        header = _NO_HEADER if is_zipped else system.memo("header", file, lambda: self._files.header())
         # The folder's name stands in for metadata that cannot be read: a broken package is not an absent one.
         name, _, version = entry.rpartition(".")[0].partition("-")
         self.name = normalise(header["name"] or name)
         self.version = header["version"] or version.partition("-py")[0] or None
         self.requires = header["requires"]
-        self.problem = None if header["name"] and header["version"] else f"{file} has no readable name and version"
+        is_sound = is_zipped or (header["name"] and header["version"])
+        self.problem = None if is_sound else f"{file} has no readable name and version"
 
     @cached_property
     def _files(self) -> InfoFolder:
@@ -72,6 +76,9 @@ class Distributions:
         self.shadowed: dict[str, Distribution] = {}
         self._by_top: dict[str, list[Distribution]] = {}
         for folder in path:
+            # A zipped egg is not read, but its file name says which requirement it meets.
+            if folder.endswith(".egg") and system.is_file(folder):
+                self._add(Distribution(system, *os.path.split(folder)))
             for entry in system.list(folder):
                 # pip renames what it is removing to ~name, and an interrupted run leaves that behind.
                 if entry.endswith((".dist-info", ".egg-info", "EGG-INFO")) and entry[0].isalnum():
