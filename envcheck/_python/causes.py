@@ -39,6 +39,8 @@ _ADDS_MODULES = rb"sys\.modules(?:\[(?!__name__\]).*\] *=[^=]|\.setdefault|\.upd
 _ADDS_SUBMODULES = (
     _ADDS_MODULES + rb" | __path__(?:(?:\[.*\])? *\+?=[^=]|\.append|\.insert|\.extend) | declare_namespace"
 )
+# A module that hands its name to another's function, as to apipkg.initpkg, may be rebuilt by it.
+_HANDS_ITSELF_OVER = rb"\n(?![\w.]*(?i:log))[\w.]+\(\s*__name__ *,"
 _ADDS_OWN_FOLDER = rb"\nsys\.path\.(?:append|insert)\("
 _EXTENDS_PATH = rb"sys\.path(?:(?:\[.*\])? *\+?=[^=]|\.append|\.insert|\.extend) | addsitedir"
 
@@ -58,7 +60,8 @@ class Causes:
         self.own_tops: set[str] = set()  # The top-level modules of the program that is being followed.
 
     def makes_submodules(self, package: Spec) -> bool:
-        return package.kind == "extension" or self._installed.has(_ADDS_SUBMODULES, package.path)
+        patterns = (_ADDS_SUBMODULES, _HANDS_ITSELF_OVER)
+        return package.kind == "extension" or any(self._installed.has(each, package.path) for each in patterns)
 
     def missing_module(self, name: str, site: Site) -> Failure | None:
         installed = self._installed
@@ -92,6 +95,10 @@ class Causes:
             return None
         if installed.mentions(rb"meta_path", [spec.top], rb"__dict__\.update"):
             return None
+        if spec.kind == "source" and installed.has(_HANDS_ITSELF_OVER, spec.path):
+            return None
+        if spec.kind == "source" and spec.folders and installed.has(rb"meta_path", spec.path):
+            return None  # Its own finder may make a submodule of that name, as in gi.repository.
         if spec.kind == "namespace":
             return self.missing_module(f"{spec.name}.{name}", site) if raises == "ImportError" else None
         provider = installed.file(spec) if spec.kind not in ("opaque", "standard") else None

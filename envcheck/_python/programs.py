@@ -102,7 +102,10 @@ class Program:
                     evaluator.journal.begin()
                     with evaluator.doubting(doubt), evaluator.imports.apart(self.frame.spec) as frame:
                         self._attempt(functools.partial(self._call, function, None))
-                    evaluator.journal.roll_back()
+                    writes = evaluator.journal.roll_back()
+                    if doubt != Doubt.UNCALLED:
+                        # A route may run after another has set a variable, as a lifespan does with its model.
+                        evaluator.journal.merge([(writes, None), ({}, None)])
                     self.frame.needs |= frame.needs if doubt == Doubt.NONE else 0
 
     def _call(self, function: Function, arguments: Arguments | None) -> None:

@@ -63,6 +63,25 @@ LIBRARY = {
             def empty(cls):
                 return cls()
 
+        class Estimator:
+            def __init_subclass__(cls):
+                for name in ("fit", "score"):
+                    setattr(cls, f"set_{name}_request", print)
+
+        class Ridge(Estimator):
+            def __init__(self, alpha=1):
+                pass
+
+        class Lenient:
+            def __init_subclass__(cls):
+                for name, method in list(vars(cls).items()):
+                    if callable(method):
+                        setattr(cls, name, lambda self, **options: None)
+
+        class Lasso(Lenient):
+            def __init__(self, alpha=1):
+                pass
+
         @dataclasses.dataclass
         class Settings:
             size: int = 1
@@ -82,6 +101,7 @@ LIBRARY = {
     """,
 }
 MIDDLE = {
+    "starred.py": "from lib.core import *",
     "middle.py": """
         import lib
 
@@ -103,7 +123,7 @@ MIDDLE = {
 
         def switched():
             return lib.RED if lib.VERSION >= (2, 0) else lib.CRIMSON
-    """
+    """,
 }
 LAZY = {
     "lazy/__init__.py": """
@@ -118,7 +138,34 @@ LAZY = {
     "lazy/good.py": "class Good: pass",
     "lazy/bad.py": "from lib import Gone\nclass Bad: pass",
 }
+WEB = """
+    class App:
+        def __init__(self, lifespan):
+            self.calls = [lifespan]
+
+        def get(self, path):
+            return self.calls.append
+
+        def serve(self):
+            exec("for call in self.calls: call()")
+"""
+SERVED = """
+    import web
+    class Model:
+        def predict(self):
+            return lib.CRIMSON
+    model = None
+    def load():
+        global model
+        model = Model()
+    app = web.App(lifespan=load)
+    @app.get("/")
+    def predict():
+        return model.predict()
+    app.serve()
+"""
 START = "import sys, lib, middle, lazy\n"
+MOCK = "from unittest import mock\n"
 
 FAILING = {
     "a module's attribute": ("lib.CRIMSON", "missing-name"),
@@ -137,6 +184,7 @@ FAILING = {
     "a keyword through a decorator": ("lib.connect('url', retries=1)", "wrong-call"),
     "a keyword that is passed on": ("middle.open_session()", "wrong-call"),
     "a keyword from a dict": ("options = {'proxies': 1}\nlib.Client('url', **options)", "wrong-call"),
+    "a keyword of a class that gains methods": ("lib.core.Ridge(normalize=True)", "wrong-call"),
     "a field": ("lib.Settings(length=2)", "wrong-call"),
     "too many arguments": ("lib.Client('url', None)", "wrong-call"),
     "too few arguments": ("lib.Client()", "wrong-call"),
@@ -166,6 +214,20 @@ WORKING = {
     "a patched module": "lib.CRIMSON = lib.RED\nmiddle.colour()",
     "a patched class": "lib.Table.append = lib.Table.concat\nlib.Table().append(1)",
     "a patched function": "lib.connect = print\nlib.connect('url', end='')",
+    "mock.patch": MOCK + "with mock.patch('lib.connect'):\n    lib.connect()",
+    "mock.patch of a method": MOCK + "mock.patch('lib.Table.concat').start()\nlib.Table().concat()",
+    "mock.patch.object": MOCK + "with mock.patch.object(lib, 'CRIMSON', 1, create=True):\n    middle.colour()",
+    "mock.patch.multiple": MOCK + "with mock.patch.multiple('lib', plot=print):\n    lib.plot()",
+    "mock.patch.dict": MOCK + "with mock.patch.dict('sys.modules', absent=lib):\n    lib.export('sheet')",
+    "a patch of a name from a star import": "import starred\nstarred.connect = print\nstarred.connect()",
+    "a global that a thread replaces": (
+        "import threading\nrows = None\n"
+        "def first():\n    global rows\n    rows = lib.Table()\n"
+        "def second():\n    global rows\n    rows = []\n"
+        "first()\nthreading.Thread(target=second).run()\nrows.append(1)"
+    ),
+    "a submodule that is supplied": "sys.modules.update({'lib.gone': middle})\nimport lib.gone",
+    "a constructor that a base class replaces": "lib.core.Lasso(normalize=True)",
     "a subclass with the method": "class Own(lib.Table):\n    def append(self): pass\nOwn().append()",
     "a subclass with __getattr__": "class Own(lib.Table):\n    def __getattr__(s, n): return print\nOwn().append()",
     "a keyword that is taken out": "o = {'proxies': 1}\no.pop('proxies')\nlib.Client('url', **o)",
@@ -250,6 +312,13 @@ def test_one_run_finds_every_failure(env, app):
 def test_a_pass_says_how_much_was_followed(env, app):
     text = str(env.check(script=app("def main():\n    middle.switched()\n    lib.Table.empty()\nmain()")))
     assert re.search(r"Followed .*\b1 .*\b2 .*lib.*middle", text)
+
+
+def test_a_route_sees_what_the_lifespan_has_set(env, app):
+    env.install("web", files={"web.py": WEB})
+    script = app(SERVED)
+    assert "CRIMSON" in run(env.python, "-B", script).stderr
+    assert [finding.severity for finding in env.check(script=script).findings] == ["warning"]
 
 
 GUARDED = {

@@ -22,8 +22,14 @@ def is_own_slip(cause: MissingName, parties: Parties) -> bool:
     return bool(calls and calls[-1].is_own and cause.provider and not (parties.needer or parties.provider))
 
 
+def _evidence(cause: MissingName | MissingProgram, parties: Parties) -> list[str]:
+    """The line that fails, unless it is the program's own, which the finding's location already gives."""
+    is_own = any(call.is_own and call.line == cause.line for call in parties.fault.calls[-1:])
+    return [] if is_own else [f"{parties.path(cause.needer)}:{cause.line}"]
+
+
 def typo(cause: MissingName, parties: Parties) -> Claim:
-    user, evidence = parties.name(cause.needer), [f"{parties.path(cause.needer)}:{cause.line}"]
+    user, evidence = parties.name(cause.needer), _evidence(cause, parties)
     if isinstance(cause, WrongCall):
         wrong = cause.keyword
         lack = f"passes {wrong}= to {cause.name}, which takes no such keyword" if wrong else _wrong_count(cause)
@@ -54,7 +60,7 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
         used, message = "that call", f"{user} {_wrong_count(cause)} in {provider}"
     fixes = [*parties.unshadow(), *parties.agreeing_versions()]
     fixes += [] if parties.needer else [Fix(f"change {used} at line {cause.line} of {user} to suit {provider}")]
-    return parties.claim(message, [f"{parties.path(cause.needer)}:{cause.line}"], fixes)
+    return parties.claim(message, _evidence(cause, parties), fixes)
 
 
 def _failing_call(cause: FailingCall, parties: Parties) -> Claim:
@@ -68,7 +74,7 @@ def _failing_call(cause: FailingCall, parties: Parties) -> Claim:
 def _missing_program(cause: MissingProgram, parties: Parties) -> Claim:
     message = f"{parties.name(cause.needer)} starts the program {cause.name}, which is not on PATH"
     fix = Fix(f"install {cause.name} with the system's package manager, or put its folder on PATH")
-    evidence = [f"{parties.path(cause.needer)}:{cause.line}"]
+    evidence = _evidence(cause, parties)
     return parties.claim(message, evidence, [fix], group=f"no program {cause.name}", subjects=[cause.name])
 
 

@@ -233,6 +233,8 @@ class Attributes(Annotations):
         elif isinstance(owner, (Module, Class)):
             if isinstance(owner, Module):
                 self.member(owner, "__name__")  # Its own statements come first.
+                if self.is_own and owner.scope and owner.scope.stars and isinstance(name, str):
+                    self.note_binding(owner.scope, name)  # Or a star import would seem to come later.
             self.journal.write(owner.names, key, value)
         elif isinstance(owner, Function):
             self.journal.write(owner.attributes, key, value)

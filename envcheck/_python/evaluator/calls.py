@@ -80,10 +80,17 @@ class Calls(Attributes):
             return self.unfollowed(arguments)
         return self.call(method, Arguments((receiver, *arguments.positional), arguments.keywords))
 
-    def _enter(self, function: Function, arguments: Arguments) -> Value:
+    def _match(self, function: Function, arguments: Arguments) -> Match | None:
+        """None for a mismatch that is not worth a failure."""
         matched = match(function.signature, arguments)
         if isinstance(matched, Mismatch):
-            return self._wrong_call(function.scope, function.name, matched, arguments, function.signature.names)
+            self._wrong_call(function.scope, function.name, matched, arguments, function.signature.names)
+            return None
+        return matched
+
+    def _enter(self, function: Function, arguments: Arguments) -> Value:
+        if (matched := self._match(function, arguments)) is None:
+            return UNKNOWN
         if function.results is not None and not arguments.keywords and is_constant(arguments.positional):
             compute = functools.partial(self._body, function, matched)
             return self.force(function.results.setdefault(arguments.positional, Lazy(compute)))
@@ -191,6 +198,8 @@ class Calls(Attributes):
         elif isinstance(initialiser, Function) and not self.is_rewritten(cls):
             self.call(initialiser, Arguments((instance, *arguments.positional), arguments.keywords))
         elif initialiser is not UNBOUND or self.is_rewritten(cls) or arguments.positional or arguments.keywords:
+            if isinstance(initialiser, Function) and not self.is_skimming and self.keeps_initialiser(cls):
+                self._match(initialiser, Arguments((instance, *arguments.positional), arguments.keywords))
             instance.attributes[MORE] = self.unfollowed(arguments)
 
     def _initialise_dataclass(self, instance: Instance, cls: Class, arguments: Arguments) -> None:

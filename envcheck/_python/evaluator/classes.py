@@ -30,6 +30,7 @@ OBJECT = Opaque("builtins.object")
 _PLAIN_METACLASSES = (None, Opaque("builtins.type"), Opaque("abc.ABCMeta"))
 _STANDARD_BASES = {"importlib.metadata.PackageNotFoundError": ModuleNotFoundError}
 _REWRITES_CLASS = re.compile(r"""setattr\(|__init__ = |\[['"]__init__['"]\]|\[\w+\] = |\.update\(""")
+_MAY_REACH_INITIALISER = re.compile(r"__init__|__dict__\.items|for .* in .*(?:__dict__|vars\(|dir\(|getmembers)")
 _SETS_ANY_ATTRIBUTE = re.compile(r"""setattr(?:__)?\(\s*(?:self|cls), *[^'"\s]|__dict__|vars\(self\)|__class__ = """)
 
 
@@ -60,15 +61,21 @@ class Classes(Importing):
     def is_rewritten(self, cls: Class) -> bool:
         """Whether a metaclass or `__init_subclass__` may have changed what the class statement says."""
         if cls.is_rewritten is None:
-            hooks = [self.inherited([base], "__init_subclass__") for base in source_classes(cls)[1:]]
-            if isinstance(cls.metaclass, Class):
-                bases = source_classes(cls.metaclass)
-                hooks += [self.inherited([base], name) for base in bases for name in ("__new__", "__init__")]
-            functions = [getattr(hook, "function", hook) for hook in hooks]
-            cls.is_rewritten = not (isinstance(cls.metaclass, Class) or cls.metaclass in _PLAIN_METACLASSES) or any(
-                _REWRITES_CLASS.search(self._source_of(each)) for each in functions if isinstance(each, Function)
-            )
+            is_read = isinstance(cls.metaclass, Class) or cls.metaclass in _PLAIN_METACLASSES
+            cls.is_rewritten = not is_read or self._hooks_match(cls, _REWRITES_CLASS)
         return cls.is_rewritten
+
+    def keeps_initialiser(self, cls: Class) -> bool:
+        """Whether `__init__` is as written, though an `__init_subclass__` may add other methods."""
+        return cls.metaclass in _PLAIN_METACLASSES and not self._hooks_match(cls, _MAY_REACH_INITIALISER)
+
+    def _hooks_match(self, cls: Class, pattern: re.Pattern[str]) -> bool:
+        hooks = [self.inherited([base], "__init_subclass__") for base in source_classes(cls)[1:]]
+        if isinstance(cls.metaclass, Class):
+            bases = source_classes(cls.metaclass)
+            hooks += [self.inherited([base], name) for base in bases for name in ("__new__", "__init__")]
+        functions = [getattr(hook, "function", hook) for hook in hooks]
+        return any(pattern.search(self._source_of(each)) for each in functions if isinstance(each, Function))
 
     def _source_of(self, function: Function) -> str:
         node = function.node

@@ -20,6 +20,7 @@ from envcheck._python.values import (
     Class,
     Clue,
     Collection,
+    Dict,
     Instance,
     Module,
     Opaque,
@@ -48,7 +49,11 @@ class Environment(BuiltinCalls):
             "pkg_resources.get_distribution": self._distribution,
             "sys.modules.get": lambda given: self._imported_module(given.get(0), given.get(1, default=None)),
             "sys.modules.setdefault": lambda given: self.put_module(given.get(0), UNKNOWN),
-            "sys.modules.update": lambda _: self.put_module(UNKNOWN, UNKNOWN),
+            "sys.modules.update": lambda given: self._put_modules(given.get(0)),
+            "unittest.mock.patch": self._patch,
+            "unittest.mock.patch.object": lambda given: self._patch_object(given.get(0), [given.get(1, "attribute")]),
+            "unittest.mock.patch.multiple": lambda given: self._patch_object(given.get(0), list(given.keywords)),
+            "unittest.mock.patch.dict": self._patch_dict,
             "sys.path.append": lambda given: self.extend_path(given.get(0), is_first=False),
             "sys.path.insert": lambda given: self.extend_path(given.get(1), is_first=True),
             "sys.path.extend": lambda _: self.extend_path(UNKNOWN, is_first=False),
@@ -155,6 +160,38 @@ class Environment(BuiltinCalls):
         elif self.is_own:
             self.imports.is_path_known = False
         return UNKNOWN
+
+    def _put_modules(self, modules: Value) -> Value:
+        names = self.items_of(modules) if isinstance(modules, Dict) and self.is_own else (UNKNOWN,)
+        for name in names:
+            self.put_module(name, UNKNOWN)
+        return UNKNOWN
+
+    def _patch(self, arguments: Arguments) -> Value:
+        target = arguments.get(0, "target")
+        owner, _, name = target.rpartition(".") if isinstance(target, str) else ("", "", "")
+        return self._patch_object(owner, [name])
+
+    def _patch_object(self, owner: Value, names: list[Value]) -> Value:
+        """When a patch begins and ends is not followed, so the patched names stay unknown from here on."""
+        owner = self._named(owner) if isinstance(owner, str) else owner
+        for name in names:
+            self.set_attribute(owner, name, UNKNOWN)
+        return self.risk()
+
+    def _named(self, name: str) -> Value:
+        """The module, or the attribute of one, that a dotted name stands for."""
+        parent, _, last = name.rpartition(".")
+        if name and (module := self.module_named(name)) is not UNKNOWN:
+            return module
+        return self.has_attribute(self._named(parent), last)[1] if parent else UNKNOWN
+
+    def _patch_dict(self, arguments: Arguments) -> Value:
+        if arguments.get(0) in (MODULES, MODULES.name):
+            return self._put_modules(arguments.get(1, "values"))
+        if arguments.get(0) in (ENVIRON, ENVIRON.name):
+            return self.put_variable(UNKNOWN, UNKNOWN)
+        return self.unfollowed(arguments)
 
     def extend_path(self, folder: Value, *, is_first: bool) -> None:
         """Only the program's own changes are followed. `Causes` allows for those of libraries."""

@@ -15,6 +15,7 @@ from envcheck._python.values import (
     UNKNOWN,
     Collection,
     Dict,
+    Instance,
     Lazy,
     Module,
     OneOf,
@@ -49,9 +50,12 @@ class Names(State):
     def bind(self, name: str, value: Value) -> None:
         scope = self.scope.outer_names.get(name, self.scope)
         if scope.kind != "function":
-            self.clock += 1
-            scope.history.setdefault(name, []).append((self.clock, scope.names.get(name, UNBOUND)))
+            self.note_binding(scope, name)
         self.journal.write(scope.names, name, value)
+
+    def note_binding(self, scope: Scope, name: str) -> None:
+        self.clock += 1
+        scope.history.setdefault(name, []).append((self.clock, scope.names.get(name, UNBOUND)))
 
     def variable(self, name: str) -> Value:
         scope: Scope | None = self.scope.outer_names.get(name, self.scope)
@@ -104,6 +108,8 @@ class Names(State):
     def _as_functions_leave_it(self, module: Module, name: str, value: Value) -> Value:
         summary = self.summary(module)
         if name in summary.declared_global:
+            if module.is_own and _is_loaded_once(summary.text, name, value):
+                return join([None, value])
             return _MAYBE if value is UNBOUND else UNKNOWN
         # A library's empty container is there to be filled, and perhaps by another module.
         is_container = isinstance(value, (Collection, Dict)) and name != "__all__"
@@ -183,3 +189,10 @@ class Names(State):
         """The variable of the running body, if it has not been worked out yet."""
         value = self.scope.names.get(name)
         return value if type(value) is Lazy and value.compute else None
+
+
+def _is_loaded_once(text: str, name: str, value: Value) -> bool:
+    """Whether a global is None until one statement makes it this instance, as a server's model often is."""
+    others = [option for option in options_of(value) if option is not None]
+    is_instance = len(others) == 1 and isinstance(others[0], Instance)
+    return is_instance and len(re.findall(rf"\b{name}\b(?:[\w ,]*|:[^=\n]*)=(?!=| *None\b)|\bas {name}\b", text)) == 1
