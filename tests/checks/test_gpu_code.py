@@ -5,11 +5,12 @@ from gpu_support import bundle, container, found, install_build, install_torch, 
 from support import compile_library
 
 import envcheck
+from envcheck._checks.gpu.builds import builds
 from envcheck._checks.gpu.cards import visible_cards
 from envcheck._rules.gpus import capability_of, runs_on, starts_on, verdict
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.gpu import Driver, Gpu, Kernels
-from envcheck._snapshot.machine import Toolchain
+from envcheck._snapshot.machine import Os, Toolchain
 from envcheck._snapshot.packages import Package
 
 CARDS = "5.3 6.1 7.5 8.0 8.6 8.7 8.9 9.0 10.0 10.3 11.0 12.0 12.1"
@@ -202,3 +203,47 @@ def test_an_nvcc_older_than_the_card_is_a_warning_where_a_package_compiles(env, 
     monkeypatch.setenv("CC", "gcc")
     (warning,) = env.check(require="cuda", target=target(tmp_path, "12.0")).findings
     assert (warning.severity, warning.message) == ("warning", "nvcc 12.6 cannot build extensions for the sm_120 GPU")
+
+
+@pytest.mark.parametrize(("version", "expected"), [("0.50.0", []), ("0.48.0", [("gpu-library", "error")])])
+def test_bitsandbytes_falls_back_to_the_nearest_library_of_its_major(env, tmp_path, version, expected):
+    install_torch(env)
+    codes = {"cuda121": "sm_75", "cuda126": "sm_80", "cuda130": "sm_75"}
+    folder = env.site / "bitsandbytes"
+    files = [compile_library(folder / f"libbitsandbytes_{name}.so", section(container(codes[name]))) for name in codes]
+    env.install("bitsandbytes", version, {"bitsandbytes/__init__.py": "", **dict.fromkeys(files)}, ["torch"])
+    assert found(env.check(require="cuda", target=target(tmp_path, "8.0"))) == expected
+
+
+def test_a_cpu_onnxruntime_beside_cuda_torch_may_be_meant(env, tmp_path):
+    env.install(
+        "onnxruntime",
+        "1.22.0",
+        {"onnxruntime/__init__.py": "", "onnxruntime/capi/libonnxruntime_providers_shared.so": ""},
+    )
+    arguments = {"require": "cuda", "target": target(tmp_path, "8.0")}
+    assert not env.check(**arguments).ok
+    install_torch(env)
+    assert env.check(**arguments).exit_status == 0
+
+
+@pytest.mark.parametrize("line", ["torch", "torch>=2", "torch==2.99.0"])
+def test_a_torch_of_unknown_build_is_said_to_be_unchecked(tmp_path, line):
+    (lock := tmp_path / "requirements.txt").write_text(line)
+    report = envcheck.check(locks=lock, require="cuda", target=target(tmp_path, "6.1"))
+    assert "not checked: torch" in str(report).splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("system", "installer", "has_61"), [("linux", "pip", False), ("windows", "pip", True), ("linux", "conda", None)]
+)
+def test_the_published_architectures_are_those_of_that_build(system, installer, has_61):
+    torch = Package("torch", "2.6.0", cuda="12.6", installer=installer)
+    (build,) = builds(Snapshot(packages=(torch,), os=Os(system)))
+    assert next(("sm_61" in group.targets for group in build.kernels), None) is has_61
+
+
+@pytest.mark.parametrize(("instances", "is_visible"), [(("MIG-a", ""), True), (("MIG-a",), False)])
+def test_a_mig_instance_without_a_uuid_may_be_the_one_that_is_named(instances, is_visible):
+    card = Gpu("NVIDIA A100", "8.0", uuid="GPU-1", mig=instances)
+    assert bool(visible_cards(Snapshot(gpu=(card,), env={"CUDA_VISIBLE_DEVICES": "MIG-b"}))) == is_visible

@@ -243,3 +243,19 @@ def test_the_guard_loads_no_driver_and_notices_changes(torch_env, nvml, libcuda)
     (folder / "libcuda.so.1").unlink()
     (folder / "libcuda.so.1").symlink_to((folder / "libcuda.so.570.26").rename(folder / "libcuda.so.470.42.01"))
     assert guarded(NVML_DRIVER="470.42.01", NVML_CUDA=11040) == (["driver-too-old"], True)
+
+
+def test_nixos_keeps_its_driver_off_the_search_path(check, libcuda, nvml, monkeypatch):
+    folder = libcuda()
+    shutil.copy(nvml / "libnvidia-ml.so.1", folder)
+    assert not check(path=[]).ok
+    monkeypatch.setattr(collector, "_NIXOS", str(folder))
+    report = check(path=[], NVML_NAME="NVIDIA L4")
+    assert report.exit_status == 0 and "NVIDIA L4" in report.environment["machine"]
+
+
+def test_rocm_under_wsl_is_unverified_and_not_absent(env, monkeypatch):
+    monkeypatch.setattr("platform.release", lambda: "5.15.167.4-microsoft-standard-WSL2")
+    env.install("torch", "2.9.1", {"torch/__init__.py": "", "torch/version.py": "hip = '6.4.4'"})
+    report = check_on(env, {}, {}, require="rocm")
+    assert not report.findings and report.exit_status == 2 and "WSL has no /dev/kfd" in str(report)

@@ -7,7 +7,9 @@ import pytest
 from cross import macho, pe, universal
 
 import envcheck
-from envcheck import _collectors
+from envcheck._collectors.toolchain import collect_toolchain
+from envcheck._pipeline import live
+from envcheck._system import System
 
 STRING = "namespace std { struct string; } struct Tensor;"
 C10 = f"""{STRING}
@@ -122,10 +124,10 @@ def test_a_mac_as_target(env, tmp_path, arch, version, expected):
 @pytest.fixture
 def pretend(monkeypatch):
     """Makes the checked interpreter describe itself as another system's."""
-    find = _collectors.find_interpreter
+    find = live.find_interpreter
 
     def pretend(**facts):
-        monkeypatch.setattr(_collectors, "find_interpreter", lambda *arguments: replace(find(*arguments), **facts))
+        monkeypatch.setattr(live, "find_interpreter", lambda *arguments: replace(find(*arguments), **facts))
 
     return pretend
 
@@ -158,3 +160,38 @@ def test_intel_openmp_twice_on_windows(env):
     assert verdict(env.check()) == [("note", "duplicate-openmp")]
     env.install("ctranslate2", files={"ctranslate2/libiomp5md.dll": b""})
     assert verdict(env.check()) == [("warning", "duplicate-openmp")]
+
+
+def test_windows_does_not_search_path_for_the_dlls_of_an_extension(env, pretend, tmp_path, monkeypatch):
+    pe(env.site / "torch/_C.pyd", "", {"codec.dll": ["plain"]})
+    env.install("torch", files={"torch/__init__.py": "import torch._C", "torch/_C.pyd": None})
+    monkeypatch.setenv("PATH", str(pe(tmp_path / "tools/codec.dll", C10).parent))
+    for version, expected in (((3, 11, 0), [("warning", "missing-library")]), ((3, 7, 0), [])):
+        pretend(platform="win32", suffixes=(".pyd",), version=version)
+        assert verdict(env.check()) == expected
+
+
+def test_windows_ignores_the_case_of_a_variable():
+    system = System({"PROGRAMFILES": "C:/Programs"})
+    system.platform = "win32"
+    assert system.getenv("ProgramFiles") == "C:/Programs"
+
+
+@pytest.mark.parametrize(("present", "version"), [((), None), (("/Applications/Xcode.app",), "16.0.0")])
+def test_a_mac_without_developer_tools_starts_no_compiler(present, version):
+    started = []
+
+    class Mac(System):
+        def which(self, name):
+            return f"/usr/bin/{name}"
+
+        def exists(self, path):
+            return path in present
+
+        def run(self, command, seconds):
+            started.append(command)
+            return "Apple clang version 16.0.0"
+
+    system = Mac({})
+    system.platform = "darwin"
+    assert collect_toolchain(system, []).clang == version and bool(started) == bool(present)

@@ -68,3 +68,19 @@ def test_a_submodule_is_tried_where_the_top_level_import_works(env):
     snapshot = replace(snapshot, faults=faults, script=None)
     (finding,) = confirming.confirm(envcheck.check(snapshot=snapshot), snapshot).findings
     assert finding.evidence[0].startswith("confirmed: import app.part fails: ImportError")
+
+
+@pytest.mark.parametrize(
+    ("source", "seen"),
+    [
+        ("exec('import absent')", "No module named 'absent'"),
+        ("exec('import os; os.kill(os.getpid(), 9)')", "SIGKILL"),
+    ],
+)
+def test_a_failure_that_only_running_shows(env, tmp_path, source, seen):
+    env.install("timm", files={"timm/__init__.py": source})
+    (script := tmp_path / "job.py").write_text("import timm\n")
+    assert env.check().ok
+    for arguments in ({}, {"script": script}):
+        (error,) = env.check(confirm=True, **arguments).errors
+        assert error.breaks == ("timm",) and seen in f"{error.message} {error.evidence}"

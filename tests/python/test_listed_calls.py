@@ -1,0 +1,156 @@
+"""Each row of constraints/tables/calls.toml, on stand-ins that fail in a way which envcheck cannot follow."""
+
+import pytest
+from support import run
+
+# The stand-ins hide their work in exec, so only the row can tell what a call needs.
+NEEDS = """
+def needs(*names):
+    exec("import importlib.util; assert any(map(importlib.util.find_spec, names))", {"names": names})
+"""
+PANDAS = {
+    "pandas/__init__.py": """
+        from pandas.core.frame import DataFrame
+        from pandas.io.excel._base import ExcelFile, ExcelWriter, read_excel
+        from pandas.io.parquet import read_parquet
+    """,
+    "pandas/core/generic.py": f"""{NEEDS}
+class NDFrame:
+    def to_excel(self, path, engine=None):
+        engine or path.endswith(".ods") or needs("xlsxwriter", "openpyxl")
+""",
+    "pandas/core/frame.py": """
+        from pandas.core.generic import NDFrame, needs
+        class DataFrame(NDFrame):
+            def to_parquet(self, path, engine=None):
+                engine or needs("pyarrow", "fastparquet")
+    """,
+    "pandas/io/excel/_base.py": """
+        from pandas.core.generic import needs
+        class ExcelWriter:
+            def __init__(self, path, engine=None):
+                engine or needs("xlsxwriter", "openpyxl")
+        class ExcelFile:
+            def __init__(self, path, engine=None):
+                engine or needs("openpyxl")
+        def read_excel(path, sheet_name=0, engine=None):
+            engine or path.endswith(".ods") or needs("openpyxl")
+    """,
+    "pandas/io/parquet.py": """
+        from pandas.core.generic import needs
+        def read_parquet(path, engine=None):
+            engine or needs("pyarrow", "fastparquet")
+    """,
+}
+FASTAPI = {
+    "fastapi/__init__.py": "from fastapi.routing import APIRouter\nclass UploadFile: pass",
+    "fastapi/routing.py": f"""{NEEDS}
+class APIRouter:
+    def add_api_route(self, path, endpoint):
+        endpoint.__annotations__ and needs("python_multipart", "multipart")
+
+    def post(self, path):
+        def decorator(function):
+            self.add_api_route(path, function)
+            return function
+        return decorator
+""",
+}
+TRANSFORMERS = {
+    "transformers/__init__.py": "from transformers.pipelines import pipeline",
+    "transformers/pipelines.py": """
+        def pipeline(task):
+            return eval("lambda audio: isinstance(audio, str) and __import__('subprocess').run('ffmpeg')")
+    """,
+}
+MOVIEPY = {
+    "moviepy/__init__.py": "from moviepy.video.VideoClip import VideoClip",
+    "moviepy/video/VideoClip.py": """
+        class VideoClip:
+            pass
+        def resize(clip, size):
+            try:
+                import cv2
+            except ImportError:
+                from PIL import Image
+                Image.ANTIALIAS
+        exec("VideoClip.resize = resize")
+    """,
+}
+XGBOOST = {
+    "xgboost/__init__.py": "from xgboost.sklearn import XGBClassifier",
+    "xgboost/sklearn.py": """
+        import sklearn
+        class XGBClassifier:
+            def load_model(self, path):
+                exec("sklearn.tags")
+    """,
+}
+ROUTE = "@fastapi.APIRouter().post('/')\ndef upload({}):\n    pass"
+LISTEN = "transformers.pipeline('automatic-speech-recognition')"
+
+
+@pytest.fixture
+def judge(env, tmp_path, monkeypatch):
+    """Gives the errors that are predicted for a program, once a real run has agreed."""
+    monkeypatch.setenv("PATH", str(env.prefix / "bin"))
+    env.install("pandas", "2.2.3", PANDAS)
+    env.install("numpy", "2.0.0")
+    env.install("fastapi", files=FASTAPI)
+    env.install("transformers", "4.50.0", TRANSFORMERS)
+    env.install("moviepy", "1.0.3", MOVIEPY)
+    env.install("pillow", "10.4.0", {"PIL/__init__.py": "", "PIL/Image.py": "LANCZOS = 1"})
+
+    def judge(source):
+        (script := tmp_path / "app.py").write_text(f"import fastapi, moviepy, pandas, transformers\n{source}")
+        errors = env.check(script=script).errors
+        assert bool(errors) == bool(run(env.python, "-B", script).returncode)
+        return [error.rule for error in errors]
+
+    return judge
+
+
+@pytest.mark.parametrize(
+    ("source", "rule", "cure"),
+    [
+        ("pandas.DataFrame().to_excel('a.xlsx')", "missing-module", "xlsxwriter"),
+        ("pandas.ExcelWriter('a.xlsx')", "missing-module", "openpyxl"),
+        ("pandas.read_excel('a.xlsx')", "missing-module", "openpyxl"),
+        ("pandas.ExcelFile('a.xlsm')", "missing-module", "openpyxl"),
+        ("pandas.DataFrame().to_parquet('a')", "missing-module", "fastparquet"),
+        ("pandas.read_parquet('a')", "missing-module", "pyarrow"),
+        (ROUTE.format("file: fastapi.UploadFile"), "missing-module", "multipart"),
+        ("moviepy.VideoClip().resize(2)", "missing-name", "cv2"),
+    ],
+)
+def test_a_call_fails_until_its_back_end_is_installed(env, judge, source, rule, cure):
+    assert judge(source) == [rule]
+    env.install(cure)
+    assert judge(source) == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "pandas.DataFrame().to_excel('a.ods')",
+        "pandas.read_excel('a.xlsx', engine='calamine')",
+        "pandas.read_excel('a.xlsx', **eval('dict(engine=1)'))",
+        "class Own(pandas.DataFrame):\n    def to_parquet(self): pass\nOwn().to_parquet()",
+        "try:\n    pandas.read_parquet('a')\nexcept Exception:\n    pass",
+        ROUTE.format(""),
+        f"{LISTEN}([0.0])",
+    ],
+)
+def test_a_call_that_its_row_does_not_cover(judge, source):
+    assert judge(source) == []
+
+
+def test_a_row_about_the_result_of_a_call(judge):
+    assert judge(f"{LISTEN}('talk.mp3')") == ["missing-program"]
+
+
+@pytest.mark.parametrize(("version", "source", "rules"), [("1.6.1", "", ["failing-call"]), ("1.5.2", "tags = 1", [])])
+def test_a_row_for_some_versions(env, judge, version, source, rules):
+    env.install("xgboost", "2.1.3", XGBOOST)
+    env.install("scikit-learn", version, {"sklearn/__init__.py": source})
+    assert judge("import xgboost\nxgboost.XGBClassifier().load_model('m')") == rules
