@@ -15,7 +15,7 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import MissingInterpreter
 
 _TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq, "!=": operator.ne}
-_CONSUMER_BRANDS = {"geforce": r"geforce|\b[rg]tx \d{3,4}\b(?! ada)", "titan": "titan"}
+_CONSUMER_BRANDS = {"geforce": "geforce", "titan": "titan"}
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -24,20 +24,27 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
         # A space means "or", and a comma "and".
         ways = [[_holds(clause, snapshot) for clause in way.split(",")] for way in need.split()]
         if ways and all(False in way for way in ways):
-            first, driver = need.split()[0], snapshot.driver
-            has = f"driver {driver.version}" if driver.version else "its driver"
-            finding = Finding(
-                "driver-too-old",
-                "error",
-                f"the image demands {first} of its host, but {has} gives CUDA {driver_cuda(driver)}",
-                ("driver", "cuda"),
-                symptom=f"nvidia-container-cli: requirement error: unsatisfied condition: {first}",
-                fixes=(
-                    Fix(f"build from a base image for CUDA {driver_cuda(driver)} or older"),
-                    Fix("upgrade the host's driver"),
-                ),
-            )
-            yield Claim(finding)
+            yield _refused(need.split()[0], snapshot)
+
+
+def _refused(demand: str, snapshot: Snapshot) -> Claim:
+    clause = next(each for each in demand.split(",") if _holds(each, snapshot) is False)
+    driver, cuda = snapshot.driver, driver_cuda(snapshot.driver)
+    if clause.startswith(("cuda", "driver")):
+        has = f"{f'driver {driver.version}' if driver.version else 'its driver'} gives CUDA {cuda}"
+        fixes = [f"build from a base image for CUDA {cuda} or older", "upgrade the host's driver"]
+    else:
+        has = f"that has the {nvidia_cards(snapshot)[0].name or 'wrong card'}"
+        fixes = ["run it on another card, or change its NVIDIA_REQUIRE_* variables"]
+    finding = Finding(
+        "driver-too-old" if clause.startswith(("cuda", "driver")) else "gpu-architecture",
+        "error",
+        f"the image demands {clause} of its host, but {has}",
+        ("driver", "cuda"),
+        symptom=f"nvidia-container-cli: requirement error: unsatisfied condition: {clause}",
+        fixes=tuple(map(Fix, fixes)),
+    )
+    return Claim(finding)
 
 
 def _holds(clause: str, snapshot: Snapshot) -> bool | None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from envcheck._errors import InputError
 from envcheck._formats.binary import FormatError
+from envcheck._images.archives import Unpacker
 from envcheck._images.layers import Layers
 from envcheck._images.layout import Config, is_layout, read_layout
 from envcheck._system import System
@@ -41,9 +42,10 @@ def open_image(name: str) -> Iterator[Image]:
             yield Image(_system(RootFolder(name), Config()), Config())
             return
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="envcheck-"))
+        unpacker = Unpacker(scratch, stack)
         try:
-            config, blobs = read_layout(name if os.path.exists(name) else _save(name, scratch), scratch, stack)
-            layers = Layers(blobs, config, scratch, stack)
+            config, blobs = read_layout(name if os.path.exists(name) else _save(name, scratch), unpacker)
+            layers = Layers(blobs, config, unpacker)
             yield Image(_system(layers, config), config, layers)
         except FormatError as error:
             raise InputError(f"cannot read the image {name}: {error}") from None

@@ -17,31 +17,53 @@ from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.streams import FileStream
 from envcheck._formats.window import UnreadError
 
-_MODULES = {b"\x1f\x8b": "gzip", b"\x28\xb5": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"}
+_MODULES = {
+    b"\x1f\x8b": "gzip",
+    b"\xfd7zXZ": "lzma",
+    b"\x28\xb5\x2f\xfd": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
+}
 _PIECE = 1 << 20
-_LARGEST_RATIO, _ALWAYS_ALLOWED = 200, 256 << 20
+_LARGEST_RATIO, _ALWAYS_ALLOWED = 50, 512 << 20
 
 
-def plain(file: BinaryFile, scratch: str, stack: contextlib.ExitStack) -> BinaryFile:
-    """The file itself, unless it is compressed."""
-    if not (name := _MODULES.get(file.peek(0, 2))):
-        return file
-    try:
-        module = importlib.import_module(name)
-    except ImportError:
-        raise FormatError(
-            "its layers are compressed with zstd, which needs: pip install 'envcheck-ml[image]'"
-        ) from None
-    limit = min(max(file.size * _LARGEST_RATIO, _ALWAYS_ALLOWED), shutil.disk_usage(scratch).free * 9 // 10)
-    descriptor, path = tempfile.mkstemp(dir=scratch)
-    with os.fdopen(descriptor, "wb") as output, module.open(io.BufferedReader(FileStream(file), _PIECE)) as source:
-        while piece := _read(source):
-            if output.tell() > limit:
-                raise FormatError(
-                    f"a layer unpacks to more than {limit >> 20:,} MB, the limit for its size and this disk"
-                )
-            output.write(piece)
-    return stack.enter_context(BinaryFile(path))
+class Unpacker:
+    """It has one limit for a whole image, since a bomb may be nested or spread over many layers."""
+
+    def __init__(self, scratch: str, stack: contextlib.ExitStack) -> None:
+        self._scratch, self._stack = scratch, stack
+        self._free = shutil.disk_usage(scratch).free * 9 // 10
+        self._stored = self._written = 0
+        self._unpacked: dict[BinaryFile, BinaryFile] = {}
+
+    def stored(self, file: BinaryFile) -> BinaryFile:
+        """Take a file of the image as it lies on disk. Its size raises the limit."""
+        self._stored += file.size
+        return self._stack.enter_context(file)
+
+    def plain(self, file: BinaryFile) -> BinaryFile:
+        """The file itself, unless it is compressed."""
+        name = next((name for magic, name in _MODULES.items() if file.peek(0, len(magic)) == magic), None)
+        if name and file not in self._unpacked:
+            self._unpacked[file] = self._unpack(file, name)
+        return self._unpacked.get(file, file)
+
+    def _unpack(self, file: BinaryFile, name: str) -> BinaryFile:
+        try:
+            module = importlib.import_module(name)
+        except ImportError:
+            needed = "pip install 'envcheck-ml[image]'" if "zstd" in name else f"a Python that has {name}"
+            raise FormatError(f"it is compressed with {name.rpartition('.')[2]}, which needs: {needed}") from None
+        limit = max(self._stored * _LARGEST_RATIO, _ALWAYS_ALLOWED)
+        descriptor, path = tempfile.mkstemp(dir=self._scratch)
+        with os.fdopen(descriptor, "wb") as output, module.open(io.BufferedReader(FileStream(file), _PIECE)) as source:
+            while piece := _read(source):
+                self._written += len(piece)
+                if self._written > limit:
+                    raise FormatError(f"it unpacks to more than {limit >> 20:,} MB, the limit for its size")
+                if self._written > self._free:
+                    raise FormatError("the temporary folder has no room for its layers; name another in TMPDIR")
+                output.write(piece)
+        return self._stack.enter_context(BinaryFile(path))
 
 
 def _read(source: Any) -> bytes:
@@ -59,9 +81,12 @@ def members(file: BinaryFile) -> Iterator[tuple[tuple[str, ...], tarfile.TarInfo
         with tarfile.TarFile(fileobj=FileStream(file)) as archive:
             while member := archive.next():
                 vars(archive)["members"].clear()  # It would keep them all.
-                if member.offset_data + (0 if member.issparse() else member.size) > file.size:
+                if member.size < 0 or member.offset_data + (0 if member.issparse() else member.size) > file.size:
                     raise FormatError("it is cut short")
                 yield parts_of(member.name), member
+            # tarfile takes a damaged header for the end.
+            if file.peek(archive.offset, 512).strip(b"\0"):
+                raise FormatError("it is damaged or cut short")
     except (tarfile.TarError, UnreadError, ValueError, RecursionError) as error:
         raise FormatError(f"it is not a whole tar archive: {error}") from None
 

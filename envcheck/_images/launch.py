@@ -4,58 +4,120 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from envcheck._images.shell import UNKNOWN, commands, expanded
 from envcheck._system import System
 
 _PYTHON = re.compile(r"python[\d.]*t?")
 _SHELLS = ("sh", "bash", "dash", "ash", "zsh")
 # Each runs the rest of its words, after this many of its own that are no options.
-_WRAPPERS = {"exec": 0, "env": 0, "tini": 0, "dumb-init": 0, "nohup": 0, "gosu": 1, "su-exec": 1, "uv": 1, "poetry": 1}
+_WRAPPERS = {
+    **dict.fromkeys(("exec", "export", "env", "tini", "dumb-init", "nohup", "nvidia_entrypoint.sh"), 0),
+    **dict.fromkeys(("gosu", "su-exec"), 1),
+}
+_CONDAS = ("conda", "mamba", "micromamba")
+_MANAGERS = ("uv", "poetry", "pipenv", "pdm", "pixi", *_CONDAS)
+_INSTALLS = re.compile(r"(\S*python\S* -m )?(pip[\d.]*|uv|poetry|pipenv|pdm|\w*conda|\w*mamba|apt|apt-get|apk|dnf) ")
 _SERVERS = ("uvicorn", "gunicorn", "hypercorn", "daphne", "granian")
-_APPLICATION = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*(\(.*\))?")
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*)|:\+([^}]*))?\})")
-_MOST_STEPS = 200
-_LONGEST_SCRIPT = 100_000
+_RUNNERS = ("streamlit", "fastapi", "torchrun")
+_APPLICATION = re.compile(r"(?!unix:|python:|file:)([^\W\d][\w.]*:[^\W\d][\w.]*)(\(.*\))?")
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD")
+_MOST_STEPS = 2000
+_DEEPEST = 40
 
 
 class Launch(NamedTuple):
     python: str
+    variables: dict[str, str]
+    folder: str
     script: str | None = None
     module: str | None = None
     named_by: str | None = None  # The script whose #! line names the interpreter.
+    doubt: str | None = None  # What the command does that could not be followed, and may change the outcome.
 
 
-class Launcher:
-    """It changes the system's variables and working folder, as the scripts on the way would."""
+def find_launch(system: System, command: Sequence[str]) -> Launch | None:
+    """It leaves the system with the variables and the working folder that Python would start with."""
+    variables, folder = system.environ, system.working_folder()
+    launch = _Launcher(system).follow(command)
+    system.environ = launch.variables if launch else variables
+    system.change_folder(launch.folder if launch else folder)
+    return launch
 
+
+class _Launcher:
     def __init__(self, system: System) -> None:
         self._system = system
         self._variables = system.environ = dict(system.environ)
-        self._steps = 0
+        self._steps = self._depth = 0
+        self._doubt: str | None = None
 
     def follow(self, words: Sequence[str]) -> Launch | None:
         self._steps += 1
-        if not words or self._steps > _MOST_STEPS:
+        if not words or self._steps > _MOST_STEPS or self._depth > _DEEPEST:
             return None
-        first, *rest = words
+        self._depth += 1
+        launch = self._command(words[0], list(words[1:]))
+        self._depth -= 1
+        return launch
+
+    def _command(self, first: str, rest: list[str]) -> Launch | None:
         name = os.path.basename(first)
         if assigned := re.fullmatch(r"(\w+)=(.*)", first, re.S):
             self._variables[assigned[1]] = assigned[2]
+            if assigned[1] in _SEARCH_PATHS and UNKNOWN in assigned[2]:
+                self._doubt = f"computes {assigned[1]}"
             return self.follow(rest)
         if name in _WRAPPERS:
-            if name in ("uv", "poetry") and self._system.is_dir(own := self._system.abspath(".venv/bin")):
-                self._variables["PATH"] = f"{own}:{self._variables['PATH']}"
-            plain = next((index for index, word in enumerate(rest[_WRAPPERS[name] :]) if word[:1] != "-"), len(rest))
-            return self.follow(rest[_WRAPPERS[name] + plain :])
+            return self.follow(_after_options(rest[_WRAPPERS[name] :]))
         if name in _SHELLS:
             return self._shell(rest)
+        if name in _MANAGERS and rest[:1] in (["run"], ["activate"]):
+            return self._managed(name, rest)
+        if _INSTALLS.match(" ".join([name, *rest])) and {"install", "sync", "add", "update"} & set(rest[:4]):
+            self._doubt = "installs packages"
+            return None
+        if first in ("eval", "ldconfig"):
+            self._doubt = f"runs {first}"
+            return None
         path = self._system.abspath(first) if "/" in first else self._system.which(first)
         if _PYTHON.fullmatch(name):
-            return self._python(Launch(path or first), rest)
+            launch = Launch(path or first, dict(self._variables), self._system.working_folder(), doubt=self._doubt)
+            return _with_program(launch, rest)
         return self._script(path, rest) if path else None
+
+    def _managed(self, tool: str, words: list[str]) -> Launch | None:
+        """`uv run`, `conda activate` and the like."""
+        verb, *rest = words
+        name = rest[-1] if verb == "activate" and rest else "base"
+        for index, option in enumerate(rest[: len(rest) - len(_after_options(rest))]):
+            if option in ("-n", "--name", "-p", "--prefix") and tool in _CONDAS and rest[index + 1 :]:
+                name, rest = rest[index + 1], rest[index + 2 :]
+                break
+        if tool in _CONDAS:
+            root = os.path.dirname(os.path.dirname(self._system.realpath(self._system.which(tool) or "/")))
+            roots = (self._variables.get("MAMBA_ROOT_PREFIX", root), "/opt/conda")
+            prefixes = [each if name == "base" else os.path.join(each, "envs", name) for each in roots]
+        else:
+            prefixes = [self._variables.get(key, "") for key in ("UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV")]
+            prefixes.insert(1, ".venv")
+        if prefix := next((each for each in prefixes if each and self._has_python(each)), None):
+            self._activate(prefix)
+        else:
+            self._doubt = f"lets {tool} choose the environment"
+        if "--with" in rest:
+            self._doubt = "installs packages"
+        rest = _after_options(rest) if verb == "run" else []
+        return self.follow(["python", *rest] if rest and rest[0].endswith(".py") else rest)
+
+    def _has_python(self, prefix: str) -> bool:
+        path = self._system.abspath(f"{prefix}/bin/python")
+        return self._system.is_link(path) or self._system.exists(path)
+
+    def _activate(self, prefix: str) -> None:
+        self._variables["PATH"] = f"{self._system.abspath(prefix)}/bin:{self._variables['PATH']}"
 
     def _script(self, path: str, arguments: list[str]) -> Launch | None:
         try:
@@ -68,71 +130,108 @@ class Launcher:
         launch = self.follow([*line[1].split(), path, *arguments]) if line else None
         return launch and launch._replace(named_by=launch.named_by or path)
 
-    def _python(self, launch: Launch, arguments: list[str]) -> Launch:
-        pending = iter(arguments)
-        for word in pending:
-            if word in ("-X", "-W"):
-                next(pending, None)
-            elif re.fullmatch(r"-[a-zA-Z]*c", word):
-                break
-            elif re.fullmatch(r"-[a-zA-Z]*m", word):
-                launch = launch._replace(module=next(pending, None))
-                break
-            elif not word.startswith("-"):
-                launch = launch._replace(script=word)
-                break
-        rest, tool = list(pending), launch.module or os.path.basename(launch.script or "")
-        # A worker's class is written like an application, but with dots alone.
-        if tool in _SERVERS and (application := next(filter(_APPLICATION.fullmatch, rest), None)):
-            for option, value in zip(rest, rest[1:]):
-                if option in ("--app-dir", "--chdir"):
-                    self._system.change_folder(value)
-            return launch._replace(script=application, module=None)
-        if tool in ("streamlit", "fastapi") and (file := next((w for w in rest if w.endswith(".py")), None)):
-            return launch._replace(script=file, module=None)
+    def _shell(self, words: list[str]) -> Launch | None:
+        words = [word for word in words if word != "pipefail"]
+        if not (rest := _after_options(words)):
+            return None
+        options = words[: -len(rest)]
+        if any(re.fullmatch(r"--login|-[a-z]*[li][a-z]*", word) for word in options):
+            self._doubt = "reads a shell's profile"
+        variables, folder = dict(self._variables), self._system.working_folder()
+        if any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in options):
+            launch = self._lines(rest[0], folder, rest[2:])
+        else:
+            launch = self._file(rest[0], rest[1:])
+        # What a shell sets ends with it.
+        self._variables = self._system.environ = variables
+        self._system.change_folder(folder)
         return launch
 
-    def _shell(self, words: list[str]) -> Launch | None:
-        options = next((index for index, word in enumerate(words) if word[:1] != "-"), len(words))
-        if not (rest := words[options:]):
-            return None
-        if any(re.fullmatch(r"-[a-z]*c", word) for word in words[:options]):
-            return self._lines(rest[0], rest[2:])
-        return self._lines(self._system.text(self._system.abspath(rest[0])) or "", rest[1:])
+    def _file(self, name: str, arguments: list[str]) -> Launch | None:
+        path = self._system.abspath(name)
+        self._depth += 1
+        text = self._system.text(path) if self._depth <= _DEEPEST else None
+        launch = self._lines(text or "", os.path.dirname(path), arguments)
+        self._depth -= 1
+        return launch
 
-    def _lines(self, text: str, arguments: list[str]) -> Launch | None:
+    def _lines(self, text: str, folder: str, arguments: list[str]) -> Launch | None:
         """The last command that starts Python is taken for the program. Those before it usually prepare for it."""
         found = None
-        for first, *rest in _commands(text[:_LONGEST_SCRIPT]):
-            words = [
-                each for word in (first, *rest) for each in (arguments if word == "$@" else [self._expanded(word)])
-            ]
-            if first == "cd" and rest:
-                self._system.change_folder(words[-1])
-            elif first in (".", "source") and words[-1].endswith("bin/activate"):
-                folder = os.path.dirname(self._system.abspath(words[-1]))
-                self._variables["PATH"] = f"{folder}:{self._variables['PATH']}"
-            elif launch := self.follow(words[first == "export" :]):
-                found = launch if launch.script or launch.module or not found else found
+        for given, is_certain in commands(text, folder):
+            self._steps += 1
+            if self._steps > _MOST_STEPS:
+                return None
+            words = self._expand(given, arguments)
+            if words[:1] == ["shift"]:
+                arguments = arguments[1:]
+            elif launch := self._line(words, arguments):
+                doubt = launch.doubt or (None if is_certain else "starts that program only under a condition")
+                found = launch._replace(doubt=doubt) if launch.script or launch.module or not found else found
+            if is_certain and given[0] in ("exec", "exit") and not re.match(r"\d?[<>]", "".join(given[1:])):
+                break
         return found
 
-    def _expanded(self, word: str) -> str:
-        def value(match: re.Match[str]) -> str:
-            known = self._variables.get(match[1] or match[2], "")
-            return (known and self._expanded(match[4])) if match[4] else known or match[3] or ""
+    def _expand(self, words: list[str], arguments: list[str]) -> list[str]:
+        numbered = {str(number): word for number, word in enumerate(arguments[:9], 1)}
+        variables = {**self._variables, **numbered, "PWD": self._system.working_folder()}
+        result: list[str] = []
+        for word in words:
+            if word in ("$@", "${@}", "$*"):
+                result += arguments
+            else:
+                # A variable that stands alone often holds several options, or none.
+                result += expanded(word, variables).split() if word[:1] == "$" else [expanded(word, variables)]
+            if len(result) > _MOST_STEPS:
+                return []
+        return result
 
-        return _VARIABLE.sub(value, word)[:_LONGEST_SCRIPT]
+    def _line(self, words: list[str], arguments: list[str]) -> Launch | None:
+        if len(words) < 2 or words[0] not in ("cd", ".", "source"):
+            return self.follow(words)
+        verb, path, *rest = words
+        if UNKNOWN in path:
+            self._doubt = f"runs `{verb}` on a computed path"
+        elif verb == "cd":
+            self._system.change_folder(path if self._system.is_dir(self._system.abspath(path)) else ".")
+        elif os.path.basename(path) == "activate" and (rest or path == "activate"):
+            return self._managed("conda", ["activate", *rest])
+        elif path.endswith("bin/activate"):
+            self._activate(os.path.dirname(os.path.dirname(path)) or ".")
+        elif not path.endswith("/conda.sh"):  # That only defines the command.
+            return self._file(self._system.expanduser(path), rest or arguments)
+        return None
 
 
-def _commands(text: str) -> Iterator[list[str]]:
-    for line in text.replace("\\\n", " ").split("\n"):
-        lexer = shlex.shlex(line, posix=True, punctuation_chars="&|;")
-        lexer.whitespace_split = True
-        try:
-            words = [*lexer, ";"]
-        except ValueError:  # A quotation that goes on in the next line.
-            continue
-        ends = [index for index, word in enumerate(words) if word and not word.strip("&|;")]
-        for start, end in zip([-1, *ends], ends):
-            if command := [word for word in words[start + 1 : end] if word not in ("then", "else", "do")]:
-                yield command
+def _after_options(words: list[str]) -> list[str]:
+    return words[next((index for index, word in enumerate(words) if word[:1] != "-"), len(words)) :]
+
+
+def _with_program(launch: Launch, arguments: list[str]) -> Launch:
+    pending = iter(arguments)
+    for word in pending:
+        if word in ("-X", "-W"):
+            next(pending, None)
+        elif re.fullmatch(r"-|-[a-zA-Z]*c|\d?[<>].*", word):
+            break
+        elif module := re.fullmatch(r"-[BEIOPSbqsuv]*m(.*)", word):
+            launch = launch._replace(module=module[1] or next(pending, None))
+            break
+        elif not word.startswith("-"):
+            launch = launch._replace(script=word)
+            break
+    rest = [part for word in pending for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    tool = launch.module or os.path.basename(launch.script or "")
+    if tool in _SERVERS and (application := next(filter(None, map(_APPLICATION.fullmatch, rest)), None)):
+        options = dict(zip(rest, rest[1:]))
+        folder = os.path.normpath(os.path.join(launch.folder, options.get("--app-dir") or options.get("--chdir", "")))
+        if added := options.get("--pythonpath"):
+            launch.variables["PYTHONPATH"] = f"{added.replace(',', ':')}:{launch.variables.get('PYTHONPATH', '')}"
+        return launch._replace(script=application[1], module=None, folder=folder)
+    if tool in _RUNNERS and (file := next((word for word in rest if word.endswith(".py")), None)):
+        # fastapi imports the file as a part of its package.
+        if tool == "fastapi" and re.fullmatch(r"(\w+/)+\w+\.py", file):
+            launch.variables["PYTHONPATH"] = f"{os.path.dirname(file)}:{launch.variables.get('PYTHONPATH', '')}"
+            return launch._replace(script=None, module=file.removesuffix(".py").replace("/", "."))
+        return launch._replace(script=file, module=None)
+    return launch

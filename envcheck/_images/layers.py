@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import functools
 import os
@@ -13,7 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envcheck._formats.binary import BinaryFile, FormatError
-from envcheck._images.archives import members, parts_of, plain
+from envcheck._images.archives import Unpacker, members, parts_of
 from envcheck._images.layout import Config
 from envcheck._system.files import resolve
 
@@ -24,7 +23,8 @@ _DEEPEST = 200
 
 class _Node(NamedTuple):
     mode: int
-    layer: int
+    layer: int  # The last that names it.
+    holder: int = 0  # The layer that has its content, which for a hard link may be a lower one.
     offset: int = 0
     size: int = 0
     target: str = ""
@@ -36,8 +36,8 @@ class Layers:
 
     root = "image"
 
-    def __init__(self, blobs: list[BinaryFile], config: Config, scratch: str, stack: contextlib.ExitStack) -> None:
-        self._blobs, self._config, self._scratch, self._stack = blobs, config, scratch, stack
+    def __init__(self, blobs: list[BinaryFile], config: Config, unpacker: Unpacker) -> None:
+        self._blobs, self._config, self._unpacker = blobs, config, unpacker
         self._archives: list[BinaryFile] = []
         self._entries = 0
         self._removed: dict[str, tuple[int, _Node]] = {}  # By path, with the layer that removed it.
@@ -47,7 +47,7 @@ class Layers:
     def _tree(self) -> _Node:
         tree = _Node(stat.S_IFDIR | 0o755, 0, children={})
         for layer, blob in enumerate(self._blobs):
-            self._archives.append(archive := plain(blob, self._scratch, self._stack))
+            self._archives.append(archive := self._unpacker.plain(blob))
             for parts, member in members(archive):
                 self._entries += 1
                 if self._entries > _MOST_ENTRIES or len(parts) > _DEEPEST:
@@ -70,13 +70,16 @@ class Layers:
             self._folder(tree, parts, layer)
         elif member.islnk():
             # It keeps this content, whatever later layers do to the path that it names.
-            *inner, last = parts_of(member.linkname) or ("",)
-            if original := self._folder(tree, inner, layer).get(last):
-                siblings[name] = original
+            original: _Node | None = tree
+            for part in parts_of(member.linkname):
+                original = original and (original.children or {}).get(part)
+            if original and original.children is None:
+                siblings[name] = original._replace(layer=layer)
         else:
             kind = stat.S_IFLNK if member.issym() else stat.S_IFREG if member.isreg() else stat.S_IFIFO
             size = 0 if member.issparse() else member.size
-            siblings[name] = _Node(kind | member.mode & 0o7777, layer, member.offset_data, size, member.linkname)
+            target = member.linkname if member.issym() else ""
+            siblings[name] = _Node(kind | member.mode & 0o7777, layer, layer, member.offset_data, size, target)
 
     def _folder(self, node: _Node, parts: Sequence[str], layer: int) -> dict[str, _Node]:
         """A folder merges with a folder below it, and replaces anything else."""
@@ -125,7 +128,7 @@ class Layers:
         """A file is known by its layer's digest and its place there, so facts about it outlive a rebuild."""
         digests = self._config.layer_digests
         is_shared = node.children is None and len(digests) == len(self._blobs)
-        number = zlib.crc32((digests[node.layer] if is_shared else self._config.digest).encode(errors="replace"))
+        number = zlib.crc32((digests[node.holder] if is_shared else self._config.digest).encode(errors="replace"))
         place = node.offset if node.children is None else id(node.children)
         return os.stat_result((node.mode, number << 48 | place, 0, 1, 0, 0, node.size, 0, 0, 0), {"st_mtime_ns": 0})
 
@@ -139,7 +142,7 @@ class Layers:
         node = self._find(self._resolve(path))
         if not stat.S_ISREG(node.mode):
             raise OSError(0, "not a regular file", path)
-        return self._archives[node.layer].part(node.offset, node.size, path)
+        return self._archives[node.holder].part(node.offset, node.size, path)
 
     def realpath(self, path: str) -> str:
         try:

@@ -6,6 +6,7 @@ https://github.com/opencontainers/image-spec/blob/main/image-layout.md
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -16,7 +17,7 @@ from typing import Any
 
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.text import decode
-from envcheck._images.archives import members, parts_of, plain
+from envcheck._images.archives import Unpacker, members, parts_of
 from envcheck._system.files import RootFolder
 
 _LARGEST_JSON = 8 << 20
@@ -33,7 +34,7 @@ class Config:
     command: tuple[str, ...] = ()
     layer_digests: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()  # The instruction that made each layer.
-    volumes: tuple[str, ...] = ()
+    user: str = ""
 
 
 def is_layout(folder: str) -> bool:
@@ -42,9 +43,9 @@ def is_layout(folder: str) -> bool:
     )
 
 
-def read_layout(path: str, scratch: str, stack: contextlib.ExitStack) -> tuple[Config, list[BinaryFile]]:
+def read_layout(path: str, unpacker: Unpacker) -> tuple[Config, list[BinaryFile]]:
     """With the layers, lowest first."""
-    opener = _in_folder(path, stack) if os.path.isdir(path) else _in_archive(path, scratch, stack)
+    opener = functools.cache((_in_folder if os.path.isdir(path) else _in_archive)(path, unpacker))
     try:
         config, layers = _from_docker(opener) or _from_index(opener)
         if len(layers) > _MOST_LAYERS:
@@ -54,24 +55,26 @@ def read_layout(path: str, scratch: str, stack: contextlib.ExitStack) -> tuple[C
         raise FormatError(f"its manifest or config is not as the format demands ({error!r:.100})") from None
 
 
-def _in_folder(path: str, stack: contextlib.ExitStack) -> Opener:
+def _in_folder(path: str, unpacker: Unpacker) -> Opener:
     def open_file(name: str) -> BinaryFile:
         try:
-            return stack.enter_context(RootFolder(path).open("/" + "/".join(parts_of(name))))
+            return unpacker.stored(RootFolder(path).open("/" + "/".join(parts_of(name))))
         except FileNotFoundError:
             raise _AbsentError(f"it has no {name:.100}") from None
 
     return open_file
 
 
-def _in_archive(path: str, scratch: str, stack: contextlib.ExitStack) -> Opener:
-    file = plain(stack.enter_context(BinaryFile(path)), scratch, stack)
+def _in_archive(path: str, unpacker: Unpacker) -> Opener:
+    file = unpacker.plain(unpacker.stored(BinaryFile(path)))
     listed = {"/".join(parts): member for parts, member in members(file)}
 
     def open_member(name: str) -> BinaryFile:
         member = listed.get("/".join(parts_of(name)))
         if member and member.issym():  # Docker links a layer that an image has twice.
             member = listed.get(posixpath.normpath(posixpath.join(posixpath.dirname(name), member.linkname)))
+        elif member and member.islnk():
+            member = listed.get("/".join(parts_of(member.linkname)))
         if member is None:
             raise _AbsentError(f"it has no {name:.100}; `docker save` writes an image, and `docker export` does not")
         return file.part(member.offset_data, member.size, name)
@@ -132,5 +135,5 @@ def _config(file: BinaryFile) -> Config:
         tuple(map(str, [*(settings.get("Entrypoint") or ()), *(settings.get("Cmd") or ())])),
         tuple(map(str, data.get("rootfs", {}).get("diff_ids") or ())),
         tuple(str(each.get("created_by", "")) for each in history),
-        tuple(map(str, settings.get("Volumes") or ())),
+        str(settings.get("User") or "").partition(":")[0],
     )

@@ -24,4 +24,16 @@ def in_image(claim: Claim, image: ImageFacts) -> Claim:
         name = cause.name if isinstance(cause, MissingProgram) else name
         if image.installer and (package := system_package(name, image.installer)):
             fixes = (Fix(_LINES[image.installer].format(package)),)
-    return replace(claim, finding=replace(finding, evidence=(*history, *finding.evidence), fixes=fixes))
+    finding = replace(finding, evidence=(*history, *finding.evidence), fixes=fixes)
+    if finding.severity == "error" and (doubt := _doubt(claim, image)):
+        finding = replace(finding, severity="warning", evidence=(*finding.evidence, doubt))
+    return replace(claim, finding=finding)
+
+
+def _doubt(claim: Claim, image: ImageFacts) -> str | None:
+    """Why the fault may be gone when the container runs."""
+    if "nvidia-container-cli" in (claim.finding.symptom or ""):  # Then nothing in the image starts.
+        return None
+    if claim.finding.rule == "driver-too-old":
+        return "on a data-centre card, the image's cuda-compat may make up for it" if image.has_cuda_compat else None
+    return image.doubt and f"this is not certain, since the image's command {image.doubt}"

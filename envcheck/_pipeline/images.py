@@ -10,7 +10,7 @@ from dataclasses import replace
 from envcheck._cache import Entry
 from envcheck._errors import InputError
 from envcheck._images import Image, open_image
-from envcheck._images.launch import Launch, Launcher
+from envcheck._images.launch import Launch, find_launch
 from envcheck._images.layers import Layers
 from envcheck._pipeline.live import code_key, collect_from
 from envcheck._request import Request
@@ -26,7 +26,8 @@ _INSTALLERS = {"apt-get": "/var/lib/dpkg", "apk": "/etc/apk", "dnf": "/etc/yum.r
 def collect_image(request: Request) -> Snapshot:
     assert request.image
     with open_image(request.image) as image:
-        key = repr((code_key(), image.config.digest, request.program, request.python, request.models, request.binaries))
+        asked = (request.script, request.module, request.python, request.models, request.binaries)
+        key = repr((code_key(), image.config.digest, asked))
         is_kept = request.cache and image.config.layer_digests and not (request.only or request.rules)
         entry = Entry("facts", key) if is_kept else None
         if entry and (stored := entry.read()):
@@ -43,19 +44,17 @@ def _collect(image: Image, request: Request) -> Snapshot:
     system = image.system
     if image.layers:
         image.layers.load()
-    launch = Launcher(system).follow(image.config.command)
-    python = request.python or (launch and launch.python) or system.which("python3") or system.which("python")
-    if not python:
-        raise InputError(f"the image {request.image} has no Python on its PATH; name one with --python")
-    if launch and not request.python and not system.exists(launch.python):
+    system.environ = {"HOME": _home(system, image.config.user), **system.environ}
+    launch = find_launch(system, image.config.command)
+    doubt = launch.doubt if launch and not request.python else None
+    if launch and not (request.python or doubt or system.exists(launch.python)):
         snapshot = Snapshot(os=machine.collect_os(system), faults=(_dead_interpreter(system, launch),))
     else:
-        unseen = None if request.program else _why_unseen(image, launch)
-        if launch and not (request.program or unseen):
-            request = replace(request, script=launch.script, module=launch.module)
-        snapshot = collect_from(system, replace(request, python=python))
-        skipped = [Skipped("the image's program", unseen, asked=True)] if unseen and image.config.command else []
-        snapshot = replace(snapshot, skipped=(*snapshot.skipped, *skipped))
+        candidates = (launch and launch.python, system.which("python3"), system.which("python"))
+        python = request.python or next((each for each in candidates if each and system.exists(each)), None)
+        if not python:
+            raise InputError(f"the image {request.image} has no Python on its PATH; name one with --python")
+        snapshot = _with_program(image, launch, replace(request, python=python))
     variables = system.environ
     is_waived = variables.get("NVIDIA_DISABLE_REQUIRE", "").lower() in ("1", "true")
     needs = [text for name, text in variables.items() if re.fullmatch(r"NVIDIA_REQUIRE_(?!JETPACK)\w+", name)]
@@ -64,17 +63,33 @@ def _collect(image: Image, request: Request) -> Snapshot:
     facts = ImageFacts(
         installer=next((name for name, path in _INSTALLERS.items() if system.exists(path)), None),
         host_needs=() if is_waived else tuple(needs),
+        has_cuda_compat=bool(system.glob("/usr/local/cuda/compat", "libcuda.so.*.*")),
+        doubt=doubt,
         history=dict(_history(snapshot, image.layers)) if image.layers else {},
     )
     return replace(snapshot, image=facts)
 
 
-def _why_unseen(image: Image, launch: Launch | None) -> str | None:
-    if not (launch and (launch.script or launch.module)):
-        return "its command starts no Python program that can be told; all its packages were checked"
-    if launch.script and ":" not in launch.script and not image.system.exists(image.system.abspath(launch.script)):
-        return f"{launch.script} is not in the image, so it must be mounted; all its packages were checked"
-    return None
+def _home(system: System, user: str) -> str:
+    """An engine sets HOME, where `pip install --user` puts packages, from the image's list of users."""
+    for fields in (line.split(":") for line in (system.text("/etc/passwd") or "").splitlines()):
+        if len(fields) > 5 and (user or "0") in (fields[0], fields[2]):
+            return fields[5]
+    return "/" if user not in ("", "0", "root") else "/root"
+
+
+def _with_program(image: Image, launch: Launch | None, request: Request) -> Snapshot:
+    if request.program or not image.config.command:
+        return collect_from(image.system, request)
+    why = "its command starts no Python program that can be told"
+    if launch and (launch.script or launch.module):
+        try:
+            return collect_from(image.system, replace(request, script=launch.script, module=launch.module))
+        except InputError as error:  # A fault in the other arguments is raised again below.
+            why = f"{error}, so it may be mounted"
+    snapshot = collect_from(image.system, request)
+    skipped = Skipped("the image's program", f"{why}; all its packages were checked", asked=True)
+    return replace(snapshot, skipped=(*snapshot.skipped, skipped))
 
 
 def _dead_interpreter(system: System, launch: Launch) -> Fault:

@@ -1,0 +1,57 @@
+"""Splits a shell script into simple commands, as far as that can be done without running it."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+UNKNOWN = "\ufffd"  # It stands for what a command would print.
+_LONGEST = 100_000
+_DEEPEST = 5
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?([-=+])([^{}]*(?:\{[^{}]*\}[^{}]*)?))?\}|\{[^{}]*\})")
+_OWN_FOLDER = re.compile(r"""\$\(dirname (?:-- )?"?\$\{?(?:0|BASH_SOURCE(?:\[0\])?)\}?"?\)""")
+_OPENERS, _CLOSERS = ("if", "case", "for", "while", "until", "{"), ("fi", "esac", "done", "}")
+
+
+class Command(NamedTuple):
+    words: list[str]
+    is_certain: bool  # It is in no branch, loop or function, and its failure is not caught.
+
+
+def commands(text: str, folder: str) -> Iterator[Command]:
+    """`folder` is that of the script."""
+    text = _OWN_FOLDER.sub(lambda _: folder, text[:_LONGEST].replace("\\\n", " ")).replace("$(pwd)", "${PWD}")
+    for _ in range(_DEEPEST):
+        text = re.sub(r"\$\([^()\n]*\)|`[^`\n]*`", UNKNOWN, text)
+    depth, lines = 0, iter(text.split("\n"))
+    for line in lines:
+        if document := re.search(r"""^[^#]*?(?<!<)<<-? *['"]?(\w+)""", line):
+            next((each for each in lines if each.strip() == document[1]), None)
+        lexer = shlex.shlex(line.replace("${#", "${").replace("$#", UNKNOWN), posix=True, punctuation_chars="&|;")
+        lexer.whitespace_split = True
+        try:
+            words = [*lexer, ";"]
+        except ValueError:  # A quotation that goes on in the next line.
+            continue
+        ends = [index for index, word in enumerate(words) if word and not word.strip("&|;")]
+        for start, end in zip([-1, *ends], ends):
+            simple = words[start + 1 : end]
+            while simple and (simple[0] in (*_OPENERS, *_CLOSERS, "then", "else", "do") or simple[0].endswith(")")):
+                keyword = simple.pop(0)
+                depth = max(0, depth + (keyword in _OPENERS) - (keyword in _CLOSERS))
+            depth += simple[-1:] == ["{"]
+            is_test = words[start] == "&&" and words[0] in ("[", "[[", "test", "command")
+            if simple:
+                yield Command(simple, not (depth or is_test or "||" in (words[start], words[end])))
+
+
+def expanded(word: str, variables: Mapping[str, str]) -> str:
+    def value(match: re.Match[str]) -> str:
+        if not (name := match[1] or match[2]):
+            return UNKNOWN
+        known, other = variables.get(name, ""), expanded(match[4] or "", variables)
+        return (known and other) if match[3] == "+" else known or other
+
+    return _VARIABLE.sub(value, word, count=100)[:_LONGEST]

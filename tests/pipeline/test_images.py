@@ -1,0 +1,209 @@
+"""What an image would start, and whether that will load."""
+
+import json
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from image_makers import FOLDER, Link, save, tar
+from support import cli, compile_extension, compile_library, run
+
+import envcheck
+from envcheck._images import open_image
+from envcheck._images.launch import find_launch
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the binaries in the images are compiled here")
+
+NAME = f"python{sysconfig.get_python_version()}"
+SITE = f"usr/lib/{NAME}/site-packages"
+SETTINGS = {"SOABI": sysconfig.get_config_var("SOABI"), "VERSION": sysconfig.get_python_version()}
+TOOLS = {
+    "usr/bin/python3": "",
+    "usr/bin/python": "",
+    "usr/bin/uvicorn": "#!/usr/bin/python3",
+    "usr/bin/gunicorn": "#!/usr/bin/env python3",
+    "usr/bin/fastapi": "#!/usr/bin/python3",
+    "app/.venv/bin/python": Link("/usr/bin/python3"),
+    "app/.venv/bin/serve": "#!/bin/sh\n'''exec' /app/.venv/bin/python \"$0\" \"$@\"\n' '''",
+    "opt/conda/envs/ml/bin/python": "",
+    "app/src": FOLDER,
+    "app/settings.sh": "export MAIN=sourced.py",
+}
+
+
+def launch_of(tmp_path, script):
+    files = {**TOOLS, "app/start.sh": f"#!/bin/bash\n{script}"}
+    path = save(tmp_path / "image.tar", [tar(files)], Entrypoint=["/app/start.sh"], Cmd=["python", "given.py"])
+    with open_image(path) as image:
+        return find_launch(image.system, image.config.command)
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ('set -e\npython migrate.py\nexec "$@"', "python given.py /"),
+        ('exec tini -- gosu app env A=b "${@}"\npython never.py', "python given.py /"),
+        ('cd "$(dirname "$0")"\npython3 -u -X dev -m pkg.main --port 1', "python3 pkg.main /app"),
+        ("bash -euo pipefail -c 'cd /app && python a.py'", "python a.py /app"),
+        ("sh -c 'cd /app'\npython $OPTIONS ${MAIN:-a.py}", "python a.py /"),
+        (". /app/settings.sh; python $MAIN", "python sourced.py /"),
+        ("python a.py\ncd /app", "python a.py /"),
+        ("python a.py\ncat <<EOF\npython b.py\nEOF", "python a.py /"),
+        ('if [ $# -eq 0 ]; then\n  python usage.py\nfi\nshift\nexec python "$1"', "python given.py /"),
+        ("uvicorn --app-dir=/app/src main:app --host 0.0.0.0", "python3 main:app /app/src"),
+        ("gunicorn -b unix:app.sock -k uvicorn.workers.Worker --chdir app 'wsgi:make()'", "python3 wsgi:make /app"),
+        ("fastapi run app/main.py", "python3 app.main /"),
+        ("/app/.venv/bin/serve", "app/.venv/bin/python /app/.venv/bin/serve /"),
+        ("source /app/.venv/bin/activate && python a.py", "app/.venv/bin/python a.py /"),
+        ("cd /app; uv run --no-sync a.py", "app/.venv/bin/python a.py /app"),
+        ("conda run --no-capture-output -n ml python a.py", "opt/conda/envs/ml/bin/python a.py /"),
+        ("source activate ml; python a.py", "opt/conda/envs/ml/bin/python a.py /"),
+        ("/opt/nvidia/nvidia_entrypoint.sh python a.py", "python a.py /"),
+    ],
+)
+def test_the_command_is_followed(tmp_path, script, expected):
+    launch = launch_of(tmp_path, script)
+    python = launch.python.removeprefix("/usr/bin").lstrip("/")
+    assert (f"{python} {launch.script or launch.module} {launch.folder}", launch.doubt) == (expected, None)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "pip install -r requirements.txt && python a.py",
+        "python -m pip install x; python a.py",
+        "export LD_LIBRARY_PATH=`python -c 'print(1)'`\npython a.py",
+        'eval "$(pyenv init -)"; python a.py',
+        "source $(poetry env info --path)/bin/activate; python a.py",
+        "poetry run python a.py",
+        "bash -lc 'python a.py'",
+        'case "$ROLE" in\n  web) exec python b.py;;\n  worker) exec python a.py;;\nesac',
+        "python a.py || true",
+    ],
+)
+def test_what_cannot_be_followed_leaves_a_doubt(tmp_path, script):
+    launch = launch_of(tmp_path, script)
+    assert launch.script == "a.py" and launch.doubt
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["/app/start.sh; /app/start.sh", ". /app/start.sh; . /app/start.sh", "A=x\n" + "A=$A$A$A\n" * 99, "exec nginx"],
+    ids=range(4),
+)
+def test_a_script_that_leads_to_no_python_ends(tmp_path, script):
+    assert launch_of(tmp_path, script) is None
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    """As little as passes for a Debian with Python."""
+    program = tmp_path_factory.mktemp("base") / "python"
+    run("gcc", "-x", "c", "-", "-o", program, input="int main() {}", check=True)
+    linked = re.findall(r"(/\S+) \(0x", run("ldd", program).stdout)
+    return {
+        **{path[1:]: Path(path).read_bytes() for path in linked},
+        f"usr/bin/{NAME}": program.read_bytes(),
+        "usr/bin/python3": Link(NAME),
+        f"usr/lib/{NAME}/os.py": "",
+        f"usr/lib/{NAME}/_sysconfigdata_.py": f"build_time_vars = {SETTINGS}",
+        SITE: FOLDER,
+        "etc/passwd": "root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh",
+        "var/lib/dpkg": FOLDER,
+    }
+
+
+@pytest.fixture
+def image(tmp_path, base):
+    def image(*layers, **settings):
+        return save(tmp_path / "image.tar", map(tar, [base, *layers]), **{"Cmd": ["python3", "/a.py"], **settings})
+
+    return image
+
+
+def found(path, **arguments):
+    return [(each.severity, each.rule) for each in envcheck.check(image=path, **arguments).findings]
+
+
+def needing(folder, library):
+    needed = compile_library(folder / library, "", "-nostdlib")
+    extension = compile_extension(folder, "fast", "#define PyModule_Create2(a, b) 0", needed, "-nostdlib")
+    return {f"{SITE}/{extension.name}": extension.read_bytes(), f"usr/lib/{library}": needed.read_bytes()}
+
+
+def test_a_finding_names_its_layers_and_is_the_same_from_a_folder_a_snapshot_and_the_cache(image, base, tmp_path):
+    files = {**needing(tmp_path, "libgomp.so.1"), "a.py": "import fast"}
+    assert found(image(files)) == []
+    path = image(files, {"usr/lib/.wh.libgomp.so.1": ""})
+    (finding,) = envcheck.check(image=path).findings
+    assert "layer 3 (RUN step 3) removed /usr/lib/libgomp.so.1; layer 2 (RUN step 2) brought" in finding.evidence[0]
+    assert finding.fixes[0].summary.endswith("apt-get install -y --no-install-recommends libgomp1")
+    assert envcheck.check(image=path).findings == (finding,)
+
+    (saved := tmp_path / "saved.json").write_text(cli("snapshot", "--image", path).stdout)
+    assert envcheck.check(snapshot=saved).findings == (finding,)
+
+    del files["usr/lib/libgomp.so.1"]
+    for name, content in {**base, **files}.items():
+        (file := tmp_path / "root" / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Link):
+            file.symlink_to(content)
+        elif content is not FOLDER:
+            file.write_bytes(content if isinstance(content, bytes) else content.encode())
+            file.chmod(0o755)
+    (other,) = envcheck.check(script="/a.py", image=tmp_path / "root").findings
+    assert (other.message, other.location, other.evidence) == (finding.message, finding.location, finding.evidence[1:])
+
+
+def test_the_drivers_libraries_come_from_the_host(image, tmp_path):
+    for library, expected in {"libcuda.so.1": [], "libcudart.so.12": [("error", "missing-library")]}.items():
+        files = {**needing(tmp_path, library), "a.py": "import fast"}
+        assert found(image(files, {f"usr/lib/.wh.{library}": ""})) == expected
+
+
+def test_the_user_has_the_packages_of_its_home(image):
+    files = {"a.py": "import own", f"home/app/.local/lib/{NAME}/site-packages/own.py": ""}
+    assert found(image(files, User="app")) == found(image(files, User="1000:1000")) == []
+    assert found(image(files)) == [("error", "missing-module")]
+
+
+def test_what_the_command_may_mend_is_a_warning(image):
+    path = image({"a.py": "import absent"}, Cmd=["sh", "-c", "pip install absent && python3 a.py"])
+    assert found(path) == [("warning", "missing-module")]
+
+
+@pytest.mark.parametrize("command", [["python3", "/a.py"], ["python3", "-m", "app"], ["nginx"]])
+def test_a_program_that_is_not_there_is_listed_as_not_checked(image, command):
+    report = envcheck.check(image=image(Cmd=command))
+    assert not report.findings and "the image's program" in [each.what for each in report.skipped]
+
+
+def test_a_dead_interpreter(image):
+    files = {"venv/bin/python": Link("/usr/local/bin/python3"), "venv/bin/serve": "#!/venv/bin/python"}
+    (finding,) = envcheck.check(image=image(files, Cmd=["/venv/bin/serve"])).errors
+    assert finding.symptom == "exec /venv/bin/serve: no such file or directory"
+
+
+DEMAND = "NVIDIA_REQUIRE_CUDA=cuda>=12.8 brand=tesla,driver>=535,driver<536"
+
+
+@pytest.mark.parametrize(
+    ("variables", "card", "driver", "expected"),
+    [
+        ([DEMAND], "Tesla T4", "570.86.10", None),
+        ([DEMAND], "Tesla T4", "535.183.01", None),
+        ([DEMAND], "Tesla T4", "550.54.15", "driver-too-old"),
+        ([DEMAND], "NVIDIA GeForce RTX 2080", "535.183.01", "driver-too-old"),
+        ([DEMAND, "NVIDIA_DISABLE_REQUIRE=true"], "Tesla T4", "550.54.15", None),
+        (["CUDA_VERSION=12.8.1"], "Tesla T4", "550.54.15", "driver-too-old"),
+        (["NVIDIA_REQUIRE_ARCH=arch>=8.0"], "Tesla T4", "570.86.10", "gpu-architecture"),
+    ],
+)
+def test_what_the_image_demands_of_its_host(image, tmp_path, variables, card, driver, expected):
+    text = f'driver.version = "{driver}"\ngpu = [{{ name = {json.dumps(card)}, capability = "7.5" }}]'
+    (target := tmp_path / "host.toml").write_text(text)
+    path = image({"a.py": ""}, Env=variables)
+    assert found(path, target=target) == ([("error", expected)] if expected else [])
+    assert found(path) == []
