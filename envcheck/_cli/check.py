@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 
 from envcheck import _run
 from envcheck._cli import options as shared
@@ -28,6 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_output_arguments(parser)
 
 
+def _is_program(word: str) -> bool:
+    """Whether the last word after --lock is the program, and not one more file of dependencies."""
+    if word.endswith((".py", ".ipynb")):
+        return os.path.basename(word) != "setup.py"
+    return os.path.isdir(word) or (":" in word and not os.path.exists(word))
+
+
 def run(options: argparse.Namespace) -> int:
     if options.locks == []:  # pre-commit puts a hook's `args` between --lock and the files.
         if not options.script:
@@ -35,13 +43,7 @@ def run(options: argparse.Namespace) -> int:
         options.locks, options.script = [options.script, *options.later], None
     elif options.later:
         raise InputError(f"only one program can be checked at a time, so {options.later[0]} is one too many")
-    elif (
-        options.resolve
-        and options.locks
-        and options.locks[1:]
-        and options.locks[-1].endswith((".py", ".ipynb"))
-        and not options.script
-    ):
+    elif options.resolve and not options.script and len(options.locks or ()) > 1 and _is_program(options.locks[-1]):
         options.script = options.locks.pop()
     request = shared.request_from(options)
     report = _run.check(request)

@@ -39,7 +39,7 @@ def resolved_check(request: Request) -> Report:
         facts.append(snapshot)
         claims += report._claims
         skipped += report.skipped
-    unique = {claim.finding.message: claim for claim in claims}.values()
+    unique = {(claim.finding.message, claim.finding.location): claim for claim in claims}.values()
     ordered = sorted(unique, key=lambda claim: SEVERITIES.index(claim.finding.severity))
     return report_on(facts, ordered, tuple(dict.fromkeys(skipped)), request.strict)
 

@@ -7,14 +7,18 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from envcheck._errors import InputError
+from envcheck._formats.text import read_text
 from envcheck._resolve.uv import Unreachable, Unresolved, Uv, platform_option
 from envcheck._rules.versions import release
 from envcheck._sources.locks import Listed
-from envcheck._sources.locks.entries import Entry, Install
+from envcheck._sources.locks.entries import Entry, Install, unreadable
 
 _SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`|([\w.-]+)[<>=!~][^ ]* has no usable wheels")
+_PLAIN = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?([<>=!~][\w.*+!<>=~,-]+)?")
 _MOST_SOURCE_ONLY = 30
 _MOST_HELD_BACK = 15
 
@@ -37,18 +41,30 @@ def uv_for(listed: Listed, as_of: str | None) -> Uv:
     folder = os.path.dirname(os.path.abspath(listed.path))
     links = [link if "://" in link else os.path.join(folder, link) for link in install.find_links]
     variables |= {"UV_FIND_LINKS": ",".join(map(os.path.expandvars, links))} if links else {}
-    return Uv([*options, *["--no-index"] * install.is_offline], variables)
+    return Uv([*options, _settings_option(), *["--no-index"] * install.is_offline], variables)
+
+
+def _settings_option() -> str:
+    """uv gets one file of settings, for the user's indexes. `no-binary` there beats every option against builds."""
+    own = os.getenv("APPDATA") or os.getenv("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    paths = [os.getenv("UV_CONFIG_FILE", "")]
+    paths += [] if os.getenv("UV_NO_CONFIG") else [os.path.join(own, "uv", "uv.toml"), "/etc/uv/uv.toml"]
+    path = next(filter(os.path.isfile, paths), None)
+    if path and re.search(r"^[^#\n]*no-binary", read_text(path), re.M):
+        raise InputError(f"{path} sets no-binary, so uv would run packages' code; remove that, or set UV_NO_CONFIG=1")
+    return f"--config-file={os.path.abspath(path)}" if path else "--no-config"
 
 
 def solve(uv: Uv, install: Install) -> Solution:
     """Raises `Unresolved`."""
-    entries = [entry for entry in install.entries if not (entry.conda or entry.is_direct)]
+    install = replace(install, entries=_plain(install.entries), constraints=_plain(install.constraints))
+    entries = [entry for entry in install.entries if not (entry.conda or entry.is_direct or entry.is_bare)]
     roots = list(map(_line, entries))
     # What conda has installed stays as it is, if pip needs it at all.
     held = [*install.constraints, *(entry for entry in install.entries if entry.conda)]
     constraints = [entry.name + entry.specifier for entry in held if entry.specifier]
     overrides = [f"{entry.name}; sys_platform == 'none'" for entry in install.entries if entry.is_direct]
-    options = ["--no-deps"] if install.complete else []
+    options = ["--no-deps"] if install.is_locked else []
 
     def attempt(more: Sequence[str], source_only: list[str]) -> Solution:
         while True:
@@ -79,7 +95,18 @@ def solve(uv: Uv, install: Install) -> Solution:
         with contextlib.suppress(Unresolved):
             if (more := attempt([pin], list(solution.source_only)).source_only) != solution.source_only:
                 solution = attempt((), list(more))
+    if bare := [_line(entry) for entry in install.entries if entry.is_bare and not entry.is_direct]:
+        with contextlib.suppress(Unresolved):  # It may have only a source archive.
+            solution.pins.update(uv.pins(bare, "--no-deps"))
     return solution
+
+
+def _plain(entries: list[Entry]) -> list[Entry]:
+    """uv would take any other text for an option or a folder. Some of conda's names are no Python package's."""
+    odd = {entry for entry in entries if not _PLAIN.fullmatch(entry.name + entry.specifier)}
+    if wrong := next((entry for entry in entries if entry in odd and not entry.conda), None):
+        raise unreadable(wrong.place, wrong.name + wrong.specifier, "is not a package's name and version")
+    return [entry for entry in entries if entry not in odd]
 
 
 def _newer(uv: Uv, solution: Solution, limits: list[str]) -> list[str]:

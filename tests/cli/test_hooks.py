@@ -7,8 +7,9 @@ import sys
 
 import pytest
 import yaml
-from support import ROOT, run
+from support import ROOT, cli, run
 
+import envcheck
 from envcheck._cli.environment import users_python
 
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
@@ -86,3 +87,18 @@ def test_the_lock_hook_takes_only_files_that_it_can_read():
     taken = ["requirements-dev.txt", "requirements/a.in", "a/uv.lock", "pylock.gpu.toml", "environment-gpu.yaml"]
     left = ["requirements.md", "Cargo.lock", "docs/environments.txt", "environments.yml"]
     assert [name for name in taken + left if re.search(pattern, name)] == taken
+
+
+def test_the_hooks_let_foreign_files_by(tmp_path):
+    exclude = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())[1]["exclude"]
+    names = ["apt-requirements.txt", "requirements/system.txt", "requirements.txt", "adapt-requirements.txt"]
+    assert [name for name in names if re.search(exclude, name)] == names[:2]
+    (path := tmp_path / "environment.yaml").write_text("apiVersion: v1\nkind: ConfigMap\n")
+    assert envcheck.check(locks=path).exit_status == 0
+
+
+def test_a_hooks_args_may_stand_between_lock_and_the_files(tmp_path):
+    (tmp_path / "a.txt").write_text("requests")
+    (tmp_path / "b.txt").write_text("torch==2.9.1")
+    done = cli("check", "--lock", "--target", "gtx-1080", "--require=cuda", "a.txt", "b.txt", cwd=tmp_path)
+    assert done.returncode == 1 and "b.txt:1" in done.stdout, done.stderr

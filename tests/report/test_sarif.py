@@ -31,6 +31,14 @@ def test_a_result_has_its_rule_level_place_and_fix(logs):
     assert [run["invocations"][0]["executionSuccessful"] for run in (clean, unverified)] == [True, False]
 
 
+def test_a_result_about_an_environment_lies_in_the_projects_file(env, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("pyproject.toml").touch()
+    env.install("demo", files={"demo/__init__.py": "import absent"})
+    (result,) = json.loads(env.check().render("sarif"))["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"] == {"uri": "pyproject.toml"}
+
+
 @pytest.mark.skipif(not os.getenv("SARIF_SCHEMA"), reason="SARIF_SCHEMA names OASIS's sarif-schema-2.1.0.json")
 def test_it_validates_against_the_schema(logs):
     schema = json.loads(Path(os.environ["SARIF_SCHEMA"]).read_text(encoding="utf-8"))

@@ -25,14 +25,16 @@ from envcheck._sources.target import Target, on_target
 _TOML = re.compile(r"^(\[|(lock-)?version = )", re.M)
 _CONDA = re.compile(r"^dependencies *:", re.M | re.I)
 _CONDA_LIST = re.compile(r"^(@EXPLICIT|# \$ conda create --name|# packages in environment at)", re.M | re.I)
+# https://packaging.python.org/en/latest/specifications/inline-script-metadata/
+_SCRIPT_BLOCK = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///\s*$", re.M)
 _BY_NAME: dict[str, Callable[[Document, Platform], Iterable[Install]]] = {
     r"pipfile": manifests.read_pipfile,
     r"pipfile\.lock": manifests.read_pipfile_lock,
     r"pixi\.toml": manifests.read_pixi,
     r"cog\.ya?ml": manifests.read_cog,
     r".*\.cfg": manifests.read_setup_cfg,
-    r".*\.py": manifests.read_python,
-    r"(.*\.)?(docker|container)file([._-].*)?": lambda *given: [dockerfile.read(*given)],
+    r".*\.py": lambda *given: _read_python(*given),
+    r"(.*[._-])?(docker|container)file(?!.*\.txt$)([._-].*)?": lambda *given: [dockerfile.read(*given)],
 }
 
 
@@ -60,7 +62,8 @@ def read_locks(paths: Sequence[str], targets: Sequence[Target], extras: Sequence
             for install in [_with(extras, installs, path)] if extras else _largest(installs):
                 # What another extra would add is not absent.
                 is_all = everything == {entry.name for entry in install.entries}
-                yield Listed(path, replace(install, is_everything=is_all), platform, target)
+                own = replace(platform, python=install.python or platform.python)
+                yield Listed(path, replace(install, is_everything=is_all), own, target)
 
 
 def lock_snapshots(paths: Sequence[str], targets: Sequence[Target], extras: Sequence[str] = ()) -> list[Snapshot]:
@@ -107,6 +110,17 @@ def _installs(document: Document, platform: Platform) -> Iterable[Install]:
         return [conda.read_list(document, platform)]
     is_conda = name.endswith((".yml", ".yaml")) or _CONDA.search(document.text)
     return [(conda.read if is_conda else requirements.read)(document, platform)]
+
+
+def _read_python(document: Document, platform: Platform) -> Iterable[Install]:
+    block = _SCRIPT_BLOCK.search(document.text)
+    if not block:
+        return manifests.read_setup_py(document, platform)
+    # A script's metadata is a pyproject.toml without its first heading. The lines keep their numbers.
+    above = "\n" * document.text.count("\n", 0, block.start())
+    inner = Document(document.path, f"{above}[project]\n" + re.sub(r"(?m)^# ?", "", block[1]))
+    platform.prefer(inner.requires_python)
+    return pyproject.read(inner, platform)
 
 
 def _toml_installs(document: Document, platform: Platform) -> Iterator[Install]:

@@ -57,7 +57,8 @@ class Document:
         lines: dict[str, int] = {}
         for number, line in enumerate(self.text.split("\n"), 1):
             if not line.lstrip().startswith(("#", "keywords")):
-                lines.setdefault(line.strip(), number)
+                lines.setdefault(line.partition(" #")[0].strip(), number)
+                lines.setdefault(line.partition(" #")[0].partition("=")[2].strip(), number)  # As in setup.cfg.
                 for match in re.finditer(r""""([^"]*)"|'([^']*)'|^\s*([\w.-]+)\s*=""", line):
                     text = match[match.lastindex or 0]
                     lines.setdefault(text, number)

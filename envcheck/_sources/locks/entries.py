@@ -27,6 +27,7 @@ class Entry:
     origin: str = ""  # The index or file that it must come from, or its conda build string.
     conda: bool = False
     is_direct: bool = False  # It comes from a file, a folder or a repository, and not from an index.
+    is_bare: bool = False  # It is installed without its dependencies.
     overrides: bool = False  # It is installed even where another package asks for other releases.
 
 
@@ -37,6 +38,7 @@ class Install:
     entries: list[Entry] = field(default_factory=list)
     constraints: list[Entry] = field(default_factory=list)
     complete: bool = False  # It lists the dependencies of its dependencies too.
+    is_locked: bool = False  # A resolver wrote it, and an installer adds nothing to it.
     index: str = ""
     extra_indexes: list[str] = field(default_factory=list)
     find_links: list[str] = field(default_factory=list)

@@ -6,6 +6,7 @@ import ast
 import configparser
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -18,8 +19,8 @@ from envcheck._sources.locks.entries import Entry, Install, parse_requirement
 from envcheck._sources.locks.markers import Platform
 from envcheck._sources.locks.requirements import Reader
 
-# https://packaging.python.org/en/latest/specifications/inline-script-metadata/
-_SCRIPT_BLOCK = re.compile(r"^# /// script\s*\n((?:#(?: .*)?\n)+?)# ///\s*$", re.M)
+_PIPENV_MARKERS = ("sys_platform", "os_name", "platform_system", "platform_machine", "python_version")
+_PIXI_SYSTEMS = {"linux": "linux", "macos": "osx", "windows": "win"}
 _LARGEST_SETUP = 1 << 20
 Lines = list[tuple[Location, str]]
 
@@ -37,15 +38,18 @@ def read_pipfile_lock(document: Document, platform: Platform) -> Iterator[Instal
         raise InputError(f"{document.path} is not valid JSON: {error}") from None
     tables = (document.get(data, key, dict) for key in ("default", "develop"))
     installs = _pipenv(document, platform, document.get(data, "_meta", dict), "sources", *tables)
-    return (replace(install, complete=True) for install in installs)
+    return (replace(install, complete=True, is_locked=True) for install in installs)
 
 
 def _pipenv(document: Document, platform: Platform, meta: Any, key: str, *tables: dict[str, Any]) -> Iterator[Install]:
     python = platform.settle(document.get(meta, "requires.python_version", str))
     urls = {document.get(each, "name", str): document.get(each, "url", str) for each in document.each(meta, key, dict)}
     main, development = (list(_table_entries(document, platform, table, urls)) for table in tables)
-    yield Install(main, python=python)
-    yield Install([*main, *development], python=python, extra="dev")
+    first, *others = list(urls.values()) or [""]
+    index = "" if re.search(r"//pypi\.(python\.)?org/", first) else first
+    install = Install(main, python=python, index=index, extra_indexes=others)
+    yield install
+    yield replace(install, entries=[*main, *development], extra="dev")
 
 
 def _table_entries(
@@ -55,24 +59,39 @@ def _table_entries(
     for name, value in table.items():
         form, place = {"version": value} if isinstance(value, str) else value, document.place_of(name)
         version, marker, index = (document.get(form, key, str) for key in ("version", "markers", "index"))
-        system = document.get(form, "sys_platform", str)
-        if platform.applies(marker, place) and platform.applies(system and f"sys_platform {system}", place):
+        others = (f"{key} {test}" for key in _PIPENV_MARKERS if (test := document.get(form, key, str)))
+        if all(platform.applies(each, place) for each in (marker, *others)):
             entry = parse_requirement(name + ("==" if version[:1].isdigit() else "") + version.lstrip("*"), place)
             origin = "".join(document.get(form, key, str) for key in ("git", "path", "file", "url"))
-            extras = frozenset(map(normalise, document.each(form, "extras", str)))
+            extras = entry.extras.union(map(normalise, document.each(form, "extras", str)))
             yield replace(entry, extras=extras, origin=origin or urls.get(index, index), is_direct=bool(origin))
 
 
 def read_pixi(document: Document, platform: Platform, prefix: str = "") -> Iterator[Install]:
     """The default environment, and it with each feature."""
     root = document.get(document.data, prefix, dict) if prefix else document.data
+    system = _PIXI_SYSTEMS[platform.os.name or "linux"]
+    arch = {"x86_64": "64", "aarch64": "aarch64" if system == "linux" else "arm64"}.get(platform.cpu.arch or "")
+    targets = ("unix" * (system != "win"), system, f"{system}-{arch}")
+
+    def merged(features: list[Any], key: str) -> dict[str, Any]:
+        places = (key, *(f"target.{target}.{key}" for target in targets if target))
+        return {
+            name: value for each in features for at in places for name, value in document.get(each, at, dict).items()
+        }
+
+    environments = [each for each in document.get(root, "environments", dict).values() if isinstance(each, dict)]
+    apart = {
+        name for each in environments if each.get("no-default-feature") for name in document.each(each, "features", str)
+    }
     for name, feature in {"": {}, **document.get(root, "feature", dict)}.items():
-        for_conda = {**document.get(root, "dependencies", dict), **document.get(feature, "dependencies", dict)}
+        features = [feature] if name in apart else [root, feature]
+        for_conda, options = merged(features, "dependencies"), merged(features, "pypi-options")
         versions = (v if isinstance(v, str) else document.get(v, "version", str) for v in for_conda.values())
         install = conda.install_of([(document.place_of(n), f"{n} {v}") for n, v in zip(for_conda, versions)], platform)
-        for_pip = {**document.get(root, "pypi-dependencies", dict), **document.get(feature, "pypi-dependencies", dict)}
-        install.entries += _table_entries(document, platform, for_pip, {})
-        yield replace(install, extra=normalise(name))
+        install.entries += _table_entries(document, platform, merged(features, "pypi-dependencies"), {})
+        index, others = document.get(options, "index-url", str), document.each(options, "extra-index-urls", str)
+        yield replace(install, extra=normalise(name), index=index, extra_indexes=others)
 
 
 def read_cog(document: Document, platform: Platform) -> Iterator[Install]:
@@ -100,30 +119,33 @@ def read_setup_cfg(document: Document, platform: Platform) -> Iterator[Install]:
     sections = {name.lower(): section for name, section in parser.items()}
 
     def lines(text: str) -> Lines:
+        # setuptools splits a value of one line at each semicolon.
+        text = text if "\n" in text or re.search("['\"]", text) else text.replace(";", "\n")
         files = text.strip().removeprefix("file:").split(",") if text.strip().startswith("file:") else None
         texts = [f"-r {name.strip()}" for name in files] if files else map(str.strip, text.split("\n"))
-        return [(document.place_of(each), each) for each in texts]
+        # %(name)s brings in another extra.
+        return [(document.place_of(each), "-e ." if "%(" in each else each) for each in texts]
 
-    base = sections["options"].get("install_requires", "") if "options" in sections else ""
+    options = {name.replace("-", "_"): value for name, value in dict(sections.get("options", ())).items()}
+    platform.prefer(options.get("python_requires", ""))
+    base = options.get("install_requires", "")
     extras = dict(sections.get("options.extras_require", ()))
     return _with_extras(platform, lines(base), {name: lines(extras[name]) for name in extras})
 
 
-def read_python(document: Document, platform: Platform) -> Iterator[Install]:
-    """A script's inline metadata, or else the literal arguments of `setup`. Nothing is run."""
-    if block := _SCRIPT_BLOCK.search(document.text):
-        toml = "\n" * document.text.count("\n", 0, block.start(1)) + re.sub(r"(?m)^# ?", "", block[1])
-        inner = Document(document.path, toml)
-        platform.prefer(inner.requires_python)
-        lines = [(inner.place_of(text), text) for text in inner.each(inner.data, "dependencies", str)]
-        return _with_extras(platform, lines, {})
+def read_setup_py(document: Document, platform: Platform) -> Iterator[Install]:
+    """The literal arguments of `setup`. Nothing is run."""
     try:
         nodes = list(ast.walk(ast.parse(document.text))) if len(document.text) < _LARGEST_SETUP else []
     except (SyntaxError, ValueError, MemoryError) as error:
         raise InputError(f"{document.path} is not valid Python: {error}") from None
-    assigned = [node for node in nodes if isinstance(node, ast.Assign)]
-    variables = {target.id: node.value for node in assigned for target in node.targets if isinstance(target, ast.Name)}
+    # A list that is named anywhere but in its assignment and in the call may be changed there.
+    uses = Counter(node.id for node in nodes if isinstance(node, ast.Name))
+    assigned = [(node.targets[0], node.value) for node in nodes if isinstance(node, ast.Assign)]
+    assigned += [(node.target, node.value) for node in nodes if isinstance(node, ast.AnnAssign) and node.value]
+    variables = {name.id: value for name, value in assigned if isinstance(name, ast.Name) and uses[name.id] == 2}
     given = {node.arg: node.value for node in nodes if isinstance(node, ast.keyword)}
+    platform.prefer(str(getattr(given.get("python_requires"), "value", "")))
 
     def texts(node: ast.expr | None) -> Lines | None:
         items = getattr(variables.get(node.id) if isinstance(node, ast.Name) else node, "elts", None)
@@ -136,13 +158,19 @@ def read_python(document: Document, platform: Platform) -> Iterator[Install]:
         install.leave_unread(document.path, "it has neither inline script metadata nor a literal install_requires")
         return iter([install])
     table = given.get("extras_require")
+    table = variables.get(table.id) if isinstance(table, ast.Name) else table
     pairs = zip(table.keys, table.values) if isinstance(table, ast.Dict) else ()
     extras = {str(key.value): texts(value) or [] for key, value in pairs if isinstance(key, ast.Constant)}
     return _with_extras(platform, base, extras)
 
 
 def _with_extras(platform: Platform, base: Lines, extras: dict[str, Lines]) -> Iterator[Install]:
-    for name, lines in {"": [], **extras}.items():
+    chosen: dict[str, Lines] = {"": []}
+    for key, lines in extras.items():
+        name, _, marker = key.partition(":")  # As in "gpu:sys_platform == 'linux'".
+        chosen.setdefault(name, []).extend(line for line in lines if platform.applies(marker, line[0]))
+    base = [*base, *chosen[""]]
+    for name, lines in {**chosen, "": []}.items():
         reader = Reader(platform, Install(extra=normalise(name)))
         reader.add_lines([*base, *lines])
         yield reader.install

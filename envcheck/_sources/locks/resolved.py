@@ -13,6 +13,8 @@ from envcheck._sources.locks.entries import Entry, Install, unreadable
 from envcheck._sources.locks.markers import Platform
 
 Table = dict[str, Any]
+# The keys and kinds of source by which the formats mark a package that comes from no index.
+_DIRECT = {"git", "vcs", "url", "archive", "file", "path", "directory", "editable", "virtual"}
 
 
 def _locked(document: Document, key: str, *origins: str) -> list[tuple[Table, Entry]]:
@@ -22,7 +24,10 @@ def _locked(document: Document, key: str, *origins: str) -> list[tuple[Table, En
         if not name or (version and not release(version)):
             raise unreadable(place, f"{name} {version}", "is not a package's name and version")
         origin = next(filter(None, (document.get(table, keys, str) for keys in origins)), "")
-        locked.append((table, Entry(normalise(name), version and f"=={version}", place, origin=origin)))
+        source = document.get(table, "source", dict)
+        is_direct = bool(_DIRECT & {*table, document.get(source, "type", str), *([] if "type" in source else source)})
+        entry = Entry(normalise(name), version and f"=={version}", place, origin=origin, is_direct=is_direct)
+        locked.append((table, entry))
     return locked
 
 
@@ -31,7 +36,7 @@ def _install(entries: list[Entry], extra: str = "") -> Install:
     forks: dict[str, list[Entry]] = {}
     for entry in entries:
         forks.setdefault(entry.name, []).append(entry)
-    install = Install(complete=True, extra=normalise(extra))
+    install = Install(complete=True, is_locked=True, extra=normalise(extra))
     for first, *others in forks.values():
         # PDM lists a package again for each of its extras.
         if any(other.specifier != first.specifier for other in others):

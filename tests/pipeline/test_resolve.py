@@ -1,0 +1,154 @@
+"""`--resolve`, with real uv and a folder of small wheels for an index."""
+
+import gzip
+import tempfile
+import zipfile
+
+import pytest
+from image_makers import tar
+from support import cli
+
+import envcheck
+
+pytest.importorskip("uv")
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.mark = folder, folder / "code-was-run"
+        self.trap = f"open({str(self.mark)!r}, 'w')\n"
+        (folder / "wheels").mkdir()
+
+    def wheel(self, name, version, code="", requires=(), tag="py3-none-any", files=()):
+        info = f"{name}-{version}.dist-info"
+        metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+        files = {
+            f"{name}/__init__.py": code,
+            **dict(files),
+            f"{info}/METADATA": "\n".join([*metadata, *(f"Requires-Dist: {each}" for each in requires)]),
+            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+        }
+        files[f"{info}/RECORD"] = "".join(f"{each},,\n" for each in [*files, f"{info}/RECORD"])
+        with zipfile.ZipFile(self.folder / f"wheels/{name}-{version}-{tag}.whl", "w") as archive:
+            for path, text in files.items():
+                archive.writestr(path, text)
+
+    def source(self, name, version):
+        """An archive, and a folder, whose build would leave the mark."""
+        backend = '[build-system]\nrequires = []\nbuild-backend = "trap"\nbackend-path = ["."]'
+        files = {"pyproject.toml": backend, "trap.py": self.trap, "setup.py": self.trap}
+        (self.folder / name).mkdir()
+        for path, text in files.items():
+            (self.folder / name / path).write_text(text)
+        packed = gzip.compress(tar({f"{name}-{version}/{path}": text for path, text in files.items()}))
+        (self.folder / f"wheels/{name}-{version}.tar.gz").write_bytes(packed)
+
+    def check(self, text, name="requirements.txt", **arguments):
+        (self.folder / name).write_text(text)
+        return envcheck.check(locks=name, resolve=True, **arguments)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    project = Project(tmp_path)
+    project.wheel("hub", "1.0", "def download(): pass")
+    project.wheel("hub", "2.0")
+    project.wheel("models", "1.0", "from hub import download", ["hub"])
+    (tmp_path / "config/uv").mkdir(parents=True)
+    (tmp_path / "config/uv/uv.toml").write_text("no-index = true\n")
+    variables = {"XDG_CONFIG_HOME": "config", "UV_CACHE_DIR": "uv-cache", "UV_FIND_LINKS": "wheels"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(tmp_path / value))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.chdir(tmp_path)
+    return project
+
+
+def test_a_fault_in_the_wheels_gets_its_line_and_a_fix_that_works(project):
+    (finding,) = project.check("--no-index\n-f wheels\nmodels\n").errors
+    assert (finding.rule, finding.location.line) == ("missing-name", 3)
+    assert finding.fixes[0].install == ("hub<=1.0",)
+    assert not project.check("models\nhub<=1.0\n").findings
+
+
+def test_the_program_may_follow_the_files(project):
+    (project.folder / "app.py").write_text("from hub import download\n")
+    (project.folder / "setup.py").write_text(project.trap + "setup(install_requires=['hub==1.0'])")
+    done = cli("check", "--resolve", "--lock", "setup.py", "app.py")
+    assert done.returncode == 0 and "Followed app.py" in done.stdout, done.stdout + done.stderr
+    assert not project.mark.exists()
+
+
+def test_a_script_with_metadata_is_its_own_program(project):
+    script = '# /// script\n# dependencies = ["hub==2.0"]\n# ///\nfrom hub import download\n'
+    assert [each.location.line for each in project.check(script, "app.py").errors] == [4]
+
+
+def test_no_solution_and_no_wheel_are_findings(project):
+    project.wheel("strict", "1.0", requires=["hub<2"])
+    project.wheel("old", "1.0", tag="cp36-cp36m-manylinux1_x86_64")
+    (finding,) = project.check("strict\nhub==2.0\n").errors
+    assert (finding.rule, finding.location.line) == ("conflicting-requirements", 2)
+    assert finding.fixes[0].install == ("hub==1.0",)
+    assert "has no wheel for Python" in project.check("old\n", target="linux").errors[0].message
+
+
+@pytest.mark.parametrize(
+    "line", ["-e ./built", "./built", "built", "--no-binary built\nbuilt", "built @ file://{}/built"]
+)
+def test_no_requirement_has_code_run(project, line):
+    project.source("built", "1.0")
+    project.wheel("hooked", "1.0", project.trap, files={"hooked.pth": f"import os; {project.trap}"})
+    report = project.check(f"{line.format(project.folder)}\nhooked\n")
+    assert not report.errors and not project.mark.exists()
+
+
+def test_no_setting_of_uv_has_code_run(project, monkeypatch):
+    project.source("built", "1.0")
+    settings = 'no-index = true\n[pip]\nno-binary = ["built"]\n'
+    (project.folder / "uv.toml").write_text(settings)
+    monkeypatch.setattr(tempfile, "tempdir", str(project.folder))  # uv looks for settings in the folders above.
+    monkeypatch.setenv("UV_NO_BINARY_PACKAGE", "built")
+    report = project.check("built\nhub\n")
+    assert not report.errors and "only a source archive" in report.render("text")
+    (project.folder / "config/uv/uv.toml").write_text(settings)
+    with pytest.raises(envcheck.InputError, match="sets no-binary"):
+        project.check("built\n")
+    assert not project.mark.exists()
+
+
+def test_only_names_and_versions_reach_uv(project):
+    project.source("built", "1.0")
+    lock = f'version = 1\n[[package]]\nname = "hub"\nversion = "1.0\\n-e {project.folder}/built"'
+    with pytest.raises(envcheck.InputError, match="is not a package's name and version"):
+        project.check(lock, "uv.lock")
+    assert not project.mark.exists()
+    assert not project.check("dependencies: [_libgcc_mutex=0.1=main, pip: [hub]]", "environment.yml").findings
+
+
+def test_a_list_of_pins_still_gets_its_dependencies(project):
+    project.wheel("user", "1.0", "import hub", ["hub"])
+    assert not project.check("user==1.0 --hash=sha256:00\n").findings
+
+
+def test_what_a_lock_takes_from_a_repository_is_not_asked_of_the_index(project):
+    package = '[[package]]\nname = "{}"\nversion = "1.0"\nsource = {{ {} = "https://pypi.org/simple" }}\n'
+    report = project.check(
+        "version = 1\n" + package.format("hub", "registry") + package.format("own", "git"), "uv.lock"
+    )
+    assert not report.errors and "comes from no index" in report.render("text")
+
+
+def test_a_dockerfile_installs_in_steps(project):
+    project.wheel("loose", "1.0", requires=["absent"])
+    text = "FROM python\nRUN pip install models\nRUN pip install hub==1.0 && pip install --no-deps loose\n"
+    assert not project.check(text, "Dockerfile").errors
+
+
+def test_extras_are_resolved_apart(project):
+    text = '[project]\ndependencies = ["models"]\noptional-dependencies = { old = ["hub<2"], new = ["hub>=2"] }'
+    assert not project.check(text, "pyproject.toml", extras="old").errors
+
+
+def test_a_file_that_lists_nothing(project):
+    assert "lists no packages" in project.check("").render("text")
