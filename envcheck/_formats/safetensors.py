@@ -5,6 +5,7 @@ https://github.com/huggingface/safetensors#format
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from envcheck._formats.model_json import parse_object, require_small
 from envcheck._formats.window import Window
 
 _LARGEST_HEADER = 100_000_000  # The library's own limit.
+_MOST_DIMENSIONS = 64  # NumPy's and torch's limit.
+_WIDTHS = {"BOOL": 1, "BF16": 2, **{f"{kind}{8 * size}": size for kind in "FIU" for size in (1, 2, 4, 8)}}
 
 
 class Tensors(NamedTuple):
@@ -36,6 +39,9 @@ def read_safetensors(file: BinaryFile) -> Tensors:
         start, end = tensor["data_offsets"]
         if start != position or end < start:
             raise FormatError("its tensors overlap, or leave a gap")
+        width = _WIDTHS.get(tensor["dtype"])
+        if width and math.prod(tensor["shape"]) * width != end - start:
+            raise FormatError("a tensor's shape does not fit its bytes")
         sizes[tensor["dtype"]] += end - start
         position = end
     window.require(8 + size + position)
@@ -48,4 +54,6 @@ def _is_tensor(entry: Any) -> bool:
     if not isinstance(entry, dict):
         return False
     kinds = [type(entry.get(key)) for key in ("dtype", "shape", "data_offsets")]
-    return kinds == [str, list, list] and [*map(type, entry["data_offsets"])] == [int, int]
+    if kinds != [str, list, list] or len(entry["data_offsets"]) != 2 or len(entry["shape"]) > _MOST_DIMENSIONS:
+        return False
+    return all(type(number) is int and 0 <= number < 1 << 64 for number in entry["shape"] + entry["data_offsets"])

@@ -57,7 +57,7 @@ class Obstacle:
     is_sure: bool = True  # False where it fails only with some loaders or some calls.
     is_silent: bool = False  # It loads, with a wrong value.
     unless_keyword: str = ""  # An argument of the loading call that avoids it: compile=False.
-    unless_word: str = ""  # A program that has this text may avoid it.
+    unless_words: tuple[str, ...] = ()  # A program that has one of these texts may avoid it.
 
 
 @dataclass(frozen=True)

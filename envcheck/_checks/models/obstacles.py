@@ -22,7 +22,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
             fixes += [Fix(obstacle.advice)] if obstacle.advice else []
             if obstacle.unless_keyword and not obstacle.advice:
                 fixes.append(Fix(f"load it with {obstacle.unless_keyword}"))
-            depends = not (obstacle.is_sure or obstacle.is_silent) and (obstacle.unless_keyword or obstacle.unless_word)
+            depends = (obstacle.unless_keyword or obstacle.unless_words) and not (obstacle.is_sure or model.loaded_at)
             finding = Finding(
                 rule,
                 "error" if obstacle.is_sure and model.is_surely_loaded else "warning",

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.models.files import read_model
-from envcheck._collectors.models.hub import read_folder
+from envcheck._collectors.models.files import collect_model, read_model
+from envcheck._collectors.models.hub import part_loaded, read_folder
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._errors import InputError
 from envcheck._python.evaluator.loads import Load
@@ -17,18 +17,27 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model, Obstacle
 from envcheck._system import System
 
+__all__ = ["add_models", "collect_model"]
+
 _ONNX_OVERRIDE = "ALLOW_RELEASED_ONNX_OPSET_ONLY"
+# With these arguments, from_pretrained reads other files than the folder's usual ones.
+_OTHER_FILES = {"subfolder", "variant", "gguf_file", "from_tf", "from_flax", "config", "state_dict", "backend"}
 _HUB_NAME = re.compile(r"(?:[\w.-]+/)?[\w.-]+")
 
 
 def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[str], loads: Sequence[Load]) -> Snapshot:
     """`paths` were named by the caller, and `loads` are the program's own loading calls."""
     system, loaders = installation.system, Loaders(installation)
-    models = [model for load in loads for model in _loaded(loaders, load)]
-    loaded = {system.realpath(_absolute(system, load.path)) for load in loads}
+    models: list[Model] = []
+    loaded = set()
+    for load in loads:
+        found = list(_loaded(loaders, load))
+        models += found
+        if found and part_loaded(load) == "model":
+            loaded.add(system.realpath(_absolute(system, load.path)))
     for path in paths:
         place = _find(system, path)
-        if system.realpath(place) not in loaded or not models:
+        if system.realpath(place) not in loaded:
             found = list(_read(loaders, path, place, None))
             if not found:
                 raise InputError(f"the folder {path} holds no model of a format that envcheck knows")
@@ -69,10 +78,12 @@ def _read(loaders: Loaders, name: str, path: str, load: Load | None) -> Iterator
 def _loaded(loaders: Loaders, load: Load) -> Iterator[Model]:
     system = loaders.system
     path = _absolute(system, load.path)
+    if _OTHER_FILES & set(load.keywords):
+        return
     for model in _read(loaders, load.path, path, load) if system.exists(path) and system.is_readable(path) else ():
         if model.format:
             obstacles = filter(None, (_settled(obstacle, load, loaders) for obstacle in model.obstacles))
-            moved = load.keywords.get("map_location") is not None
+            moved = load.keywords.get("map_location") is not None or load.has_unknown_keywords
             yield replace(
                 model,
                 obstacles=tuple(obstacles),
@@ -85,10 +96,10 @@ def _loaded(loaders: Loaders, load: Load) -> Iterator[Model]:
 
 def _settled(obstacle: Obstacle, load: Load, loaders: Loaders) -> Obstacle | None:
     """As the program's own call leaves it; None if that avoids it."""
-    if obstacle.unless_word and loaders.program_mentions(obstacle.unless_word):
+    if any(map(loaders.program_mentions, obstacle.unless_words)):
         return None
     if not obstacle.unless_keyword:
-        return replace(obstacle, is_sure=obstacle.is_sure or bool(obstacle.unless_word))
+        return replace(obstacle, is_sure=obstacle.is_sure or bool(obstacle.unless_words))
     name, _, wanted = obstacle.unless_keyword.partition("=")
     given = load.keywords.get(name)
     if load.has_unknown_keywords or (name in load.keywords and (not isinstance(given, bool) or str(given) == wanted)):

@@ -30,6 +30,8 @@ def config_obstacles(
 ) -> Iterator[Obstacle]:
     kind = config.get("model_type")
     if not isinstance(kind, str):
+        if "pretrained_cfg" in config and weights:
+            yield from (replace(each, is_sure=False) for each in loaders.absent("timm", "its architecture"))
         return
     if not loaders.has(_PACKAGE):
         # Other runtimes read such folders too.
@@ -39,12 +41,15 @@ def config_obstacles(
     listing = "".join(map(loaders.source, _TYPE_LISTS))
     is_known = f'"{kind}"' in listing or not listing
     is_trusted = load and load.keywords.get("trust_remote_code") is True
-    if isinstance(config.get("auto_map"), dict) and (is_trusted or not is_known):
+    if load and not load.chooses_class and not is_known:
+        pass  # The program names the class, so the type is never looked up.
+    elif isinstance(config.get("auto_map"), dict) and (is_trusted or not is_known):
         yield from remote_code(loaders, folder, [v for k, v in config["auto_map"].items() if "Tokenizer" not in k])
     elif not is_known:
         symptom = f"ValueError: The checkpoint you are trying to load has model type `{kind}` but Transformers does not"
         symptom += " recognize this architecture"
-        yield Obstacle(f"the model type {kind}", _PACKAGE, symptom=symptom, is_too_old=True, unless_word=".register(")
+        need = f"the model type {kind}"
+        yield Obstacle(need, _PACKAGE, symptom=symptom, is_too_old=True, unless_words=(".register(",))
         return
     elif named := re.search(rf'"{re.escape(kind)}",\s*"(\w+Config)"', listing):
         yield from _known_type(loaders, config, named[1], embeddings)
@@ -72,7 +77,7 @@ def _known_type(loaders: Loaders, config: dict[str, Any], name: str, embeddings:
     if theta and default and "rope_parameters" not in own and theta != float(default[1]):
         need = f"rope_parameters, without which rope_theta is {default[1]} and not {theta}"
         yield Obstacle(need, _PACKAGE, is_sure=False, is_silent=True, is_too_old=True)
-    table = re.search(r"Embedding\(\s*config\.(vocab_size),\s*config\.(\w+)", modelling)
+    table = re.search(r"Embedding\(\s*config\.(vocab_size),\s*(?:config\.(\w+))?", modelling)
     if table and len(embeddings) == 1 and "quantization_config" not in config:
         ((tensor, shape),) = embeddings.items()
         for key, size in zip(table.groups(), shape):
@@ -115,6 +120,7 @@ def _unsafe_weights(loaders: Loaders, file: str) -> Iterator[Obstacle]:
                 symptom=failure.symptom,
                 works_in=f">={lowest[1]}" if lowest else "",
                 advice="convert the weights to safetensors",
+                unless_keyword="weights_only=False",
                 is_too_old=True,
             )
 

@@ -12,7 +12,6 @@ from envcheck._collectors.models.formats import is_lfs_pointer, read_facts
 from envcheck._collectors.models.keras import keras_obstacles
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._collectors.models.pickles import pickle_obstacles
-from envcheck._formats.binary import FormatError
 from envcheck._formats.gguf import TYPES, VERSIONS
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.models import Model, Obstacle, WeightFile
@@ -23,22 +22,27 @@ _LLAMA_LIBRARIES = ("llama", "ggml-base", "ggml")
 _MOST_PARTS = 1000
 
 
+def collect_model(system: System, path: str) -> Model:
+    """What the files alone say, whatever is installed. Raises `OSError`."""
+    facts = system.parse(path, read_facts)
+    fields = {key: value for key, value in facts.items() if key not in ("needs", "embeddings", "sizes")}
+    model = decode(Model, {"path": path, **fields}, path)
+    others = _other_parts(system, path) if "gguf" in facts.get("needs", {}) else model.weight_files
+    return replace(model, weight_files=tuple(_located(system, path, each) for each in others))
+
+
 def read_model(loaders: Loaders, name: str, path: str) -> Model:
     """Raises `OSError`."""
-    facts = loaders.system.parse(path, read_facts)
-    needs = facts.get("needs", {})
-    fields = {key: value for key, value in facts.items() if key not in ("needs", "embeddings", "sizes")}
-    model = decode(Model, {"path": name, **fields}, name)
+    model = collect_model(loaders.system, path)
+    needs = loaders.system.parse(path, read_facts).get("needs", {})
     obstacles = [*loaders.listed(needs.get("features", ()))]
     if "names" in needs:
         obstacles += pickle_obstacles(loaders, needs, model)
     elif "layers" in needs:
-        obstacles += keras_obstacles(loaders, needs, "tf-keras" in model.saved_by)
+        obstacles = [*keras_obstacles(loaders, needs, "tf-keras" in model.saved_by)]
     elif "gguf" in needs:
         obstacles += _gguf_obstacles(loaders, needs["gguf"])
-        model = replace(model, weight_files=tuple(_other_parts(loaders.system, path)))
-    located = (_located(loaders.system, path, each) for each in model.weight_files)
-    return replace(model, weight_files=tuple(located), obstacles=tuple(obstacles))
+    return replace(model, path=name, obstacles=tuple(obstacles))
 
 
 def _located(system: System, model: str, weight_file: WeightFile) -> WeightFile:
@@ -84,14 +88,7 @@ def _gguf_obstacles(loaders: Loaders, header: dict[str, Any]) -> Iterator[Obstac
         return
 
     def lacks(name: object) -> bool:
-        try:
-            for path in libraries:
-                with system.open(path) as file:
-                    if file.search(re.escape(f"{name}\0".encode(errors="replace"))):
-                        return False
-        except (OSError, FormatError):
-            return False
-        return True
+        return not any(loaders.holds(path, f"{name}\0") for path in libraries)
 
     def obstacle(need: str, symptom: str, is_newer: bool = True) -> Obstacle:
         advice = "" if is_newer else "convert the model to GGUF again, or download a current file"

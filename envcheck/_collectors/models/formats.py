@@ -15,7 +15,7 @@ from envcheck._formats.gguf import read_gguf
 from envcheck._formats.onnx import caffe2_operators, read_onnx
 from envcheck._formats.protobuf import Message
 from envcheck._formats.safetensors import read_safetensors
-from envcheck._formats.streams import FileStream, compression_of, open_zip
+from envcheck._formats.streams import FileStream, UnpackedStream, compression_of, open_zip
 from envcheck._formats.tflite import read_tflite
 from envcheck._formats.window import UnreadError, Window
 from envcheck._rules.tables import rows
@@ -35,6 +35,7 @@ _SUFFIXES = {".onnx": "onnx", ".tflite": "tflite", ".gguf": "gguf", ".safetensor
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
 _PROTOBUF_SUFFIXES = (".pb", ".caffemodel", ".mlmodel")
 _ONNX_START = rb"\x08[\x03-\x20][\x12\x1a\x3a]"  # An IR version, then the producer or the graph.
+_OLD_PICKLE_START = rb"c[\w.]+\n|\([dlc]|[\]}]q"
 _LFS_POINTER = "version https://git-lfs.github.com/spec/"
 
 
@@ -42,7 +43,8 @@ def read_facts(file: BinaryFile) -> dict[str, Any]:
     """The fields of a `Model`, with `needs` for its loader and the shapes of its `embeddings`."""
     head = file.peek(0, _HEAD)
     signed = next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, head, re.S)), None)
-    facts: dict[str, Any] = {"size": file.size, "format": signed or _unsigned_format(file.path, head)}
+    kind = signed or _unsigned_format(file.path, head) or _packed_format(file)
+    facts: dict[str, Any] = {"size": file.size, "format": kind}
     if not signed and (damage := _stand_in(head)):
         return {**facts, "damage": damage}
     try:
@@ -77,13 +79,23 @@ def _unsigned_format(path: str, head: bytes) -> str | None:
         return _SUFFIXES[suffix]
     if suffix != ".mlmodel" and re.match(_ONNX_START, head):
         return "onnx"
-    # joblib compresses a whole pickle, and the oldest protocols start with a name or a mark.
+    # joblib compresses a whole pickle, and the oldest protocols start with a name, a mark, a list or a dict.
     names = set(re.findall(r"\.\w+", os.path.basename(path).lower()))
-    if names.intersection(_PICKLE_SUFFIXES) and (compression_of(head) or re.match(rb"c[\w.]+\n|\([dlc]", head)):
+    if names.intersection(_PICKLE_SUFFIXES) and (compression_of(head) or re.match(_OLD_PICKLE_START, head)):
         return "pickle"
     # Protobuf's text format goes by the same suffixes.
     is_binary = head[:1] in b"\x08\x0a\x12" and re.search(rb"[\0-\x08\x0e-\x1f]", head)
     return "protobuf" if is_binary and suffix in _PROTOBUF_SUFFIXES else None
+
+
+def _packed_format(file: BinaryFile) -> str | None:
+    """joblib compresses a pickle under any name."""
+    compression = compression_of(file.peek(0, 8))
+    try:
+        start = UnpackedStream(file, compression).read(2) if compression else None
+    except FormatError:
+        return None
+    return "pickle" if re.match(_SIGNATURES["pickle"], start or b"") else None
 
 
 def _as_text(head: bytes) -> str:
@@ -132,9 +144,10 @@ def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:
 
 def _keras_content(found: dict[str, Any]) -> dict[str, Any]:
     names = [name for names in found.get("compiled_with", {}).values() for name in names]
+    is_short = any(name.lower() in rows("model_features", "keras_short_names", str) for name in names)
     version = str(found["version"] or "")[:40]
     writer = "tf-keras" if version.startswith("2.") else "keras"  # Keras 2 lives on under that name.
-    needs = {"layers": found["layers"], "features": [f"compiled-with-{name}" for name in names]}
+    needs = {"layers": found["layers"], "features": ["compiled-with-short-name"] * is_short}
     return {"needs": needs, "saved_by": {writer: version} if version else {}}
 
 

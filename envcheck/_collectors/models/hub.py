@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,8 +27,16 @@ _WEIGHTS = (
     "diffusion_pytorch_model.bin",
     "adapter_model.bin",
 )
-_SUFFIXES = (".onnx", ".tflite", ".gguf", ".safetensors", ".keras", ".h5", ".pt", ".pth", ".pkl", ".joblib")
+_SUFFIXES = (
+    ".onnx", ".tflite", ".gguf", ".safetensors", ".keras", ".h5", ".hdf5",
+    ".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib",
+)  # fmt: skip
 _DESCRIPTIONS = {"config.json", "adapter_config.json", "tokenizer_config.json", "tokenizer.json", "model_index.json"}
+_PARTS = {
+    "other": "ImageProcessor|VideoProcessor|FeatureExtractor|GenerationConfig|^TF|^Flax",
+    "tokenizer": "Tokenizer|Processor",
+    "config": "Config",
+}
 _HALF_WIDTH = ("F16", "BF16")
 _MOST_FILES = 2000
 
@@ -68,17 +77,23 @@ def _pipeline_classes(loaders: Loaders, parts: dict[str, Any]) -> Iterator[Obsta
     yield from loaders.absent("diffusers", "its pipeline")
 
 
+def part_loaded(load: Load) -> str:
+    """A class's from_pretrained reads only its own part of the folder."""
+    return next((part for part, names in _PARTS.items() if re.search(names, load.owner)), "model")
+
+
 def _pretrained(loaders: Loaders, folder: Folder, load: Load | None) -> Iterator[Model]:
-    """A program's call loads only a part of the folder: the tokenizer, the config, or the model."""
-    loader = load.owner if load else ""
-    takes_text, only_config = "Tokenizer" in loader or "Processor" in loader, "Config" in loader
+    part = part_loaded(load) if load else "model"
+    if part == "other":
+        return
     model = Model(folder.name, "folder")
     obstacles: list[Obstacle] = []
     config = folder.json("config.json")
-    if not loader or takes_text:
-        obstacles += tokenizer_obstacles(loaders, folder)
-    if not takes_text:
-        files = [] if only_config else _weight_files(folder)
+    loose: list[Model] = []
+    if part == "tokenizer" or not (load and load.owner):
+        obstacles += tokenizer_obstacles(loaders, folder, load)
+    if part != "tokenizer":
+        files = [] if part == "config" else _weight_files(folder, load)
         facts = [loaders.system.parse(folder.places(name)[1], read_facts) for name in files if folder.is_readable(name)]
         embeddings = {name: shape for each in facts for name, shape in each.get("embeddings", {}).items()}
         obstacles += config_obstacles(loaders, folder, config, files, embeddings, load)
@@ -93,14 +108,18 @@ def _pretrained(loaders: Loaders, folder: Folder, load: Load | None) -> Iterator
             widened_by=sum(sizes[dtype] for dtype in _HALF_WIDTH) * is_widened,
             weight_files=tuple(WeightFile(name, 1) for name in files if not folder.is_readable(name)),
         )
-        yield from [] if files or load else _loose_files(loaders, folder)
+        loose += [] if files or load else _loose_files(loaders, folder)
+    if any(each.format in ("gguf", "onnx", "tflite") for each in loose):
+        # These have runtimes of their own, which need not read the rest of the folder.
+        obstacles = [replace(each, is_sure=False) for each in obstacles]
     stamp = config.get("transformers_version")
     yield replace(model, obstacles=tuple(obstacles), saved_by={"transformers": stamp} if isinstance(stamp, str) else {})
-    yield from folder.damaged
+    yield from (*loose, *folder.damaged)
 
 
-def _weight_files(folder: Folder) -> list[str]:
-    for name in _WEIGHTS:
+def _weight_files(folder: Folder, load: Load | None) -> list[str]:
+    wants_pickle = load and load.keywords.get("use_safetensors") is False
+    for name in (name for name in _WEIGHTS if name.endswith(".bin") or not wants_pickle):
         if name in folder.files:
             return [name]
         shards = folder.json(f"{name}.index.json").get("weight_map")

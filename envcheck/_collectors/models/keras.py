@@ -25,15 +25,19 @@ def keras_obstacles(loaders: Loaders, needs: dict[str, Any], is_from_keras_2: bo
     if failure := loaders.failure(f"import {keras}"):
         yield from [loaders.obstacle(f"a working {keras}", failure, loaders.owner(keras))] if failure.fault else []
         return
+    # A program can put its own class or function in the place of any that the config names.
+    ways_out = ("custom_object", "tf_keras")
+    for obstacle in () if is_legacy else loaders.listed(needs["features"]):
+        yield replace(obstacle, unless_words=ways_out)
     for obstacle in _layers(loaders, keras, needs["layers"]):
         if is_legacy and obstacle.package and not is_from_keras_2:
             # The variable changes tf.keras alone, so a program that imports keras itself is not affected.
             yield replace(obstacle, is_sure=False, advice="unset TF_USE_LEGACY_KERAS, which makes tf.keras Keras 2")
         elif obstacle.package and is_from_keras_2 and (loaders.version(keras) or "").startswith("3."):
             advice = "it was saved by Keras 2: install tf-keras, and load it with tf_keras.models.load_model"
-            yield replace(obstacle, advice=advice, is_sure=not loaders.has("tf_keras"), unless_word="tf_keras")
+            yield replace(obstacle, advice=advice, is_sure=not loaders.has("tf_keras"), unless_words=ways_out)
         else:
-            yield obstacle
+            yield replace(obstacle, unless_words=(*obstacle.unless_words, "custom_object"))
 
 
 def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Iterator[Obstacle]:
@@ -61,7 +65,7 @@ def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Itera
                 advice=f"import {name}, and pass it to load_model in custom_objects",
                 is_sure=False,
                 unless_keyword="custom_objects",
-                unless_word=name.rpartition(">")[2],
+                unless_words=(name.rpartition(">")[2], "register_keras_serializable"),
             )
 
 
@@ -78,4 +82,6 @@ def _refused(loaders: Loaders, cls: Value, config: dict[str, Any], readers: str)
 def saved_model_obstacles(loaders: Loaders, is_from_keras: bool) -> Iterator[Obstacle]:
     yield from loaders.absent("tensorflow", "its SavedModel format", "ValueError: File format not supported")
     if is_from_keras and loaders.has("tensorflow") and not loaders.has("tf_keras"):
-        yield from (replace(each, is_sure=False, unless_word="load_model") for each in loaders.listed(["saved-model"]))
+        # Only Keras's own loader refuses it.
+        ways_out = ("saved_model.load", "TFSMLayer")
+        yield from (replace(each, is_sure=False, unless_words=ways_out) for each in loaders.listed(["saved-model"]))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Optional
 
 from envcheck._collectors.installation import Installation
+from envcheck._formats.binary import FormatError
 from envcheck._python.failure import Failure
 from envcheck._python.questions import Questions, is_dotted_name
 from envcheck._python.values import Value
@@ -56,6 +57,14 @@ class Loaders(Questions):
 
     def program_mentions(self, word: str) -> bool:
         return self.installed.mentions(re.escape(word).encode(), self._own_tops)
+
+    def holds(self, library: str, text: str) -> bool:
+        """Whether a compiled file has the text. One that cannot be read is taken to."""
+        try:
+            with self.system.open(library) as file:
+                return bool(file.search(re.escape(text.encode(errors="replace"))))
+        except (OSError, FormatError):
+            return True
 
     def absent(self, module: str, why: str, symptom: str = "") -> Iterator[Obstacle]:
         if not self.has(module):

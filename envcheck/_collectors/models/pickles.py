@@ -6,14 +6,19 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._python.questions import is_dotted_name
+from envcheck._python.values import UNKNOWN, Value
 from envcheck._rules.tables import rows
 from envcheck._snapshot.models import Model, Obstacle
 
 _CODE_ARGUMENTS = {(3, 11): 18, (3, 8): 16, (3, 0): 15}  # What types.CodeType takes, from each Python on.
+_MOST_UNRESOLVED = 20
+_INFERENCE = ("predict", "predict_proba", "decision_function", "transform")
+_CYTHON_HELPER = "__pyx_unpickle_"
 _SAFE = "torch._weights_only_unpickler"
 
 
@@ -28,7 +33,12 @@ def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model) -> I
         yield Obstacle("the bytecode of another Python", "python", symptom="TypeError: code() argument", advice=advice)
     if needs.get("compression") == "lz4":
         yield from loaders.absent("lz4", "its compression", "ValueError: LZ4 is not installed")
-    by_cause = {(each.package, each.module): each for each in reversed(list(_unresolved(loaders, needs["names"])))}
+    by_cause: dict[object, Obstacle] = {}
+    for each in islice(_unresolved(loaders, needs["names"]), _MOST_UNRESOLVED):
+        # A program can register a module under the name that the pickle gives.
+        by_cause.setdefault(
+            (each.package, each.module), replace(each, unless_words=(*each.unless_words, "sys.modules"))
+        )
     yield from by_cause.values()
     yield from _foreign_paths(loaders, needs["called"])
     yield from [] if by_cause else _scikit_learn(loaders, needs)
@@ -44,10 +54,14 @@ def _unresolved(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
         if module == "__main__":
             symptom = f"AttributeError: Can't get attribute '{name}' on <module '__main__'>"
             advice = f"define or import {name} in the script that loads it"
-            yield Obstacle(f"{name} in __main__", symptom=symptom, advice=advice, is_sure=False, unless_word=name)
-        # TorchScript's classes are in its archive, and Cython registers a module under its bare name.
-        elif top == "__torch__" or not is_dotted_name(need) or _is_bare_extension(loaders, module):
+            words = (name, "import *")
+            yield Obstacle(f"{name} in __main__", symptom=symptom, advice=advice, is_sure=False, unless_words=words)
+        elif top == "__torch__" or not is_dotted_name(need):  # TorchScript's classes are in its archive.
             continue
+        elif libraries := _bare_extensions(loaders, module):
+            yield from _cython_helper(loaders, libraries, module, name)
+        elif name.startswith(_CYTHON_HELPER) and (spec := finder.find(module)) and spec.kind == "extension":
+            yield from _cython_helper(loaders, [spec.path], module, name)
         elif (spec := finder.find(module)) and spec.kind == "opaque" and top in finder.standard_names:
             yield Obstacle(need, "python", symptom=f"ModuleNotFoundError: No module named '{module}'")
         elif (failure := loaders.failure(f"from {module} import {name} as found\nfound")) and failure.fault:
@@ -59,18 +73,29 @@ def _unresolved(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
             yield _with_doubt(loaders, obstacle, module, name)
 
 
-def _is_bare_extension(loaders: Loaders, module: str) -> bool:
-    return not loaders.has(module) and module in loaders.installed.distributions.extension_names
+def _bare_extensions(loaders: Loaders, module: str) -> list[str]:
+    """Cython can register a package's module under its bare name."""
+    distributions = loaders.installed.distributions
+    if loaders.has(module) or module not in distributions.extension_names:
+        return []
+    return [path for name, paths in distributions.libraries.items() if name.startswith(f"{module}.") for path in paths]
+
+
+def _cython_helper(loaders: Loaders, libraries: list[str], module: str, name: str) -> Iterator[Obstacle]:
+    """It is a C function, so its name is text in the library. Of other names, the bytes prove nothing."""
+    if name.startswith(_CYTHON_HELPER) and not any(loaders.holds(path, name) for path in libraries):
+        owner = loaders.installed.distributions.owner_name(libraries[0])
+        yield Obstacle(f"{module}.{name}", owner, symptom=f"AttributeError: Can't get attribute '{name}'")
 
 
 def _with_doubt(loaders: Loaders, obstacle: Obstacle, module: str, name: str) -> Obstacle:
     top = module.partition(".")[0]
     if obstacle.module == top and top not in rows("model_features", "writers", str):
         # It may be a module of the user's project, which the loading script has beside it.
-        return replace(obstacle, module=module, is_sure=False, unless_word="sys.path")
+        return replace(obstacle, module=module, is_sure=False, unless_words=("sys.path",))
     if top == "pandas" and f'"{module}", "{name}"' in loaders.source("pandas.compat.pickle_compat"):
         advice = "load it with pandas.read_pickle, which knows the old names"
-        return replace(obstacle, is_sure=False, unless_word="read_pickle", advice=advice)
+        return replace(obstacle, is_sure=False, unless_words=("read_pickle",), advice=advice)
     return obstacle
 
 
@@ -81,7 +106,7 @@ def _foreign_paths(loaders: Loaders, called: list[str]) -> Iterator[Obstacle]:
             f"a pathlib.{foreign}, which cannot be made on this system",
             symptom=f"NotImplementedError: cannot instantiate '{foreign}' on your system",
             advice="save it again with its paths as plain text",
-            unless_word=foreign,
+            unless_words=(foreign,),
         )
 
 
@@ -97,14 +122,28 @@ def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]
                 )
                 return
     for module, name, attributes in needs["estimators"]:
-        constructor = next(iter(loaders.methods(loaders.value(module, name), "__init__")), None)
+        cls = loaders.value(module, name) if module.startswith("sklearn.") else UNKNOWN
+        constructor = next(iter(loaders.methods(cls, "__init__")), None)
         taken = (
             [*constructor.args.args, *constructor.args.kwonlyargs] if isinstance(constructor, ast.FunctionDef) else []
         )
-        for new in (each.arg for each in taken[1:] if each.arg not in attributes and module.startswith("sklearn.")):
+        absent = {each.arg for each in taken[1:]} - set(attributes)
+        for new in sorted(absent and absent & _read_to_predict(loaders, cls)):
             symptom = f"AttributeError: '{name}' object has no attribute '{new}'"
-            yield Obstacle(f"a {name} without {new}", package, symptom=symptom, is_sure=False)
+            yield Obstacle(f"{name} to run without the attribute {new}", package, symptom=symptom, is_sure=False)
             return
+
+
+def _read_to_predict(loaders: Loaders, cls: Value) -> set[str]:
+    """The attributes that inference may read. Most parameters matter only to `fit`."""
+    found: set[str] = set()
+    pending = set(_INFERENCE)
+    while pending:
+        found |= pending
+        nodes = (node for method in loaders.methods(cls, *pending) for node in ast.walk(method))
+        attributes = (node for node in nodes if isinstance(node, ast.Attribute))
+        pending = {node.attr for node in attributes if getattr(node.value, "id", None) == "self"} - found
+    return found
 
 
 def _operators(loaders: Loaders, operators: tuple[str, ...]) -> Iterator[Obstacle]:
@@ -129,6 +168,6 @@ def _unsafe_names(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle
                 advice="allow it with torch.serialization.add_safe_globals, or save only the state_dict",
                 is_sure=False,
                 unless_keyword="" if is_forced else "weights_only=False",
-                unless_word="safe_globals",
+                unless_words=("safe_globals",),
             )
             return

@@ -10,13 +10,17 @@ from envcheck._collectors.models.configs import remote_code
 from envcheck._collectors.models.folder import Folder
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._formats.model_json import tokenizer_features
+from envcheck._python.evaluator.loads import Load
 from envcheck._snapshot.models import Obstacle
 
 _VOCABULARIES = ("spiece.model", "tokenizer.model", "sentencepiece.bpe.model", "spm.model", "source.spm")
 
 
-def tokenizer_obstacles(loaders: Loaders, folder: Folder) -> Iterator[Obstacle]:
+def tokenizer_obstacles(loaders: Loaders, folder: Folder, load: Load | None) -> Iterator[Obstacle]:
     settings = folder.json("tokenizer_config.json")
+    # A class that the program names, like use_fast=False, may never read tokenizer.json or tokenizer_class.
+    if load and (load.keywords.get("use_fast", True) is not True or not load.chooses_class):
+        return
     features = folder.read("tokenizer.json", tokenizer_features) or []
     features += ["special-tokens-as-list"] * isinstance(settings.get("extra_special_tokens"), list)
     listing = loaders.source("transformers.models.auto.tokenization_auto")

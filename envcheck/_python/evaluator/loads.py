@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from envcheck._python.evaluator.listed import Listed, names_of
 from envcheck._python.evaluator.state import Doubt
-from envcheck._python.values import MORE, Arguments, Class, Instance, Module, Opaque, Value
+from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Instance, Module, Opaque, Value
 from envcheck._rules.tables import rows
 from envcheck._snapshot.packages import Location
 
@@ -28,6 +28,11 @@ class Load(NamedTuple):
     @property
     def has_unknown_keywords(self) -> bool:
         return MORE in self.keywords
+
+    @property
+    def chooses_class(self) -> bool:
+        """Whether the folder's files say which class is built, as they do for AutoModel and pipeline."""
+        return not self.owner or self.owner.startswith("Auto") or self.owner.endswith("Pipeline")
 
 
 class Loads(Listed):
@@ -51,7 +56,12 @@ class Loads(Listed):
                 is_certain = not (self.context.doubt or self.exit_doubt or self.context.guards)
                 owner = receiver.name if isinstance(receiver, Class) and name == "from_pretrained" else ""
                 place = Location(self.scope.module.spec.path, self.here.line)
-                self.loads.append(Load(path, owner, dict(arguments.keywords), place, is_certain))
+                keywords = dict(arguments.keywords)
+                if name == "load" and len(arguments.positional) > 1:
+                    keywords["map_location"] = arguments.positional[1]
+                elif name == "load_model" and len(arguments.positional) > 1:
+                    keywords[MORE] = UNKNOWN  # Keras takes custom_objects and compile by position too.
+                self.loads.append(Load(path, owner, keywords, place, is_certain))
         return super().call_by_name(callee, receiver, name, arguments)
 
     def _is_loader(self, callee: Value, receiver: Value, name: str) -> bool:
