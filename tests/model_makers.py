@@ -1,10 +1,12 @@
 """Small models of each format, written by the formats' own libraries where the tests have them."""
 
 import json
+import pickle
 import struct
 import zipfile
 
 import flatbuffers
+import h5py
 import numpy
 import onnx
 import tflite
@@ -159,4 +161,40 @@ def write_torchscript(path, call="torch.relu"):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("net/code/__torch__.py", f"def forward(x):\n  return {call}(x)\n", zipfile.ZIP_DEFLATED)
         archive.writestr("net/data/0", bytes(100))
+    return path
+
+
+def write_checkpoint(path, device="cpu", extra=b"N", is_zip=True):
+    """A state dict as torch.save writes it, with 3 by 4 half floats. `extra` is the opcodes of one more value."""
+    storage = b"(Vstorage\nctorch\nHalfStorage\nV0\nV%s\nK\x0ctQ" % device.encode()
+    tensor = b"ctorch._utils\n_rebuild_tensor_v2\n(%sK\0K\3K\4\x86K\4K\1\x86\x89}tR" % storage
+    data = b"\x80\2}(Vembed_tokens.weight\n%sVextra\n%su." % (tensor, extra)
+    if is_zip:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("net/data.pkl", data)
+            archive.writestr("net/data/0", bytes(24))
+    else:
+        head = b"".join(pickle.dumps(each, 2) for each in (0x1950A86A20F9469CFC6C, 1001, {}))
+        path.write_bytes(head + data + pickle.dumps(["0"], 2) + struct.pack("<Q", 12) + bytes(24))
+    return path
+
+
+def write_keras(path, *layers, loss=None):
+    config = json.dumps({"class_name": "Sequential", "config": {"layers": layers}})
+    if path.suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            file.attrs.update(keras_version="3.1.0", model_config=config, training_config=json.dumps({"loss": loss}))
+    else:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("metadata.json", '{"keras_version": "3.1.0"}')
+            archive.writestr("config.json", config)
+    return path
+
+
+def write_sparse_safetensors(path, rows, width=4):
+    size = 2 * rows * width
+    header = json.dumps({"embed_tokens.weight": {"dtype": "BF16", "shape": [rows, width], "data_offsets": [0, size]}})
+    with open(path, "wb") as file:
+        file.write(struct.pack("<Q", len(header)) + header.encode())
+        file.truncate(file.tell() + size)
     return path

@@ -81,7 +81,6 @@ def test_what_a_failed_download_leaves(tmp_path, name, content, words):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("old.pt", b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19."),
         ("m.h5", b"\x89HDF\r\n\x1a\n" + bytes(99)),
         ("ort.onnx", b"\x14\0\0\0ORTM" + bytes(99)),
         ("text.pb", b'\nname: "net"\n'),
@@ -171,7 +170,7 @@ def test_assert_ok_notices_a_change_to_the_data(env, tmp_path):
         envcheck.assert_ok(python=env.python, models=[path])
 
 
-@pytest.mark.parametrize(("name", "words"), [("absent.onnx", "No such file"), ("", "is a folder")])
+@pytest.mark.parametrize(("name", "words"), [("absent.onnx", "No such file"), ("", "holds no model")])
 def test_an_unusable_argument(env, tmp_path, name, words):
     done = cli("--python", env.python, "--model", tmp_path / name)
     assert done.returncode == 2 and words in done.stderr and "Traceback" not in done.stderr
