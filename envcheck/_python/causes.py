@@ -89,6 +89,8 @@ class Causes:
     def missing_name(self, spec: Spec, name: str, site: Site, symptom: str) -> Failure | None:
         """`symptom` starts with the name of the exception."""
         installed, raises = self._installed, symptom.partition(":")[0]
+        if spec.folders and self._finder.submodule(spec, name):
+            return None  # Code that was not followed may have imported it.
         if spec.folders and (fault := self._lost(f"{spec.name}.{name}", symptom)):
             return Failure(raises, fault)
         if self.is_patched(name, [spec.top, site.spec.top]):

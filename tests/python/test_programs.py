@@ -226,6 +226,15 @@ WORKING = {
         "def second():\n    global rows\n    rows = []\n"
         "first()\nthreading.Thread(target=second).run()\nrows.append(1)"
     ),
+    "a member that a metaclass adds": (
+        "class Meta(type):\n    def __new__(cls, name, bases, members):\n        members['extra'] = 1\n"
+        "        return super().__new__(cls, name, bases, members)\nclass Own(metaclass=Meta): pass\nOwn().extra"
+    ),
+    "a handler on an ExitStack": (
+        "import contextlib\nwith contextlib.ExitStack() as stack:\n"
+        "    stack.enter_context(contextlib.suppress(AttributeError))\n    lib.CRIMSON"
+    ),
+    "a submodule that unseen code imports": "exec('import lazy.good')\nlazy.good.Good()",
     "a submodule that is supplied": "sys.modules.update({'lib.gone': middle})\nimport lib.gone",
     "a constructor that a base class replaces": "lib.core.Lasso(normalize=True)",
     "a subclass with the method": "class Own(lib.Table):\n    def append(self): pass\nOwn().append()",

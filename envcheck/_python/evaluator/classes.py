@@ -62,20 +62,21 @@ class Classes(Importing):
         """Whether a metaclass or `__init_subclass__` may have changed what the class statement says."""
         if cls.is_rewritten is None:
             is_read = isinstance(cls.metaclass, Class) or cls.metaclass in _PLAIN_METACLASSES
-            cls.is_rewritten = not is_read or self._hooks_match(cls, _REWRITES_CLASS)
+            cls.is_rewritten = not is_read or bool(_REWRITES_CLASS.search(self._text_of_hooks(cls)))
         return cls.is_rewritten
 
     def keeps_initialiser(self, cls: Class) -> bool:
         """Whether `__init__` is as written, though an `__init_subclass__` may add other methods."""
-        return cls.metaclass in _PLAIN_METACLASSES and not self._hooks_match(cls, _MAY_REACH_INITIALISER)
+        return cls.metaclass in _PLAIN_METACLASSES and not _MAY_REACH_INITIALISER.search(self._text_of_hooks(cls))
 
-    def _hooks_match(self, cls: Class, pattern: re.Pattern[str]) -> bool:
+    def _text_of_hooks(self, cls: Class) -> str:
+        """The source of the functions that run as the class is made."""
         hooks = [self.inherited([base], "__init_subclass__") for base in source_classes(cls)[1:]]
         if isinstance(cls.metaclass, Class):
             bases = source_classes(cls.metaclass)
             hooks += [self.inherited([base], name) for base in bases for name in ("__new__", "__init__")]
         functions = [getattr(hook, "function", hook) for hook in hooks]
-        return any(pattern.search(self._source_of(each)) for each in functions if isinstance(each, Function))
+        return "\n".join(self._source_of(each) for each in functions if isinstance(each, Function))
 
     def _source_of(self, function: Function) -> str:
         node = function.node
@@ -86,6 +87,8 @@ class Classes(Importing):
         if hasattr(object, name) or name.startswith("__") or self.assigned(cls, name):
             return True
         if any(MORE in base.names for base in source_classes(cls)) or self.is_rewritten(cls):
+            return True
+        if cls.metaclass and name in self._text_of_hooks(cls):
             return True
         if not by_any_name:
             return False

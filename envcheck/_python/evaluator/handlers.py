@@ -196,6 +196,8 @@ class Handlers(Definitions):
         for item in node.items:
             manager = self.value(item.context_expr)
             swallowed += self._swallowed_by(manager, item.context_expr)
+            if self.is_own and last_name(item.context_expr).endswith("ExitStack") and _stacks_a_handler(node):
+                swallowed.append(UNKNOWN)
             entered = self._enter_context(manager, is_async=isinstance(node, ast.AsyncWith))
             if item.optional_vars:
                 self.assign(item.optional_vars, entered)
@@ -232,6 +234,11 @@ class Handlers(Definitions):
             results = [result for statement in leave.node.body for result in effects_of(statement).results if result]
             return [UNKNOWN] if any(not isinstance(each, ast.Constant) or truth(each.value) for each in results) else []
         return [UNKNOWN] if _SWALLOWS.search(last_name(node)) and "warning" not in last_name(node) else []
+
+
+def _stacks_a_handler(node: ast.With | ast.AsyncWith) -> bool:
+    calls = (each for each in ast.walk(node) if isinstance(each, ast.Call) and last_name(each) == "enter_context")
+    return any(_SWALLOWS.search(last_name(manager)) for call in calls for manager in call.args)
 
 
 def _spelled(clue: Clue) -> str:
