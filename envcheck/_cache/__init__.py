@@ -1,4 +1,4 @@
-"""Files private to one user, written whole or not at all. This runs at every start, so it imports only `os`."""
+"""Files that no other user can change, written whole or not at all. Each start runs it, so it imports only `os`."""
 
 import os
 
@@ -9,17 +9,19 @@ _LOCK_SECONDS = 60
 
 
 def _folders() -> "list[str]":
-    if chosen := os.environ.get("ENVCHECK_CACHE"):
+    chosen = os.environ.get("ENVCHECK_CACHE")
+    # A folder that was filled as an image was built may be read-only, and what is new then goes to the usual ones.
+    if chosen and (os.access(chosen, os.W_OK) or not os.path.isdir(chosen)):
         return [chosen]
     home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
     folders = [os.path.join(home, "envcheck")] if os.path.isabs(home) else []
     if hasattr(os, "geteuid"):
         folders.append(os.path.join(os.environ.get("TMPDIR") or "/tmp", f"envcheck-{os.geteuid()}"))
-    return folders
+    return [*folders, chosen] if chosen else folders
 
 
 def _is_private(status: os.stat_result) -> bool:
-    return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+    return not hasattr(os, "geteuid") or (status.st_uid in (os.geteuid(), 0) and not status.st_mode & 0o022)
 
 
 class Entry:
@@ -49,7 +51,10 @@ class Entry:
         path = os.path.join(folder, self._name)
         partial = f"{path}.{os.urandom(6).hex()}"
         try:
-            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            # Only a folder that its owner has opened to others is shared, and never a verdict, which has their report.
+            is_shared = os.stat(folder).st_mode & 0o004 and folder == os.environ.get("ENVCHECK_CACHE")
+            mode = 0o644 if is_shared and self._name.startswith("facts") else 0o600
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.writelines([checksum(self._key + data).encode(), self._key, data])
             os.replace(partial, path)
             _prune(folder)

@@ -38,7 +38,8 @@ class Installation:
         skipped += (
             Skipped(f"the packages in {each}", "archives on sys.path are not read", asked=True) for each in archives
         )
-        self.loader = Loader(system, x86_level(cpu) or 1, self.distributions.owner_name)
+        self.cpu_level = x86_level(cpu) or 1
+        self.loader = Loader(system, self.cpu_level, self.distributions.owner_name)
         self.is_musl = False
         self.faults: list[Fault] = []  # What stops the interpreter itself.
         # The interpreter before any import; None where the loader is not glibc's.

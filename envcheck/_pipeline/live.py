@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import json
 import os
@@ -47,6 +48,7 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
     entry = Entry("facts", _key(request, system)) if request.cache else None
     with Progress() as system.tick:
         memos = system.memos = _load(entry)
+        memos.code_key = code_key() if entry else ""
         last_walk = memos.last_walk
         snapshot = collect_snapshot(system, request, variables, interpreter or find_interpreter(system, request.python))
         walked_all = memos.last_walk is not last_walk
@@ -63,10 +65,14 @@ def _key(request: Request, system: System) -> str:
     return repr((code_key(), system.files.root, python, system.realpath(python)))
 
 
+@functools.cache
 def code_key() -> str:
     """It changes with envcheck's own code and tables."""
     code = glob.glob(os.path.join(glob.escape(_PACKAGE), "**", "*.py"), recursive=True)
-    own = " ".join(map(stamp, [*sorted(code), *toml_files(os.path.join(CONSTRAINTS, "tables"))]))
+    files = [*sorted(code), *toml_files(os.path.join(CONSTRAINTS, "tables"))]
+    # The files of one wheel have other stamps in each environment, but the same sizes.
+    is_wheel = CONSTRAINTS.startswith(_PACKAGE + os.sep)
+    own = " ".join(str(os.path.getsize(path)) if is_wheel else stamp(path) for path in files)
     return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2]))
 
 

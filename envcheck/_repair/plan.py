@@ -30,11 +30,17 @@ class Plan:
     fixes: tuple[Fix, ...] = ()
     cleared: tuple[tuple[Finding, Fix], ...] = ()
     left: tuple[tuple[Finding, tuple[str, ...]], ...] = ()  # Each with why its alternatives failed.
+    new_errors: int = 0  # Those that its wheels were seen to leave for another round.
 
     @property
     def cost(self) -> int:
         unmended = sum(_COST_OF_LEAVING[finding.severity] for finding, _ in self.left)
-        return sum(map(_cost, self.changes)) + sum(doubt(fix) for _, fix in self.cleared) + unmended
+        return (
+            sum(map(_cost, self.changes))
+            + sum(doubt(fix) for _, fix in self.cleared)
+            + unmended
+            + 100 * self.new_errors
+        )
 
 
 def _cost(change: Change) -> int:
@@ -96,9 +102,8 @@ class Planner:
                 longer = self._with(plan, finding, fix, _MOST_FOLLOW_UPS)
                 longer = replace(longer, cleared=(*plan.cleared, (finding, fix)))
                 if self._prover and finding.severity == "error" and self._has_time():
-                    objection = self._prover.objection(longer.changes, [each for each, _ in longer.cleared])
-                    if objection:
-                        raise Unresolved(f"then {objection.message}")
+                    errors = self._prover.new_errors(longer.changes, [each for each, _ in longer.cleared])
+                    longer = replace(longer, new_errors=len(errors))
                 yield longer
                 if fix.summary == NEAREST or not self._has_time():
                     break

@@ -30,7 +30,7 @@ class Prover:
         self._errors: dict[tuple[str, ...], list[Finding]] = {}
         self._nearest: dict[str, Fix | None] = {}
 
-    def errors_after(self, changes: Sequence[Change]) -> list[Finding] | None:
+    def _errors_after(self, changes: Sequence[Change]) -> list[Finding] | None:
         """None where a folder in front cannot stand for the change. Raises `Unresolved` if a download fails."""
         if any(change.version is None or change.reinstalls for change in changes):
             return None
@@ -49,10 +49,12 @@ class Prover:
             self._errors[key] = list(judge([snapshot], self._request).errors)
         return self._errors[key]
 
-    def objection(self, changes: Sequence[Change], mended: Sequence[Finding]) -> Finding | None:
-        """An error that the change leaves though it is meant to clear it, or that it brings in."""
-        others = {_kind(claim.finding) for claim in self._claims if claim.finding not in mended}
-        return next((each for each in self.errors_after(changes) or () if _kind(each) not in others), None)
+    def new_errors(self, changes: Sequence[Change], mended: Sequence[Finding]) -> list[Finding]:
+        """Those that the change brings in or uncovers. Raises `Unresolved` if one that it should clear stays."""
+        errors, known = self._errors_after(changes) or (), {_kind(claim.finding) for claim in self._claims}
+        if stays := next((each for each in errors if _kind(each) in map(_kind, mended)), None):
+            raise Unresolved(f"then still {stays.message}")
+        return [each for each in errors if _kind(each) not in known]
 
     def nearest_fix(self, finding: Finding) -> Fix | None:
         if finding.message not in self._nearest:
@@ -63,13 +65,15 @@ class Prover:
         """The finding's own fixes say which packages may move, and in which direction."""
         installed = self._resolver.snapshot.by_name
         wanted = (split_requirement(word) for fix in finding.fixes if not fix.uninstall for word in fix.install[:1])
-        for name, is_upward in dict.fromkeys(
-            (name, "<" not in range_) for name, range_ in wanted if "==" not in range_
-        ):
+        moves = [(name, "<" not in range_) for name, range_ in wanted if "==" not in range_]
+        # Without release dates, a finding cannot tell whether the provider is too old or too new.
+        faults = (fault for claim in self._claims if claim.finding == finding for fault in claim.faults)
+        moves += ((each.provider.package or "", way) for each in faults if each.provider for way in (False, True))
+        for name, is_upward in dict.fromkeys(moves):
 
             def is_gone(version: str, name: str = name) -> bool:
                 try:
-                    return not self.objection(self._resolver.resolve(Fix(install=(f"{name}=={version}",))), [finding])
+                    return not self.new_errors(self._resolver.resolve(Fix(install=(f"{name}=={version}",))), [finding])
                 except Unresolved:
                     return False
 

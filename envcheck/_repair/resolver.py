@@ -139,7 +139,7 @@ class Resolver:
         try:
             return self.uv.run(verb, requirements, *options)
         except Unreachable as error:
-            self._unreachable[index if index and index.rstrip("/") in str(error) else None] = str(error)
+            self._unreachable[index if index and index.startswith(str(error).split()[0]) else None] = str(error)
             raise
         except Unresolved as error:
             raise Unresolved(str(error)[:400]) from None

@@ -35,7 +35,7 @@ def find_uv() -> str:
         return os.fspath(find_uv_bin())
     if found := shutil.which("uv"):
         return found
-    raise InputError("working out versions needs uv: pip install 'envcheck-ml[resolve]', or put uv on PATH")
+    raise InputError("working out versions needs uv: pip install 'envcheck-ml[fix]' or [resolve], or put it on PATH")
 
 
 def platform_option(system: str | None, arch: str | None, glibc: Sequence[int] = ()) -> list[str]:
@@ -79,7 +79,7 @@ class Uv:
             raise Unreachable(f"uv gave no answer in {seconds} s")
         output = re.sub(r"(?<=://)[^/@\s]+@", "", output)
         if re.search("Failed to (fetch|download)|error sending request", output):
-            address = re.search(r"https?://[^\s`)]+", output)
+            address = re.search(r"https?://[^\s`)/]+", output)
             cause = output.strip().rpartition("\n")[2].strip()[:200]
             raise Unreachable(f"{address[0] if address else 'the package index'} cannot be reached ({cause})")
         parts = (line.strip(" \u00d7\u2570\u251c\u2502\u2500\u25b6") for line in output.splitlines())

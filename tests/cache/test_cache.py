@@ -12,7 +12,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from support import compile_extension, compile_library, run
+from support import Environment, compile_extension, compile_library, run
 
 import envcheck
 from envcheck import _cache, _pipeline
@@ -312,3 +312,51 @@ def test_a_variable_is_watched_without_storing_its_value(env, scans, cache, monk
         assert (verdict(env), len(scans)) == ("", scanned)
         assert {path.name.partition("-")[0] for path in cache.iterdir()} == {"facts", "verdict"}
         assert not any(b"-secret" in path.read_bytes() for path in cache.iterdir())
+
+
+@pytest.fixture
+def walks(monkeypatch):
+    """The modules that a walk has started from."""
+    names, start = [], Imports.start
+    monkeypatch.setattr(Imports, "start", lambda self, name, *more: names.append(name) or start(self, name, *more))
+    return names
+
+
+def with_wheels(env):
+    env.install("numpy", files={"numpy/__init__.py": "import numpy.core", "numpy/core.py": "import os"})
+    env.install("app", files={"app.py": "from numpy import gone"})
+    return env
+
+
+def test_another_environment_with_the_same_wheels_is_not_walked(env, tmp_path, walks):
+    with_wheels(env).check(cache=True)
+    other = with_wheels(Environment(tmp_path / "other"))
+    walks.clear()
+    report = other.check(cache=True)
+    assert walks == []
+    assert str(report) == str(other.check())
+    assert str(env.prefix) not in str(report)
+
+
+@pytest.mark.parametrize("content", [None, "import no"])
+def test_a_deleted_or_replaced_file_of_the_same_wheel_is_noticed(env, tmp_path, content):
+    with_wheels(env).check(cache=True)
+    other = with_wheels(Environment(tmp_path / "other"))
+    (core := other.site / "numpy/core.py").unlink()
+    if content:
+        core.write_text(content)
+        os.utime(core, (core.stat().st_mtime + 1,) * 2)
+    assert "numpy" in other.check(cache=True).errors[0].breaks
+
+
+def test_a_cache_that_was_filled_elsewhere_serves_read_only(env, tmp_path, monkeypatch, walks):
+    (filled := tmp_path / "filled").mkdir(0o755)
+    monkeypatch.setenv("ENVCHECK_CACHE", str(filled))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    with_wheels(env).check(cache=True)
+    assert {stat.S_IMODE(path.stat().st_mode) for path in filled.iterdir()} == {0o644}
+    moved = shutil.copytree(env.prefix, tmp_path / "moved", symlinks=True)
+    monkeypatch.setattr(os, "access", lambda path, mode, real=os.access: path != str(filled) and real(path, mode))
+    files, _ = sorted(filled.iterdir()), walks.clear()
+    assert envcheck.check(python=moved).errors
+    assert (walks, sorted(filled.iterdir())) == ([], files)

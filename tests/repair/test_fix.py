@@ -17,7 +17,7 @@ from support import cli, run
 
 from envcheck._errors import InputError
 from envcheck._repair.changes import Change, commands
-from envcheck._repair.resolver import find_uv
+from envcheck._resolve.uv import find_uv
 from envcheck._rules.versions import satisfies
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.machine import Python
@@ -36,11 +36,11 @@ class Shop:
         self.wheels.mkdir()
         self.rules.mkdir()
 
-    def wheel(self, name, version, source="new = 1\n", requires=(), folder=None):
+    def wheel(self, name, version, source="new = 1\n", requires=(), folder=None, module=None):
         info = f"{name}-{version}.dist-info"
         headers = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {line}" for line in requires)]
         files = {
-            f"{name}/__init__.py": source,
+            f"{module or name}/__init__.py": source,
             f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", *headers]) + "\n",
             f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         }
@@ -180,24 +180,24 @@ def test_a_fault_hidden_behind_the_first_takes_another_round(shop):
     assert shop.env.import_error("app") is None
 
 
-def test_an_alternative_that_did_not_help_gives_way_to_the_next(shop):
+def test_an_alternative_whose_wheels_keep_the_fault_is_never_installed(shop):
     shop.wheel("lib", "1.0")
     shop.wheel("lib", "2.0")
     shop.wheel("app", "1.0", NEEDS_OLD, ["lib<2"])
     shop.wheel("app", "2.0", "", ["lib"])
     shop.install("app==1.0", "lib==2.0")
     done = shop.fix("--yes")
-    assert done.returncode == 0 and done.stdout.count("Plan:") == 2
+    assert done.returncode == 0 and done.stdout.count("Plan:") == 1
     assert shop.versions() == {"app": "2.0", "lib": "2.0"}
 
 
-def test_a_change_that_did_not_help_is_taken_back(shop):
+def test_a_change_that_would_not_help_is_not_made(shop):
     shop.wheel("lib", "1.0")
     shop.wheel("lib", "2.0")
     shop.wheel("app", "1.0", NEEDS_OLD, ["lib<2"])
     shop.install("app", "lib==2.0")
     done = shop.fix("--yes")
-    assert done.returncode == 1 and "taken back" in done.stdout
+    assert done.returncode == 1 and "then still" in done.stdout and "Plan:" not in done.stdout
     assert shop.versions() == {"app": "1.0", "lib": "2.0"}
 
 
@@ -208,8 +208,8 @@ def test_a_failure_that_only_a_real_import_shows_is_not_called_a_success(shop):
     shop.install("app", "lib==2.0")
     done = shop.fix("--yes", "--format=json")
     (finding,) = json.loads(done.stdout)["findings"]
-    assert (done.returncode, finding["rule"]) == (1, "failed-import") and "ZeroDivisionError" in finding["message"]
-    shop.install("lib==2.0")
+    assert (done.returncode, finding["rule"]) == (1, "missing-name") and "ZeroDivisionError" in done.stderr
+    assert shop.versions() == {"app": "1.0", "lib": "2.0"}
     shop.wheel("app", "2.0", "", ["lib"])
     assert shop.fix("--yes").returncode == 0 and shop.versions() == {"app": "2.0", "lib": "2.0"}
 
@@ -240,6 +240,56 @@ def test_with_no_range_to_go_by_it_takes_the_release_of_the_same_time(shop, tmp_
     assert done.returncode == 0 and shop.versions() == {"app": "1.0", "lib": "2.0"}, done.stdout
 
 
+def test_it_finds_the_release_in_which_a_programs_keyword_went(shop, tmp_path):
+    for major in range(1, 8):
+        shop.wheel("lib", f"{major}.0", f"def connect({'proxies=None' * (major <= 3)}): pass\n")
+    shop.install("lib==7.0")
+    (script := tmp_path / "app.py").write_text("import lib\nlib.connect(proxies={})\n")
+    (tmp_path / "requirements.txt").write_text("# pins\nLib==7.0\n")
+    done = shop.fix("--yes", script)
+    assert (done.returncode, shop.versions()) == (0, {"lib": "3.0"})
+    assert f"Environment: {shop.env.prefix}" in done.stdout and "requirements.txt:2: write lib==3.0" in done.stdout
+
+
+def test_a_change_that_breaks_a_working_import_is_taken_back(broken):
+    broken.wheel("other", "1.0", "import lib\nratio = 1 / len([name for name in dir(lib) if name == 'new'])\n")
+    broken.install("other")
+    done = broken.fix("--yes")
+    assert (done.returncode, broken.versions()["lib"]) == (1, "2.0") and "taken back" in done.stdout
+    assert broken.env.import_error("other") is None
+
+
+def test_the_run_after_a_kill_restores_the_environment(broken):
+    files = sorted(broken.env.prefix.rglob("*"))
+    code = "import os, shutil, sys; from envcheck._repair.backup import Backup\nwith Backup(sys.argv[1]).kept():\n"
+    run(
+        sys.executable,
+        "-c",
+        code + "    shutil.rmtree(sys.argv[2]); os._exit(1)",
+        broken.env.prefix,
+        broken.env.site / "lib",
+    )
+    assert not (broken.env.site / "lib").exists()
+    done = broken.fix(stdin=subprocess.DEVNULL)
+    assert "cut short" in done.stdout and sorted(broken.env.prefix.rglob("*")) == files
+
+
+def test_in_a_uv_project_the_fix_outlasts_a_sync(shop, tmp_path):
+    shop.wheel("lib", "1.0", "old = 1\n")
+    shop.wheel("lib", "2.0")
+    shop.wheel("app", "1.0", NEEDS_OLD, ["lib"])
+    project = '[project]\nname = "mine"\nversion = "1"\nrequires-python = ">=3.9"\ndependencies = ["app"]\n'
+    (tmp_path / "pyproject.toml").write_text(project)
+    variables = {"UV_FIND_LINKS": str(shop.wheels), "UV_PROJECT_ENVIRONMENT": str(shop.env.prefix)}
+    assert run(find_uv(), "sync", "--python", shop.env.python, cwd=tmp_path, env=variables).returncode == 0
+    done = shop.fix("--yes", env=variables)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert run(find_uv(), "sync", cwd=tmp_path, env=variables).returncode == 0
+    assert shop.env.import_error("app") is None
+    paste(done.stdout.partition("To go back:\n")[2].splitlines())
+    assert (tmp_path / "pyproject.toml").read_text() == project
+
+
 @contextlib.contextmanager
 def serving(handler):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -252,7 +302,7 @@ def serving(handler):
 
 @pytest.mark.parametrize(("module", "added"), [("yaml", ["pyyaml"]), ("stranger", [])])
 def test_an_undeclared_module_is_installed_only_if_its_distribution_is_known(shop, module, added):
-    shop.wheel("pyyaml", "1.0")
+    shop.wheel("pyyaml", "1.0", module="yaml")
     shop.wheel("stranger", "1.0")
     shop.wheel("timm", "1.0", f"import {module}\n")
     shop.install("timm")

@@ -1,18 +1,25 @@
-"""The result of the last walk of imports, which stands while all that it read is unchanged."""
+"""The result of a walk of imports, which stands while all that it read is unchanged.
+
+It is kept twice: for this environment, and under the identity of its wheels for any other that has the same.
+"""
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Callable
+import zlib
 from dataclasses import dataclass, replace
 from typing import Any
 
-from envcheck._cache.fingerprint import importable
+from envcheck._cache import Entry
 from envcheck._collectors.installation import Installation
+from envcheck._collectors.python.portable import FROM_THE_DRIVER, portable_stamp, wheel_identity
 from envcheck._packages.distributions import Distribution
 from envcheck._snapshot.codec import decode, encode
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot.faults import Fault, LinkCause
 from envcheck._snapshot.linking import Library
+
+_PREFIX = "<the environment>"
 
 
 @dataclass(frozen=True)
@@ -22,68 +29,99 @@ class Imports:
     faults: tuple[Fault, ...]
 
     def joined(self, added: Imports) -> Imports | None:
-        """With the walk of some more packages; None if that has met a fault or a library that this one has not."""
-        users = {library.file.path: library.loaded_by for library in added.libraries}
-        if users.keys() - {library.file.path for library in self.libraries} or set(added.faults) - set(self.faults):
+        """With the walk of some more packages; None if that has met a fault that this one has not."""
+        if set(added.faults) - set(self.faults):
             return None
-        libraries = (
-            replace(library, loaded_by=tuple(sorted({*library.loaded_by, *users.get(library.file.path, ())})))
-            for library in self.libraries
-        )
-        return Imports(dict(sorted({**self.needs, **added.needs}.items())), tuple(libraries), self.faults)
+        libraries = {library.file.path: library for library in self.libraries}
+        for library in added.libraries:
+            known = libraries.get(library.file.path, library)
+            libraries[library.file.path] = replace(
+                known, loaded_by=tuple(sorted({*known.loaded_by, *library.loaded_by}))
+            )
+        ordered = (libraries[path] for path in sorted(libraries))
+        return Imports(dict(sorted({**self.needs, **added.needs}.items())), tuple(ordered), self.faults)
 
 
 def keep(installation: Installation, imports: Imports) -> None:
-    system, path = installation.system, installation.interpreter.path
+    system, watched = installation.system, installation.system.watched
+    if not system.memos.code_key:
+        return
     distributions = installation.distributions.by_name.values()
     declared = {name for each in distributions for name in installation.installed.requirements.declared(each)}
-    system.memos.last_walk = {
-        "interpreter": repr(installation.interpreter),
+    names = watched.imported_names
+    walk = system.memos.last_walk = {
+        "interpreter": _described(installation),
         "distributions": [each.info for each in distributions],
         "wanted": sorted(declared | installation.installed.asked_versions),
-        "names": sorted(system.watched.imported_names),
-        "folders": {folder: importable(system.list(folder), system.watched.imported_names) for folder in path},
-        "watched": {
-            file: value for file, value in system.watched.stamps.items() if not (file in path and system.is_dir(file))
+        "names": sorted(names),
+        "watched": sorted(watched.stamps),
+        "stamps": {
+            path: [stamp, portable_stamp(installation, path, stamp, names)]
+            for path, stamp in {**watched.noted, **watched.stamps}.items()
         },
-        "read": {file: value for file, value in system.watched.noted.items() if file not in system.watched.stamps},
-        "variables": dict(system.watched.variables),
-        "contents": dict(system.watched.contents),
+        "variables": dict(watched.variables),
         "imports": encode(imports),
     }
+    # The driver arrives with each host, so a walk that has missed it holds for no other.
+    wanted = (name for fault in imports.faults if isinstance(fault.cause, LinkCause) for name in fault.cause.wanted)
+    if not any(map(FROM_THE_DRIVER.match, wanted)):
+        text = json.dumps(walk, separators=(",", ":")).replace(_spelled_prefix(installation), _PREFIX)
+        _shared(installation).write(zlib.compress(text.encode(), 1))
 
 
 def recall(installation: Installation) -> tuple[Imports, list[Distribution]] | None:
-    """The last result and the distributions installed since, if they are plain Python that nothing had asked for."""
-    system, last = installation.system, installation.system.memos.last_walk
-    if not last or last["interpreter"] != repr(installation.interpreter):
+    """An earlier result, and the distributions installed since, if nothing in it had asked for them."""
+    memos = installation.system.memos
+    if memos.last_walk and (found := _still_valid(installation, memos.last_walk)):
+        return found
+    if not (memos.code_key and (stored := _shared(installation).read())):
         return None
+    walk = json.loads(zlib.decompress(stored).decode().replace(_PREFIX, _spelled_prefix(installation)))
+    if found := _still_valid(installation, walk):
+        memos.last_walk = walk
+    return found
+
+
+def _still_valid(installation: Installation, walk: dict[str, Any]) -> tuple[Imports, list[Distribution]] | None:
+    system, names = installation.system, set(walk["names"])
     present = {each.info: each for each in installation.distributions.by_name.values()}
-    known = set(last["distributions"])
+    known = set(walk["distributions"])
     added = [each for info, each in present.items() if info not in known]
-    if known - present.keys() or any(each.libraries or each.name in last["wanted"] for each in added):
+    if walk["interpreter"] != _described(installation) or known - present.keys():
         return None
-    if not _is_unchanged(installation, last, {os.path.basename(each.info) for each in added}):
+    if any(each.name in walk["wanted"] for each in added):
         return None
-    system.watched.imported_names.update(last["names"])
-    return decode(Imports, last["imports"], "the cache"), added
-
-
-def _is_unchanged(installation: Installation, last: dict[str, Any], added: set[str]) -> bool:
-    system, names = installation.system, set(last["names"])
-
-    def entries(folder: str) -> str:
-        return "/".join(entry for entry in importable(system.list(folder), names).split("/") if entry not in added)
-
-    def checksum(name: str) -> str:
+    for name, checksum in walk["variables"].items():
         system.getenv(name)
-        return system.watched.variables[name]
+        if system.watched.variables[name] != checksum:
+            return None
+    watched = set(walk["watched"])
+    for path, (stamp, portable) in walk["stamps"].items():
+        now = system.watch(path) if path in watched else system.note(path)
+        was_edited = now.partition(" ")[0] == stamp.partition(" ")[0] and not system.is_dir(path)
+        if now != stamp and (was_edited or portable_stamp(installation, path, now, names) != portable):
+            return None
+    imports = decode(Imports, walk["imports"], "the cache")
+    # A new library may be the one that a fault had missed.
+    if any(each.libraries for each in added) and any(isinstance(fault.cause, LinkCause) for fault in imports.faults):
+        return None
+    system.watched.imported_names.update(names)
+    return imports, added
 
-    probes: dict[str, Callable[[str], str]] = {
-        "folders": entries,
-        "variables": checksum,
-        "contents": system.kernel_text,
-        "watched": system.watch,
-        "read": system.note,
-    }
-    return all(probe(subject) == value for part, probe in probes.items() for subject, value in last[part].items())
+
+def _described(installation: Installation) -> str:
+    # The CPU's level chooses among the builds of a system's libraries, where it has several.
+    has_builds = any(installation.system.glob("/usr", f"{each}/glibc-hwcaps/*") for each in ("lib64", "lib/*-linux-*"))
+    return repr((replace(installation.interpreter, user_site=None), has_builds and installation.cpu_level))
+
+
+def _spelled_prefix(installation: Installation) -> str:
+    return json.dumps(os.path.join(installation.interpreter.prefix, ""))[1:-2] or _PREFIX
+
+
+def _shared(installation: Installation) -> Entry:
+    wheels = sorted(wheel_identity(installation.system, each) for each in installation.distributions.by_name.values())
+    interpreter = installation.interpreter
+    return Entry(
+        "facts", repr((installation.system.memos.code_key, interpreter.version, zlib.crc32(repr(wheels).encode())))
+    )
