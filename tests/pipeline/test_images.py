@@ -13,6 +13,8 @@ from support import cli, compile_extension, compile_library, run
 import envcheck
 from envcheck._images import open_image
 from envcheck._images.launch import find_launch
+from envcheck._pipeline.dockerfile_fixes import in_image
+from envcheck._report import Claim, Finding
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the binaries in the images are compiled here")
 
@@ -207,3 +209,10 @@ def test_what_the_image_demands_of_its_host(image, tmp_path, variables, card, dr
     path = image({"a.py": ""}, Env=variables)
     assert found(path, target=target) == ([("error", expected)] if expected else [])
     assert found(path) == []
+
+
+def test_cuda_compat_may_make_up_for_the_driver_unless_the_container_is_refused(image):
+    facts = envcheck.collect(image=image({"usr/local/cuda/compat/libcuda.so.570.86.10": ""})).image
+    symptoms = ("CUDA driver version is insufficient", "nvidia-container-cli: requirement error")
+    claims = (Claim(Finding("driver-too-old", "error", "too old", symptom=each)) for each in symptoms)
+    assert [in_image(claim, facts).finding.severity for claim in claims] == ["warning", "error"]
