@@ -148,6 +148,7 @@ class Names(State):
             or MORE in module.names
             or not summary.is_whole
             or summary.functions_write_namespace
+            or f"setattr({module.spec.name.rpartition('.')[2]}," in summary.text  # It imports itself, to add names.
         )
 
     def _starred(self, source: str, name: str) -> Value:
