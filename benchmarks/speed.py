@@ -1,4 +1,4 @@
-"""Times envcheck on a large environment, beside pip check, collect_env and the real imports.
+"""Times envcheck on a large environment, beside pip check, uv pip check, ty and the real imports.
 
 Usage: python benchmarks/speed.py [FOLDER]. The environment (9 GB) is made in FOLDER and kept, or else is temporary.
 Needs Linux, uv and gcc. Exits with 1 if a target is missed.
@@ -28,10 +28,19 @@ import matplotlib, numba, numpy, onnx, onnxruntime, pandas, pyarrow, scipy.linal
 import skimage.filters, sklearn.cluster, tensorboard, timm, torch, torchaudio, torchvision, transformers, uvicorn
 """
 GUARD = "import envcheck; envcheck.assert_ok()"
+PROGRAM = """
+import torch
+from transformers import BertConfig, BertModel
+
+model = BertModel(BertConfig(vocab_size=99, hidden_size=32, num_hidden_layers=2, num_attention_heads=2))
+print(model(torch.tensor([[1, 2, 3]])).last_hidden_state.shape)
+"""
 
 
 def run(*command):
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd="/")
+    """A checker's status 1 only says that it found something."""
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, cwd="/")
+    assert done.returncode == 0 or (done.returncode == 1 and "check" in command), command
 
 
 def seconds(*command):
@@ -89,6 +98,14 @@ def synthetic(folder, packages, libraries):
     return folder
 
 
+def long_program(folder, modules):
+    folder.mkdir()
+    for number in range(modules):
+        (folder / f"part{number}.py").write_text("import os\n" + "def step():\n    return os.sep\n" * 20)
+    (folder / "app.py").write_text("".join(f"import part{number}\npart{number}.step()\n" for number in range(modules)))
+    return folder / "app.py"
+
+
 def compile_pair(folder, name):
     functions = [f"{name}_{number}" for number in range(200)]
     library = "".join(f"void {function}() {{}}" for function in functions)
@@ -117,26 +134,42 @@ def main(scratch):
         shutil.rmtree(cache, ignore_errors=True)
         return seconds(*command)
 
-    def after_install():
-        first(*check)
-        run(*install, "iniconfig")
+    second = scratch / "second"
+    run(sys.executable, "-m", "venv", "--without-pip", second)
+    run(*install[:-1], second, "--exclude-newer", "2025-12-15", *PACKAGES.split())
+    run(*install[:-1], second, ROOT)
+    run("uv", "venv", "--quiet", scratch / "ty")
+    run(*install[:-1], scratch / "ty", "ty")
+    for name, text in {"app.py": PROGRAM, "guarded.py": GUARD}.items():
+        (scratch / name).write_text(text)
+
+    def after_install(package):
+        run(*install, package)
         took = seconds(*check)
-        run("uv", "pip", "uninstall", "--quiet", "--python", python, "iniconfig")
+        run("uv", "pip", "uninstall", "--quiet", "--python", python, package)
         return took
 
+    # The order matters: those after "first check" use the cache that it leaves.
     measures = {
         "the import lines": lambda: seconds(python, "-c", IMPORTS),
-        "collect_env": lambda: seconds(python, "-W", "ignore", "-m", "torch.utils.collect_env"),
         "pip check": lambda: seconds(python, "-m", "pip", "check"),
+        "uv pip check": lambda: seconds("uv", "pip", "check", "--quiet", "--python", python),
+        "running the program": lambda: seconds(python, scratch / "app.py"),
+        "ty on the program": lambda: seconds(scratch / "ty/bin/ty", "check", "--python", python, scratch / "app.py"),
+        "check of the program": lambda: first(*check, scratch / "app.py"),
+        "--only numpy": lambda: first(*check, "--only", "numpy"),
         "first check": lambda: first(*check),
-        "first assert_ok()": lambda: first(python, "-c", GUARD),
-        "check after an install": after_install,
+        "second environment": lambda: seconds(*check[:-1], second),
+        "after a plain install": lambda: after_install("iniconfig"),
+        "after a compiled one": lambda: after_install("ujson"),
     }
     medians(1, **measures)  # Writes the bytecode, and fills the page cache.
-    took = medians(5, **measures)
-    run(python, "-c", GUARD)
-    starts = {"python -c pass": "pass", "cached assert_ok()": GUARD}
-    took |= medians(200, **{name: lambda code=code: seconds(python, "-c", code) for name, code in starts.items()})
+    took = medians(3, **measures)
+    run(python, scratch / "guarded.py")
+    starts = {"python -c pass": ("-c", "pass"), "cached assert_ok()": (scratch / "guarded.py",)}
+    took |= medians(100, **{name: lambda words=words: seconds(python, *words) for name, words in starts.items()})
+    programs = {f"{size} modules": long_program(scratch / f"program{size}", size) for size in (50, 500)}
+    took |= medians(3, **{name: lambda file=file: first(*check, file) for name, file in programs.items()})
     sizes = {
         "100 packages": (100, 0),
         "1000 packages": (1000, 0),
@@ -149,10 +182,14 @@ def main(scratch):
         print(f"{name:24}{value * 1000:9.1f} ms")
 
     ratios = [
-        ("cached assert_ok()", "python -c pass", 1.5),
+        ("cached assert_ok()", "python -c pass", 1.4),
         ("first check", "the import lines", 1 / 8),
-        ("first assert_ok()", "the import lines", 1 / 8),
-        ("check after an install", "first check", 1 / 2),
+        ("check of the program", "running the program", 1 / 4),
+        ("--only numpy", "pip check", 1),
+        ("second environment", "first check", 0.4),
+        ("after a plain install", "first check", 0.4),
+        ("after a compiled one", "first check", 0.4),
+        ("500 modules", "50 modules", 12),
         ("1000 packages", "100 packages", 12),
         ("200 libraries", "20 libraries", 12),
     ]
@@ -161,7 +198,7 @@ def main(scratch):
     rows.append(("first check, peak MB", peak_megabytes(*check), 150))
     print()
     for name, value, most in rows:
-        print(f"{name:42}{value:8.3f}  target {most:<6g}{'met' if value <= most else 'MISSED'}")
+        print(f"{name:46}{value:8.3f}  target {most:<6g}{'met' if value <= most else 'MISSED'}")
     return any(value > most for _, value, most in rows)
 
 
