@@ -33,7 +33,7 @@ def read_keras_archive(archive: zipfile.ZipFile) -> dict[str, Any]:
 
 
 def read_keras_h5(file: BinaryFile) -> dict[str, Any]:
-    """`compiled_with` has the losses and metrics that are given by name."""
+    """`losses` has those that are given by name."""
     attributes = root_attributes(file, ("keras_version", "model_config", "training_config"))
     if not attributes.get("model_config"):
         raise UnreadError("it is an HDF5 file without a Keras model's config")
@@ -41,7 +41,7 @@ def read_keras_h5(file: BinaryFile) -> dict[str, Any]:
     return {
         "version": attributes.get("keras_version", b"").decode(errors="replace"),
         "layers": _layers(parse_object(attributes["model_config"])),
-        "compiled_with": {kind: sorted(set(_names(training.get(kind))))[:20] for kind in ("loss", "metrics")},
+        "losses": sorted(set(_names(training.get("loss"))))[:20],
     }
 
 

@@ -52,7 +52,9 @@ KERAS = {
         class Layer:
             def __init__(self, trainable=True, name=None, **others): ...
         class Dense(Layer):
-            def __init__(self, units, **others): ...
+            def __init__(self, units, **others): super().__init__(**others)
+        class InputLayer(Layer):
+            def __init__(self, name=None, **others): super().__init__(name=name)
     """,
 }
 
@@ -274,6 +276,7 @@ def test_a_cython_helper_must_be_in_its_library(env, name, expected):
     [
         ({"class_name": "Dense", "config": {"units": 1, "name": "a"}}, "mean_squared_error", []),
         ({"class_name": "Dense", "config": {"units": 1, "groups": 1}}, None, ERROR),
+        ({"class_name": "InputLayer", "config": {"ragged": False}}, None, []),
         ({"class_name": "Doubler", "config": {}}, None, WARNING),
         ({"class_name": "Dense", "config": {"units": 1}}, "MAE", WARNING),
     ],

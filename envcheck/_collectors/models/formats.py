@@ -143,7 +143,7 @@ def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:
 
 
 def _keras_content(found: dict[str, Any]) -> dict[str, Any]:
-    names = [name for names in found.get("compiled_with", {}).values() for name in names]
+    names = found.get("losses", ())
     is_short = any(name.lower() in rows("model_features", "keras_short_names", str) for name in names)
     version = str(found["version"] or "")[:40]
     writer = "tf-keras" if version.startswith("2.") else "keras"  # Keras 2 lives on under that name.

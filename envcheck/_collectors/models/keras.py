@@ -47,7 +47,9 @@ def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Itera
     )
     for layer in layers:
         name, module = layer["class_name"], layer.get("module")
-        cls = loaders.value(f"{keras}.layers", name)
+        # Some releases of Keras 3 keep their public modules in keras/api, which they add to __path__.
+        found = (loaders.value(f"{keras}.{place}", name) for place in ("layers", "api.layers"))
+        cls = next((each for each in found if each is not UNKNOWN), UNKNOWN)
         if cls is not UNKNOWN and (refused := _refused(loaders, cls, layer["config"], readers)):
             symptom = f"Unrecognized keyword arguments passed to {name}: {{'{refused}': ...}}"
             yield Obstacle(f"{name} with the argument {refused}", loaders.owner(keras), symptom=symptom)
@@ -72,11 +74,20 @@ def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Itera
 def _refused(loaders: Loaders, cls: Value, config: dict[str, Any], readers: str) -> str | None:
     """`Layer` refuses what is left of **kwargs, so a key must be a parameter or be named on the way there."""
     methods = loaders.methods(cls, "__init__", "__new__", "from_config")
+    if any(map(_drops_leftovers, loaders.methods(cls, "__init__")[:1])):
+        return None
     nodes = [node for method in methods for node in ast.walk(method)]
     taken = {node.arg for node in nodes if isinstance(node, ast.arg)}
     taken |= {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     is_whole = "trainable" in taken  # `Layer` itself was reached.
     return next((key for key in config if is_whole and key not in taken and f'pop("{key}"' not in readers), None)
+
+
+def _drops_leftovers(constructor: ast.stmt) -> bool:
+    """Whether it takes **kwargs, and neither passes them on nor tests that none are left."""
+    rest = constructor.args.kwarg if isinstance(constructor, ast.FunctionDef) else None
+    body = "\n".join(map(ast.unparse, getattr(constructor, "body", ())))
+    return rest is not None and f"**{rest.arg}" not in body and f"if {rest.arg}:" not in body
 
 
 def saved_model_obstacles(loaders: Loaders, is_from_keras: bool) -> Iterator[Obstacle]:
