@@ -52,6 +52,7 @@ def proofs(claims: Sequence[Claim], snapshot: Snapshot, scan: Scan) -> list[Clai
     about_models = [claim for claim in claims if any(name in paths for name in claim.finding.subjects)]
     candidates = [claim for claim in claims if claim in about_models or any(fault.calls for fault in claim.faults)]
     by_text = [claim for claim in candidates if claim.finding.symptom and scan.shows(claim.finding.symptom)]
+    by_text.sort(key=lambda claim: -len(claim.finding.symptom or ""))
     by_line = [claim for claim in candidates if any(_is_at(claim, frame) for frame in scan.frames)]
     is_loading = any(_LOADS.search(frame.function) for frame in scan.frames) or scan.mentions(_OF_PICKLE)
     by_name = [claim for claim in about_models if scan.mentions(re.compile(re.escape(claim.finding.subjects[0])))]

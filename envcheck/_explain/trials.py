@@ -43,7 +43,12 @@ def confirmed_check(request: Request) -> Report:
 
 def _trials(snapshot: Snapshot, request: Request, report: Report) -> Iterator[Union[Claim, Skipped]]:
     broken = {module for finding in report.findings for module in finding.breaks}
-    owners = {module: package for module, package in _in_use(snapshot, request).items() if module not in broken}
+    broken |= {module for each in report.errors for name in each.subjects for module in _modules_of(name, snapshot)}
+    owners = {
+        module: package
+        for module, package in _in_use(snapshot, request).items()
+        if module.partition(".")[0] not in broken
+    }
     failures = failing_imports(list(owners), snapshot)
     for module, outcome in failures.items():
         yield from _failure(outcome, f"import {module}", owners[module], snapshot, (module,))
@@ -57,11 +62,17 @@ def _trials(snapshot: Snapshot, request: Request, report: Report) -> Iterator[Un
             yield from _failure(outcome, f"a small kernel of {package}", package, snapshot, ())
 
 
+def _modules_of(name: str, snapshot: Snapshot) -> tuple[str, ...]:
+    return snapshot.by_name[name].modules if snapshot.script and name in snapshot.by_name else ()
+
+
 def _in_use(snapshot: Snapshot, request: Request) -> dict[str, Package]:
     """The installed modules that the program imports, or else the main modules of what is judged."""
     if snapshot.script:
         wanted = set(snapshot.imports.get(snapshot.script, ()))
-        return {module: package for package in snapshot.packages for module in package.modules if module in wanted}
+        owners = {module: package for package in snapshot.packages for module in package.modules if module in wanted}
+        parts = (name for name in (snapshot.coverage.modules if snapshot.coverage else ()) if "__main__" not in name)
+        return owners | {name: owners[top] for name in parts if (top := name.partition(".")[0]) in owners}
     names = {*request.only, *map(normalise, request.only)}
     packages = (
         each

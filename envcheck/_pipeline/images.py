@@ -62,6 +62,7 @@ def _collect(image: Image, request: Request) -> Snapshot:
         needs.append(f"cuda>={version[0]}")
     facts = ImageFacts(
         installer=next((name for name, path in _INSTALLERS.items() if system.exists(path)), None),
+        has_uv=bool(system.which("uv")),
         host_needs=() if is_waived else tuple(needs),
         has_cuda_compat=bool(system.glob("/usr/local/cuda/compat", "libcuda.so.*.*")),
         doubt=doubt,

@@ -182,10 +182,14 @@ class Causes:
         running = [frame.top for frame in self._frames.stack]
         return self._installed.mentions(assigns, [*tops, *running, *self.own_tops], sets)
 
-    def lost_extension(self, package: Spec, name: str) -> Failure | None:
-        """For `from package import name`, where the package's own extension is for another platform, or deleted."""
+    def lost_part(self, package: Spec, name: str, may_be_source: bool) -> Failure | None:
+        """For `from package import name`, where the package's own module is for another platform, or deleted."""
         fault = self._lost(f"{package.name}.{name}", f"ImportError: cannot import name '{name}' from '{package.name}'")
-        return Failure("ImportError", fault) if fault and not fault.needer.path.endswith(".py") else None
+        return (
+            Failure("ImportError", fault)
+            if fault and (may_be_source or not fault.needer.path.endswith(".py"))
+            else None
+        )
 
     def _lost(self, name: str, symptom: str) -> Fault | None:
         distributions, suffixes = self._installed.distributions, self._installed.interpreter.suffixes

@@ -135,4 +135,6 @@ class Program:
         libraries = {id(module): module for module in entered if not module.is_own}.values()
         packages = {found.name for module in libraries if (found := owner(module.spec))}
         own = sum(module.is_own for module in entered)
-        return Coverage(own, len(entered) - own, tuple(sorted(packages)), coverage.cut_short)
+        specs = filter(None, map(self._evaluator.finder.find, coverage.imported))
+        modules = tuple(spec.name for spec in specs if self._evaluator.installed.is_library(spec))
+        return Coverage(own, len(entered) - own, tuple(sorted(packages)), coverage.cut_short, modules)

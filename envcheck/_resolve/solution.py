@@ -10,8 +10,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from envcheck._errors import InputError
-from envcheck._formats.text import read_text
 from envcheck._resolve.uv import Unreachable, Unresolved, Uv, platform_option
 from envcheck._rules.versions import release
 from envcheck._sources.locks import Listed
@@ -41,18 +39,7 @@ def uv_for(listed: Listed, as_of: str | None) -> Uv:
     folder = os.path.dirname(os.path.abspath(listed.path))
     links = [link if "://" in link else os.path.join(folder, link) for link in install.find_links]
     variables |= {"UV_FIND_LINKS": ",".join(map(os.path.expandvars, links))} if links else {}
-    return Uv([*options, _settings_option(), *["--no-index"] * install.is_offline], variables)
-
-
-def _settings_option() -> str:
-    """uv gets one file of settings, for the user's indexes. `no-binary` there beats every option against builds."""
-    own = os.getenv("APPDATA") or os.getenv("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    paths = [os.getenv("UV_CONFIG_FILE", "")]
-    paths += [] if os.getenv("UV_NO_CONFIG") else [os.path.join(own, "uv", "uv.toml"), "/etc/uv/uv.toml"]
-    path = next(filter(os.path.isfile, paths), None)
-    if path and re.search(r"^[^#\n]*no-binary", read_text(path), re.M):
-        raise InputError(f"{path} sets no-binary, so uv would run packages' code; remove that, or set UV_NO_CONFIG=1")
-    return f"--config-file={os.path.abspath(path)}" if path else "--no-config"
+    return Uv([*options, *["--no-index"] * install.is_offline], variables)
 
 
 def solve(uv: Uv, install: Install) -> Solution:

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envcheck._errors import InputError
+from envcheck._formats.text import read_text
 from envcheck._system.child import run_child
 
 _SECONDS_TO_RESOLVE, _SECONDS_TO_DOWNLOAD = 120, 1800
@@ -52,7 +53,13 @@ class Uv:
         self._project = (
             project  # The folder whose settings name the indexes, where the requirements are envcheck's own.
         )
-        self._options = ["--color=never", "--only-binary=:all:", "--no-python-downloads", *options]
+        self._options = [
+            "--color=never",
+            "--only-binary=:all:",
+            "--no-python-downloads",
+            *_settings_option(project),
+            *options,
+        ]
         safe = {name: value for name, value in os.environ.items() if not name.startswith(_UNSAFE)}
         self._environ = {**_IMPATIENT, **safe, **variables}
 
@@ -87,3 +94,19 @@ class Uv:
         raise Unresolved(
             re.sub(r"^(error: )?(No solution found when resolving dependencies:? (cause: )?)?", "", reason)
         )
+
+
+def _settings_option(project: str | None) -> list[str]:
+    """uv's settings name the user's indexes. `no-binary` there beats every option against builds, so it is refused."""
+    own = os.getenv("APPDATA") or os.getenv("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    paths = [os.getenv("UV_CONFIG_FILE", "")]
+    paths += [] if os.getenv("UV_NO_CONFIG") else [os.path.join(own, "uv", "uv.toml"), "/etc/uv/uv.toml"]
+    paths = list(filter(os.path.isfile, paths))
+    folders = (Path(project), *Path(project).parents) if project and not os.getenv("UV_NO_CONFIG") else ()
+    nearby = [str(each / name) for each in folders for name in ("uv.toml", "pyproject.toml") if (each / name).is_file()]
+    for path in [*paths, *nearby] if project else paths[:1]:
+        if re.search(r"^[^#\n]*no-binary[\w-]* *=", read_text(path), re.M):
+            raise InputError(
+                f"{path} sets no-binary, so uv would run packages' code; remove that, or set UV_NO_CONFIG=1"
+            )
+    return [] if project else [f"--config-file={os.path.abspath(paths[0])}"] if paths else ["--no-config"]

@@ -323,7 +323,7 @@ def walks(monkeypatch):
 
 
 def with_wheels(env):
-    env.install("numpy", files={"numpy/__init__.py": "import numpy.core", "numpy/core.py": "import os"})
+    env.install("numpy", files={"numpy/__init__.py": "from . import core", "numpy/core.py": "import os"})
     env.install("app", files={"app.py": "from numpy import gone"})
     return env
 

@@ -84,3 +84,11 @@ def test_a_failure_that_only_running_shows(env, tmp_path, source, seen):
     for arguments in ({}, {"script": script}):
         (error,) = env.check(confirm=True, **arguments).errors
         assert error.breaks == ("timm",) and seen in f"{error.message} {error.evidence}"
+
+
+def test_a_submodule_that_the_program_imports_is_tried_too(env, tmp_path):
+    env.install("lib", files={"lib/__init__.py": "import os", "lib/part.py": "ratio = 1 / len(dir()[:0])"})
+    (script := tmp_path / "app.py").write_text("import lib.part")
+    assert env.check(script=script).ok
+    (finding,) = env.check(script=script, confirm=True).errors
+    assert "ZeroDivisionError" in " ".join([finding.message, *finding.evidence])

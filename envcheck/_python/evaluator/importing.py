@@ -50,6 +50,7 @@ class Importing(Names):
             # A branch that may not run must not load anything.
             spec = self.finder.find(name.partition(".")[0])
             return self.module_named(name) if spec and spec.kind == "standard" else self.risk()
+        self._note_import(name)
         try:
             if not self.imports.require(name, self.site):
                 self.risk()
@@ -58,6 +59,10 @@ class Importing(Names):
                 self.context.clues.append(Clue("absent module", failure.fault.cause.name))
             raise
         return self.module_named(name)
+
+    def _note_import(self, name: str) -> None:
+        if self.is_own and not (self.context.doubt or self.context.guards or self.exit_doubt):
+            self.coverage.imported[name] = None
 
     def module_named(self, name: str) -> Value:
         spec = None if name in self.imports.supplied else self.finder.find(name)
@@ -69,18 +74,20 @@ class Importing(Names):
         if spec is None or target in self.imports.supplied or self.is_skimming:
             return
         is_foreign = spec.top != self.imports.frames.current.top or self.is_own or self.here.function
+        is_asking_itself = spec.name == self.scope.module.spec.name
         for name in names if is_foreign or spec.folders else ():
             if spec.folders and self.finder.submodule(spec, name):
                 self._import_submodule(spec, name, site)
             elif is_foreign and name != "*":
                 if not self.plainly_has(spec, name):
                     self.module_attribute(self.module(spec), name, "ImportError")
-            elif name in self.installed.distributions.extension_names and (
-                lost := self.imports.causes.lost_extension(spec, name)
+            elif (is_asking_itself or name in self.installed.distributions.extension_names) and (
+                lost := self.imports.causes.lost_part(spec, name, is_asking_itself)
             ):
                 raise lost
 
     def _import_submodule(self, package: Spec, name: str, site: Site | None) -> None:
+        self._note_import(f"{package.name}.{name}")
         try:
             if not self.imports.require(f"{package.name}.{name}", site):
                 self.risk()

@@ -97,6 +97,7 @@ class Coverage:
 
     functions: dict[ast.AST, Module] = field(default_factory=dict)  # Those that were entered.
     defined: dict[ast.AST, Function] = field(default_factory=dict)  # The program's own.
+    imported: dict[str, None] = field(default_factory=dict)  # By the program's own code, for certain.
     cut_short: int = 0  # Calls that were past the budget.
 
 
