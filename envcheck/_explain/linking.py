@@ -13,6 +13,7 @@ from envcheck._formats.cxx_names import qualified_name, uses_new_string
 from envcheck._report import Finding, Fix, Severity
 
 _FLAG = "_GLIBCXX_USE_CXX11_ABI"
+_SYSTEM_LIBRARY = re.compile(r"(?!.*-packages/)/(?:opt/rocm|usr/lib|lib)\S*/lib[^/]+$")
 
 
 def missing_symbol(match: LogMatch) -> Finding | None:
@@ -32,8 +33,12 @@ def missing_symbol(match: LogMatch) -> Finding | None:
     evidence = (f"{binary or who} needs {name}", *([f"that name is spelled for {_FLAG}={abi}"] * (abi is not None)))
     if owner is None:
         message = f"{who} needs {name}, which the libraries that it got lack: it was built against other versions"
-        fix = Fix(f"build or install {who} again in this environment, and check LD_LIBRARY_PATH for other copies")
-        return Finding("missing-symbol", "error", message, subjects, evidence=evidence, fixes=(fix,))
+        again = f"build or install {who} again in this environment"
+        if _SYSTEM_LIBRARY.match(match.binary or ""):
+            message = f"the system's {match.binary} needs {name}, which the libraries that it got lack"
+            again = f"install {binary} and the libraries that it loads from one release or build"
+        steps = (Fix(again), Fix("check LD_LIBRARY_PATH for other copies of those libraries"))
+        return Finding("missing-symbol", "error", message, subjects, evidence=evidence, fixes=steps)
     rule, message, fixes = _blame(who, name, owner, abi, linking)
     severity: Severity = "warning" if linking and abi is None and not binary else "error"
     return Finding(rule, severity, message, subjects, evidence=evidence, fixes=tuple(map(Fix, fixes)))

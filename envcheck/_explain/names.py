@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from envcheck._explain.frames import installed_in
+from envcheck._explain.frames import Frame, installed_in
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.owners import distribution_of, is_published, namesake, owner_of_callee, program_of, removed_from
 from envcheck._report import Finding, Fix
@@ -13,6 +13,8 @@ from envcheck._report.wording import some
 from envcheck._rules.loading import Names, known_names
 from envcheck._rules.mismatches import known_needs
 from envcheck._rules.requirements import split_requirement
+
+_NAMESPACES = ("google", "azure", "nvidia", "cuda", "ruamel", "zope", "mpl_toolkits", "backports", "jaraco")
 
 
 def missing_name(match: LogMatch) -> Finding | None:
@@ -28,6 +30,10 @@ def missing_name(match: LogMatch) -> Finding | None:
         return _from_table("missing-name", f"{module}.{name}", row, needer)
     path = match.groups.get("path", "")
     is_own = path.endswith(".py") and not installed_in(path) and "/lib/" not in path.lower().replace("\\", "/")
+    if path == "unknown location" and "." not in module and module not in _NAMESPACES:
+        return _hollow(module, provider)
+    if frames and _imports_itself(frames[-1], module):
+        return _shadowed(module, frames[-1].path)
     own = (each.path for each in frames if not each.package and re.search(rf"\b{module}\.py$", each.path))
     shadowed = path if is_own else next(own, "")
     if shadowed and is_published(provider) and re.search(rf"(?:^|[/\\]){module}\.py$", shadowed):
@@ -51,16 +57,39 @@ def missing_name(match: LogMatch) -> Finding | None:
             _mismatch("missing-name", "a package", provider, f"uses {module}.{name}, which {provider} lacks"),
             subjects=(provider,),
         )
+    causes, fixes = "the name is misspelt, or belongs to another release", []
     if is_published(provider) or installed_in(path):
-        message = f"this {provider} has no {module}.{name}: the name is misspelt, or belongs to another release"
-        fix = Fix(f"check the spelling, then install the {provider} that the code was written for")
-        return Finding("missing-name", "warning", message, (provider,), fixes=(fix,))
-    return None
+        fixes.append(Fix(f"check the spelling, then install the {provider} that the code was written for"))
+    if "." not in module and "has no attribute" in match.text:
+        causes += f", or a file of yours hides {module}"
+        fixes.append(Fix(f"print {module}.__file__; if it is a file of yours that hides the package, rename it"))
+    message = f"this {provider} has no {module}.{name}: {causes}"
+    return Finding("missing-name", "warning", message, (provider,), fixes=tuple(fixes)) if fixes else None
+
+
+def _imports_itself(frame: Frame, module: str) -> bool:
+    """A script that uses a module of its own name meant another one."""
+    is_namesake = not frame.package and re.search(rf"(?:^|[/\\]){module}\.pyw?$", frame.path)
+    return bool(is_namesake and re.search(rf"^from {module} import|(?<![\w.]){module}\.\w", frame.code))
+
+
+def _hollow(module: str, provider: str) -> Finding:
+    """Python takes a folder without __init__.py for a namespace package, which has no location."""
+    message = f"{module} is only a folder without __init__.py: what is left of an installation, or a folder of yours"
+    fixes = (
+        _reinstall(provider),
+        Fix(f"print {module}.__path__; if that folder is yours, rename it or put the right one on the path"),
+    )
+    return Finding("missing-files", "error", message, (provider,), fixes=fixes)
 
 
 def _imported_from(match: LogMatch) -> str | None:
     """Before Python 3.7, only the failing statement names the module."""
-    statement = re.match(r"from (\w[\w.]*) import", match.frames[-1].code) if match.frames else None
+    is_attribute = "has no attribute" in match.text
+    form = rf"(?<![\w.])(\w+)\.{match.groups['name']}\b" if is_attribute else r"^from (\w[\w.]*) import"
+    statement = re.search(form, match.frames[-1].code) if match.frames else None
+    if statement and is_attribute and not _imports_itself(match.frames[-1], statement[1]):
+        return None  # It may be an alias.
     return statement[1] if statement else None
 
 

@@ -330,3 +330,29 @@ def test_a_lazy_import_whose_frames_colab_hid():
         "ImportError: cannot import name 'gone' from 'lower.utils'"
     )
     assert (error.rule, error.subjects) == ("missing-name", ("lower",))
+
+
+@pytest.mark.parametrize("line", ["notmuch.h: No such file", "'notmuch.h' file not found"])
+def test_a_header_keeps_its_first_letter(line):
+    assert "notmuch.h" in only_error(f"a.c:5:14: fatal error: {line}").subjects
+
+
+def test_a_well_known_program_needs_no_traceback():
+    assert only_error("FileNotFoundError: [Errno 2] No such file or directory: 'tesseract'").rule == "missing-program"
+
+
+@pytest.mark.parametrize("code", ["import train\ntrain.fit()", "from train import fit"])
+def test_a_real_script_that_imports_itself(env, code):
+    assert only_error(crash(env, code)).rule == "shadowed-package"
+
+
+def test_a_real_folder_left_by_an_installation(env):
+    (env.site / "lower").mkdir()
+    error = only_error(crash(env, "from lower import gone"))
+    assert error.rule == "missing-files"
+    assert not any(fix.install for fix in error.fixes)
+
+
+def test_a_system_library_is_not_mended_by_installing_its_user():
+    text = traceback("+torch/a.py <module> f()", error="ImportError: /opt/rocm/lib/libMIOpen.so.1: undefined symbol: g")
+    assert "libMIOpen.so.1" in only_error(text).fixes[0].summary
