@@ -17,7 +17,7 @@ from envcheck._request import Request
 from envcheck._snapshot import Snapshot
 
 _LOADS = re.compile(r"from_pretrained|(?:^|_)load|unpickle|__setstate__|from_file", re.IGNORECASE)
-_OF_PICKLE = re.compile(r"pickle|Can't get attribute", re.IGNORECASE)
+_OF_PICKLE = re.compile(r"pickle\.loads?\(|UnpicklingError|pickle protocol|Can't get attribute")
 _MODEL_FILE = re.compile(r".*\.(pkl|pickle|joblib|pt|pth|ckpt|bin|h5|keras|gguf|onnx|tflite|safetensors)", re.I)
 _IN_MODEL_FOLDER = ("config.json", "adapter_config.json", "tokenizer_config.json", "saved_model.pb")
 _MOST_PROGRAMS, _MOST_MODELS = 3, 12
@@ -54,7 +54,9 @@ def proofs(claims: Sequence[Claim], snapshot: Snapshot, scan: Scan) -> list[Clai
     by_text = [claim for claim in candidates if claim.finding.symptom and scan.shows(claim.finding.symptom)]
     by_text.sort(key=lambda claim: -len(claim.finding.symptom or ""))
     by_line = [claim for claim in candidates if any(_is_at(claim, frame) for frame in scan.frames)]
-    is_loading = any(_LOADS.search(frame.function) for frame in scan.frames) or scan.mentions(_OF_PICKLE)
+    is_loading = any(frame.package and _LOADS.search(frame.function) for frame in scan.frames) or scan.mentions(
+        _OF_PICKLE
+    )
     by_name = [claim for claim in about_models if scan.mentions(re.compile(re.escape(claim.finding.subjects[0])))]
     alone = about_models if len({claim.finding.subjects[0] for claim in about_models}) == 1 else by_name
     return (

@@ -15,6 +15,7 @@ from envcheck._formats.binary import FormatError
 from envcheck._images.archives import Unpacker
 from envcheck._images.layers import Layers
 from envcheck._images.layout import Config, is_layout, read_layout
+from envcheck._rules.binaries import FROM_THE_DRIVER
 from envcheck._system import System
 from envcheck._system.child import run_child
 from envcheck._system.files import RootFolder
@@ -22,8 +23,6 @@ from envcheck._system.files import RootFolder
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _NAME = re.compile(r"[a-z0-9][\w./:@-]*")
 _SECONDS_TO_SAVE = 1800
-# What NVIDIA's container runtime mounts from the host: src/nvc_info.c of libnvidia-container.
-_FROM_THE_HOST = re.compile(r"lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-[\w-]+|\w+_nvidia)\.so")
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def open_image(name: str) -> Iterator[Image]:
 
 def _system(files: Layers | RootFolder, config: Config) -> System:
     system = System({"PATH": _DEFAULT_PATH, **config.variables}, files, config.folder)
-    system.supplies = lambda library: bool(_FROM_THE_HOST.match(library))
+    system.supplies = lambda library: bool(FROM_THE_DRIVER.match(library))
     return system
 
 

@@ -48,7 +48,8 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
     entry = Entry("facts", _key(request, system)) if request.cache else None
     with Progress() as system.tick:
         memos = system.memos = _load(entry)
-        memos.code_key = code_key() if entry else ""
+        # The files in an image's layers have no times by which a later change could be told.
+        memos.code_key = code_key() if entry and system.files.root != "image" else ""
         last_walk = memos.last_walk
         snapshot = collect_snapshot(system, request, variables, interpreter or find_interpreter(system, request.python))
         walked_all = memos.last_walk is not last_walk

@@ -14,7 +14,7 @@ from typing import NamedTuple
 BRANCH, OPTIONAL = "?", "!"
 _NAMES = r"\([^()#]*(?:#[^\n]*\n[^()#]*)*\)|[^\n#;\\]*(?:\\\n[^\n#;\\]*)*"
 _BLOCK = r"(?:if|try|for|with)\b.*(?:\n(?:[ \t#)\]}].*|(?:else|elif|except|finally)\b.*|(?=\n)))*"
-_EFFECT = r"(?:__import__|__path__|importlib\.|sys\.(?:path|modules)|os\.environ|raise\b)"
+_EFFECT = r"(?:(?:\w+ = )?(?:__import__|importlib\.)|__path__|sys\.(?:path|modules)|os\.environ|raise\b)"
 _STATEMENT = re.compile(
     rf"\n(?=[a-z_])(?:from +([\w.]+) +import *({_NAMES})|import +([^\n#;]+)|({_BLOCK})|({_EFFECT})|(\w+)\(\)(?=\n))"
 )
@@ -81,6 +81,7 @@ def scan(source: bytes, own: str, uninteresting: Container[str]) -> Scan:
             _lines(target, names or modules or "", aliases)
         elif target or modules:
             imports += _lines(target, names or modules, aliases)
+            is_plain &= not text.startswith(";", match.end())
         elif block:
             lines, is_simple = _block_imports(block, aliases)
             imports += lines

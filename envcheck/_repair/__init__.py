@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
 import shutil
 import subprocess
 import sys
@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from envcheck._errors import InputError
 from envcheck._repair.backup import Backup
 from envcheck._repair.changes import commands, differences, find_links, owner
 from envcheck._repair.installed import Installed
@@ -24,14 +25,14 @@ from envcheck._report.wording import count
 from envcheck._request import Request
 from envcheck._resolve.uv import Unresolved, find_uv
 from envcheck._snapshot import Snapshot
-from envcheck._system import System
-from envcheck._system.interpreter import find_interpreter
 
 _MOST_ROUNDS = 8
 
 
 def repair(request: Request, say: Callable[[str], None], agree: Callable[[], bool]) -> Report:
     """Tells of each step through `say`, a line at a time, and returns the last report."""
+    if request.resolve:
+        raise InputError("fix does not take --resolve; `envcheck check --resolve` prints the line to write")
     return _Repair(request, say, agree).run()
 
 
@@ -39,8 +40,6 @@ class _Repair:
     def __init__(self, request: Request, say: Callable[[str], None], agree: Callable[[], bool]) -> None:
         self._request, self._say, self._agree = request, say, agree
         self._live = not (request.snapshot or request.locks or request.image)
-        if self._live and Backup(find_interpreter(System(os.environ), request.python).prefix).restore():
-            say("An earlier fix was cut short, so the environment was first put back as it was before that.")
         self._start = self._best = self._now = examine(request)
         self._prefix = self._start.snapshot.python.prefix or ""
         self._project = project_of(self._prefix) if self._live else None
@@ -51,6 +50,13 @@ class _Repair:
         self._unreachable: dict[str | None, str] = {}
 
     def run(self) -> Report:
+        if self._live and self._prefix and (backup := Backup(self._prefix)).is_left_over():
+            self._say(f"An earlier fix of {self._prefix} was cut short. Plan: put its packages back as they were then.")
+            if not self._agree():
+                self._say("Nothing was changed. To put them back, add --yes.")
+                return self._now.report
+            backup.restore()
+            self._start = self._best = self._now = examine(self._request)
         if self._live and worth_fixing(self._start.report.findings):
             self._say(f"Environment: {self._prefix} (Python {self._start.snapshot.python.version})")
             self._say("")
@@ -59,7 +65,7 @@ class _Repair:
             plan = self._plan(resolver)
             if not (plan.changes and self._may_apply() and self._attempt(plan, resolver)):
                 break
-        if self._saved is None:
+        if self._saved is None or not self._applied:
             return self._now.report
         if self._best.badness < self._now.badness and (changes := differences(self._now.snapshot, self._best.snapshot)):
             self._say("An earlier state was better, so it is restored.")
@@ -94,11 +100,13 @@ class _Repair:
         """Why it could not be done, if so."""
         edits = project.commands(differences(self._start.snapshot, self._now.snapshot), self._applied)
         copies = project.save(saved.removesuffix(".txt")) if edits else []
-        if all(self._run(command, project.folder) for command in edits):
-            way_back += (["cp", copy, file] for copy, file in copies)
-            return None
-        for copy, file in copies:
-            shutil.copy2(copy, file)
+        with contextlib.ExitStack() as undo:
+            for copy, file in copies:
+                undo.callback(shutil.copy2, copy, file)
+            if all(self._run(command, project.folder) for command in edits):
+                undo.pop_all()
+                way_back += (["cp", copy, file] for copy, file in copies)
+                return None
         return f"pyproject.toml and {project.lock} are unchanged, so the next sync undoes it; make the change there"
 
     def _may_apply(self) -> bool:

@@ -32,6 +32,10 @@ class Project(NamedTuple):
         named = {split_requirement(word)[0] for fix in fixes for word in fix.install}
         pins = [each.pin for each in changes if each.name in named and each.version and not each.reinstalls]
         removed = [each.name for each in changes if each.version is None]
+        locked = set(map(normalise, re.findall(r'^name = "(.+)"', read_text(self.files[1]), re.M)))
+        # What was installed beside the project is not its to pin, and the next sync removes it anyway.
+        if not any(each.name in locked or each.old is None for each in changes):
+            return []
         return [[tool, verb, option, *words] for verb, words in (("remove", removed), ("add", pins)) if words]
 
     def save(self, stem: str) -> list[tuple[str, str]]:
@@ -40,13 +44,14 @@ class Project(NamedTuple):
 
 
 def project_of(prefix: str) -> Project | None:
-    """The project whose folder holds the environment, or whose tool keeps it elsewhere under the project's name."""
-    here = os.getcwd()
-    is_named = normalise(os.path.basename(prefix)).startswith(normalise(os.path.basename(here)) + "-")
-    for folder in (os.path.dirname(prefix), *[here] * is_named):
-        for lock in _TOOLS:
-            if all(map(os.path.isfile, Project(folder, lock).files)):
-                return Project(folder, lock)
+    """The project that syncs this environment: as its .venv, by uv's variable, or under the name that Poetry gives."""
+    here, (parent, name) = os.getcwd(), os.path.split(prefix)
+    is_chosen = os.path.abspath(os.getenv("UV_PROJECT_ENVIRONMENT") or ".venv") == prefix
+    is_named = re.fullmatch(rf"{re.escape(normalise(os.path.basename(here)))}-[\w-]{{8}}-py3\.\d+", name)
+    places = [(parent, lock) for lock in _TOOLS if name == ".venv"]
+    for folder, lock in (*places, *[(here, "uv.lock")] * is_chosen, *[(here, "poetry.lock")] * bool(is_named)):
+        if all(map(os.path.isfile, Project(folder, lock).files)):
+            return Project(folder, lock)
     return None
 
 

@@ -77,7 +77,7 @@ class Resolver:
         """Unpack the new wheels into a folder, which also leaves them in uv's cache."""
         for index in {change.index for change in changes}:
             if pins := [change.pin for change in changes if change.version and change.index == index]:
-                self._uv("install", pins, ["--no-deps", f"--target={folder}", *_only(index)], index)
+                self.uv.unpack(pins, folder, *_only(index))
 
     def released(self, package: Package) -> datetime.date | None:
         """None if the index does not say."""

@@ -117,6 +117,8 @@ class _Trial:
             report = self._check(self._with(fix))[1]
         except (Unresolved, InputError):
             return False
+        if any(each.what == split_requirement(word)[0] for each in report.skipped for word in fix.install):
+            return False  # That release has no wheel, so nothing of it was read.
         return {(each.rule, each.symptom) for each in report.errors} <= {(each.rule, each.symptom) for each in others}
 
     def _with_proven_fix(self, claim: Claim, snapshot: Snapshot, report: Report) -> Claim:
@@ -144,4 +146,4 @@ class _Trial:
                     return works(Fix(install=(f"{name}=={version}",)))
 
                 if package and package.version and (found := nearest(self._uv, name, package.version, upward, is_gone)):
-                    yield Fix(install=(f"{name}{'>=' if upward else '<='}{found}",))
+                    yield Fix(install=(f"{name}=={found}",))

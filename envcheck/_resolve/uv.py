@@ -26,7 +26,7 @@ class Unresolved(Exception):
 
 
 class Unreachable(Unresolved):
-    """An index gave no answer."""
+    """An index gave no answer, or uv could not do its work."""
 
 
 def find_uv() -> str:
@@ -89,6 +89,8 @@ class Uv:
             address = re.search(r"https?://[^\s`)/]+", output)
             cause = output.strip().rpartition("\n")[2].strip()[:200]
             raise Unreachable(f"{address[0] if address else 'the package index'} cannot be reached ({cause})")
+        if "No solution found" not in output and "not found in the" not in output:
+            raise Unreachable(f"uv failed: {' '.join(output.split())[-300:]}")
         parts = (line.strip(" \u00d7\u2570\u251c\u2502\u2500\u25b6") for line in output.splitlines())
         reason = " ".join(line for line in parts if line and not line.startswith(("Using ", "warning:")))
         raise Unresolved(

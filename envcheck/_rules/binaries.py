@@ -1,11 +1,15 @@
 """What constraints/tables/binaries.toml knows of libraries by their names."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from envcheck._rules.tables import rows
+
+# What NVIDIA's container runtime mounts from the host: src/nvc_info.c of libnvidia-container.
+FROM_THE_DRIVER = re.compile(r"lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-[\w-]+|\w+_nvidia)\.so")
 
 
 @dataclass(frozen=True)

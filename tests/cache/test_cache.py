@@ -360,3 +360,12 @@ def test_a_cache_that_was_filled_elsewhere_serves_read_only(env, tmp_path, monke
     files, _ = sorted(filled.iterdir()), walks.clear()
     assert envcheck.check(python=moved).errors
     assert (walks, sorted(filled.iterdir())) == ([], files)
+
+
+def test_a_rebuilt_wheel_of_the_same_version_and_sizes_is_noticed(env):
+    env.install("lib", files={"lib.py": "aaa = 1"})
+    env.install("app", files={"app.py": "from lib import aaa"})
+    assert env.check(cache=True).ok
+    (kept := env.site / "lib.py").rename(env.prefix / "old")
+    env.install("lib", files={kept.name: "bbb = 1"})
+    assert not env.check(cache=True).ok

@@ -67,8 +67,8 @@ def project(tmp_path, monkeypatch):
 def test_a_fault_in_the_wheels_gets_its_line_and_a_fix_that_works(project):
     (finding,) = project.check("--no-index\n-f wheels\nmodels\n").errors
     assert (finding.rule, finding.location.line) == ("missing-name", 3)
-    assert finding.fixes[0].install == ("hub<=1.0",)
-    assert not project.check("models\nhub<=1.0\n").findings
+    assert finding.fixes[0].install == ("hub==1.0",)
+    assert not project.check("models\nhub==1.0\n").findings
 
 
 def test_the_program_may_follow_the_files(project):

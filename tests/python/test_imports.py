@@ -55,6 +55,8 @@ FAILING = {
     ),
     "quotes in a comment": ('# the end."""\nimport absent', "missing-module"),
     "quotes in a string": ('x = \'"""\'\nimport lib\ny = lib.gone', "missing-name"),
+    "an import after a semicolon": ("import os; import absent", "missing-module"),
+    "an assigned import_module": ("import importlib\nx = importlib.import_module('absent')", "missing-module"),
     "__import__": ("__import__('absent').declare_namespace(__name__)", "missing-module"),
     "an attribute of a guarded import": (
         "try:\n    import lib\nexcept ImportError:\n    pass\nx = lib.gone",
@@ -110,6 +112,7 @@ DYNAMIC = {
     "a block for type checkers and others": (
         "import sys\nfrom typing import TYPE_CHECKING\nif TYPE_CHECKING or sys.argv:\n    from os import sep as dynamic"
     ),
+    "a module that imports itself": "def add(name):\n    import lib\n    setattr(lib, name, 1)\nadd('dyn' + 'amic')",
     "a loop variable": "for other, dynamic in [(1, 2)]:\n    pass",
     "a replaced module": "import sys, types\nsys.modules[__name__] = types.SimpleNamespace(**{'dyn' + 'amic': 1})",
 }

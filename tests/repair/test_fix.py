@@ -270,8 +270,10 @@ def test_the_run_after_a_kill_restores_the_environment(broken):
         broken.env.site / "lib",
     )
     assert not (broken.env.site / "lib").exists()
-    done = broken.fix(stdin=subprocess.DEVNULL)
-    assert "cut short" in done.stdout and sorted(broken.env.prefix.rglob("*")) == files
+    assert "cut short" in broken.fix(stdin=subprocess.DEVNULL).stdout and not (broken.env.site / "lib").exists()
+    (broken.wheels / "lib-1.0-py3-none-any.whl").unlink()
+    broken.fix("--yes")
+    assert sorted(broken.env.prefix.rglob("*")) == files
 
 
 def test_in_a_uv_project_the_fix_outlasts_a_sync(shop, tmp_path):
@@ -282,7 +284,7 @@ def test_in_a_uv_project_the_fix_outlasts_a_sync(shop, tmp_path):
     (tmp_path / "pyproject.toml").write_text(project)
     variables = {"UV_FIND_LINKS": str(shop.wheels), "UV_PROJECT_ENVIRONMENT": str(shop.env.prefix)}
     assert run(find_uv(), "sync", "--python", shop.env.python, cwd=tmp_path, env=variables).returncode == 0
-    done = shop.fix("--yes", env=variables)
+    done = shop.fix("--yes", env=variables, cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert run(find_uv(), "sync", cwd=tmp_path, env=variables).returncode == 0
     assert shop.env.import_error("app") is None

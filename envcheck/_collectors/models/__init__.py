@@ -30,8 +30,9 @@ def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[s
     system, loaders = installation.system, Loaders(installation)
     models: list[Model] = []
     loaded = set()
+    named = {system.realpath(_find(system, path)) for path in paths}
     for load in loads:
-        found = list(_loaded(loaders, load))
+        found = list(_loaded(loaders, load, is_named=system.realpath(_absolute(system, load.path)) in named))
         models += found
         if found and part_loaded(load) == "model":
             loaded.add(system.realpath(_absolute(system, load.path)))
@@ -75,7 +76,7 @@ def _read(loaders: Loaders, name: str, path: str, load: Load | None) -> Iterator
         raise InputError(f"cannot read the model {name}: {error.strerror}{cached}") from None
 
 
-def _loaded(loaders: Loaders, load: Load) -> Iterator[Model]:
+def _loaded(loaders: Loaders, load: Load, is_named: bool) -> Iterator[Model]:
     system = loaders.system
     path = _absolute(system, load.path)
     if _OTHER_FILES & set(load.keywords):
@@ -89,8 +90,8 @@ def _loaded(loaders: Loaders, load: Load) -> Iterator[Model]:
                 obstacles=tuple(obstacles),
                 devices=() if moved else model.devices,
                 loaded_at=load.place,
-                is_surely_loaded=load.is_certain,
-                unread=None,
+                is_surely_loaded=load.is_certain or is_named,
+                unread=model.unread if is_named else None,
             )
 
 

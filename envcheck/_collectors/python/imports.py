@@ -56,7 +56,7 @@ def _collect(
     imports = evaluator.imports
     roots: dict[str, Frame] = {}
     others: list[Fault] = []
-    # The heavy ones go last, which gives the process that reads ahead its lead.
+    # Large packages are walked last, so that the process which reads ahead has read them by then.
     pending = sorted(distributions, key=lambda each: (in_stack(each.name), each.contents["size"]))
     for distribution in pending:
         try:

@@ -10,24 +10,22 @@ import zlib
 from envcheck._collectors.installation import Installation
 from envcheck._formats.ld_cache import read_ld_cache
 from envcheck._native.search import LD_CACHE
-from envcheck._packages.distributions import Distribution
+from envcheck._rules.binaries import FROM_THE_DRIVER
 from envcheck._system import System
 
-# NVIDIA's container runtime mounts these from the host: src/nvc_info.c of libnvidia-container.
-FROM_THE_DRIVER = re.compile(r"lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-[\w-]+|\w+_nvidia)\.so")
 # The lines of RECORD that an installer adds, which differ between two installs of one wheel.
 _ADDED_LINES = re.compile(rb"\n(?:\.\./|[^\n/]*\.dist-info/).*")
 _ALWAYS_COUNTS = re.compile(r".*\.(pth|start)|lib.*\.so.*")
 _SMALL = 4096
 
 
-def wheel_identity(system: System, distribution: Distribution) -> tuple[str, int]:
+def wheel_identity(system: System, info: str) -> tuple[str, int]:
     def compute() -> int:
         lines = _ADDED_LINES.sub(b"", b"\n" + (system.read(record) or b"")).splitlines()
         return zlib.crc32(b"".join(sorted(line for line in lines if b".pyc," not in line)))
 
-    record = os.path.join(distribution.info, "RECORD")
-    return os.path.basename(distribution.info), system.memo("wheel", record, compute)
+    record = os.path.join(info, "RECORD")
+    return os.path.basename(info), system.memo("wheel", record, compute)
 
 
 def portable_stamp(installation: Installation, path: str, stamp: str, imported: set[str]) -> str:
@@ -51,7 +49,7 @@ def portable_stamp(installation: Installation, path: str, stamp: str, imported: 
     record = system.note(os.path.join(owner.info if owner else info, "RECORD"))
     # An installer writes RECORD last, so a file that is no newer is as its wheel has it.
     if record and int(time) <= int(record.split()[2]):
-        return mode if path.endswith("RECORD") else f"{size} {mode}"
+        return str(wheel_identity(system, info)[1]) if path.endswith("RECORD") else f"{size} {mode}"
     if int(size) < _SMALL and not owner:
         prefix = os.fsencode(installation.interpreter.prefix)
         return _checksum(re.sub(rb"(?m)^(command|prompt) =.*", b"", system.read(path) or b"").replace(prefix, b""))

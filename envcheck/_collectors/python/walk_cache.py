@@ -13,8 +13,9 @@ from typing import Any
 
 from envcheck._cache import Entry
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.python.portable import FROM_THE_DRIVER, portable_stamp, wheel_identity
+from envcheck._collectors.python.portable import portable_stamp, wheel_identity
 from envcheck._packages.distributions import Distribution
+from envcheck._rules.binaries import FROM_THE_DRIVER
 from envcheck._snapshot.codec import decode, encode
 from envcheck._snapshot.faults import Fault, LinkCause
 from envcheck._snapshot.linking import Library
@@ -120,7 +121,9 @@ def _spelled_prefix(installation: Installation) -> str:
 
 
 def _shared(installation: Installation) -> Entry:
-    wheels = sorted(wheel_identity(installation.system, each) for each in installation.distributions.by_name.values())
+    wheels = sorted(
+        wheel_identity(installation.system, each.info) for each in installation.distributions.by_name.values()
+    )
     interpreter = installation.interpreter
     return Entry(
         "facts", repr((installation.system.memos.code_key, interpreter.version, zlib.crc32(repr(wheels).encode())))

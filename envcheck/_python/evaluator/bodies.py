@@ -17,7 +17,7 @@ from envcheck._python.values import UNBOUND, UNKNOWN, Dict, Lazy, Scope, Value
 
 _STEPS_OF_STATEMENT = 20_000
 STEPS_OF_PROGRAM = 150_000
-_DECIDES = re.compile(r"import[ _(]|raise |exit\(|sys\.(?:path|modules)|os\.environ\[|TYPE_CHECKING")
+_DECIDES = re.compile(r"import[ _(]|raise\b|exit\(|sys\.(?:path|modules)|os\.environ\[|TYPE_CHECKING")
 _CHECKS_VERSION = re.compile(r"(?i)version")
 _CLASS_LEVEL_IMPORT = "\n    try:\n        import "
 
