@@ -20,7 +20,7 @@ from envcheck._request import Request
 from envcheck._rules.families import family_of
 from envcheck._rules.files import check_ids, load_rules
 from envcheck._rules.mismatches import pair_fixes
-from envcheck._rules.releases import contemporary
+from envcheck._rules.releases import contemporary, is_in_newest_series, month_of
 from envcheck._snapshot import Snapshot
 
 _CRASH = re.compile("Segmentation fault|Bus error")
@@ -115,6 +115,8 @@ def _with_error(facts: list[Claim], diagnoses: list[Diagnosis], scan: Scan, snap
 
 def _with_versions(finding: Finding, snapshot: Snapshot) -> Finding:
     """Where two packages disagree and their versions are known, those tell which way to move."""
+    if finding.rule == "missing-name" and finding.severity == "warning" and len(finding.subjects) == 1:
+        return _with_direction(finding, snapshot)
     if finding.rule not in ("missing-name", "missing-module", "refused-import") or len(finding.subjects) != 2:
         return finding
     needer, provider = map(snapshot.by_name.get, finding.subjects)
@@ -123,6 +125,18 @@ def _with_versions(finding: Finding, snapshot: Snapshot) -> Finding:
     wanted = contemporary(needer, provider)
     fixes = pair_fixes(needer, provider, snapshot) or ([Fix(install=(provider.name + wanted,))] if wanted else [])
     return replace(finding, fixes=(*fixes, *finding.fixes[:1])) if fixes else finding
+
+
+def _with_direction(finding: Finding, snapshot: Snapshot) -> Finding:
+    """The age of the one package involved tells where a release that fits may be found."""
+    package = snapshot.by_name.get(finding.subjects[0])
+    if not package or not (month := month_of(package)):
+        return finding
+    if is_in_newest_series(package):
+        advice = f"{package} is of the newest known series, so look for the name in an older release"
+    else:
+        advice = f"the series of {package} dates from {month}: upgrade it for newer code, downgrade it for older code"
+    return replace(finding, fixes=(*finding.fixes, Fix(advice)))
 
 
 def _changed(claim: Claim, **fields: Any) -> Claim:

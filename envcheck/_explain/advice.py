@@ -19,7 +19,11 @@ class Platform:
 
 def suited(finding: Finding, scan: Scan) -> Finding:
     for row in rows("platforms", "platform", Platform):
-        kept = [fix for fix in finding.fixes if not re.search(row.unfit, repr(fix))]
+        kept = [fix for fix in finding.fixes if not any(re.search(row.unfit, text) for text in _texts(fix))]
         if len(kept) < len(finding.fixes) and scan.mentions(re.compile(row.marks, re.IGNORECASE)):
             finding = replace(finding, fixes=tuple(kept) or (Fix(row.instead),))
     return finding
+
+
+def _texts(fix: Fix) -> tuple[str, ...]:
+    return (fix.summary, *fix.install, *fix.uninstall, fix.index or "", *fix.env, *fix.env.values())

@@ -17,6 +17,7 @@ _HEAD = re.compile(
 _MARKED = re.compile(r"^(?:-{0,6}>|❱) ?\d+[ |]+([^\n]*)", re.MULTILINE)
 _INSTALLED = re.compile(r"(?:site|dist)-packages[/\\]+(?:[^/\\\s]+\.egg[/\\]+)?(\w+(?:[/\\]+\w+)?)")
 _STANDARD = re.compile(r"^<frozen|^ctypes|\.pyx$|[/\\]lib(?:64)?[/\\](?:python\d|importlib|ctypes)", re.IGNORECASE)
+_PRIVATE_FOLDERS = ("ffi", "C", "src", "core", "lib", "libs", "internal", "dynamo", "inductor", "vendor")
 _LAZY_IMPORT = re.compile(r"Failed to import (\w[\w.]{0,200}) because")
 
 
@@ -45,8 +46,9 @@ def installed_in(path: str) -> str | None:
         return None
     module = re.sub(r"[/\\]+|(?=__init__)", ".", match[1])
     # Markdown takes the backslash out of openai\_base_client.py.
-    first = module.partition("_")[0]
-    is_joined = "\\" in path and "." not in module and is_published(first) and not is_published(distribution_of(module))
+    first, _, rest = module.partition("_")
+    is_private = "." not in module or rest.partition(".")[0] in _PRIVATE_FOLDERS
+    is_joined = "\\" in path and is_private and is_published(first) and not is_published(distribution_of(module))
     return distribution_of(first if is_joined else module)
 
 

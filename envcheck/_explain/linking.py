@@ -13,6 +13,7 @@ from envcheck._formats.cxx_names import qualified_name, uses_new_string
 from envcheck._report import Finding, Fix, Severity
 
 _FLAG = "_GLIBCXX_USE_CXX11_ABI"
+_REFERENCED_FROM = re.compile(r"\s*Referenced from: (?:<[\w-]+> )?(\S+\.dylib)")
 _SYSTEM_LIBRARY = re.compile(r"(?!.*-packages/)/(?:opt/rocm|usr/lib|lib)\S*/lib[^/]+$")
 
 
@@ -28,6 +29,8 @@ def missing_symbol(match: LogMatch) -> Finding | None:
     if owner and owner.bundled:
         providers += filter(None, [owner_of_text(match.lead)])
     needer = _needer(match, owner)
+    if (user := _REFERENCED_FROM.match(match.after)) and not installed_in(user[1]):
+        needer = binary = file_name(user[1])  # macOS names the library that needs it, after the one that was opened.
     who = needer or ("the program" if linking else "an extension")
     subjects = tuple(dict.fromkeys(filter(None, [needer, *providers])))
     evidence = (f"{binary or who} needs {name}", *([f"that name is spelled for {_FLAG}={abi}"] * (abi is not None)))
@@ -103,8 +106,10 @@ def missing_library(match: LogMatch) -> Finding | None:
     supplier = supplier_of(library)
     origin = f", from {supplier.name}," if supplier else ","
     message = f"{needer or 'the program'} needs {library}{origin} which is not on the loader's path"
-    fixes = (
-        Fix(supplier.fix, supplier.install) if supplier else Fix(f"install the package that provides {library}"),
-        Fix("if it is installed, add its folder to the loader's path (LD_LIBRARY_PATH on Linux)"),
-    )
+    provide = Fix(supplier.fix, supplier.install) if supplier else Fix(f"install the package that provides {library}")
+    if not supplier and needer and library.startswith(f"lib{needer}."):
+        provide = Fix(f"{library} is part of {needer}: install {needer} again, from a prebuilt wheel if there is one")
+    is_macos = "dlopen(" in match.line or library.endswith(".dylib")
+    variable = "DYLD_LIBRARY_PATH" if is_macos else "LD_LIBRARY_PATH on Linux"
+    fixes = (provide, Fix(f"if it is installed, add its folder to the loader's path ({variable})"))
     return Finding("missing-library", "error", message, tuple(filter(None, [needer, library])), fixes=fixes)

@@ -39,6 +39,10 @@ def missing_name(match: LogMatch) -> Finding | None:
     if shadowed and is_published(provider) and re.search(rf"(?:^|[/\\]){module}\.py$", shadowed):
         return _shadowed(module, shadowed)
     is_circular = "has no attribute" in match.text and "circular import" in match.line and not needer
+    if is_circular and not frames and "." not in module:
+        return _half_imported(module, name)
+    if is_circular and frames and re.search(rf"-packages[/\\]+{module}[/\\]+__init__", frames[-1].path):
+        is_circular = False  # The package's own first file lacks the name.
     # The user's own file or order of imports, or a name from the user's settings.
     if shadowed or is_circular or (user and "getattr(" in user.code):
         return None
@@ -65,6 +69,15 @@ def missing_name(match: LogMatch) -> Finding | None:
         fixes.append(Fix(f"print {module}.__file__; if it is a file of yours that hides the package, rename it"))
     message = f"this {provider} has no {module}.{name}: {causes}"
     return Finding("missing-name", "warning", message, (provider,), fixes=tuple(fixes)) if fixes else None
+
+
+def _half_imported(module: str, name: str) -> Finding:
+    message = f"{module}.{name} is used before {module} is fully imported: a file of yours may hide {module}"
+    fixes = (
+        Fix(f"rename any {module}.py or folder {module} of yours that is not meant to be that module"),
+        Fix(f"restart Python and import {module} alone, to see whether an earlier error left it half imported"),
+    )
+    return Finding("shadowed-package", "warning", message, (distribution_of(module),), fixes=fixes)
 
 
 def _imports_itself(frame: Frame, module: str) -> bool:
@@ -108,7 +121,7 @@ def missing_module(match: LogMatch) -> Finding | None:
     if needer and parent:
         return _mismatch("missing-module", needer, provider, f"imports {module}, which the installed {provider} lacks")
     if not (needer or is_published(provider)):
-        return None
+        return _pickled_module(module) if "in find_class" in match.before[-300:] else None
     state = f"the installed {provider} lacks" if parent else "is not installed for this Python"
     return Finding(
         "missing-module",
@@ -124,12 +137,19 @@ def missing_module(match: LogMatch) -> Finding | None:
     )
 
 
+def _pickled_module(module: str) -> Finding:
+    message = f"the pickled model names the module {module}, which the program that saved it had and this one lacks"
+    fix = Fix(f"put the saving project's {module} on PYTHONPATH, or install the packages that the project used")
+    return Finding("model-not-portable", "error", message, ("model", module), fixes=(fix,))
+
+
 def changed_call(match: LogMatch) -> Finding | None:
     """An argument or attribute that an installed package spells out itself, and that its counterpart lacks."""
     name, callee = match.groups["name"], match.groups["callee"].removesuffix(".__init__")
     short = callee.rpartition(".")[2]
-    # Of a call that spans lines, a traceback shows only the first.
-    uses = rf"\b{name} ?=|\b{short}\($" if "(" in match.text else rf"\.{name}\b"
+    # Of a call that spans lines, a traceback shows only the first. The log reader drops `**` as Markdown, so
+    # `f(options)` stands for `f(**options)`. That does not count for `kwargs`, which holds what the program passed.
+    uses = rf"\b{name} ?=|\b{short}\((?:$|(?![\w.]*kw)[\w.]+\))" if "(" in match.text else rf"\.{name}\b"
     caller = next((frame for frame in reversed(match.frames[-3:]) if re.search(uses, frame.code)), None)
     if not caller:
         return None
@@ -243,7 +263,8 @@ def wrong_distribution(match: LogMatch) -> Finding | None:
     if not (row := namesake(sign)):
         return None
     message = f"the installed {row.wrong} is another project than {row.right}, which is imported by the same name"
-    fix = Fix(uninstall=(row.wrong,), install=(row.right,))
+    # Removing one deletes the files that both have, so the right one is installed again.
+    fix = Fix(uninstall=(row.wrong, row.right), install=(row.right,))
     return Finding("missing-name", "error", message, (row.wrong, row.right), fixes=(fix,))
 
 

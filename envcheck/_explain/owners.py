@@ -26,7 +26,7 @@ class Owner:
 class Namesake:
     wrong: str
     right: str
-    signs: tuple[str, ...]  # A file of the wrong one, or a name that only the right one has.
+    signs: tuple[str, ...]  # A file of the wrong one, a module that it imports, or a name that only the right one has.
 
 
 def _owners() -> tuple[Owner, ...]:

@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 from support import cli, compile_extension, compile_library, run
 
 from envcheck._explain import explain
+from envcheck._explain.frames import installed_in
 from envcheck._explain.scan import Scan
 from envcheck._explain.symptoms import load_symptoms
 from envcheck._report import FORMATS
@@ -356,3 +357,58 @@ def test_a_real_folder_left_by_an_installation(env):
 def test_a_system_library_is_not_mended_by_installing_its_user():
     text = traceback("+torch/a.py <module> f()", error="ImportError: /opt/rocm/lib/libMIOpen.so.1: undefined symbol: g")
     assert "libMIOpen.so.1" in only_error(text).fixes[0].summary
+
+
+@pytest.mark.parametrize(("arguments", "rules"), [("**options", ["missing-name"]), ("**kwargs", [])])
+def test_unpacked_arguments_count_unless_the_program_passed_them(arguments, rules):
+    error = "TypeError: Accelerator.__init__() got an unexpected keyword argument 'fresh'"
+    report = explained(traceback(f"+upper/a.py start Accelerator({arguments})", error=error))
+    assert [finding.rule for finding in report.findings] == rules
+
+
+def test_a_real_pickle_that_names_an_absent_module(env):
+    code = "import io, pickle\npickle._Unpickler(io.BytesIO(b'chelpers\\nScaler\\n.')).load()"
+    assert only_error(crash(env, code)).subjects == ("model", "helpers")
+
+
+def test_what_a_namesake_imports_is_not_to_be_installed():
+    frame = "+fitz/__init__.py <module> from frontend import *"
+    (fix,) = only_error(traceback(frame, error="ModuleNotFoundError: No module named 'frontend'")).fixes
+    assert (fix.uninstall, fix.install) == (("fitz", "pymupdf"), ("pymupdf",))
+
+
+def test_a_half_imported_module():
+    error = "AttributeError: partially initialized module 'lower' has no attribute 'run' (due to a circular import)"
+    assert [finding.rule for finding in explained(error).warnings] == ["shadowed-package"]
+    text = traceback("a.py <module> import lower", "+lower/__init__.py <module> _C.start()", error=error)
+    assert only_error(text).rule == "missing-files"
+
+
+def test_a_header_of_torch_needs_no_system_package():
+    assert "torch" in only_error("a.cu:1:10: fatal error: ATen/ATen.h: No such file or directory").subjects
+
+
+def test_macos_names_the_library_that_needs_a_symbol():
+    opened = f"ImportError: dlopen({SITE}/upper/_C.so, 2): Symbol not found: __ZN4absl4goneEv\n"
+    assert only_error(f"{opened}  Referenced from: <A-1> /v/lib/libmiddle.dylib").subjects[0] == "libmiddle.dylib"
+
+
+def test_a_package_that_lacks_its_own_library_on_macos():
+    again, path = only_error(f"ImportError: dlopen({SITE}/upper/_C.so, 2): Library not loaded: libupper.dylib").fixes
+    assert "install upper again" in again.summary
+    assert "DYLD_LIBRARY_PATH" in path.summary
+
+
+@pytest.mark.parametrize(
+    ("folder", "package"), [(r"dgl\_ffi", "dgl"), ("dgl_ffi", "dgl"), ("torch_cluster", "torch-cluster")]
+)
+def test_a_private_folder_in_a_windows_path_is_no_package(folder, package):
+    assert installed_in(rf"C:\v\Lib\site-packages\{folder}\base.py") == package
+
+
+@pytest.mark.parametrize(("version", "advice"), [("4.30.0", "upgrade it for newer code"), ("99.0.0", "older release")])
+def test_the_age_of_a_package_directs_the_search_for_a_name(version, advice):
+    error = "ImportError: cannot import name 'Gone' from 'transformers'"
+    text = traceback("a.py <module> from transformers import Gone", error=error)
+    (warning,) = explained(f"{text}\ntransformers=={version}\nnumpy==1.26.4\n").warnings
+    assert advice in warning.fixes[-1].summary
