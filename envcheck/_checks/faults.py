@@ -15,6 +15,8 @@ from envcheck._snapshot.faults import Call, Cause, Fault
 from envcheck._snapshot.linking import File
 from envcheck._snapshot.packages import Location, Package
 
+MAYBE_REACHED = "not every run need get there"
+UNCALLED = "nothing was seen to call that function"
 _MOST_CALLS = 8
 
 
@@ -87,9 +89,9 @@ class Parties:
         if len(places) > 1:
             yield "reached by " + " → ".join(places)
         if self.fault.certainty == "possible":
-            yield "not every run need get there"
+            yield MAYBE_REACHED
         elif self.fault.certainty == "uncalled":
-            yield "nothing was seen to call that function"
+            yield UNCALLED
 
     def place(self, call: Call) -> str:
         return os.path.basename(call.file.path) if call.is_own else self.path(call.file)

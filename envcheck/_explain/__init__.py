@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 from envcheck._checks import run_checks
+from envcheck._checks.faults import MAYBE_REACHED, UNCALLED
+from envcheck._checks.models.obstacles import AVOIDABLE
 from envcheck._errors import InputError
 from envcheck._explain.advice import suited
 from envcheck._explain.diagnosis import Diagnosis, diagnose, ends_on_gpu, is_about_gpu
@@ -24,7 +26,6 @@ from envcheck._rules.releases import contemporary, is_in_newest_series, month_of
 from envcheck._snapshot import Snapshot
 
 _CRASH = re.compile("Segmentation fault|Bus error")
-_DOUBT = re.compile("not every run|nothing was seen to call|name the program to settle")
 _UNRELATED = "this does not explain the error shown"
 _WHAT_TO_PASTE = (
     "For a closer look, paste the whole traceback with the output of `python -m pip list` and `nvidia-smi` "
@@ -71,7 +72,7 @@ def _is_about_model(claim: Claim, snapshot: Snapshot) -> bool:
 
 def _without_doubt(finding: Finding) -> tuple[str, ...]:
     """The log shows that the failure was reached."""
-    return tuple(line for line in finding.evidence if not _DOUBT.search(line))
+    return tuple(line for line in finding.evidence if line not in (MAYBE_REACHED, UNCALLED, AVOIDABLE))
 
 
 def claims_for(stream: BinaryIO, snapshot: Snapshot) -> list[Claim]:

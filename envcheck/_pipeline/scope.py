@@ -52,7 +52,9 @@ def apply_scope(claims: Sequence[Claim], snapshot: Snapshot, request: Request) -
         if claim.asked or claim.victim is None or modules & set(claim.finding.breaks):
             return True
         # The walk from a script is exact, so a submodule that it does not reach is of no concern.
-        return claim.victim in names and not (snapshot.script and claim.finding.severity != "error" and claim.cause)
+        is_swallowed = claim.finding.severity == "warning" and any(fault.deferred for fault in claim.faults)
+        is_unreached = snapshot.script and claim.cause and claim.finding.severity != "error" and not is_swallowed
+        return claim.victim in names and not is_unreached
 
     inside = [claim for claim in claims if matters(claim)]
     broken = [claim for claim in claims if not matters(claim) and claim.finding.severity == "error"]

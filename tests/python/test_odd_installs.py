@@ -70,7 +70,9 @@ def test_a_failed_load_that_the_package_swallows(env, load, fits):
     source = f"import torch\ntry:\n    {load}\n    HAS_OPS = True\nexcept (ImportError, OSError):\n    HAS_OPS = False"
     env.install("ops", files={"ops/__init__.py": source, library: None}, requires=["torch"])
     assert run(env.python, "-Bc", "import ops; print(ops.HAS_OPS)").stdout == f"{fits}\n"
-    assert found(env.check()) == ([] if fits else [("missing-symbol", "warning")])
+    (program := env.site.parent / "app.py").write_text("import ops")
+    for report in (env.check(), env.check(script=program)):
+        assert found(report) == ([] if fits else [("missing-symbol", "warning")])
 
 
 @pytest.mark.parametrize(("top", "is_reported"), [("", True), ("import os", False)])

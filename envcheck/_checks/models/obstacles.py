@@ -13,6 +13,8 @@ from envcheck._rules.versions import dotted, is_release, release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model, Obstacle
 
+AVOIDABLE = "the program that loads it can avoid this; name the program to settle it"
+
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
     for model in snapshot.models:
@@ -31,7 +33,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
                 symptom=obstacle.symptom,
                 evidence=(
                     *["it loads without an error, and then gives wrong results"] * obstacle.is_silent,
-                    *["the program that loads it can avoid this; name the program to settle it"] * bool(depends),
+                    *[AVOIDABLE] * bool(depends),
                 ),
                 location=model.loaded_at,
                 fixes=tuple(fixes),

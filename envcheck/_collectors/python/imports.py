@@ -98,6 +98,8 @@ def summarise(
         key = replace(other, submodules=(), arguments=(), calls=(), certainty="certain")
         fault = faults.get(key, key)
         faults[key] = replace(other, breaks=fault.breaks, submodules=(*fault.submodules, *other.submodules))
+    # A load that one importer swallows and another does not is one fault.
+    distinct = [each for each in faults.values() if not each.deferred or replace(each, deferred=False) not in faults]
 
     needed = {name: imports.frames.needed(frame.needs) for name, frame in roots.items()}
     loaded_by: dict[str, list[str]] = {path: [] for path in imports.extensions.mapped}
@@ -113,7 +115,7 @@ def summarise(
             library_needs(installation.loader, imports.extensions.mapped[path], tops)
             for path, tops in loaded_by.items()
         ),
-        (*faults.values(), *order_faults(imports.extensions, needed)),
+        (*distinct, *order_faults(imports.extensions, needed)),
     )
 
 

@@ -24,6 +24,9 @@ def collect_program(installation: Installation, start: Start, label: str) -> tup
     imports = evaluator.imports
     tops = [top for top in imports.frames.needed(program.frame.needs) if top.isidentifier() and top != "__main__"]
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
+    for spec in filter(None, map(evaluator.finder.find, tops)):
+        if (owner := evaluator.installed.owner(spec)) and not roots[spec.name].failure:
+            imports.extensions.try_operators(owner)
     return summarise(installation, evaluator, roots, faults), program.coverage()
 
 
