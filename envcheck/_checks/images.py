@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Iterator
 
-from envcheck._checks.faults import Parties, word_faults
+from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._checks.gpu.cards import nvidia_cards
 from envcheck._report import Claim, Finding, Fix
 from envcheck._rules.gpus import driver_cuda
@@ -19,7 +19,7 @@ _CONSUMER_BRANDS = {"geforce": "geforce", "titan": "titan"}
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
-    yield from word_faults(snapshot, {MissingInterpreter: _missing_interpreter})
+    yield from word_faults(snapshot, WORDING)
     for need in snapshot.image.host_needs if snapshot.image else ():
         # A space means "or", and a comma "and".
         ways = [[_holds(clause, snapshot) for clause in way.split(",")] for way in need.split()]
@@ -73,3 +73,6 @@ def _missing_interpreter(cause: MissingInterpreter, parties: Parties) -> Claim:
         message = f"the image starts {path}, a link to the interpreter {cause.target}, which it does not have"
         fix = "use the same base image in the stage that makes the environment and in the stage that runs it"
     return parties.claim(message, [], [Fix(fix)])
+
+
+WORDING: Wording = {MissingInterpreter: _missing_interpreter}

@@ -121,8 +121,10 @@ def _spelled_prefix(installation: Installation) -> str:
 
 
 def _shared(installation: Installation) -> Entry:
+    """The modules tell apart installs that have no RECORD."""
     wheels = sorted(
-        wheel_identity(installation.system, each.info) for each in installation.distributions.by_name.values()
+        (wheel_identity(installation.system, each.info), each.modules)
+        for each in installation.distributions.by_name.values()
     )
     interpreter = installation.interpreter
     return Entry(
