@@ -15,7 +15,7 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import MissingInterpreter
 
 _TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq, "!=": operator.ne}
-_CONSUMER_BRANDS = {"geforce": "geforce", "titan": "titan"}
+_CONSUMER_BRANDS = ("geforce", "titan")
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -31,13 +31,15 @@ def _refused(demand: str, snapshot: Snapshot) -> Claim:
     clause = next(each for each in demand.split(",") if _holds(each, snapshot) is False)
     driver, cuda = snapshot.driver, driver_cuda(snapshot.driver)
     if clause.startswith(("cuda", "driver")):
+        rule = "driver-too-old"
         has = f"{f'driver {driver.version}' if driver.version else 'its driver'} gives CUDA {cuda}"
         fixes = [f"build from a base image for CUDA {cuda} or older", "upgrade the host's driver"]
     else:
+        rule = "gpu-architecture"
         has = f"that has the {nvidia_cards(snapshot)[0].name or 'wrong card'}"
         fixes = ["run it on another card, or change its NVIDIA_REQUIRE_* variables"]
     finding = Finding(
-        "driver-too-old" if clause.startswith(("cuda", "driver")) else "gpu-architecture",
+        rule,
         "error",
         f"the image demands {clause} of its host, but {has}",
         ("driver", "cuda"),
@@ -55,7 +57,7 @@ def _holds(clause: str, snapshot: Snapshot) -> bool | None:
     key, test, wanted = found.groups()
     if key == "brand":
         names = " ".join(card.name or "" for card in cards)
-        brand = next((name for name, pattern in _CONSUMER_BRANDS.items() if re.search(pattern, names, re.I)), None)
+        brand = next((name for name in _CONSUMER_BRANDS if re.search(name, names, re.I)), None)
         return None if brand is None or test != "=" else wanted.startswith(brand)
     facts = {"cuda": driver_cuda(snapshot.driver), "driver": snapshot.driver.version}
     have = release(facts.get(key, cards[0].capability if cards else None))[: len(release(wanted))]
