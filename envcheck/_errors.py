@@ -6,6 +6,11 @@ class InputError(ValueError):
 
     __module__ = "envcheck"
 
+    def __init__(self, *args: object) -> None:
+        from envcheck._secrets import without_secrets
+
+        super().__init__(*without_secrets(args))
+
 
 class EnvcheckWarning(UserWarning):
     """Something that `assert_ok()` found or could not do, and that does not stop the program."""

@@ -15,9 +15,9 @@ _NAME = (
     r"(?i:passw(?:or)?d|passphrase|secret|credentials?|(?<!tik)token|(?<=[_-])(?:pass|pat|auth)"
     r"|(?:api|access|secret|private|account|license)[_-]?key)"
 )
-_QUOTED = r"""\\?"[^"\n]*"?|\\?'[^'\n]*'?"""
-_WORD = r"""[^\s"'`]+"""
-# In each pattern, the group is the secret. Each starts with a fixed word or sign, so a search takes linear time.
+_QUOTED = r"""\\?"([^"\n]+)|\\?'([^'\n]+)"""
+_WORD = r"""([^\s"'`]+)"""
+# The group that matches is the secret. Each starts with a fixed word or sign, so a search takes linear time.
 _SECRETS = (
     # All before the last @ of an address's host part. The user "git" of an SSH address is no secret.
     r"://(?!git@)([^\s/]+)@",
@@ -31,17 +31,17 @@ _SECRETS = (
     r"://[^\s/]{1,200}/t/([\w-]{8,})",
     r"://dl\.cloudsmith\.io/(?!public/|basic/)(\w+)",
     # NAME=VALUE and "name": "value". A version, as in conda's google-auth=2.3, is no secret.
-    rf"{_NAME}=(?!=|\d+\.[\d*])({_QUOTED}|{_WORD})",
-    rf"""{_NAME}(?:["']: ?| = )({_QUOTED})""",
-    rf"(?<![\w-])--[\w-]{{0,40}}?{_NAME} +(?!-)({_QUOTED}|{_WORD})",
-    rf"(?i:authorization|private-token|api-key): *(?:(?i:bearer|basic|token) +)?({_WORD})",
+    rf"{_NAME}=(?!=|\d+\.[\d*])(?:{_QUOTED}|{_WORD})",
+    rf"""{_NAME}(?:["']: ?| = )(?:{_QUOTED})""",
+    rf"(?<![\w-])--[\w-]{{0,40}}?{_NAME} +(?!-)(?:{_QUOTED}|{_WORD})",
+    rf"(?i:authorization|private-token|api-key): *(?:(?i:bearer|basic|token) +)?{_WORD}",
     # Tokens that name their issuer: Hugging Face, GitHub, GitLab, PyPI, OpenAI and Anthropic, AWS, and JSON web tokens.
     r"(?<![\w-])(hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|pypi-AgE[\w-]{30,}"
     r"|sk-[\w-]{30,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,})",
 )
 # Most texts hold nothing that any of those patterns needs, and then they are not even compiled.
 _SIGNS = re.compile(r"""://|@|[\w'"] ?=[^=]|["']: ?["']|--|(?i:tion|token|key):|[\w-]{20}""")
-_SHORTEST_VALUE = 12
+_SHORTEST_VALUE = 8
 
 
 def masked(text: str) -> str:
@@ -80,7 +80,8 @@ def _masked(text: str, known: list[str]) -> str:
 
 
 def _without_group(match: re.Match[str]) -> str:
-    return match.string[match.start() : match.start(1)] + MASK + match.string[match.end(1) : match.end()]
+    start, end = match.span(match.lastindex or 0)
+    return match.string[match.start() : start] + MASK + match.string[end : match.end()]
 
 
 def _holds_secret(variable: object, value: object) -> bool:

@@ -33,7 +33,9 @@ class Schema:
             return {"type": "object", "additionalProperties": self.of(arguments[1], every_field)}
         if issubclass(kind, Tagged) and "kind" not in vars(kind):
             return {"oneOf": [self.of(variant, every_field) for variant in variants(kind).values()]}
-        self.records[kind.__name__] = self.record(kind, every_field)
+        if kind.__name__ not in self.records:
+            self.records[kind.__name__] = {}  # A record may hold another of its own kind.
+            self.records[kind.__name__] = self.record(kind, every_field)
         return {"$ref": f"#/$defs/{kind.__name__}"}
 
     def record(self, kind: Any, every_field: bool = False) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from envcheck._errors import InputError
 from envcheck._formats.text import printable
@@ -24,6 +25,11 @@ COMMANDS = {
     "fleet": "check every node of a Ray cluster, or a folder of snapshots",
 }
 _EXIT_STATUS = "Exit status: 0 no error, 1 errors, 2 could not check."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # The message quotes the arguments.
 
 
 def start() -> int:
@@ -60,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(words: list[str]) -> int:
     if not words or (words[0] not in ("-h", "--help", "--version") and _is_for_check(words[0])):
         words.insert(0, "check")
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="envcheck", description="Says whether an ML environment will fail, before it runs.", epilog=_EXIT_STATUS
     )
     parser.add_argument("--version", action="version", version=f"envcheck {__version__}")
@@ -71,7 +77,7 @@ def _run(words: list[str]) -> int:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
     if words[0] not in COMMANDS and not words[0].startswith("-"):
-        parser.error(f"{printable(words[0])} is neither a command nor a file{suggestion(words[0], COMMANDS)}")
+        parser.error(f"{words[0]} is neither a command nor a file{suggestion(words[0], COMMANDS)}")
     options = parser.parse_args(words)
     status: int = module.run(options)
     return status

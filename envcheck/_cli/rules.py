@@ -8,6 +8,7 @@ from envcheck._request import Request
 from envcheck._rules.catalogue import explanation, listing
 from envcheck._rules.evaluate import verify_examples
 from envcheck._rules.files import load_rules
+from envcheck._secrets import masked
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,5 +20,5 @@ def run(options: argparse.Namespace) -> int:
     rules = load_rules(Request.of({"rules": [*load_settings().rules, *(options.rules or ())]}).rules)
     for rule in rules.values():
         verify_examples(rule)
-    shared.write(explanation(options.id.lower(), rules) if options.id else listing(rules))
+    shared.write(masked(explanation(options.id.lower(), rules) if options.id else listing(rules)))
     return 0

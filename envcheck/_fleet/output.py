@@ -11,6 +11,7 @@ from envcheck._fleet.groups import Fleet
 from envcheck._formats.text import printable
 from envcheck._report import text
 from envcheck._report.wording import count, some
+from envcheck._secrets import excerpt, without_secrets
 
 FORMAT = 1
 _MOST_OTHERS = 12  # Of the differences that no finding depends on, for each group.
@@ -22,7 +23,7 @@ def diff_json(names: Sequence[str], a: Judged, b: Judged) -> str:
         side: {"file": name, "ok": own.report.ok, "findings": [*map(asdict, own.findings_not_in(other))]}
         for side, name, own, other in zip("ab", names, (a, b), (b, a))
     }
-    return json.dumps({"format": FORMAT, **sides, "differences": [*map(asdict, differences(a, b))]}, indent=1) + "\n"
+    return _json({**sides, "differences": [*map(asdict, differences(a, b))]})
 
 
 def diff_text(names: Sequence[str], a: Judged, b: Judged, verbose: bool) -> str:
@@ -49,8 +50,7 @@ def fleet_json(fleet: Fleet) -> str:
         for group in fleet.groups
     ]
     unchecked = [{"node": answer.name, "why": answer.problem} for answer in fleet.unchecked]
-    document = {"format": FORMAT, "ok": fleet.exit_status == 0, "groups": groups, "unchecked": unchecked}
-    return json.dumps(document, indent=1) + "\n"
+    return _json({"ok": fleet.exit_status == 0, "groups": groups, "unchecked": unchecked})
 
 
 def fleet_text(fleet: Fleet, verbose: bool) -> str:
@@ -84,12 +84,16 @@ def _rows(found: Sequence[Difference], verbose: bool) -> Iterator[str]:
     def value(side: str | None) -> str:
         if not side:
             return "(none)" if side is None else '""'
-        return side if verbose or len(side) <= _WIDEST else side[:_WIDEST] + "..."
+        return side if verbose else excerpt(side, _WIDEST)
 
     width = min(max((len(difference.fact) for difference in found), default=0), 40)
     for difference in found:
         rules = f"  [{', '.join(difference.findings)}]" if difference.findings else ""
         yield f"  {difference.fact:<{width}}  {value(difference.a)} -> {value(difference.b)}{rules}"
+
+
+def _json(document: dict[str, object]) -> str:
+    return json.dumps({"format": FORMAT, **without_secrets(document)}, indent=1) + "\n"
 
 
 def _page(blocks: Sequence[Sequence[str]]) -> str:

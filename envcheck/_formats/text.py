@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 import sys
+import tokenize
 from typing import Any
 
 from envcheck._errors import InputError
+from envcheck._secrets import masked
 
 LARGEST_TEXT = 64 << 20
 _MOST_KEY_PARTS = 100  # tomllib takes quadratic memory for a dotted key.
@@ -18,6 +21,12 @@ def decode(data: bytes) -> str:
     """Bytes that are not Unicode are replaced. Old Windows tools end a file with Ctrl-Z, which is dropped."""
     text = data.decode(json.detect_encoding(data), "replace")
     return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).rstrip("\x1a")
+
+
+def decode_source(data: bytes) -> str:
+    """A Python file, in the encoding that its first lines declare. Raises `SyntaxError` where Python would."""
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+    return io.TextIOWrapper(io.BytesIO(data), encoding, "replace").read()
 
 
 def read_text(path: str) -> str:
@@ -53,5 +62,6 @@ def read_toml(path: str) -> dict[str, Any]:
 
 
 def printable(text: str) -> str:
-    """Text from a package or a user, with what could drive a terminal or break an encoder spelled out."""
+    """Text from a package or a user, without credentials, and with what could drive a terminal spelled out."""
+    text = masked(text)
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

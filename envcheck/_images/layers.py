@@ -14,6 +14,7 @@ from typing import NamedTuple
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._images.archives import Unpacker, members, parts_of
 from envcheck._images.layout import Config
+from envcheck._images.steps import step_label
 from envcheck._system.files import resolve
 
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
@@ -168,7 +169,4 @@ class Layers:
 
     def _described(self, layer: int) -> str:
         step = self._config.steps[layer] if len(self._config.steps) == len(self._blobs) else ""
-        step = " ".join(step.replace("/bin/sh -c ", "").replace("#(nop)", "").removesuffix("# buildkit").split())
-        # The values of build arguments follow `RUN |2`, and may be secrets.
-        step = "" if step.startswith(("|", "RUN |")) else step
-        return f"layer {layer + 1}" + (f" ({step[:80]}{'…' * (len(step) > 80)})" if step else "")
+        return f"layer {layer + 1}" + (f" ({label})" if (label := step_label(step)) else "")

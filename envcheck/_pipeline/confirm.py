@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from envcheck._report import Claim, Finding, Report, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
+from envcheck._secrets import excerpt
 from envcheck._snapshot import Snapshot
 from envcheck._system.child import run_child
 
@@ -107,4 +108,4 @@ def _last_error(errors: str) -> str:
     text = trace[exception.start() :] if exception else errors.strip().rpartition("\n")[2]
     if ":" not in text:  # An extension may print the cause, and then raise a bare ImportError.
         text = " after ".join([text, *re.findall(r"^\w+Error: .*", errors, re.MULTILINE)[-1:]])
-    return " ".join(text[:2000].split())[:400]
+    return excerpt(" ".join(text.split()), 400)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from envcheck._python.values import Module, Opaque, Value
+from envcheck._secrets import excerpt
 from envcheck._snapshot.faults import Fault
 
 _LONGEST_MESSAGE = 240
@@ -37,7 +38,7 @@ class Failure(Exception):
     def symptom(self) -> str:
         name = getattr(self.raises, "name", "Exception").rpartition(".")[2]
         message = " ".join(self.message.split())
-        return f"{name}: {message[:_LONGEST_MESSAGE]}{'…' * (len(message) > _LONGEST_MESSAGE)}" if message else name
+        return f"{name}: {excerpt(message, _LONGEST_MESSAGE)}" if message else name
 
     def again(self, raises: Value = None) -> Failure:
         """The same fault for another importer, or as the cause of another exception."""

@@ -1,9 +1,10 @@
 """What a report holds. The renderers read this, and `Report` adds the methods that call them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from envcheck._report.findings import Claim, Finding
 from envcheck._report.layers import Layer
+from envcheck._secrets import without_secrets
 from envcheck._snapshot import Skipped
 
 
@@ -22,6 +23,11 @@ class Contents:
     _host: str = ""
     _layers: tuple[Layer, ...] = ()
     _answer: tuple[str, ...] = ()  # What `explain` says of a text in which it finds no fault.
+
+    def __post_init__(self) -> None:
+        # The claims are never shown, and `fix` needs the credentials of an index that one of them names.
+        for name in (each.name for each in fields(self) if each.name != "_claims"):
+            object.__setattr__(self, name, without_secrets(getattr(self, name)))
 
     @property
     def errors(self) -> tuple[Finding, ...]:

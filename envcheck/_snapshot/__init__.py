@@ -7,6 +7,7 @@ from typing import Literal, Optional
 
 from envcheck._errors import InputError
 from envcheck._formats.text import read_text
+from envcheck._secrets import without_secrets
 from envcheck._snapshot import codec
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.gpu import Driver, Gpu, GpuCode
@@ -69,13 +70,16 @@ class Snapshot:
     image: Optional[ImageFacts] = None
     project: Optional[Project] = None
     skipped: tuple[Skipped, ...] = ()
+    # Where an import stops for want of NVIDIA's driver: the facts as they would be on a machine that has one.
+    with_driver: Optional["Snapshot"] = None
 
     @cached_property
     def by_name(self) -> dict[str, Package]:
         return {package.name: package for package in self.packages}
 
     def to_json(self) -> str:
-        return json.dumps({"snapshot": FORMAT, "envcheck": __version__, **codec.encode(self)}, indent=1) + "\n"
+        facts = without_secrets(codec.encode(self))
+        return json.dumps({"snapshot": FORMAT, "envcheck": __version__, **facts}, indent=1) + "\n"
 
     @classmethod
     def from_json(cls, text: str, where: str = "the snapshot") -> "Snapshot":

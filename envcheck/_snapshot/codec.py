@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from envcheck._errors import InputError
+from envcheck._secrets import excerpt
 
 T = TypeVar("T")
 _WORDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
@@ -56,7 +57,7 @@ def _decode(kind: Any, value: Any, path: str) -> Any:
     if origin is Literal:
         if value in arguments:
             return value
-        raise InputError(f"{path} cannot be {value!r:.60}{suggestion(str(value), map(str, arguments))}")
+        raise InputError(f"{path} cannot be {excerpt(repr(value), 60)}{suggestion(str(value), map(str, arguments))}")
     if origin is tuple and isinstance(value, list):
         return tuple(_decode(arguments[0], item, f"{path}[{index}]") for index, item in enumerate(value))
     if origin is dict and isinstance(value, dict):
@@ -64,14 +65,14 @@ def _decode(kind: Any, value: Any, path: str) -> Any:
     if dataclasses.is_dataclass(kind) and isinstance(value, dict):
         return _decode_record(kind, value, f"{path}." if path else "")
     expected = _WORDS.get(kind, "a list" if origin is tuple else "a table")
-    raise InputError(f"{path or 'the content'} must be {expected}, not {value!r:.60}")
+    raise InputError(f"{path or 'the content'} must be {expected}, not {excerpt(repr(value), 60)}")
 
 
 def _decode_record(kind: Any, value: dict[str, Any], prefix: str) -> Any:
     if issubclass(kind, Tagged):
         records, tag = variants(kind), str(value.get("kind"))
         if tag not in records:
-            raise InputError(f"{prefix}kind cannot be {value.get('kind')!r:.60}{suggestion(tag, records)}")
+            raise InputError(f"{prefix}kind cannot be {excerpt(repr(tag), 60)}{suggestion(tag, records)}")
         kind, value = records[tag], {key: item for key, item in value.items() if key != "kind"}
     kinds = field_kinds(kind)
     for key in value:

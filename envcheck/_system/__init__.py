@@ -17,7 +17,8 @@ from typing import Any, TypeVar
 from envcheck._cache.fingerprint import content, stamp, variable
 from envcheck._cache.records import Memos, Watched
 from envcheck._formats.binary import BinaryFile, FormatError
-from envcheck._formats.text import LARGEST_TEXT, decode
+from envcheck._formats.text import LARGEST_TEXT, decode, decode_source
+from envcheck._secrets import excerpt
 from envcheck._system.child import run_child
 from envcheck._system.files import Files, LocalDisk
 
@@ -148,6 +149,11 @@ class System:
         data = self.read(path)
         return None if data is None else decode(data)
 
+    def source(self, path: str, watch: bool = True) -> str:
+        """A Python file; empty if it cannot be read. Raises `SyntaxError` for an encoding that Python would refuse."""
+        (self.watch if watch else self.note)(path)
+        return decode_source(self.read(path) or b"")
+
     def kernel_text(self, path: str) -> str:
         """A small file under /proc or /sys whose content changes only when the machine does; empty if absent."""
         text = self.watched.contents[path] = content(path) if self.is_live else ""
@@ -210,7 +216,7 @@ class System:
             self.cacheable = False
             raise CommandError(f"{name} gave no answer in {seconds:g} s")
         if status:
-            last_line = errors.strip().rpartition("\n")[2][:200]
+            last_line = excerpt(errors.strip().rpartition("\n")[2], 200)
             raise CommandError(f"{name} exited with status {status}" + (f": {last_line}" if last_line else ""))
         return output
 
