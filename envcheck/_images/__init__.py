@@ -15,7 +15,7 @@ from envcheck._formats.binary import FormatError
 from envcheck._images.archives import Unpacker
 from envcheck._images.layers import Layers
 from envcheck._images.layout import Config, is_layout, read_layout
-from envcheck._rules.binaries import FROM_THE_DRIVER
+from envcheck._rules.binaries import is_from_driver
 from envcheck._system import System
 from envcheck._system.child import run_child
 from envcheck._system.files import RootFolder
@@ -54,7 +54,7 @@ def open_image(name: str) -> Iterator[Image]:
 
 def _system(files: Layers | RootFolder, config: Config) -> System:
     system = System({"PATH": _DEFAULT_PATH, **config.variables}, files, config.folder)
-    system.supplies = lambda library: bool(FROM_THE_DRIVER.match(library))
+    system.supplies = is_from_driver
     return system
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._native.binding import Binder, Unbound
 from envcheck._native.search import LibrarySearch, Loaded
+from envcheck._rules.binaries import DRIVER_SYMBOL, LINKED_FROM_THE_DRIVER
 from envcheck._snapshot.faults import (
     CorruptLibrary,
     Fault,
@@ -141,12 +142,16 @@ class Process:
         seen = set(tree)
         for library in tree:  # Breadth first: the list grows as it is walked.
             for name in library.elf.needed:
-                if name not in library.dependencies:
+                if name not in library.dependencies and not self._comes_with_driver(name):
                     library.dependencies[name] = self._find(self.loader.search.expand(name, library), library, loaded)
-                if (dependency := library.dependencies[name]) not in seen:
+                if (dependency := library.dependencies.get(name)) and dependency not in seen:
                     seen.add(dependency)
                     tree.append(dependency)
         return tree
+
+    def _comes_with_driver(self, name: str) -> bool:
+        """Whether the library will be there only when the program runs. All other symbols can be bound without it."""
+        return bool(LINKED_FROM_THE_DRIVER.match(name)) and self.loader.system.supplies(name)
 
     def _find(self, name: str, requester: Loaded, loaded: dict[str, Loaded], opening: bool = False) -> Loaded:
         if name in loaded:
@@ -197,6 +202,8 @@ class Process:
         for library in reversed(new):  # Dependencies are relocated first.
             try:
                 missing = self.loader.binder.unbound(library, scope)
+                if missing and any(self._comes_with_driver(name) for each in scope for name in each.elf.needed):
+                    missing = [symbol for symbol in missing if not DRIVER_SYMBOL.match(symbol.name)]
                 fault = self._unbound(library, missing, scope) if missing else None
             except (OSError, FormatError) as error:
                 raise LoadError(self.loader.unreadable(library.path, library.via, error)) from None

@@ -8,14 +8,18 @@ import json
 import os
 import sys
 import zlib
+from dataclasses import replace
+from typing import Any
 
 from envcheck._cache import Entry
 from envcheck._cache.fingerprint import own_environ, stamp
 from envcheck._cache.records import Memos
 from envcheck._pipeline.progress import Progress
 from envcheck._request import Request
+from envcheck._rules.binaries import is_from_driver, lacks_driver
 from envcheck._rules.files import load_rules, toml_files
 from envcheck._rules.tables import CONSTRAINTS
+from envcheck._secrets import without_secrets
 from envcheck._snapshot import Snapshot
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter, find_interpreter
@@ -51,13 +55,18 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
         # The files in an image's layers have no times by which a later change could be told.
         memos.code_key = code_key() if entry and system.files.root != "image" else ""
         last_walk = memos.last_walk
-        snapshot = collect_snapshot(system, request, variables, interpreter or find_interpreter(system, request.python))
+        interpreter = interpreter or find_interpreter(system, request.python)
+        snapshot = collect_snapshot(system, request, variables, interpreter)
         walked_all = memos.last_walk is not last_walk
         fresh = sum(memos.stored.get(key) is not memo for key, memo in memos.used.items())
         # Writing everything again costs more than reading a few files next time.
         if entry and (walked_all or fresh > len(memos.stored) // 100):
             kept = memos.used if walked_all else {**memos.stored, **memos.used}
-            entry.write(json.dumps([kept, memos.last_walk], separators=(",", ":"), check_circular=False).encode())
+            entry.write(_packed(kept, memos.last_walk))
+        if request.portable and any(map(lacks_driver, snapshot.faults)):
+            # A load stops at the first library that it lacks, which hides whatever else would fail on a GPU machine.
+            system.supplies, system.memos = is_from_driver, Memos(stored={**memos.stored, **memos.used})
+            snapshot = replace(snapshot, with_driver=collect_snapshot(system, request, variables, interpreter))
     return snapshot
 
 
@@ -75,6 +84,12 @@ def code_key() -> str:
     is_wheel = CONSTRAINTS.startswith(_PACKAGE + os.sep)
     own = " ".join(str(os.path.getsize(path)) if is_wheel else stamp(path) for path in files)
     return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2]))
+
+
+def _packed(memos: dict[str, Any], last_walk: dict[str, Any] | None) -> bytes:
+    # A memo quotes no text of a file but a requirement or a crate's source, and only an address there holds a secret.
+    safe = {key: without_secrets(memo) if "://" in str(memo) else memo for key, memo in memos.items()}
+    return json.dumps([safe, last_walk], separators=(",", ":"), check_circular=False).encode()
 
 
 def _load(entry: Entry | None) -> Memos:

@@ -7,9 +7,14 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from envcheck._rules.tables import rows
+from envcheck._snapshot.faults import Fault, MissingLibrary
 
 # What NVIDIA's container runtime mounts from the host: src/nvc_info.c of libnvidia-container.
-FROM_THE_DRIVER = re.compile(r"lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-[\w-]+|\w+_nvidia)\.so")
+_FROM_THE_DRIVER = re.compile(r"lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-[\w-]+|\w+_nvidia)\.so")
+# The driver's libraries that programs link to, and how the names of their functions start. See cuda.h, cudadebugger.h,
+# nvml.h, nvcuvid.h and nvEncodeAPI.h.
+LINKED_FROM_THE_DRIVER = re.compile(r"lib(cuda|nvcuvid|nvidia-ml|nvidia-encode)\.so")
+DRIVER_SYMBOL = re.compile(r"cu[A-Z]|cudbg|nvml|cuvid|NvEncodeAPI")
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,14 @@ class Product:
     entries: tuple[str, ...]
     core: tuple[str, ...] = ()
     parts: tuple[str, ...] = ()
+
+
+def is_from_driver(library: str) -> bool:
+    return bool(_FROM_THE_DRIVER.match(library))
+
+
+def lacks_driver(fault: Fault) -> bool:
+    return isinstance(fault.cause, MissingLibrary) and any(map(is_from_driver, fault.cause.wanted))
 
 
 def products() -> tuple[Product, ...]:

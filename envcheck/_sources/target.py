@@ -9,16 +9,23 @@ from envcheck._errors import InputError
 from envcheck._formats.elf import ARCHITECTURES
 from envcheck._formats.text import parse_toml, read_text
 from envcheck._report.wording import some
+from envcheck._rules.binaries import lacks_driver
 from envcheck._rules.cpu import ARCH_ALIASES, instruction_set
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import release
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.codec import decode, encode, field_kinds, suggestion
-from envcheck._snapshot.faults import Fault, MissingLibrary, MissingSymbol, MissingVersion, WrongArchitecture, WrongLibc
+from envcheck._snapshot.faults import (
+    Fault,
+    LinkCause,
+    MissingLibrary,
+    MissingSymbol,
+    MissingVersion,
+    WrongArchitecture,
+    WrongLibc,
+)
 from envcheck._snapshot.gpu import Driver, Gpu, GpuCode
 from envcheck._snapshot.machine import Cpu, Memory, Os, Python, Toolchain
-
-_DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-")
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,10 @@ class Machine:
     toolchain: Optional[Toolchain] = None
     driver: Optional[Driver] = None
     gpu: Optional[tuple[Gpu, ...]] = None
+
+    @property
+    def has_driver(self) -> bool:
+        return bool(self.gpu) or self.driver not in (None, Driver())
 
 
 @dataclass(frozen=True)
@@ -91,6 +102,7 @@ def _built_in(name: str) -> Target:
 def on_target(snapshot: Snapshot, target: Target) -> Snapshot:
     """What the target leaves out of a part that it describes is unknown; so is what was resolved against that part."""
     machine = target.machine
+    snapshot = snapshot.with_driver if snapshot.with_driver and machine.has_driver else snapshot
     parts = {name: getattr(machine, name) for name in encode(machine) if name != "python"}
     if machine.os:
         parts["os"] = replace(machine.os, name=machine.os.name or snapshot.os.name)
@@ -112,7 +124,18 @@ def on_target(snapshot: Snapshot, target: Target) -> Snapshot:
     if machine.os and not target.shares_variables:
         parts["env"] = {name: value for name, value in snapshot.env.items() if not name.endswith("_VISIBLE_DEVICES")}
     faults = tuple(fault for fault in snapshot.faults if _holds_on(machine, fault, other_arch))
-    return replace(snapshot, target=target.name, faults=faults, **parts)
+    hidden = (_hidden_by(fault) for fault in snapshot.faults if fault not in faults and not fault.deferred)
+    parts["skipped"] = (*parts.get("skipped", snapshot.skipped), *filter(None, hidden))
+    return replace(snapshot, target=target.name, faults=faults, with_driver=None, **parts)
+
+
+def _hidden_by(fault: Fault) -> Optional[Skipped]:
+    """A load ends at its first fault. If the target may not have that one, what comes after it was never judged."""
+    if not (stopped := [*(f"import {name}" for name in fault.breaks), *fault.arguments]):
+        return None
+    cause = fault.cause
+    why = f"{cause.wanted[0]} is missing" if isinstance(cause, LinkCause) else f"{cause.needer.path} does not load"
+    return Skipped(f"the rest of {some(stopped)}", f"it was followed only to where {why} on this machine", asked=True)
 
 
 def _without_system_libraries(code: GpuCode) -> GpuCode:
@@ -121,9 +144,8 @@ def _without_system_libraries(code: GpuCode) -> GpuCode:
 
 
 def _holds_on(machine: Machine, fault: Fault, other_arch: bool) -> bool:
-    has_driver = machine.gpu or machine.driver not in (None, Driver())
     cause = fault.cause
-    if has_driver and isinstance(cause, MissingLibrary) and any(n.startswith(_DRIVER_LIBRARIES) for n in cause.wanted):
+    if machine.has_driver and lacks_driver(fault):
         return False
     if isinstance(cause, (WrongArchitecture, WrongLibc)):
         return not (machine.os or machine.cpu)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import stat
 import zlib
 
 from envcheck._collectors.installation import Installation
+from envcheck._formats.binary import FormatError
 from envcheck._formats.ld_cache import read_ld_cache
 from envcheck._native.search import LD_CACHE
-from envcheck._rules.binaries import FROM_THE_DRIVER
+from envcheck._rules.binaries import is_from_driver
 from envcheck._system import System
 
 # The lines of RECORD that an installer adds, which differ between two installs of one wheel.
 _ADDED_LINES = re.compile(rb"\n(?:\.\./|[^\n/]*\.dist-info/).*")
 _COUNTS = re.compile(r".*\.(pth|start)|lib.*\.so.*")  # Whatever is imported.
-_SMALL = 4096
+_OF_THIS_VENV = re.compile(rb"(?m)^(command|prompt) =.*")  # In pyvenv.cfg.
+_LARGEST_READ = 4 << 20
 
 
 def wheel_identity(system: System, info: str) -> tuple[str, int]:
@@ -34,7 +37,6 @@ class PortableStamps:
         self._installation = installation
         self._system = installation.system
         self._imported = imported
-        self._install_times: dict[str, int | None] = {}  # By folder.
 
     def of(self, path: str, stamp: str) -> str:
         """`stamp` is the file's present one."""
@@ -44,35 +46,30 @@ class PortableStamps:
         if stat.S_ISDIR(int(mode)):
             return self._of_folder(path)
         folder, _, name = path.rpartition(os.sep)
-        installed_at = self._install_time(folder, path)
-        # An installer writes RECORD last, so a file that is no newer is as its wheel has it.
-        if installed_at is not None and int(time) <= installed_at:
-            return str(wheel_identity(self._system, folder)[1]) if name == "RECORD" else f"{size} {mode}"
+        if name == "RECORD":
+            return str(wheel_identity(self._system, folder)[1])
         if path == LD_CACHE:
             listed = read_ld_cache(self._system.read(path) or b"").items()
-            return _checksum(sorted(each for each in listed if not FROM_THE_DRIVER.match(each[0])))
-        if int(size) < _SMALL and installed_at is None:
-            text = re.sub(rb"(?m)^(command|prompt) =.*", b"", self._system.read(path) or b"")
-            return _checksum(text.replace(os.fsencode(self._installation.interpreter.prefix), b""))
-        return f"{size} {time} {mode}"
+            return _checksum(sorted(each for each in listed if not is_from_driver(each[0])))
+        # A size and a time do not show a patch, since reproducible builds give every file the same time.
+        if ".so" not in name and int(size) < _LARGEST_READ:
+            data = self._system.read(path) or b""
+            if not name.endswith(".py"):
+                data = _OF_THIS_VENV.sub(b"", data).replace(os.fsencode(self._installation.interpreter.prefix), b"")
+            return f"{mode} {zlib.crc32(data)}"
+        try:
+            links = json.dumps(self._installation.loader.search.read(path))
+        except (OSError, FormatError):
+            links = time
+        # To read a library whole would take too long. What tools such as patchelf change is in its header.
+        return f"{size} {mode} {_checksum(links)} {'' if self._installation.distributions.owner(path) else time}"
 
     def _of_folder(self, path: str) -> str:
         names = sorted(self._installation.installed.finder.listing(path) - {"__pycache__"})
         if path in self._installation.interpreter.path:
             names = [name for name in names if name.partition(".")[0] in self._imported or _COUNTS.fullmatch(name)]
-        names = [name for name in names if ".so" not in name or not FROM_THE_DRIVER.match(name)]
+        names = [name for name in names if ".so" not in name or not is_from_driver(name)]
         return _checksum("/".join(names)) if names else ""
-
-    def _install_time(self, folder: str, path: str) -> int | None:
-        """That of the RECORD of the file's distribution. Below the top level, a folder's files share one answer."""
-        key = path if folder in self._installation.interpreter.path else folder
-        if key not in self._install_times:
-            owner = self._installation.distributions.owner(path)
-            is_info = folder.endswith(".dist-info")
-            info = folder if is_info else owner and owner.info
-            record = info and self._system.note(os.path.join(info, "RECORD"))
-            self._install_times[key] = int(record.split()[2]) if record else None
-        return self._install_times[key]
 
 
 def _checksum(value: object) -> str:

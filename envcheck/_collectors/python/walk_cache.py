@@ -15,7 +15,7 @@ from envcheck._cache import Entry
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.python.portable import PortableStamps, wheel_identity
 from envcheck._packages.distributions import Distribution
-from envcheck._rules.binaries import FROM_THE_DRIVER
+from envcheck._secrets import without_secrets
 from envcheck._snapshot.codec import decode, encode
 from envcheck._snapshot.faults import Fault, LinkCause
 from envcheck._snapshot.linking import Library
@@ -70,11 +70,10 @@ def keep(installation: Installation, imports: Imports) -> None:
         "optional": watched.optional_names,
         "stamps": {path: [each, portable.of(path, each)] for path, each in {**watched.noted, **watched.stamps}.items()},
         "variables": dict(watched.variables),
-        "imports": encode(imports),
+        "imports": without_secrets(encode(imports)),
     }
-    # The driver arrives with each host, so a walk that has missed it holds for no other.
-    wanted = (name for fault in imports.faults if isinstance(fault.cause, LinkCause) for name in fault.cause.wanted)
-    if not any(map(FROM_THE_DRIVER.match, wanted)):
+    # The driver arrives with each host, and a library's symbols may have been patched unseen, so such faults stay here.
+    if not any(isinstance(fault.cause, LinkCause) for fault in imports.faults):
         text = json.dumps(walk, separators=(",", ":")).replace(_spelled_prefix(installation), _PREFIX)
         _shared(installation).write(zlib.compress(text.encode(), 1))
 
