@@ -1,11 +1,10 @@
-"""assert_ok(). For an unchanged environment it reads one small file, and imports nothing that Python has not."""
+"""assert_ok(). For an unchanged environment it reads two small files, and imports nothing that Python has not."""
 
 import os
 import sys
 
-from envcheck._cache import Entry
-from envcheck._cache import verdict as _verdict
 from envcheck._cache.fingerprint import own_environ
+from envcheck._cache.verdict import Verdicts
 from envcheck._errors import EnvcheckWarning, InputError
 from envcheck._incompatible import IncompatibleEnvironmentError
 from envcheck._version import __version__
@@ -29,7 +28,9 @@ def guard(arguments: "dict[str, object]") -> None:
     except Exception as error:
         if isinstance(error, InputError) and mode != "warn" and not _is_own(error):
             raise
-        warning, failure = f"envcheck could not check this environment: {type(error).__name__}: {error}", None
+        from envcheck._secrets import masked
+
+        warning, failure = masked(f"envcheck could not check this environment: {type(error).__name__}: {error}"), None
     if failure and mode != "warn":
         raise IncompatibleEnvironmentError(failure)
     if warning:
@@ -69,18 +70,19 @@ def _decide(arguments: "dict[str, object]", caller: "_Caller") -> "tuple[str, Re
     """The text to warn with, and the report if it is one to raise."""
     if not arguments["cache"]:
         return _check(arguments, caller, None)
-    entry = Entry("verdict", _key(arguments) + repr(caller))
-    stored = entry.read()
-    verdict = _verdict.unpack(stored, own_environ())
-    if verdict and not verdict[1]:
-        return verdict[0], None
-    with entry:
+    verdicts = Verdicts(_key(arguments) + repr(caller), own_environ())
+    earlier = verdicts.read()
+    if earlier and not earlier[1]:
+        return earlier[0], None
+    with verdicts.lock as has_waited:
         # A failure is raised only if it was worked out during this call, though perhaps by another rank.
-        latest = entry.read()
-        verdict = _verdict.unpack(latest, own_environ()) if latest != stored else None
-        if verdict is None:
-            return _check(arguments, caller, entry)
-    return verdict[0], _report_from(verdict[1]) if verdict[1] else None
+        latest = verdicts.read()
+        if latest and latest != earlier:
+            return latest[0], _report_from(latest[1]) if latest[1] else None
+        if not has_waited:
+            return _check(arguments, caller, verdicts)
+    # The first rank had other variables. It has left its facts in the cache, so the rest need not take turns.
+    return _check(arguments, caller, verdicts)
 
 
 def _key(arguments: "dict[str, object]") -> str:
@@ -91,12 +93,15 @@ def _key(arguments: "dict[str, object]") -> str:
     return repr((__version__, __file__, machine, sys.executable, sys.path, folder, arguments))
 
 
-def _check(arguments: "dict[str, object]", caller: "_Caller", entry: "Entry | None") -> "tuple[str, Report | None]":
+def _check(
+    arguments: "dict[str, object]", caller: "_Caller", verdicts: "Verdicts | None"
+) -> "tuple[str, Report | None]":
     import json
 
     from envcheck import _pipeline
     from envcheck._pipeline.live import watched_system
     from envcheck._request import Caller, Request
+    from envcheck._secrets import without_secrets
     from envcheck._snapshot.codec import encode
 
     request = Request.of({**arguments, "stack_only": True, "caller": caller and Caller(*caller)})
@@ -104,9 +109,10 @@ def _check(arguments: "dict[str, object]", caller: "_Caller", entry: "Entry | No
     report = _pipeline.check(request, system)
     warning = str(report) if report.warnings or not report.ok else ""
     failure = report if report.exit_status == 1 else None
-    if entry and system.cacheable:
+    if verdicts and system.cacheable:
         unique = os.urandom(8).hex()  # Tells the waiting ranks that this failure is a new one.
-        entry.write(_verdict.pack(system.watched, (warning, json.dumps(encode(failure)) if failure else "", unique)))
+        stored = json.dumps(without_secrets(encode(failure))) if failure else ""
+        verdicts.write(system.watched, (warning, stored, unique))
     return warning, failure
 
 

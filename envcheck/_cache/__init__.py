@@ -61,8 +61,8 @@ class Entry:
         except OSError:
             _remove(partial)
 
-    def __enter__(self) -> None:
-        """Wait, for a bounded time, until no other process is working out this entry."""
+    def __enter__(self) -> bool:
+        """Wait, for a bounded time, until no other process is working out this entry. Returns whether one was."""
         import time
 
         try:
@@ -71,16 +71,18 @@ class Entry:
             folder = _writable_folder()
             self._lock = os.open(f"{folder}/{self._name}.lock", os.O_RDWR | os.O_CREAT, 0o600) if folder else None
         except (ImportError, OSError):
-            return None
-        deadline = time.monotonic() + _LOCK_SECONDS
+            return False
+        deadline, has_waited = time.monotonic() + _LOCK_SECONDS, False
         while self._lock is not None and time.monotonic() < deadline:
             try:
-                return fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
             except BlockingIOError:
+                has_waited = True
                 time.sleep(0.03)
             except OSError:  # Some network file systems have no locks.
                 break
-        return None
+        return has_waited
 
     def __exit__(self, *_: object) -> None:
         if self._lock is not None:

@@ -3,6 +3,7 @@
 import os
 import sys
 
+from envcheck._cache import Entry
 from envcheck._cache.fingerprint import content, importable, stamp, variable
 
 TYPE_CHECKING = False
@@ -14,7 +15,31 @@ if TYPE_CHECKING:
 _PART, _ITEM = "\0\1", "\0\2"  # Neither can be in a path or in a variable's name.
 
 
-def pack(watched: "Watched", verdict: "tuple[str, ...]") -> bytes:
+class Verdicts:
+    """The verdicts of one call of the guard: one for each setting of the variables that its checks have read.
+
+    The ranks of a job differ in variables such as CUDA_VISIBLE_DEVICES, and would otherwise overwrite one entry.
+    """
+
+    def __init__(self, key: str, environ: "dict[str, str]") -> None:
+        self._key, self._environ = key, environ
+        self.lock = self._names = Entry("verdict", key)  # It holds the names of those variables.
+
+    def read(self) -> "list[str] | None":
+        return _unpack(self._entry(self._names.read() or b"").read(), self._environ)
+
+    def write(self, watched: "Watched", verdict: "tuple[str, ...]") -> None:
+        known = filter(None, os.fsdecode(self._names.read() or b"").split(_ITEM))
+        names = os.fsencode(_ITEM.join(sorted({*known, *watched.variables})))
+        self._entry(names).write(_pack(watched, verdict))
+        self._names.write(names)
+
+    def _entry(self, names: bytes) -> Entry:
+        values = (variable(self._environ, name) for name in os.fsdecode(names).split(_ITEM))
+        return Entry("verdict", f"{self._key} {''.join(values)}")
+
+
+def _pack(watched: "Watched", verdict: "tuple[str, ...]") -> bytes:
     """The verdict, the imported names, the files and one hash of their stamps, and five tables' keys and values."""
     names = {*watched.imported_names, *watched.optional_names}
     busy = {folder: _importable_in(folder, names) for folder in watched.busy_folders}
@@ -28,7 +53,7 @@ def pack(watched: "Watched", verdict: "tuple[str, ...]") -> bytes:
     return os.fsencode(_PART.join(_ITEM.join(part) for part in parts))
 
 
-def unpack(data: "bytes | None", environ: "dict[str, str]") -> "list[str] | None":
+def _unpack(data: "bytes | None", environ: "dict[str, str]") -> "list[str] | None":
     """The verdict, unless anything that it rested on has changed."""
     parts = os.fsdecode(data or b"").split(_PART)
     if len(parts) != 14 or _hash_of_stamps(parts[2].split(_ITEM)) != parts[3]:

@@ -325,6 +325,15 @@ def test_a_variable_is_watched_without_storing_its_value(env, scans, cache, monk
         assert not any(b"-secret" in path.read_bytes() for path in cache.iterdir())
 
 
+def test_ranks_with_their_own_variables_each_start_from_the_cache(env, scans, monkeypatch):
+    env.install("numpy")
+    for _ in range(2):
+        for card in "0123":
+            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", card)
+            assert verdict(env) == ""
+        assert len(scans) == 4
+
+
 @pytest.fixture
 def walks(monkeypatch):
     """The modules that a walk has started from."""
@@ -358,6 +367,26 @@ def test_a_deleted_or_replaced_file_of_the_same_wheel_is_noticed(env, tmp_path, 
         core.write_text(content)
         os.utime(core, (core.stat().st_mtime + 1,) * 2)
     assert "numpy" in other.check(cache=True).errors[0].breaks
+
+
+@pytest.mark.parametrize("patched_first", [False, True])
+@pytest.mark.parametrize("kind", ["source", "library"])
+def test_a_patch_that_keeps_size_and_time_is_not_shared_with_another_environment(tmp_path, kind, patched_first):
+    needed = compile_library(tmp_path / "libz.so.6", "")
+    extension = compile_extension(tmp_path, "app", "", needed)
+    name, content, old, new = {
+        "source": ("app.py", b"from numpy import gone", b"gone", b"core"),
+        "library": (extension.name, extension.read_bytes(), b"libz.so.6", b"libm.so.6"),
+    }[kind]
+    plain, patched = Environment(tmp_path / "plain"), Environment(tmp_path / "patched")
+    for each in (plain, patched):
+        each.install("numpy", files={"numpy/__init__.py": "core = 1"})
+        each.install("app", files={name: content})
+    (patched.site / name).write_bytes(content.replace(old, new))
+    for path in (*plain.site.rglob("*"), *patched.site.rglob("*")):
+        os.utime(path, (1, 1))
+    for each in (patched, plain) if patched_first else (plain, patched):
+        assert each.check(cache=True).ok == (each.import_error("app") is None) == (each is patched)
 
 
 def test_a_cache_that_was_filled_elsewhere_serves_read_only(env, tmp_path, monkeypatch, walks):
