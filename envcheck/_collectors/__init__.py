@@ -55,7 +55,7 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
     with reading_ahead(system, interpreter, everything=not (request.program or request.only)):
         installation = Installation(system, interpreter, cpu, skipped)
         if request.program:
-            imports, coverage = collect_program(installation, start, request.program)
+            imports, coverage = collect_program(installation, start, request.program, skipped)
         else:
             imports = collect_imports(installation, request.only, skipped)
     snapshot = Snapshot(

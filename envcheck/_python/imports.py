@@ -14,7 +14,10 @@ from envcheck._python.failure import Failure, TooDeepError
 from envcheck._python.finder import Spec
 from envcheck._python.frames import Frame, Frames, with_room
 from envcheck._python.installed import Installed
+from envcheck._python.syntax import unparsed
 from envcheck._rules.loading import known_names, loading_rows
+from envcheck._snapshot import Skipped
+from envcheck._snapshot.faults import Fault, InvalidSyntax
 
 _DEEPEST = 500  # With its default recursion limit, Python itself stops at a third of this.
 
@@ -31,6 +34,7 @@ class Imports:
         self.extensions = Extensions(installed, self.frames, self.markers, process, self.require)
         self.supplied: set[str] = set()  # Modules that are in sys.modules by other means than an import seen here.
         self.loaded: frozenset[str] = frozenset()  # Those that a running program has already imported.
+        self.unread: dict[Skipped, None] = {}  # The user's own modules that could not be parsed.
         # False once the program or start-up code has put an unknown folder on sys.path.
         self.is_path_known = not installed.interpreter.is_partial
 
@@ -164,6 +168,18 @@ class Imports:
             installed.system.watch(spec.path.rpartition(os.sep)[0])
             if not installed.is_library(spec):
                 installed.system.watch(spec.path)  # The user's own code is edited in place.
+                self._check_syntax(spec)
             installed.sources_run.setdefault(spec.top, {})[spec.path] = None
             self.markers.check(spec.path)
             self._run_source(spec)
+
+    def _check_syntax(self, spec: Spec) -> None:
+        installed = self._installed
+        if not (problem := unparsed(installed.system, spec.path, installed.interpreter.version)):
+            return
+        if not (error := problem.error):
+            self.unread[Skipped(spec.path, problem.why, asked=True)] = None
+            return
+        name = type(error).__name__
+        cause = InvalidSyntax(installed.file(spec), f"{name}: {error.msg}", problem.why, error.lineno)
+        raise Failure(name, Fault(cause))

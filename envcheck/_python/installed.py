@@ -80,7 +80,10 @@ class Installed:
         return owner is self.owner(other) and (owner is not None or one.top == other.top)
 
     def source(self, spec: Spec) -> str:
-        return self.system.text(spec.path, watch=not self.is_library(spec)) or ""
+        try:
+            return self.system.source(spec.path, watch=not self.is_library(spec))
+        except SyntaxError:
+            return ""
 
     def subclass_may_define(self, spec: Spec, cls: str, name: str) -> bool:
         """Whether a module of the class's package both names the class as a base and gives something the attribute."""

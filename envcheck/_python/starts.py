@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
-import sys
 from typing import NamedTuple
 
 from envcheck._errors import InputError
-from envcheck._formats.text import parse_toml
+from envcheck._formats.text import LARGEST_TEXT, parse_toml
 from envcheck._python.finder import Finder
 from envcheck._python.notebooks import notebook_source
 from envcheck._python.summary import LARGEST_PARSED, parse
-from envcheck._rules.versions import dotted
+from envcheck._python.syntax import unparsed
+from envcheck._snapshot import Skipped
 from envcheck._system import System
 
 _MODULE = r"[^\W\d][\w-]*(?:\.\w+)*"
 _ENTRY_POINT = re.compile(rf"({_MODULE}) *: *([^\W\d]\w*(?:\.\w+)*)(\(.*\))?(?: *\[.*\])?")
+_SIGNS_OF_A_PROGRAM = (ast.Import, ast.ImportFrom, ast.Call)
+_OTHER_FILES = "; a list of dependencies goes after --lock, a model after --model, and an executable after --binary"
 
 
 class Start(NamedTuple):
@@ -28,6 +31,7 @@ class Start(NamedTuple):
     name: str = "__main__"
     module: str = ""  # With `python -m`, which finds the file itself.
     entry_points: tuple[tuple[str, str], ...] = ()  # Each a module and its attribute.
+    unread: tuple[Skipped, ...] = ()  # The parts of a notebook that are not in the text.
 
 
 def find_start(system: System, program: str | None, module: str | None, version: tuple[int, ...]) -> Start:
@@ -45,19 +49,13 @@ def find_start(system: System, program: str | None, module: str | None, version:
 
 
 def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
-    text = system.text(path := system.abspath(name))
-    if text is None:
+    path = system.abspath(name)
+    if not (system.exists(path) and system.is_file(path) and system.is_readable(path)):
         raise InputError(
             f"the script {name} {'is not a file that can be read' if system.exists(path) else 'does not exist'}"
         )
     is_notebook = name.lower().endswith(".ipynb")
-    text = notebook_source(text, name) if is_notebook else text
-    if len(text) > LARGEST_PARSED:
-        raise InputError(f"the script {name} has more than {LARGEST_PARSED >> 20} MB of code")
-    if parse(text) is None:
-        is_newer = version[:2] > sys.version_info[:2]
-        hint = f"; if it needs Python {dotted(version[:2])}, run envcheck on that" if is_newer else ""
-        raise InputError(f"the script {name} is not valid Python {dotted(sys.version_info[:3])}{hint}")
+    text, unread = _notebook(system, name) if is_notebook else (_script(system, name, version), ())
     folder = root = os.path.dirname(system.realpath(path))
     parts: list[str] = []
     while (
@@ -68,7 +66,29 @@ def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
     if parts:
         # A file inside a package is run with -m, but some are run by their path, so its own folder stays as a fallback.
         return Start(path, text, (root,), (folder,), ".".join(parts))
-    return Start(path, text, (folder,))
+    return Start(path, text, (folder,), unread=unread)
+
+
+def _script(system: System, name: str, version: tuple[int, ...]) -> str:
+    path = system.abspath(name)
+    is_named_python = name.lower().endswith((".py", ".pyw"))
+    if problem := unparsed(system, path, version):
+        raise InputError(f"cannot follow the script {name}: {problem.why}{'' if is_named_python else _OTHER_FILES}")
+    text = system.source(path)
+    # Lists of requirements, and much JSON, YAML and TOML, are also valid Python that does nothing.
+    nodes = (node for statement in parse(text) or () for node in ast.walk(statement))
+    if not is_named_python and not any(isinstance(node, _SIGNS_OF_A_PROGRAM) for node in nodes):
+        raise InputError(f"{name} is not a Python program, since it imports and calls nothing{_OTHER_FILES}")
+    return text
+
+
+def _notebook(system: System, name: str) -> tuple[str, tuple[Skipped, ...]]:
+    if (saved := system.text(system.abspath(name))) is None:
+        raise InputError(f"{name} is larger than the limit of {LARGEST_TEXT >> 20} MB; clear its outputs")
+    text, unread = notebook_source(saved, name)
+    if len(text) > LARGEST_PARSED:
+        raise InputError(f"{name} has more than {LARGEST_PARSED >> 20} MB of code")
+    return text, unread
 
 
 def _folder(system: System, name: str, version: tuple[int, ...]) -> Start:
@@ -89,7 +109,7 @@ def _folder(system: System, name: str, version: tuple[int, ...]) -> Start:
     return Start(first_folders=tuple(filter(system.is_dir, folders)), entry_points=entry_points)
 
 
-def with_module_file(start: Start, finder: Finder, system: System) -> Start:
+def with_module_file(start: Start, finder: Finder, system: System, version: tuple[int, ...]) -> Start:
     """Fill in the file that `python -m` would run. Raises `InputError` if a module that is named is not there."""
     for name in filter(None, (start.module, *(module for module, _ in start.entry_points))):
         if finder.find(name) is None:
@@ -99,5 +119,7 @@ def with_module_file(start: Start, finder: Finder, system: System) -> Start:
         return start
     if spec.folders and (spec := finder.find(f"{start.module}.__main__")) is None:
         raise InputError(f"{start.module} is a package with no __main__.py, so python -m cannot run it")
-    text = (system.text(spec.path) or "") if spec.kind == "source" else ""
-    return start._replace(path=spec.path, text=text, package=spec.package)
+    if spec.kind != "source":
+        unread = Skipped(start.module, "its source is not among the packages or the program's files", asked=True)
+        return start._replace(path=spec.path, package=spec.package, unread=(unread,))
+    return start._replace(path=spec.path, text=_script(system, spec.path, version), package=spec.package)

@@ -120,6 +120,13 @@ class MissingProgram(Cause):
 
 
 @dataclass(frozen=True)
+class InvalidSyntax(Cause):
+    kind = "invalid-syntax"
+    reason: str
+    line: Optional[int] = None
+
+
+@dataclass(frozen=True)
 class RefusedImport(Cause):
     """A package's own check raises as it is imported."""
 

@@ -3,6 +3,8 @@
 import json
 import os
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import cli, run
@@ -82,6 +84,87 @@ def test_a_notebook_with_magics(env, project):
     assert env.check(script="good.ipynb").findings == ()
     (finding,) = env.check(script="bad.ipynb").errors
     assert "lib.gone" in finding.message
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["!ls \\\n  -l\nimport lib\nlib.gone"],
+        ["ls -l data/", "import lib; lib.gone"],
+        ["  import lib\n  lib.gone"],
+        [">>> import lib\n>>> if lib:\n...     lib.gone"],
+        ["!ls\nimport lib\nrest = (5\n    % 2)\nlib.gone"],
+        ["%%time\r\nimport lib\r\nlib.gone\r\n"],
+    ],
+)
+def test_a_cell_is_read_as_ipython_reads_it(env, project, cells):
+    project({"app.ipynb": notebook(*cells)})
+    report = env.check(script="app.ipynb")
+    assert ["lib.gone" in each.message for each in report.errors] == [True]
+    assert not [each for each in report.skipped if each.asked]
+
+
+@pytest.mark.parametrize("cell", ["def broken(:\n    pass", "%run other.py"])
+def test_a_cell_that_is_not_followed_is_named(env, project, cell):
+    project({"app.ipynb": notebook("import lib", cell)})
+    last_line = str(env.check(script="app.ipynb")).splitlines()[-1]
+    assert "code cell 2 of app.ipynb" in last_line and "No problems" not in last_line
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"<<<<<<< HEAD\nSIZE = 1", b"def never_called():\n    print 1", "SIZE = 1".encode("utf-16"), b"# coding: none\n"],
+)
+def test_a_module_of_the_program_that_python_refuses(env, project, content):
+    project({"app.py": "import helper", "careful.py": "try:\n    import helper\nexcept Exception:\n    pass"})
+    Path("helper.py").write_bytes(content)
+    assert run(env.python, "-B", "app.py").returncode and not run(env.python, "-B", "careful.py").returncode
+    (finding,) = env.check(script="app.py").errors
+    assert (finding.rule, finding.location.line) == ("invalid-syntax", 1) and "helper.py" in finding.message
+    assert env.check(script="careful.py").findings == ()
+    with pytest.raises(envcheck.InputError, match="cannot follow the script"):
+        env.check(module="helper")
+
+
+def test_a_module_that_only_a_newer_python_may_parse_is_named(env, project, monkeypatch):
+    project({"app.py": "import helper", "helper.py": "future syntax"})
+    monkeypatch.setattr("envcheck._python.syntax.sys", SimpleNamespace(version_info=(3, 8, 0)))
+    report = env.check(script="app.py")
+    assert report.ok and "helper.py" in str(report).splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"# -*- coding: latin-1 -*-\ncaf\xe9 = 1\n",
+        b"\xef\xbb\xbfsize = 1\r\n",
+        b"import sys\nif not sys.argv: pass\n" + b"elif len(sys.argv) == 9:\n    size = 1\n" * 300,
+    ],
+    ids=["coding", "bom", "elif"],
+)
+def test_unusual_but_valid_source_is_followed(env, project, content):
+    project({"app.py": "import helper"})
+    Path("helper.py").write_bytes(content + USE.encode())
+    assert "has no attribute 'gone'" in run(env.python, "-B", "app.py").stderr
+    for script in ("app.py", "helper.py"):
+        assert places(env.check(script=script)) == [("helper.py", content.count(b"\n") + 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("requirements.txt", "numpy>=2\nscikit-learn"),
+        ("pins", "numpy==2.1.0"),
+        ("pyproject.toml", '[project]\nname = "app"'),
+        ("config.json", '{"a": 1}'),
+        ("environment.yml", "name: app"),
+    ],
+)
+def test_another_kind_of_file_is_not_passed_as_a_program(env, project, name, text):
+    project({name: text, "tool": USE})
+    with pytest.raises(envcheck.InputError, match="--lock"):
+        env.check(script=name)
+    assert places(env.check(script="tool")) == [("tool", 2)]
 
 
 def test_a_notebook_that_installs_packages_gets_no_error_for_them(env, project):

@@ -12,7 +12,7 @@ from envcheck._rules.loading import Names, known_names
 from envcheck._rules.suppliers import distributions_for
 from envcheck._rules.versions import satisfies
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.faults import MissingModule, MissingName, OtherGeneration, RefusedImport
+from envcheck._snapshot.faults import InvalidSyntax, MissingModule, MissingName, OtherGeneration, RefusedImport
 from envcheck._snapshot.packages import Package, normalise
 
 
@@ -135,6 +135,11 @@ def _refused(cause: RefusedImport, parties: Parties) -> Claim:
     return parties.claim(f"{user} {refuses} with {_provider(parties)}{needs}", evidence, fixes)
 
 
+def _invalid_syntax(cause: InvalidSyntax, parties: Parties) -> Claim:
+    path = parties.path(cause.needer)
+    return parties.claim(f"{path} cannot be imported: {cause.reason}", [], [Fix(f"correct {path}")])
+
+
 def _other_generation(cause: OtherGeneration, parties: Parties) -> Claim:
     user = parties.name(cause.needer)
     made = "has code generated for" if cause.needer.path.endswith(".py") else "was built for"
@@ -170,5 +175,6 @@ WORDING: Wording = {
     MissingModule: _missing,
     MissingName: _missing,
     RefusedImport: _refused,
+    InvalidSyntax: _invalid_syntax,
     OtherGeneration: _other_generation,
 }

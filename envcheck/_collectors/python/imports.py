@@ -75,6 +75,7 @@ def _collect(
         for frame in started.values() if is_partial else ():
             tops = filter(str.isidentifier, imports.frames.needed(frame.needs))
             pending += (owner for owner in owners_of(evaluator, tops) if owner not in pending)
+    skipped += imports.unread
     return summarise(installation, evaluator, roots, others, known)
 
 

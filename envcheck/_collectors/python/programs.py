@@ -14,16 +14,21 @@ from envcheck._python.programs import Program, may_forgive
 from envcheck._python.starts import Start, with_module_file
 from envcheck._request import Caller
 from envcheck._rules.tables import rows
+from envcheck._snapshot import Skipped
 from envcheck._snapshot.faults import Fault, MissingModule, MissingName
 from envcheck._snapshot.programs import Coverage
 from envcheck._system import System
 
 
-def collect_program(installation: Installation, start: Start, label: str) -> tuple[Imports, Coverage]:
+def collect_program(
+    installation: Installation, start: Start, label: str, skipped: list[Skipped]
+) -> tuple[Imports, Coverage]:
     evaluator = installation.evaluator
-    program = Program(evaluator, with_module_file(start, evaluator.finder, installation.system))
+    start = with_module_file(start, evaluator.finder, installation.system, installation.interpreter.version)
+    program = Program(evaluator, start)
     faults = [replace(fault, arguments=(label,)) for fault in program.follow()]
     imports = evaluator.imports
+    skipped += (*start.unread, *imports.unread)
     tops = [top for top in imports.frames.needed(program.frame.needs) if top.isidentifier() and top != "__main__"]
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
     for owner in owners_of(evaluator, (top for top in tops if not roots[top].failure)):
@@ -33,7 +38,7 @@ def collect_program(installation: Installation, start: Start, label: str) -> tup
 
 def caller_faults(installation: Installation, caller: Caller) -> tuple[Fault, ...]:
     evaluator = installation.evaluator
-    if (text := installation.system.text(caller.path)) is None:
+    if not (text := installation.system.source(caller.path)):
         return ()
     if any(may_forgive(installation.system.text(path) or "", line) for path, line in caller.outer_lines):
         return ()

@@ -22,6 +22,7 @@ from envcheck._python.evaluator.handlers import Handlers
 from envcheck._python.evaluator.operators import compare, concatenate
 from envcheck._python.evaluator.state import Doubt, are_alike
 from envcheck._python.failure import Failure
+from envcheck._python.frames import with_room
 from envcheck._python.summary import Definition, Summary, writes_namespace
 from envcheck._python.values import (
     ARRAY,
@@ -224,11 +225,11 @@ class Statements(Handlers):
             self._narrow(node.test, answer)
         if answer is None:
             return self.fork(*(functools.partial(self._arm, node, answer) for answer in (True, False)))
-        return self.block(node.body if answer else node.orelse)
+        return with_room(lambda: self.block(node.body if answer else node.orelse))
 
     def _arm(self, node: ast.If, answer: bool) -> int:
         self._narrow(node.test, answer)
-        return self.block(node.body if answer else node.orelse)
+        return with_room(lambda: self.block(node.body if answer else node.orelse))  # Each elif nests one deeper.
 
     def _run_Match(self, node: Any) -> int:
         """Only constants are matched; otherwise any case may run, or none. Python 3.9 has no class for this node."""
