@@ -34,7 +34,7 @@ def tar(entries):
     return output.getvalue()
 
 
-def save(path, layers, form="docker", **settings):
+def save(path, layers, form="docker", step="RUN step", **settings):
     """Write an image whose config has these settings, such as `Cmd`."""
     files = {}
 
@@ -45,7 +45,7 @@ def save(path, layers, form="docker", **settings):
         return {"digest": f"sha256:{digest}"}
 
     stored = list(map(store, layers))
-    history = [{"created_by": f"RUN step {number + 1}"} for number in range(len(stored))]
+    history = [{"created_by": step}] * len(stored)
     rootfs = {"diff_ids": [each["digest"] for each in stored]}
     config = store({"os": "linux", "config": settings, "rootfs": rootfs, "history": history})
     if form == "docker":

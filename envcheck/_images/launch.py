@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from envcheck._images.servers import Application, find_application
 from envcheck._images.shell import UNKNOWN, commands, expanded
 from envcheck._system import System
 
@@ -20,9 +21,6 @@ _WRAPPERS = {
 _CONDAS = ("conda", "mamba", "micromamba")
 _MANAGERS = ("uv", "poetry", "pipenv", "pdm", "pixi", *_CONDAS)
 _INSTALLS = re.compile(r"(\S*python\S* -m )?(pip[\d.]*|uv|poetry|pipenv|pdm|\w*conda|\w*mamba|apt|apt-get|apk|dnf) ")
-_SERVERS = ("uvicorn", "gunicorn", "hypercorn", "daphne", "granian")
-_RUNNERS = ("streamlit", "fastapi", "torchrun")
-_APPLICATION = re.compile(r"(?!unix:|python:|file:)([^\W\d][\w.]*:[^\W\d][\w.]*)(\(.*\))?")
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD")
 _MOST_STEPS = 2000
 _DEEPEST = 40
@@ -85,7 +83,9 @@ class _Launcher:
         path = self._system.abspath(first) if "/" in first else self._system.which(first)
         if _PYTHON.fullmatch(name):
             launch = Launch(path or first, dict(self._variables), self._system.working_folder(), doubt=self._doubt)
-            return _with_program(launch, rest)
+            launch, arguments = _with_program(launch, rest)
+            tool = launch.module or os.path.basename(launch.script or "")
+            return _with_application(launch, find_application(self._system, tool, arguments))
         return self._script(path, rest) if path else None
 
     def _managed(self, tool: str, words: list[str]) -> Launch | None:
@@ -207,7 +207,8 @@ def _after_options(words: list[str]) -> list[str]:
     return words[next((index for index, word in enumerate(words) if word[:1] != "-"), len(words)) :]
 
 
-def _with_program(launch: Launch, arguments: list[str]) -> Launch:
+def _with_program(launch: Launch, arguments: list[str]) -> tuple[Launch, list[str]]:
+    """Python's own arguments, and those that are left for the program."""
     pending = iter(arguments)
     for word in pending:
         if word in ("-X", "-W"):
@@ -220,18 +221,13 @@ def _with_program(launch: Launch, arguments: list[str]) -> Launch:
         elif not word.startswith("-"):
             launch = launch._replace(script=word)
             break
-    rest = [part for word in pending for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    tool = launch.module or os.path.basename(launch.script or "")
-    if tool in _SERVERS and (application := next(filter(None, map(_APPLICATION.fullmatch, rest)), None)):
-        options = dict(zip(rest, rest[1:]))
-        folder = os.path.normpath(os.path.join(launch.folder, options.get("--app-dir") or options.get("--chdir", "")))
-        if added := options.get("--pythonpath"):
-            launch.variables["PYTHONPATH"] = f"{added.replace(',', ':')}:{launch.variables.get('PYTHONPATH', '')}"
-        return launch._replace(script=application[1], module=None, folder=folder)
-    if tool in _RUNNERS and (file := next((word for word in rest if word.endswith(".py")), None)):
-        # fastapi imports the file as a part of its package.
-        if tool == "fastapi" and re.fullmatch(r"(\w+/)+\w+\.py", file):
-            launch.variables["PYTHONPATH"] = f"{os.path.dirname(file)}:{launch.variables.get('PYTHONPATH', '')}"
-            return launch._replace(script=None, module=file.removesuffix(".py").replace("/", "."))
-        return launch._replace(script=file, module=None)
-    return launch
+    return launch, [part for word in pending for part in (word.split("=", 1) if word.startswith("--") else [word])]
+
+
+def _with_application(launch: Launch, application: Application | None) -> Launch:
+    if not application:
+        return launch
+    if application.search_path:
+        launch.variables["PYTHONPATH"] = ":".join([*application.search_path, launch.variables.get("PYTHONPATH", "")])
+    folder = os.path.normpath(os.path.join(launch.folder, application.folder))
+    return launch._replace(script=application.script, module=application.module, folder=folder)

@@ -83,14 +83,28 @@ def _with_program(image: Image, launch: Launch | None, request: Request) -> Snap
     if request.program or not image.config.command:
         return collect_from(image.system, request)
     why = "its command starts no Python program that can be told"
+    program = Snapshot()
     if launch and (launch.script or launch.module):
         try:
-            return collect_from(image.system, replace(request, script=launch.script, module=launch.module))
+            program = collect_from(image.system, replace(request, script=launch.script, module=launch.module))
+            if _is_application(image.system, launch):
+                return program
+            why = f"{program.script} is an installed tool, which may start code that its arguments or settings name"
         except InputError as error:  # A fault in the other arguments is raised again below.
-            why = f"{error}, so it may be mounted"
+            why = f"{error}; it may be mounted"
     snapshot = collect_from(image.system, request)
     skipped = Skipped("the image's program", f"{why}; all its packages were checked", asked=True)
-    return replace(snapshot, skipped=(*snapshot.skipped, skipped))
+    faults, models = (*program.faults, *snapshot.faults), program.models or snapshot.models
+    return replace(snapshot, faults=faults, models=models, skipped=(*snapshot.skipped, *program.skipped, skipped))
+
+
+def _is_application(system: System, launch: Launch) -> bool:
+    """False for a console script or an installed module, such as celery, which may be only the launcher of one."""
+    if launch.script:
+        return launch.script.endswith(".py") or os.path.basename(os.path.dirname(launch.script)) != "bin"
+    top = (launch.module or "").partition(".")[0]
+    folders = (launch.folder, *filter(None, (system.getenv("PYTHONPATH") or "").split(":")))
+    return any(system.exists(system.abspath(f"{folder}/{top}{end}")) for folder in folders for end in ("", ".py"))
 
 
 def _dead_interpreter(system: System, launch: Launch) -> Fault:

@@ -1,6 +1,7 @@
 """What an image would start, and whether that will load."""
 
 import json
+import os
 import re
 import sys
 import sysconfig
@@ -13,8 +14,9 @@ from support import cli, compile_extension, compile_library, run
 import envcheck
 from envcheck._images import open_image
 from envcheck._images.launch import find_launch
+from envcheck._images.steps import step_label
 from envcheck._pipeline.dockerfile_fixes import in_image
-from envcheck._report import Claim, Finding
+from envcheck._report import FORMATS, Claim, Finding
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the binaries in the images are compiled here")
 
@@ -27,6 +29,11 @@ TOOLS = {
     "usr/bin/uvicorn": "#!/usr/bin/python3",
     "usr/bin/gunicorn": "#!/usr/bin/env python3",
     "usr/bin/fastapi": "#!/usr/bin/python3",
+    "usr/bin/flask": "#!/usr/bin/python3",
+    "app/gunicorn.conf.py": "import os\nwsgi_app = 'served:make()'\nchdir = 'src'\nworkers = os.cpu_count()",
+    "app/computed.py": "import os\nwsgi_app = 'a:app'\nif os.getenv('B'):\n    wsgi_app = 'b:app'",
+    "app/wsgi.py": "",
+    "app/web/__init__.py": "",
     "app/.venv/bin/python": Link("/usr/bin/python3"),
     "app/.venv/bin/serve": "#!/bin/sh\n'''exec' /app/.venv/bin/python \"$0\" \"$@\"\n' '''",
     "opt/conda/envs/ml/bin/python": "",
@@ -56,6 +63,11 @@ def launch_of(tmp_path, script):
         ('if [ $# -eq 0 ]; then\n  python usage.py\nfi\nshift\nexec python "$1"', "python given.py /"),
         ("uvicorn --app-dir=/app/src main:app --host 0.0.0.0", "python3 main:app /app/src"),
         ("gunicorn -b unix:app.sock -k uvicorn.workers.Worker --chdir app 'wsgi:make()'", "python3 wsgi:make /app"),
+        ("cd /app; gunicorn", "python3 served:make /app/src"),
+        ("cd /app; gunicorn --config=computed.py", "python3 /usr/bin/gunicorn /app"),
+        ("cd /app; flask run", "python3 wsgi:__name__ /app"),
+        ("flask --app '/app/web/views.py:create(1)' run", "python3 web.views:create /"),
+        ("FLASK_APP=main python -m flask run", "python main:__name__ /"),
         ("fastapi run app/main.py", "python3 app.main /"),
         ("/app/.venv/bin/serve", "app/.venv/bin/python /app/.venv/bin/serve /"),
         ("source /app/.venv/bin/activate && python a.py", "app/.venv/bin/python a.py /"),
@@ -140,7 +152,7 @@ def test_a_finding_names_its_layers_and_is_the_same_from_a_folder_a_snapshot_and
     assert found(image(files)) == []
     path = image(files, {"usr/lib/.wh.libgomp.so.1": ""})
     (finding,) = envcheck.check(image=path).findings
-    assert "layer 3 (RUN step 3) removed /usr/lib/libgomp.so.1; layer 2 (RUN step 2) brought" in finding.evidence[0]
+    assert "layer 3 (RUN step) removed /usr/lib/libgomp.so.1; layer 2 (RUN step) brought" in finding.evidence[0]
     assert finding.fixes[0].summary.endswith("apt-get install -y --no-install-recommends libgomp1")
     assert envcheck.check(image=path).findings == (finding,)
 
@@ -180,6 +192,65 @@ def test_what_the_command_may_mend_is_a_warning(image):
 def test_a_program_that_is_not_there_is_listed_as_not_checked(image, command):
     report = envcheck.check(image=image(Cmd=command))
     assert not report.findings and "the image's program" in [each.what for each in report.skipped]
+
+
+@pytest.mark.parametrize("command", [["launch", "-A", "tasks"], ["python3", "-m", "launcher", "-A", "tasks"]])
+def test_behind_an_installed_launcher_every_package_is_checked(image, command):
+    files = {
+        "usr/bin/launch": "#!/usr/bin/python3\nimport launcher",
+        f"{SITE}/launcher.py": "__import__(input())",
+        f"{SITE}/torch.py": "import absent",
+        f"{SITE}/torch-1.0.dist-info/METADATA": "Name: torch\nVersion: 1.0",
+        f"{SITE}/torch-1.0.dist-info/RECORD": "torch.py,,",
+    }
+    report = envcheck.check(image=image(files, Cmd=command))
+    assert [each.breaks for each in report.errors] == [("torch",)]
+    assert "not checked: the image's program" in str(report).splitlines()[-1]
+    report = envcheck.check(
+        image=image(files, {f"{SITE}/launcher.py": "import gone", f"{SITE}/torch.py": ""}, Cmd=command)
+    )
+    assert ["gone" in each.message for each in report.errors] == [True]
+
+
+def test_a_symbol_is_missed_in_a_library_that_also_needs_the_driver(image, tmp_path):
+    driver = compile_library(tmp_path / "libcuda.so.1", "void cuInit(void) {}", "-nostdlib")
+    for calls, expected in {"cuInit();": [], "cuInit(); gone();": [("error", "missing-symbol")]}.items():
+        source = f"#define PyModule_Create2(a, b) 0\nvoid cuInit(void), gone(void); void use(void) {{ {calls} }}"
+        extension = compile_extension(tmp_path, "fast", source, driver, "-nostdlib")
+        assert found(image({f"{SITE}/{extension.name}": extension.read_bytes(), "a.py": "import fast"})) == expected
+
+
+@pytest.mark.parametrize(
+    ("step", "label"),
+    [
+        (
+            "RUN /bin/sh -c echo hunter2 | /usr/bin/docker login && mysql -phunter2 # buildkit",
+            "RUN echo, docker, mysql",
+        ),
+        ("/bin/sh -c set -ex; KEY=hunter2 make; pip install x", "RUN pip"),
+        ("RUN /bin/bash -o pipefail -c apt-get install git # buildkit", "RUN apt-get"),
+        ("RUN /bin/sh -c cat <<END >key\nhunter2\nEND", "RUN cat"),
+        ("RUN |1 KEY=hunter2 /bin/sh -c make # buildkit", ""),
+        ("|1 KEY=hunter2 /bin/sh -c make", ""),
+        ("hunter2", ""),
+        ("/bin/sh -c #(nop) COPY dir:1a in /app ", "COPY dir:1a in /app"),
+        ("ADD https://me:hunter2@files.example/a.tar /opt # buildkit", "ADD https://****@files.example/a.tar /opt"),
+    ],
+)
+def test_a_step_is_named_without_the_arguments_of_its_commands(step, label):
+    assert step_label(step) == label
+
+
+def test_no_secret_of_the_images_history_command_or_variables_is_shown_or_cached(image, tmp_path):
+    address = "https://me:hunter2@index.example"
+    files = {**needing(tmp_path, "libgomp.so.1"), "a.py": "import fast"}
+    settings = {"step": f"RUN pip install -i {address} x", "Env": [f"PIP_INDEX_URL={address}", "KEY=hunter2"]}
+    for command in (["python3", "/a.py", "hunter2"], ["python3", address]):
+        path = image(files, {"usr/lib/.wh.libgomp.so.1": ""}, Cmd=command, **settings)
+        report = envcheck.check(image=path)
+        outputs = [envcheck.collect(image=path).to_json(), *(report.render(each, verbose=True) for each in FORMATS)]
+        outputs += (entry.read_text() for entry in Path(os.environ["ENVCHECK_CACHE"]).iterdir())
+        assert "No problems" not in str(report) and not [each for each in outputs if "hunter2" in each]
 
 
 def test_a_dead_interpreter(image):

@@ -1,0 +1,70 @@
+"""The application that a server or a runner is told to start, by its arguments, its variables or its settings."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from typing import NamedTuple
+
+from envcheck._python.summary import parse
+from envcheck._system import System
+
+_SERVERS = ("uvicorn", "gunicorn", "hypercorn", "daphne", "granian")
+_RUNNERS = ("streamlit", "fastapi", "torchrun")
+_GUNICORN_SETTINGS = ("wsgi_app", "chdir", "pythonpath")
+_APPLICATION = re.compile(r"(?!unix:|python:|file:)([^\W\d][\w.]*:[^\W\d][\w.]*)(\(.*\))?")
+
+
+class Application(NamedTuple):
+    script: str | None = None  # A file, or module:attribute.
+    module: str | None = None
+    folder: str = ""  # The server changes to it first.
+    search_path: tuple[str, ...] = ()  # The server puts these folders on sys.path.
+
+
+def find_application(system: System, tool: str, arguments: list[str]) -> Application | None:
+    options = dict(zip(arguments, arguments[1:]))
+    if tool == "flask":
+        return _flask(system, options.get("--app") or options.get("-A") or system.getenv("FLASK_APP"))
+    if tool in _SERVERS:
+        settings = (
+            _gunicorn_settings(system, options.get("-c") or options.get("--config")) if tool == "gunicorn" else {}
+        )
+        named = next(filter(None, map(_APPLICATION.fullmatch, [*arguments, settings.get("wsgi_app", "")])), None)
+        folder = options.get("--app-dir") or options.get("--chdir") or settings.get("chdir", "")
+        added = options.get("--pythonpath") or settings.get("pythonpath", "")
+        return Application(named[1], None, folder, tuple(filter(None, added.split(",")))) if named else None
+    if tool in _RUNNERS and (file := next((word for word in arguments if word.endswith(".py")), None)):
+        # fastapi imports the file as a part of its package.
+        if tool == "fastapi" and re.fullmatch(r"(\w+/)+\w+\.py", file):
+            module = file.removesuffix(".py").replace("/", ".")
+            return Application(module=module, search_path=(os.path.dirname(file),))
+        return Application(file)
+    return None
+
+
+def _flask(system: System, given: str | None) -> Application | None:
+    """As `prepare_import` and `ScriptInfo.load_app` in flask/cli.py. Without an attribute, the module is imported."""
+    path, _, attribute = (given or "").partition(":")
+    if not path and not system.exists(system.abspath(".flaskenv")):  # That file may name another application.
+        path = next((each for each in ("wsgi.py", "app.py") if system.exists(system.abspath(each))), "")
+    folder, module = os.path.split(system.abspath(path.removesuffix(".py").removesuffix("/__init__")))
+    while folder != "/" and system.exists(os.path.join(folder, "__init__.py")):
+        folder, module = os.path.dirname(folder), f"{os.path.basename(folder)}.{module}"
+    named = _APPLICATION.fullmatch(f"{module}:{attribute or '__name__'}") if path else None
+    return Application(named[1], search_path=(folder,)) if named else None
+
+
+def _gunicorn_settings(system: System, given: str | None) -> dict[str, str]:
+    """The texts that its settings file gives a name once and for all."""
+    statements = parse(system.text(system.abspath((given or "gunicorn.conf.py").removeprefix("file:"))) or "") or []
+    nodes = (node for statement in statements for node in ast.walk(statement))
+    bound = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    return {
+        target.id: each.value.value
+        for each in statements
+        if isinstance(each, ast.Assign) and isinstance(each.value, ast.Constant) and isinstance(each.value.value, str)
+        for target in each.targets
+        if isinstance(target, ast.Name) and target.id in _GUNICORN_SETTINGS and bound.count(target.id) == 1
+    }
