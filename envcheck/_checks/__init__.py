@@ -29,7 +29,6 @@ _CHECKS = {
     "python.calls": "faults",
     "python.imports": "faults",
     "native.links": "faults",
-    "versions.lockstep": None,
     "models.files": "models",
     "models.obstacles": "models",
     "models.onnx": "models",

@@ -1,6 +1,6 @@
-"""Saves snapshots and reports with a released envcheck, for test_released.py to open with today's.
+"""Saves snapshots, reports and the ends of guarded programs with a released envcheck, for test_released.py to open with today's.
 
-    PYTHONPATH=tests python tests/released/save.py RELEASED_PYTHON tests/released/VERSION
+    PYTHONPATH=tests python tests/released/save.py RELEASED_PYTHON tests/released/COMMIT
 
 The folder must already hold `rules/`, `target.toml` and `settings/`. Files of an earlier release are never saved again.
 """
@@ -17,6 +17,8 @@ from pathlib import Path
 import cross
 import model_makers
 from gpu_support import container, install_torch, section
+from guarded import PROGRAMS, ending
+from image_makers import FOLDER, Link, save, tar
 from support import EXTENSION_SUFFIX, ROOT, Environment, compile_extension, compile_library, run
 
 DEFINES, LACKS = "int answer(void) { return 42; }", "int other(void) { return 0; }"
@@ -188,7 +190,46 @@ def gpu(env, folder):
     return [], {"LD_LIBRARY_PATH": driver, "NVML_CARDS": "12.0 8.0", "CUDA_VISIBLE_DEVICES": "0"}
 
 
-SCENES = (imports, script, libraries, binaries, windows_and_macos, models_and_project, gpu)
+def program(env, folder):
+    library = """
+        import subprocess
+        class Table:
+            def add(self, row, *, sort=False): pass
+        def convert():
+            subprocess.run(["absent-converter"])
+    """
+    env.install("lib", "2.0", {"lib/__init__.py": library})
+    lines = ["lib.Table().append(1)", "lib.Table().add(1, inplace=True)", "lib.convert()", "lib.Tabel()"]
+    source = ["import sys, lib", *lines, "if len(sys.argv) > 1:\n    lib.optional", "def unused():\n    import nowhere"]
+    (folder / "app.py").write_text("\n".join(source))
+    return [folder / "app.py"], {}
+
+
+def saved_models(env, folder):
+    env.install("lib", "2.0", {"lib.py": ""})
+    for module in ("lib", "nowhere"):
+        (folder / f"{module}.pkl").write_bytes(b"\x80\x02c%b\nModel\n)\x81." % module.encode())
+    return [f"--model={path}" for path in sorted(folder.glob("*.pkl"))], {}
+
+
+def image(env, folder):
+    files = {"venv/bin/python": Link("/usr/local/bin/python3"), "etc/apk": FOLDER}
+    demand = "NVIDIA_REQUIRE_CUDA=cuda>=12.8"
+    return ["--image", save(folder / "app.tar", [tar(files)], Cmd=["/venv/bin/python"], Env=[demand])], {}
+
+
+SCENES = (
+    imports,
+    script,
+    libraries,
+    binaries,
+    windows_and_macos,
+    models_and_project,
+    gpu,
+    program,
+    saved_models,
+    image,
+)
 # What each report judges: the arguments of `envcheck check`, and the folder to run it in.
 REPORTS = {
     **{scene.__name__: (f"--snapshot snapshots/{scene.__name__}.json", ".") for scene in SCENES},
@@ -216,12 +257,21 @@ def save_snapshot(python, scene, destination):
             "PYTHONPATH": "",
             **variables,
         }
-        command = [python, "-m", "envcheck", "snapshot", "--no-cache", "--python", env.python, *arguments]
+        arguments += [] if scene is image else ["--python", env.python]
+        command = [python, "-m", "envcheck", "snapshot", "--no-cache", *arguments]
         text = run(*command, env=variables, cwd=temporary, check=True).stdout
     machine = {f'"{socket.gethostname()}"': '"node"', platform.release(): "6.1.0"}
     for own, neutral in {temporary: "/srv", sys.base_prefix: "/opt/python", **machine}.items():
         text = text.replace(own, neutral)
     destination.write_text(text)
+
+
+def save_endings(python, folder):
+    endings = {}
+    for name in PROGRAMS:
+        with tempfile.TemporaryDirectory() as temporary:
+            endings[name] = ending(name, python, Path(temporary))
+    (folder / "guarded.json").write_text(json.dumps(endings, indent=1) + "\n")
 
 
 def main(python, folder):
@@ -237,6 +287,7 @@ def main(python, folder):
         (folder / f"reports/{name}.json").write_text(done.stdout.replace(str(folder), "/srv"))
         commands[name] = {"arguments": arguments, "folder": cwd, "status": done.returncode}
     (folder / "commands.json").write_text(json.dumps(commands, indent=1) + "\n")
+    save_endings(python, folder)
     (folder / "surface.json").write_text(run(python, Path(__file__).with_name("surface.py"), cwd=folder).stdout)
 
 

@@ -1,10 +1,12 @@
 """What users wrote and saved with a release still works, and means the same. save.py made each release's folder."""
 
 import json
+import sys
 from pathlib import Path
 
 import jsonschema
 import pytest
+from guarded import PROGRAMS, ending
 from support import ROOT
 from surface import surface
 
@@ -13,6 +15,7 @@ from envcheck._cli import main
 
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/commands.json"))
+WITHDRAWN_FIXES = [["runtime==1.0"]]  # It gave up the GPU variant of that package.
 
 
 def load(path):
@@ -23,11 +26,12 @@ def saved(pattern):
     return sorted(str(path.relative_to(HERE)) for path in HERE.glob(pattern))
 
 
-def meaning(report):
+def meaning(report, withdrawn=()):
     """The findings without their wording, which is free to improve."""
 
     def of(finding):
         fixes = [{key: fix[key] for key in ("install", "uninstall", "index", "env")} for fix in finding["fixes"]]
+        fixes = [fix for fix in fixes if fix["install"] not in withdrawn]
         parties = sorted(finding["subjects"]), sorted(finding["breaks"])
         return finding["rule"], finding["severity"], *parties, finding["location"], fixes
 
@@ -46,7 +50,7 @@ def test_the_same_command_gives_a_report_of_the_same_meaning(path, monkeypatch, 
     monkeypatch.chdir(HERE / release / command["folder"])
     status = main(["check", "--format=json", *command["arguments"].split()])
     now = json.loads(capsys.readouterr().out)
-    assert meaning(now) == meaning(then)
+    assert meaning(now) == meaning(then, WITHDRAWN_FIXES)
     assert (status, now["ok"], now["format"]) == (command["status"], then["ok"], then["format"])
     assert set(then) <= set(now)
 
@@ -70,3 +74,11 @@ def test_saved_files_meet_the_published_schema(kind):
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_rule_file_passes_its_own_examples(release):
     assert main(["rules", "--rules", str(HERE / release / "rules")]) == 0
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_guarded_program_ends_as_it_did(name, tmp_path):
+    now = ending(name, sys.executable, tmp_path)
+    endings = [load(f"{release}/guarded.json")[name] for release in RELEASES]
+    # Where the releases differ, one of them was wrong. A program that ran to its end under any must still do so.
+    assert now in ([each for each in endings if each["status"] == 0] or endings)
