@@ -1,4 +1,4 @@
-"""Saves snapshots, reports and the ends of guarded programs with a released envcheck, for test_released.py to open with today's.
+"""Saves what a released envcheck writes and how its guard ends programs, for test_released.py to compare with today.
 
     PYTHONPATH=tests python tests/released/save.py RELEASED_PYTHON tests/released/COMMIT
 
