@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
 from envcheck._formats.text import decode
+from envcheck._packages.origins import plain_address
 from envcheck._system import System
 
 if TYPE_CHECKING or sys.version_info >= (3, 10):
@@ -46,6 +47,7 @@ class Contents(TypedDict):
     installer: str
     tags: list[str]
     editable: bool
+    source: str  # The folder, file or repository that it was installed from, without any password.
     main_part: str  # Where its main module is empty, the largest of that module's public parts.
     commands: list[str]  # The module behind a command that has the distribution's name.
 
@@ -97,7 +99,7 @@ class InfoFolder(metadata.Distribution):
         sources = [path for path in paths if path.endswith(".py")]
         libraries = [path for path in paths if not path.endswith(".py") and _LIBRARY.search(path, path.rfind("/"))]
         packages = dict.fromkeys(path.rpartition("/")[0] for path in sources if path.endswith("/__init__.py"))
-        editable = self._is_editable()
+        source, editable = self._origin()
         # The RECORD of an editable install lists only the files that redirect its imports.
         modules = [] if editable else _top_level_modules([*sources, *libraries])
         modules = modules or self.read_text("top_level.txt").split()
@@ -116,6 +118,7 @@ class InfoFolder(metadata.Distribution):
             installer=self.read_text("INSTALLER").strip().lower()[:20],
             tags=re.findall(r"^Tag: *(\S+)", self.read_text("WHEEL"), re.M),
             editable=editable,
+            source=source,
             commands=[
                 point.value.partition(":")[0].strip()
                 for point in self._entry_points()
@@ -129,11 +132,13 @@ class InfoFolder(metadata.Distribution):
         except Exception:  # Each release of the library raises something else for a malformed file.
             return []
 
-    def _is_editable(self) -> bool:
+    def _origin(self) -> tuple[str, bool]:
+        """Its address and whether it is editable: https://packaging.python.org/specifications/direct-url/"""
         try:
-            return json.loads(self.read_text("direct_url.json"))["dir_info"]["editable"] is True
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return False
+            origin = json.loads(self.read_text("direct_url.json"))
+            return plain_address(origin.get("url", "")), origin.get("dir_info", {}).get("editable") is True
+        except (ValueError, AttributeError, TypeError, RecursionError):
+            return "", False
 
 
 def _main_part(top: str, record: Record, sources: list[str]) -> str:

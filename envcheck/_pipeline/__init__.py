@@ -9,6 +9,7 @@ from envcheck._checks import run_checks
 from envcheck._pipeline.dockerfile_fixes import in_image
 from envcheck._pipeline.live import collect_from, watched_system
 from envcheck._pipeline.merge import complete, merge
+from envcheck._pipeline.project_indexes import with_indexes
 from envcheck._pipeline.scope import absent_from_scope, apply_ignores, apply_scope
 from envcheck._pipeline.summary import report_on
 from envcheck._report import Claim, Report, Skipped
@@ -30,7 +31,8 @@ def collect(request: Request, system: System | None = None) -> Snapshot:
         from envcheck._pipeline.images import collect_image
 
         return collect_image(replace(request, portable=True))
-    return collect_from(system or watched_system(request), request)
+    system = system or watched_system(request)
+    return with_indexes(collect_from(system, request), system)
 
 
 def snapshots(request: Request, system: System | None = None) -> list[Snapshot]:

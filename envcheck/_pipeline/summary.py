@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from envcheck._checks.gpu.grid import card_labels, gpu_grid
+from envcheck._packages.conda import Alias
+from envcheck._pipeline.own_sources import from_own_sources
 from envcheck._pipeline.stack import build_label, layers_of
 from envcheck._report import Claim, Report, Skipped
-from envcheck._report.commands import FILE, RUN
+from envcheck._report.commands import FILE, RUN, with_names
 from envcheck._report.text import FOLLOWED
 from envcheck._report.wording import count, some
 from envcheck._rules.families import in_stack
+from envcheck._rules.tables import rows
 from envcheck._snapshot import Snapshot
 
 _MOST_PACKAGES = 8
@@ -18,6 +21,8 @@ _MOST_FILES = 4
 
 
 def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple[Skipped, ...], strict: bool) -> Report:
+    """Every command's findings pass here."""
+    claims = from_own_sources(claims, [package for each in facts for package in each.packages])
     first, findings = facts[0], tuple(claim.finding for claim in claims)
     involved = {name for finding in findings if finding.severity != "note" for name in finding.subjects}
     stack = [package for package in first.packages if in_stack(package.name)]
@@ -57,13 +62,14 @@ def _followed(snapshot: Snapshot) -> str:
 
 
 def _installer(snapshot: Snapshot, involved: set[str]) -> str:
+    names = {package.name: package.conda_name for package in snapshot.packages if package.conda_name}
     if snapshot.origin == "lock":
-        return FILE
+        return with_names(FILE, names)
     if snapshot.image:
         has_uv = "pip" not in snapshot.by_name and snapshot.image.has_uv
         return RUN + ("uv" if has_uv else "pip")
     if {package.installer for package in snapshot.packages if package.name in involved} == {"conda"}:
-        return "conda"
+        return with_names("conda", {row.pypi: row.conda for row in rows("locks", "alias", Alias)} | names)
     has_pip = "pip" in snapshot.by_name or snapshot.origin != "machine"
     return "uv" if not has_pip and any(package.installer == "uv" for package in snapshot.packages) else "pip"
 

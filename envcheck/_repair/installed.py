@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import json
 import os
 from collections.abc import Collection, Iterator
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from envcheck._errors import InputError
+from envcheck._packages.origins import plain_address
+from envcheck._pipeline.own_sources import source_of
 from envcheck._report.commands import is_requirement
 from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._snapshot import Snapshot
@@ -24,24 +24,19 @@ from envcheck._snapshot.packages import Package
 class Installed:
     def __init__(self, snapshot: Snapshot, project: str | None) -> None:
         """`project` is the folder of the project whose requirements a fix also changes."""
-        self._project = Path(project).resolve().as_uri() if project else None
+        self._project = plain_address(Path(project).resolve().as_uri()) if project else None
         self.packages = {package.name: package for package in snapshot.packages if _is_well_formed(package)}
         self._extras: dict[str, list[str]] = {}
-        self._urls: dict[str, str] = {}
         # A release from an index would not replace these, or would replace the user's own work.
-        self.fixed = {package.name for package in snapshot.packages if package.via or package.editable}
+        self.fixed = {
+            package.name for package in snapshot.packages if package.via or package.source or source_of(package)
+        }
         for package in self.packages.values():
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # Damaged, or on another machine.
                 self._read(package)
 
     def _read(self, package: Package) -> None:
         for found in metadata.distributions(name=package.name, path=[package.folder] if package.folder else []):
-            # In a conda package, this file names the folder that it was built in.
-            text = None if package.installer == "conda" else found.read_text("direct_url.json")
-            origin: dict[str, Any] = json.loads(text or "{}")
-            if origin:
-                self._urls[package.name] = str(origin["url"])
-                self.fixed.add(package.name)
             optional = [Requirement(line) for line in found.requires or () if "extra" in line.partition(";")[2]]
             self._extras[package.name] = [str(requirement) for requirement in optional if not requirement.url]
 
@@ -53,7 +48,7 @@ class Installed:
         """
         for package in (package for package in self.packages.values() if package.name not in without):
             lines = ["Metadata-Version: 2.1", f"Name: {package.name}", f"Version: {package.version}"]
-            is_project = self._urls.get(package.name, "").rstrip("/") == self._project
+            is_project = (package.source or "").rstrip("/") == self._project
             for name, specifier in map(split_requirement, () if is_project else package.requires):
                 other = self.packages.get(name)
                 counts = name in honoured or (other and is_met(other.version, specifier))

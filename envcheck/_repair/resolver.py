@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import datetime
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from envcheck._repair.changes import Change, build_label, find_links, owner
+from envcheck._errors import InputError
+from envcheck._repair.changes import Change, build_label, owner
 from envcheck._repair.installed import Installed, parsed
 from envcheck._report import Fix
+from envcheck._resolve.settings import FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
 from envcheck._resolve.uv import Unreachable, Unresolved, Uv, platform_option
 from envcheck._rules.families import family_of
 from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
-from envcheck._system.child import run_child
-
-_PIP_SETTINGS = {"index-url": "UV_INDEX_URL", "extra-index-url": "UV_EXTRA_INDEX_URL"}
+from envcheck._sources.locks.markers import Platform
 
 
 def installer_environ() -> dict[str, str]:
@@ -36,9 +36,10 @@ class Resolver:
         self.snapshot = snapshot
         self.installed = Installed(snapshot, project)
         self._unreachable = unreachable  # Why, for each index; None is the default one.
-        variables: dict[str, str] = {}
-        sources = _pip_sources(snapshot, variables) if live and owner(snapshot) == "pip" else find_links()
-        self.uv = Uv([*_interpreter(snapshot, live), *sources], variables, project or os.getcwd())
+        settings = _settings(snapshot, live, project or os.getcwd())
+        self.uv = Uv(_interpreter(snapshot, live), settings)
+        python = snapshot.python.version or "{}.{}".format(*sys.version_info)
+        self._constraints, self._overrides = settings.limits(Platform(snapshot.os, snapshot.cpu, python, python))
         self._locked: dict[tuple[str, ...], str] = {}
 
     def resolve(self, fix: Fix) -> list[Change]:
@@ -52,6 +53,9 @@ class Resolver:
         if fixed := self.installed.fixed & (leaving | moving):
             source = present[min(fixed)].via or "a file, a folder or a repository"
             raise Unresolved(f"{min(fixed)} comes from {source}, and is left as it is")
+        self.uv.check_access(
+            [name for name in dict.fromkeys([*named, *self.installed.packages]) if self._is_indexed(name)]
+        )
         again = {name for name in leaving if f"{name}=={present[name].version}" in fix.install and not fix.index}
         # To remove 2.6.0+cpu and install 2.6.0 is to ask for another build.
         rebuilt = [present[name] for name in sorted((leaving & named) - again) if build_label(present[name].version)]
@@ -68,7 +72,10 @@ class Resolver:
         changes = [Change(name, present[name], None) for name in sorted(leaving - named)]
         for name, version in sorted(versions.items()):
             index = fix.index if build_label(version) or name in named & leaving else None
-            changes.append(Change(name, present.get(name), version, index))
+            old = present.get(name)
+            changes.append(Change(name, old, version, index or (old.index if old else None)))
+            if old and old.version and not (changes[-1].index or old.installer == "conda"):
+                self.uv.check_is_same_project(name, f"=={old.version.partition('+')[0]}", version)
         for index in {change.index for change in changes}:
             self._find([c.pin for c in changes if c.index == index and (c.index or c.reinstalls)], index)
         return changes
@@ -77,7 +84,7 @@ class Resolver:
         """Unpack the new wheels into a folder, which also leaves them in uv's cache."""
         for index in {change.index for change in changes}:
             if pins := [change.pin for change in changes if change.version and change.index == index]:
-                self.uv.unpack(pins, folder, *_only(index))
+                self._at(index).unpack(pins, folder)
 
     def released(self, package: Package) -> datetime.date | None:
         """None if the index does not say."""
@@ -92,23 +99,37 @@ class Resolver:
     def _lock(self, requirement: str, *options: str) -> str:
         """One package's entry in a PEP 751 lock file, the only place where uv gives dates; or nothing."""
         key = (requirement, *options)
-        if key not in self._locked and parsed(requirement):
+        if key not in self._locked and parsed(requirement) and self._is_indexed(split_requirement(requirement)[0]):
             with contextlib.suppress(Unresolved):
                 self._locked[key] = ""
-                self._locked[key] = self._uv("compile", [requirement], ["--no-deps", "--format=pylock.toml", *options])
+                with self._reaching(None):
+                    self._locked[key] = self.uv.run(
+                        "compile", [requirement], "--no-deps", "--format=pylock.toml", *options
+                    )
         return self._locked.get(key, "")
+
+    def _is_indexed(self, name: str) -> bool:
+        """Whether the configured indexes may be asked about it."""
+        package = self.snapshot.by_name.get(name)
+        return name not in self.installed.fixed and not (package and package.index)
 
     def _smallest(self, requirements: list[str], named: set[str], gone: set[str], index: str | None) -> dict[str, str]:
         """Hold everything else still; failing that, just the frameworks; failing that, nothing."""
         staying = [package for name, package in self.installed.packages.items() if name not in gone]
         others = {package.name for package in staying} - named
         frameworks = {package.name for package in staying if package.variant} - named
-        failure = Unresolved()
+        failure, uv = Unresolved(), self.uv
+        if index:
+            uv = uv.using(indexes=[uv.settings.as_set(index), *uv.settings.indexes], strategy=FIRST_MATCH)
         for held, honoured in ((others, named), (others, set()), (frameworks, set()), (set(), set())):
             roots = [f"{p.name}=={p.version}" if p.name in held | self.installed.fixed else p.name for p in staying]
-            sources = [f"--index={index}", "--index-strategy=unsafe-first-match"] if index else []
+            # The installer applies a constraint only to the packages that it installs.
+            limits = [
+                line for line in self._constraints if split_requirement(line)[0] not in held | self.installed.fixed
+            ]
             try:
-                return self._ask([*requirements, *roots], sources, index, gone, honoured)
+                with self._reaching(index):
+                    return self._ask(uv, [*requirements, *roots], gone, honoured, constraints=limits)
             except Unreachable:
                 raise
             except Unresolved as error:
@@ -118,26 +139,34 @@ class Resolver:
     def _find(self, pins: Sequence[str], index: str | None) -> None:
         """Make sure that these can be had from where the commands will look, before anything is removed."""
         if pins:
-            self._ask(pins, ["--no-deps", *_only(index)], index, self.installed.packages)
+            with self._reaching(index):
+                self._ask(self._at(index), pins, self.installed.packages, (), "--no-deps")
+
+    def _at(self, index: str | None) -> Uv:
+        return self.uv.using(default=self.uv.settings.as_set(index)) if index else self.uv
 
     def _ask(
         self,
+        uv: Uv,
         requirements: Sequence[str],
-        options: Sequence[str],
-        index: str | None,
         gone: Collection[str],
-        honoured: Collection[str] = (),
+        honoured: Collection[str],
+        *options: str,
+        constraints: Sequence[str] = (),
     ) -> dict[str, str]:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
             self.installed.write_stand_ins(Path(folder), gone, honoured)
-            output = self._uv("install", requirements, ["--dry-run", *options, f"--target={folder}"], index)
+            options = ("--dry-run", *options, f"--target={folder}")
+            output = uv.run("install", requirements, *options, constraints=constraints, overrides=self._overrides)
         return dict(re.findall(r"^ \+ ([a-z0-9][a-z0-9-]*)==([\w.+!-]+)", output, re.MULTILINE))
 
-    def _uv(self, verb: str, requirements: Sequence[str], options: Sequence[str], index: str | None = None) -> str:
+    @contextlib.contextmanager
+    def _reaching(self, index: str | None) -> Iterator[None]:
+        """An index that gave no answer is not asked again."""
         if index in self._unreachable:
             raise Unreachable(self._unreachable[index])
         try:
-            return self.uv.run(verb, requirements, *options)
+            yield
         except Unreachable as error:
             self._unreachable[index if index and index.startswith(str(error).split()[0]) else None] = str(error)
             raise
@@ -145,21 +174,18 @@ class Resolver:
             raise Unresolved(str(error)[:400]) from None
 
 
-def _only(index: str | None) -> list[str]:
-    return [f"--default-index={index}"] if index else []
-
-
-def _pip_sources(snapshot: Snapshot, variables: dict[str, str]) -> list[str]:
-    """pip will install, so uv must look where pip does. Addresses may hold passwords, so they go in `variables`."""
-    command = [snapshot.python.executable or "python", "-I", "-B", "-m", "pip", "config", "list"]
-    output = run_child(command, 30, installer_environ())[1]
-    lines = re.findall(r"^(global|install|:env:)\.([\w-]+)=(.+?)\r?$", output, re.M)
-    lines.sort(key=lambda line: ("global", "install", ":env:").index(line[0]))
-    settings = {name: " ".join(ast.literal_eval(value).split()) for _, name, value in lines}
-    variables.update({variable: settings[name] for name, variable in _PIP_SETTINGS.items() if name in settings})
-    variables["UV_INDEX_STRATEGY"] = os.getenv("UV_INDEX_STRATEGY", "unsafe-best-match")  # pip's own.
-    offline = settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
-    return [*(f"--find-links={place}" for place in settings.get("find-links", "").split()), *["--no-index"] * offline]
+def _settings(snapshot: Snapshot, live: bool, folder: str) -> Settings:
+    """Those of the tool that will install. Where that is not known, those of both."""
+    by_uv = uv_settings(folder)
+    if not live:
+        return combined(by_uv, pip_settings(""))
+    if owner(snapshot) == "pip":
+        by_pip = pip_settings(snapshot.python.prefix or "")
+        return replace(by_pip, variables={**by_uv.variables, **by_pip.variables})
+    if by_uv.builds_in:
+        raise InputError(f"{by_uv.builds_in} sets no-binary, so uv would not install the wheels that a plan checks")
+    # The commands pass this variable of pip's on to uv.
+    return replace(by_uv, links=[*by_uv.links, *located(os.getenv("PIP_FIND_LINKS", "").split())])
 
 
 def _interpreter(snapshot: Snapshot, live: bool) -> list[str]:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import starmap
 
 from envcheck._report.findings import Fix
+from envcheck._snapshot.packages import normalise
 
 FILE = "file"  # In place of an installer: nothing is installed, so the fix is an edit to a requirements file.
 RUN = "RUN "  # Before an installer, it asks for the lines of a Dockerfile.
@@ -32,8 +35,7 @@ def shell(command: Sequence[str]) -> str:
 def package_commands(fix: Fix, installer: str, python: str) -> list[list[str]]:
     """`installer` is pip, uv or conda. What is not a plain requirement is left out."""
     uninstall, install = (list(filter(is_requirement, words)) for words in (fix.uninstall, fix.install))
-    # conda knows neither package indexes nor extras.
-    if installer == "conda" and (fix.index or any("[" in word for word in install)):
+    if installer == "conda" and _needs_pip(fix):
         installer = "pip"
     commands = []
     if uninstall:
@@ -61,19 +63,41 @@ def index_option(index: str, installer: str) -> list[str]:
     return ["--default-index" if installer == "uv" else "--index-url", index]
 
 
+def with_names(installer: str, names: Mapping[str, str]) -> str:
+    """The installer, followed by the packages that conda names otherwise, as in `conda torch=pytorch`."""
+    return " ".join([installer, *(f"{name}={own}" for name, own in names.items() if name != own)])
+
+
 def shell_lines(fix: Fix, installer: str, python: str) -> list[str]:
     variables = {name: value for name, value in fix.env.items() if name.isidentifier()}
     if installer.startswith(RUN):
         commands = package_commands(fix, installer.removeprefix(RUN), python)
-        return [
-            *(RUN + shlex.join(each) for each in commands),
-            *(f"ENV {n}={shlex.quote(v)}" for n, v in variables.items()),
-        ]
+        return [*(RUN + shlex.join(each) for each in commands), *starmap(_dockerfile_line, variables.items())]
     settings = [["export", f"{name}={value}"] if value else ["unset", name] for name, value in variables.items()]
     if os.name == "nt":
         settings = [["set", f"{name}={value}"] for name, value in variables.items()]
+    installer, *pairs = installer.split()
+    if not _needs_pip(fix):
+        names = dict(pair.split("=", 1) for pair in pairs)
+        fix = replace(fix, install=_renamed(fix.install, names), uninstall=_renamed(fix.uninstall, names))
     edits = _edits(fix) if installer == FILE else map(shell, package_commands(fix, installer, python))
     return [*edits, *map(shell, settings)]
+
+
+def _dockerfile_line(name: str, value: str) -> str:
+    # A Dockerfile cannot unset a variable, and an empty CUDA_VISIBLE_DEVICES hides every card.
+    if not value:
+        return f"# remove the ENV line that sets {name}, or begin the image's command with: env -u {name}"
+    return f"ENV {name}={shlex.quote(value)}"
+
+
+def _needs_pip(fix: Fix) -> bool:
+    """conda knows neither package indexes nor extras."""
+    return bool(fix.index) or any("[" in word for word in fix.install)
+
+
+def _renamed(words: Sequence[str], names: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(re.sub(r"^[\w.-]+", lambda name: names.get(normalise(name[0]), name[0]), word) for word in words)
 
 
 def _edits(fix: Fix) -> Iterator[str]:

@@ -9,16 +9,18 @@ from dataclasses import replace
 
 from envcheck._errors import InputError
 from envcheck._pipeline import judge
+from envcheck._pipeline.own_sources import from_own_sources
 from envcheck._pipeline.summary import report_on
 from envcheck._report import Claim, Finding, Fix, Report
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import count
 from envcheck._request import Request
 from envcheck._resolve.nearest import nearest
-from envcheck._resolve.solution import solve, uv_for
+from envcheck._resolve.solution import Solution, is_fetched, solve, uv_for
 from envcheck._resolve.uv import Unreachable, Unresolved
 from envcheck._resolve.wheels import wheel_snapshot
-from envcheck._rules.requirements import split_requirement
+from envcheck._rules.requirements import is_met, split_requirement
+from envcheck._secrets import masked
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._sources.locks import Listed, read_locks, snapshot_of
 from envcheck._sources.locks.entries import parse_requirement
@@ -46,7 +48,7 @@ def resolved_check(request: Request) -> Report:
 
 def _say(line: str) -> None:
     if sys.stderr.isatty():
-        print(f"envcheck: {line}", file=sys.stderr)
+        print(f"envcheck: {masked(line)}", file=sys.stderr)
 
 
 class _Trial:
@@ -56,25 +58,41 @@ class _Trial:
         is_script = listed.path.endswith(".py") and not listed.path.endswith("setup.py") and not request.program
         self._request = replace(request, script=listed.path) if is_script else request
         self._uv = uv_for(listed, request.as_of)
+        self._declared = snapshot_of(listed)
+        # The releases in use: first as the file asks for them, and then as they were resolved.
+        self._in_use = {entry.name: entry.specifier for entry in listed.install.entries}
 
     def run(self) -> tuple[Snapshot, Report]:
+        _say(f"resolving {self._listed.path} for Python {self._listed.platform.python}")
+        self._uv.check_access([each.name for each in self._listed.install.entries if is_fetched(each)])
         try:
-            snapshot, report = self._check(self._listed)
+            snapshot, report = self._check(self._listed, solve(self._uv, self._listed.install, self._listed.platform))
         except Unreachable:
             raise
         except Unresolved as error:
-            snapshot = replace(snapshot_of(self._listed), skipped=())
+            snapshot = replace(self._declared, skipped=())
             return snapshot, report_on([snapshot], [self._no_solution(str(error))], (), False)
-        errors = [claim for claim in report._claims if claim.finding.severity == "error"][:_MOST_PROVEN]
-        claims = [self._with_proven_fix(each, snapshot, report) if each in errors else each for each in report._claims]
-        return snapshot, replace(report, _claims=tuple(claims))
+        self._in_use = {each.name: f"=={(each.version or '').partition('+')[0]}" for each in snapshot.packages}
+        undated = sorted(self._uv.undated & self._in_use.keys())
+        skipped = [Skipped(f"--as-of for {name}", "its index gives no dates", asked=True) for name in undated]
+        claims = from_own_sources(report._claims, self._declared.packages)
+        errors = [claim for claim in claims if claim.finding.severity == "error"][:_MOST_PROVEN]
+        claims = [self._with_proven_fix(each, snapshot, report) if each in errors else each for each in claims]
+        claims = from_own_sources(claims, self._declared.packages)
+        return snapshot, replace(report, _claims=tuple(claims), skipped=(*report.skipped, *skipped))
 
-    def _check(self, listed: Listed) -> tuple[Snapshot, Report]:
-        _say(f"resolving {listed.path} for Python {listed.platform.python}")
-        solution = solve(self._uv, listed.install)
+    def _check(self, listed: Listed, solution: Solution) -> tuple[Snapshot, Report]:
         _say(f"fetching and checking {count(len(solution.pins), 'wheel')}")
         snapshot = wheel_snapshot(self._uv, listed, solution, self._request)
         return snapshot, judge([snapshot], self._request)
+
+    def _solve(self, listed: Listed) -> Solution:
+        """For a changed file. Raises `Unresolved` also if a package would give way to another of its name."""
+        solution = solve(self._uv, listed.install, listed.platform)
+        for name, version in solution.pins.items():
+            if not is_met(version, before := self._in_use.get(name, "")):
+                self._uv.check_is_same_project(name, before, version)
+        return solution
 
     def _no_solution(self, reason: str) -> Claim:
         listed = self._listed
@@ -85,9 +103,7 @@ class _Trial:
         what = f"{lacking[0].split()[0]} has no wheel for {python}" if lacking else "its requirements have no solution"
         candidates = (each for each in reversed(named) if each.specifier)
         loosened = next((each for each in candidates if self._works(Fix(install=(each.name,)))), None)
-        version = loosened and solve(self._uv, self._with(Fix(install=(loosened.name,))).install).pins.get(
-            loosened.name
-        )
+        version = loosened and self._solve(self._with(Fix(install=(loosened.name,)))).pins.get(loosened.name)
         fix = Fix("resolved and checked:", (f"{loosened.name}=={version}",)) if loosened and version else None
         finding = Finding(
             "conflicting-requirements",
@@ -105,8 +121,12 @@ class _Trial:
         place = install.entries[0].place
         added = [parse_requirement(text, place) for text in fix.install]
         replaced = {entry.name for entry in added} | {split_requirement(text)[0] for text in fix.uninstall}
-        extras = {entry.name: entry.extras for entry in install.entries}
-        added = [replace(entry, extras=entry.extras | extras.get(entry.name, frozenset())) for entry in added]
+        # A package keeps its extras, and the place that it comes from.
+        olds = [next((old for old in install.entries if old.name == new.name and not old.conda), new) for new in added]
+        added = [
+            replace(new, extras=new.extras | old.extras, origin=old.origin, is_direct=old.is_direct)
+            for new, old in zip(added, olds)
+        ]
         kept = [entry for entry in install.entries if entry.name not in replaced]
         return self._listed._replace(install=replace(install, entries=[*kept, *added]))
 
@@ -114,7 +134,8 @@ class _Trial:
         """Whether the file has no error but these others with the fix. None if it cannot be installed with it."""
         _say(f"trying {' '.join(fix.install)}")
         try:
-            report = self._check(self._with(fix))[1]
+            changed = self._with(fix)
+            report = self._check(changed, self._solve(changed))[1]
         except (Unresolved, InputError):
             return None
         if any(each.what == split_requirement(word)[0] for each in report.skipped for word in fix.install):
@@ -134,9 +155,10 @@ class _Trial:
         """Those that work: the finding's own, and then the nearest release of either party."""
 
         def works(fix: Fix) -> bool | None:
-            return self._works(fix, [each for each in report.errors if each != claim.finding])
+            return self._works(fix, [each for each in report.errors if each.message != claim.finding.message])
 
-        yield from (fix for fix in claim.finding.fixes if fix.install and not fix.index and works(fix))
+        in_file = {None, *(package.index for package in self._declared.packages)}
+        yield from (fix for fix in claim.finding.fixes if fix.install and fix.index in in_file and works(fix))
         for fault in claim.faults[:1]:
             for file, upward in ((fault.provider, False), (fault.needer, True)):
                 package = snapshot.by_name.get((file and file.package) or "")

@@ -6,14 +6,17 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from envcheck._packages.origins import is_public, is_pypi
+from envcheck._resolve.settings import BEST_MATCH, Settings, combined, located, pip_settings, uv_settings
 from envcheck._resolve.uv import Unreachable, Unresolved, Uv, platform_option
 from envcheck._rules.versions import release
 from envcheck._sources.locks import Listed
 from envcheck._sources.locks.entries import Entry, Install, unreadable
+from envcheck._sources.locks.markers import Platform
 
 _SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`|([\w.-]+)[<>=!~][^ ]* has no usable wheels")
 _PLAIN = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?([<>=!~][\w.*+!<>=~,-]+)?")
@@ -27,22 +30,51 @@ class Solution(NamedTuple):
 
 
 def uv_for(listed: Listed, as_of: str | None) -> Uv:
-    install, platform = listed.install, listed.platform
+    platform = listed.platform
     glibc = release(listed.target.machine.os.glibc) if listed.target and listed.target.machine.os else ()
     options = [f"--python={getattr(sys, '_base_executable', sys.executable)}", f"--python-version={platform.python}"]
     options += platform_option(platform.os.name, platform.cpu.arch, glibc or (2, 36))
-    options += [f"--exclude-newer={as_of}"] if as_of else []
-    own = (each.origin for each in install.entries if "://" in each.origin and not each.is_direct)
-    others = [os.path.expandvars(url) for url in dict.fromkeys([*own, *install.extra_indexes]) if "pypi.org" not in url]
-    variables = {"UV_DEFAULT_INDEX": os.path.expandvars(install.index)} if install.index else {}
-    variables |= {"UV_INDEX": " ".join(others), "UV_INDEX_STRATEGY": "unsafe-best-match"} if others else {}
-    folder = os.path.dirname(os.path.abspath(listed.path))
-    links = [link if "://" in link else os.path.join(folder, link) for link in install.find_links]
-    variables |= {"UV_FIND_LINKS": ",".join(map(os.path.expandvars, links))} if links else {}
-    return Uv([*options, *["--no-index"] * install.is_offline], variables)
+    return Uv(options, _settings_for(listed), as_of)
 
 
-def solve(uv: Uv, install: Install) -> Solution:
+def _settings_for(listed: Listed) -> Settings:
+    """Either pip or uv may install the file, so the settings of both hold, and the file's own go first."""
+    install = listed.install
+    folder = os.path.dirname(os.path.abspath(listed.path)) if os.path.isfile(listed.path) else os.getcwd()
+    prefix = os.getenv("VIRTUAL_ENV") or os.getenv("CONDA_PREFIX") or sys.prefix
+
+    def places(addresses: Iterable[str]) -> list[str]:
+        return located(map(os.path.expandvars, filter(None, addresses)), folder)
+
+    # A lock file names PyPI also where the installer is set to ask a mirror of it.
+    origins = (each.origin for each in install.entries if _has_own_index(each))
+    indexes = places([*(url for url in origins if install.index or not is_pypi(url)), *install.extra_indexes])
+    default = "".join(places([install.index]))
+    if default and "" in install.extra_indexes:
+        indexes, default = [default, *indexes], ""
+    tools = combined(
+        *(replace(each, default=default or each.default) for each in (uv_settings(folder), pip_settings(prefix)))
+    )
+    own = Settings(
+        indexes=[url for url in indexes if url not in tools.indexes],
+        links=places(install.find_links),
+        strategy=BEST_MATCH,
+        trusted_hosts=install.trusted_hosts,
+    )
+    whole = combined(tools, own)
+    no_index = install.is_offline or (whole.no_index and not default)
+    return replace(whole, default=default or whole.default, no_index=no_index)
+
+
+def is_fetched(entry: Entry) -> bool:
+    return not (entry.conda or entry.is_direct) and bool(_PLAIN.fullmatch(entry.name))
+
+
+def _has_own_index(entry: Entry) -> bool:
+    return "://" in entry.origin and not entry.is_direct
+
+
+def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
     """Raises `Unresolved`."""
     install = replace(install, entries=_plain(install.entries), constraints=_plain(install.constraints))
     entries = [entry for entry in install.entries if not (entry.conda or entry.is_direct or entry.is_bare)]
@@ -50,7 +82,11 @@ def solve(uv: Uv, install: Install) -> Solution:
     # What conda has installed stays as it is, if pip needs it at all.
     held = [*install.constraints, *(entry for entry in install.entries if entry.conda)]
     constraints = [entry.name + entry.specifier for entry in held if entry.specifier]
-    overrides = [f"{entry.name}; sys_platform == 'none'" for entry in install.entries if entry.is_direct]
+    if not install.is_locked:
+        constraints += [*uv.settings.limits(platform)[0], *_own_index_limits(uv, entries)]
+    direct = {entry.name for entry in install.entries if entry.is_direct}
+    direct |= install.own_names - {entry.name for entry in entries}
+    overrides = [f"{name}; sys_platform == 'none'" for name in sorted(direct) if _PLAIN.fullmatch(name)]
     options = ["--no-deps"] if install.is_locked else []
 
     def attempt(more: Sequence[str], source_only: list[str]) -> Solution:
@@ -77,6 +113,8 @@ def solve(uv: Uv, install: Install) -> Solution:
         if not forced:
             raise
         solution = attempt((), [])
+    if uv.exempt_undated(solution.pins):
+        solution = attempt((), [])
     # Without a word, uv falls back to an old release where a newer one needs a package that has no wheel.
     for pin in _newer(uv, solution, [*constraints, *roots])[:_MOST_HELD_BACK]:
         with contextlib.suppress(Unresolved):
@@ -86,6 +124,14 @@ def solve(uv: Uv, install: Install) -> Solution:
         with contextlib.suppress(Unresolved):  # It may have only a source archive.
             solution.pins.update(uv.pins(bare, "--no-deps"))
     return solution
+
+
+def _own_index_limits(uv: Uv, entries: list[Entry]) -> Iterator[str]:
+    """uv is told of no package's own index, and would prefer a later release of that name on another."""
+    for entry in entries:
+        if _has_own_index(entry) and not is_public(entry.origin):
+            pins = uv.only_on(os.path.expandvars(entry.origin)).pins([entry.name + entry.specifier], "--no-deps")
+            yield from (f"{name}<={version.partition('+')[0]}" for name, version in pins.items())
 
 
 def _plain(entries: list[Entry]) -> list[Entry]:

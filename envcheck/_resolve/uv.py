@@ -7,17 +7,26 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from envcheck._errors import InputError
-from envcheck._formats.text import read_text
+from envcheck._packages.origins import is_public, is_well_known, plain_address
+from envcheck._resolve.settings import FIRST_INDEX, Settings
+from envcheck._secrets import masked
+from envcheck._snapshot.packages import normalise
 from envcheck._system.child import run_child
 
 _SECONDS_TO_RESOLVE, _SECONDS_TO_DOWNLOAD = 120, 1800
 _IMPATIENT = {"UV_HTTP_TIMEOUT": "20", "UV_HTTP_RETRIES": "1"}
 # These would have uv build a package, or read requirements that were not parsed here.
 _UNSAFE = ("PYTHONPATH", "UV_NO_BINARY", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_COMPILE_BYTECODE")
+# What these say has been read into the settings.
+_REPLACED = ("UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_FIND_LINKS", "UV_CONFIG_FILE")
+_ALWAYS = ("--color=never", "--only-binary=:all:", "--no-python-downloads", "--no-config")
+_MOST_ASKED = 40
 _PLATFORMS = {"linux": "unknown-linux-gnu", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
 
 
@@ -27,6 +36,20 @@ class Unresolved(Exception):
 
 class Unreachable(Unresolved):
     """An index gave no answer, or uv could not do its work."""
+
+
+class Refused(Unreachable):
+    def __init__(self, address: str, status: str) -> None:
+        super().__init__(f"{address} refuses access ({status}); check the credentials in pip's or uv's settings")
+        self.status = status
+
+
+class _Undated(Unresolved):
+    """uv leaves out files without an upload time when it is given a date."""
+
+    def __init__(self, reason: str, names: set[str]) -> None:
+        super().__init__(reason)
+        self.names = names
 
 
 def find_uv() -> str:
@@ -48,20 +71,18 @@ def platform_option(system: str | None, arch: str | None, glibc: Sequence[int] =
 
 
 class Uv:
-    def __init__(self, options: Sequence[str], variables: Mapping[str, str], project: str | None = None) -> None:
-        """`options` choose the Python and the platform. Indexes go in `variables`, since they may hold a password."""
-        self._project = (
-            project  # The folder whose settings name the indexes, where the requirements are envcheck's own.
-        )
-        self._options = [
-            "--color=never",
-            "--only-binary=:all:",
-            "--no-python-downloads",
-            *_settings_option(project),
-            *options,
-        ]
-        safe = {name: value for name, value in os.environ.items() if not name.startswith(_UNSAFE)}
-        self._environ = {**_IMPATIENT, **safe, **variables}
+    def __init__(self, options: Sequence[str], settings: Settings, as_of: str | None = None) -> None:
+        """`options` choose the Python and the platform."""
+        self._options, self.settings, self._as_of = options, settings, as_of
+        self.undated: set[str] = set()  # The packages that `as_of` cannot hold for, since their files have no date.
+        self._offered: dict[tuple[str, str], bool] = {}
+
+    def using(self, **changes: Any) -> Uv:
+        """With other settings, and without a date."""
+        return Uv(self._options, replace(self.settings, **changes))
+
+    def only_on(self, index: str) -> Uv:
+        return self.using(default=index, indexes=[], links=[], no_index=False, strategy=FIRST_INDEX)
 
     def pins(self, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> dict[str, str]:
         """The version of each package. `files` are such as `overrides` and `constraints`."""
@@ -72,43 +93,118 @@ class Uv:
         self.run("install", pins, "--no-deps", f"--target={folder}", *options)
 
     def run(self, verb: str, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> str:
+        """The date holds for choosing versions. Those that were chosen are installed as an installer would."""
+        if not (self._as_of and verb == "compile"):
+            return self._run(verb, requirements, options, files)
+        while True:
+            exempt = (f"--exclude-newer-package={name}=false" for name in sorted(self.undated))
+            try:
+                return self._run(verb, requirements, [*options, f"--exclude-newer={self._as_of}", *exempt], files)
+            except _Undated as error:
+                if error.names <= self.undated:
+                    raise
+                self.undated |= error.names
+
+    def _run(
+        self, verb: str, requirements: Sequence[str], options: Sequence[str], files: Mapping[str, Sequence[str]]
+    ) -> str:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
-            # Away from the project, uv reads none of its settings, which may ask for builds.
-            command = [find_uv(), "pip", verb, f"--directory={self._project or folder}", *self._options, *options]
+            command = [find_uv(), "pip", verb, f"--directory={folder}", *_ALWAYS, *self._options, *options]
+            command += ["--no-index"] * self.settings.no_index
             for name, lines in {"requirements": requirements, **files}.items():
                 (path := Path(folder, f"{name}.txt")).write_text("\n".join(lines), encoding="utf-8")
                 command.append(str(path) if (verb, name) == ("compile", "requirements") else f"--{name}={path}")
             seconds = _SECONDS_TO_RESOLVE if verb == "compile" or "--dry-run" in options else _SECONDS_TO_DOWNLOAD
-            status, result, output = run_child(command, seconds, self._environ)
+            status, result, output = run_child(command, seconds, _environ(self.settings))
         if status == 0:
             return result + output
-        if status is None:
-            raise Unreachable(f"uv gave no answer in {seconds} s")
-        output = re.sub(r"(?<=://)[^/@\s]+@", "", output)
-        if re.search("Failed to (fetch|download)|error sending request", output):
-            address = re.search(r"https?://[^\s`)/]+", output)
-            cause = output.strip().rpartition("\n")[2].strip()[:200]
-            raise Unreachable(f"{address[0] if address else 'the package index'} cannot be reached ({cause})")
-        if "No solution found" not in output and "not found in the" not in output:
-            raise Unreachable(f"uv failed: {' '.join(output.split())[-300:]}")
-        parts = (line.strip(" \u00d7\u2570\u251c\u2502\u2500\u25b6") for line in output.splitlines())
-        reason = " ".join(line for line in parts if line and not line.startswith(("Using ", "warning:")))
-        raise Unresolved(
-            re.sub(r"^(error: )?(No solution found when resolving dependencies:? (cause: )?)?", "", reason)
-        )
+        raise Unreachable(f"uv gave no answer in {seconds} s") if status is None else _failure(masked(output))
+
+    def exempt_undated(self, chosen: Iterable[str]) -> bool:
+        """Whether any of these has a newest release without a date, which uv passed over for an older namesake."""
+        names = [name for name in chosen if not is_well_known(name) and name not in self.undated]
+        if not (self._as_of and names and self.settings.order()[1:]):
+            return False
+        lock = self.using().run("compile", names, "--no-deps", "--format=pylock.toml")
+        entries = re.findall(r'^name = "(.+)"((?:\n.+)*)', lock, re.MULTILINE)
+        found = {name for name, text in entries if "upload-time" not in text and 'url = "http' in text}
+        self.undated |= found
+        return bool(found)
+
+    def offers(self, index: str, requirement: str) -> bool:
+        """Whether that index lists such a release, even one that cannot be installed here."""
+        if (key := (index, requirement)) not in self._offered:
+            try:
+                self._offered[key] = bool(self.only_on(index).pins([requirement], "--no-deps"))
+            except Unreachable:
+                raise
+            except Unresolved as error:
+                self._offered[key] = not re.search(r"no versions? of|not found in|only \S+ is available", str(error))
+        return self._offered[key]
+
+    def check_access(self, names: Sequence[str]) -> None:
+        """Among several indexes, uv passes in silence over one that refuses it, and may take a stranger's package."""
+        indexes = self.settings.order()
+        if self.settings.strategy == FIRST_INDEX and indexes[1:]:
+            indexes.pop()  # It is never asked for the names that an earlier one has.
+        for index in (url for url in indexes if url.startswith("http") and not is_public(url)):
+            refusal = None
+            for name in sorted(names, key=is_well_known)[:_MOST_ASKED]:
+                refusal = self._refusal(index, name)
+                # An index in a storage bucket answers 403 for each name that it lacks.
+                if not refusal or "401" in refusal.status:
+                    break
+            if refusal:
+                raise InputError(str(refusal))
+
+    def _refusal(self, index: str, name: str) -> Refused | None:
+        try:
+            self.offers(index, name)
+        except Unreachable as error:  # Any other failure is met again, and reported, when versions are resolved.
+            return error if isinstance(error, Refused) else None
+        return None
+
+    def check_is_same_project(self, name: str, before: str, version: str) -> None:
+        """Raises `Unresolved` if the public index has the new version, but no release that meets `before`.
+
+        Nothing records which index a package came from. One that lacks the release in use has only its name.
+        """
+        if is_well_known(name) or self.settings.no_index:
+            return
+        public = self.settings.order()[-1]
+        with contextlib.suppress(Refused):
+            if not self.offers(public, name + before) and self.offers(public, f"{name}=={version}"):
+                raise Unresolved(f"{plain_address(public)} has no {name}{before}, so its {name} may be a stranger's")
 
 
-def _settings_option(project: str | None) -> list[str]:
-    """uv's settings name the user's indexes. `no-binary` there beats every option against builds, so it is refused."""
-    own = os.getenv("APPDATA") or os.getenv("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    paths = [os.getenv("UV_CONFIG_FILE", "")]
-    paths += [] if os.getenv("UV_NO_CONFIG") else [os.path.join(own, "uv", "uv.toml"), "/etc/uv/uv.toml"]
-    paths = list(filter(os.path.isfile, paths))
-    folders = (Path(project), *Path(project).parents) if project and not os.getenv("UV_NO_CONFIG") else ()
-    nearby = [str(each / name) for each in folders for name in ("uv.toml", "pyproject.toml") if (each / name).is_file()]
-    for path in [*paths, *nearby] if project else paths[:1]:
-        if re.search(r"^[^#\n]*no-binary[\w-]* *=", read_text(path), re.M):
-            raise InputError(
-                f"{path} sets no-binary, so uv would run packages' code; remove that, or set UV_NO_CONFIG=1"
-            )
-    return [] if project else [f"--config-file={os.path.abspath(paths[0])}"] if paths else ["--no-config"]
+def _environ(settings: Settings) -> dict[str, str]:
+    """Addresses may hold a password, so they go into variables and never into a command line or a file."""
+    safe = {name: value for name, value in os.environ.items() if not name.startswith((*_UNSAFE, *_REPLACED))}
+    named = [f"{settings.names[url]}={url}" if url in settings.names else url for url in settings.order()]
+    safe.pop("UV_INDEX", None)  # Other variables that begin so hold an index's password.
+    own = {
+        "UV_DEFAULT_INDEX": "".join(named[-1:]),
+        "UV_INDEX": " ".join(named[:-1]),
+        "UV_INDEX_STRATEGY": settings.strategy,
+        "UV_FIND_LINKS": ",".join(dict.fromkeys(settings.links)),
+        "UV_INSECURE_HOST": " ".join(settings.trusted_hosts),
+    }
+    return {**_IMPATIENT, **safe, **settings.variables, **{name: value for name, value in own.items() if value}}
+
+
+def _failure(output: str) -> Unresolved:
+    output = re.sub(r"(?<=://)[^/@\s]+@", "", output)
+    address = next(iter(re.findall(r"https?://[^\s`)/]+", output)), "the package index")
+    if refusal := re.search(r"401\s+Unauthorized|403\s+Forbidden", output):
+        return Refused(address, " ".join(refusal[0].split()))
+    if re.search("Failed to (fetch|download)|error sending request", output):
+        cause = output.strip().rpartition("\n")[2].strip()[:200]
+        return Unreachable(f"{address} cannot be reached ({cause})")
+    if "No solution found" not in output and "not found in the" not in output:
+        return Unreachable(f"uv failed: {' '.join(output.split())[-300:]}")
+    parts = (line.strip(" \u00d7\u2570\u251c\u2502\u2500\u25b6") for line in output.splitlines())
+    reason = " ".join(line for line in parts if line and not line.startswith(("Using ", "warning:")))
+    reason = re.sub(r"^(error: )?(No solution found when resolving dependencies:? (cause: )?)?", "", reason)
+    undated = map(normalise, re.findall(r"([\w.]+)-\d\S*\.whl`? is missing an upload date", output))
+    names = set(undated) & set(re.findall(r"[\w-]+", reason))
+    return _Undated(reason, names) if names else Unresolved(reason)

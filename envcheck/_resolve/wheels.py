@@ -46,6 +46,7 @@ def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request)
         found = collect_from(system, replace(request, cache=False), replace(interpreter, is_partial=is_partial))
     places = _places(listed, found.packages)
     gone = {*solution.source_only, *(entry.name for entry in install.entries if entry.conda or entry.is_direct)}
+    gone |= install.own_names - solution.pins.keys()
     packages = (
         replace(
             package,

@@ -37,6 +37,9 @@ class Package:
     via: Optional[str] = None  # How that folder got on the path, if it is not the environment's own.
     installer: Optional[str] = None
     editable: bool = False
+    source: Optional[str] = None  # The folder, file or repository that it comes from, if that is no index.
+    index: Optional[str] = None  # The private index that a dependency file takes it from.
+    conda_name: Optional[str] = None  # What conda calls it, where conda supplies it.
     tags: Optional[tuple[str, ...]] = None
     modules: tuple[str, ...] = ()  # Top-level names, the main one first.
     requires: tuple[str, ...] = ()  # Those that apply to this interpreter, without extras.

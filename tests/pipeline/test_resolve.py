@@ -1,6 +1,7 @@
 """`--resolve`, with real uv and a folder of small wheels for an index."""
 
 import gzip
+import os
 import tempfile
 import zipfile
 
@@ -60,6 +61,7 @@ def project(tmp_path, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, str(tmp_path / value))
     monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.chdir(tmp_path)
     return project
 
@@ -112,9 +114,7 @@ def test_no_setting_of_uv_has_code_run(project, monkeypatch):
     report = project.check("built\nhub\n")
     assert not report.errors and "only a source archive" in report.render("text")
     (project.folder / "config/uv/uv.toml").write_text(settings)
-    with pytest.raises(envcheck.InputError, match="sets no-binary"):
-        project.check("built\n")
-    assert not project.mark.exists()
+    assert not project.check("built\n").errors and not project.mark.exists()
 
 
 def test_only_names_and_versions_reach_uv(project):

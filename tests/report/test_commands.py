@@ -4,7 +4,7 @@ import pytest
 from support import run
 
 from envcheck._report import Fix
-from envcheck._report.commands import package_commands, shell_lines
+from envcheck._report.commands import FILE, RUN, package_commands, shell_lines, with_names
 
 
 def test_a_real_shell_gets_each_word_back():
@@ -26,3 +26,16 @@ def test_conda_removes_no_dependents_and_leaves_indexes_to_pip():
     ]
     lines = shell_lines(Fix(install=("a",), index="https://example.org"), "conda", "python")
     assert lines == ["python -m pip install a --index-url https://example.org"]
+
+
+def test_conda_gets_its_own_names_and_pip_those_of_pypi():
+    conda, fix = with_names("conda", {"torch": "pytorch"}), Fix(install=("torch>=2.4", "torchvision"))
+    assert shell_lines(fix, conda, "python") == ["conda install 'pytorch>=2.4' torchvision"]
+    assert shell_lines(fix, with_names(FILE, {"torch": "pytorch"}), "") == ["require pytorch>=2.4 and torchvision"]
+    assert shell_lines(Fix(install=("torch[a]",)), conda, "python") == ["python -m pip install 'torch[a]'"]
+
+
+def test_an_image_is_never_told_to_set_an_empty_variable():
+    unset, setting = shell_lines(Fix(env={"CUDA_VISIBLE_DEVICES": "", "A": "b c"}), RUN + "pip", "python")
+    assert unset.startswith("# remove the ENV line") and unset.endswith("env -u CUDA_VISIBLE_DEVICES")
+    assert setting == "ENV A='b c'"

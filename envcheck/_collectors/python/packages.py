@@ -8,6 +8,7 @@ from typing import Any, Optional
 from envcheck._collectors.installation import Installation
 from envcheck._formats.binary import FormatError
 from envcheck._native.loader import LoadError
+from envcheck._packages.conda import CondaRecords
 from envcheck._packages.distributions import Distribution
 from envcheck._rules.families import family_of
 from envcheck._rules.tables import rows
@@ -30,14 +31,22 @@ class Build:
 
 def collect_packages(installation: Installation) -> tuple[Package, ...]:
     overlaps = _overlaps(installation)
-    packages = (
-        _package(installation, each, overlaps.get(each, [])) for each in installation.distributions.by_name.values()
-    )
+    conda = CondaRecords(installation.system, installation.interpreter.prefix)
+    found = installation.distributions.by_name.values()
+    packages = (_package(installation, each, overlaps.get(each, []), conda) for each in found)
     return tuple(sorted(packages, key=lambda package: package.name))
 
 
-def _package(installation: Installation, distribution: Distribution, overlaps: list[Overlap]) -> Package:
+def _package(
+    installation: Installation, distribution: Distribution, overlaps: list[Overlap], conda: CondaRecords
+) -> Package:
     contents = distribution.contents
+    # A conda package names the folder that it was built in, and some name pip as their installer.
+    by_conda = contents["installer"] == "conda" or (
+        contents["source"].endswith("/work") and conda.name_of(distribution)
+    )
+    # `setup.py develop` leaves the metadata in the project's own folder.
+    is_developed = distribution.info.endswith(".egg-info") and not distribution.folder.endswith("-packages")
     shadowed = installation.distributions.shadowed.get(distribution.name)
     package = Package(
         distribution.name,
@@ -46,6 +55,8 @@ def _package(installation: Installation, distribution: Distribution, overlaps: l
         via=installation.interpreter.via(distribution.folder),
         installer=contents["installer"] or None,
         editable=contents["editable"],
+        source=None if by_conda else contents["source"] or (distribution.folder if is_developed else None),
+        conda_name=conda.name_of(distribution) if by_conda else None,
         tags=tuple(contents["tags"]),
         modules=tuple(distribution.modules),
         requires=tuple(installation.installed.requirements.of(distribution)),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import yaml
 
+from envcheck._packages.conda import Alias
 from envcheck._rules.tables import rows
 from envcheck._snapshot.packages import Location, normalise
 from envcheck._sources.locks.document import Document
@@ -19,14 +20,6 @@ from envcheck._sources.locks.yaml_nodes import items, lines, parse, value
 _SELECTORS = {"linux": ("linux", "unix"), "macos": ("osx", "unix"), "windows": ("win",)}
 _SELECTOR_COMMENT = re.compile(r"\s# *\[(not )?(linux|osx|win|unix)(64)?\]\s*$")
 _LONGEST_SPEC = 300
-
-
-@dataclass(frozen=True)
-class Alias:
-    """A package that conda and PyPI name differently."""
-
-    conda: str
-    pypi: str
 
 
 def read(document: Document, platform: Platform) -> Install:
@@ -68,7 +61,10 @@ def read_list(document: Document, platform: Platform) -> Install:
         if line and line[0] not in "#@":
             specs.append((Location(document.path, number), "=".join(file.groups() if file else line.split()[:3])))
     install = install_of(specs, platform)
-    entries = [replace(each, conda=False, origin="") if each.origin == "pypi_0" else each for each in install.entries]
+    entries = [
+        replace(each, conda=False, conda_name="", origin="") if each.origin == "pypi_0" else each
+        for each in install.entries
+    ]
     return replace(install, entries=entries)
 
 
@@ -86,8 +82,8 @@ def _entry(place: Location, text: str) -> Entry:
     rest = re.sub(r"(?<=[<>=,|]) | (?=[,|])", "", spec[2] or "").strip()
     version, *build = re.split(r"(?<=[\w*])[= ]", rest, maxsplit=1)
     name = normalise(spec[1])
-    name = next((alias.pypi for alias in rows("locks", "alias", Alias) if alias.conda == name), name)
-    return Entry(name, _specifier(version), place, origin="".join(build), conda=True)
+    name = next((alias.pypi for alias in rows("locks", "alias", Alias) if normalise(alias.conda) == name), name)
+    return Entry(name, _specifier(version), place, origin="".join(build), conda=True, conda_name=spec[1].lower())
 
 
 def _specifier(version: str) -> str:

@@ -169,8 +169,8 @@ def _as_lines(words: list[str], stage: _Stage, place: Location, install: Install
                 yield f"{option} {source}" if not source.endswith(".toml") else "-e ."
             elif option in _FILE_OPTIONS:
                 install.leave_unread(f"the file that {place.file}:{place.line} installs", "it is not beside it")
-            elif option in _INDEX_OPTIONS and "://" in value:  # A folder would be one of the image.
-                yield f"{option} {value}"
+            elif (option in _INDEX_OPTIONS and "://" in value) or option == "--trusted-host":
+                yield f"{option} {value}"  # A folder is left out, since it would be one of the image.
             elif option in ("-e", "--editable", "--group"):
                 yield "-e ."
 

@@ -26,6 +26,7 @@ class Entry:
     extras: frozenset[str] = frozenset()
     origin: str = ""  # The index or file that it must come from, or its conda build string.
     conda: bool = False
+    conda_name: str = ""  # As the file spells it.
     is_direct: bool = False  # It comes from a file, a folder or a repository, and not from an index.
     is_bare: bool = False  # It is installed without its dependencies.
     overrides: bool = False  # It is installed even where another package asks for other releases.
@@ -40,13 +41,15 @@ class Install:
     complete: bool = False  # It lists the dependencies of its dependencies too.
     is_locked: bool = False  # A resolver wrote it, and an installer adds nothing to it.
     index: str = ""
-    extra_indexes: list[str] = field(default_factory=list)
+    extra_indexes: list[str] = field(default_factory=list)  # An empty one stands for the installer's default.
+    trusted_hosts: list[str] = field(default_factory=list)
     find_links: list[str] = field(default_factory=list)
     is_offline: bool = False  # With --no-index.
     python: str | None = None
     extra: str = ""  # The extra or group that it was chosen by.
     is_everything: bool = True  # No other extra of its file adds a package.
     has_unnamed: bool = False  # Such as `-e .`, which brings dependencies of its own.
+    own_names: set[str] = field(default_factory=set)  # Projects in folders, which another package may ask for.
     unread: list[Skipped] = field(default_factory=list)
 
     def leave_unread(self, what: str, why: str) -> None:

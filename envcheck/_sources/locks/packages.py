@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Optional
 
+from envcheck._packages.origins import is_public, plain_address
 from envcheck._rules.families import family_of
 from envcheck._rules.requirements import is_met
 from envcheck._rules.tables import rows
@@ -43,7 +44,7 @@ def packages_of(install: Install, platform: Platform) -> tuple[Package, ...]:
     for entry in install.constraints:
         if entry.name in mentions or entry.name in rows("locks", "ubiquitous", str):
             mentions.setdefault(entry.name, []).append(entry)
-    packages = {name: _package(entries) for name, entries in sorted(mentions.items())}
+    packages = {name: _package(entries, install) for name, entries in sorted(mentions.items())}
     for entry in install.entries:
         _apply_name(entry, packages)
     # Variants of one package overwrite each other, and a file does not say which is installed last.
@@ -57,7 +58,7 @@ def packages_of(install: Install, platform: Platform) -> tuple[Package, ...]:
     return tuple(packages.values())
 
 
-def _package(entries: list[Entry]) -> Package:
+def _package(entries: list[Entry], install: Install) -> Package:
     lead = max(entries, key=lambda entry: (entry.specifier.startswith("=="), bool(entry.specifier)))
     clauses = sorted({clause for entry in entries for clause in entry.specifier.split(",") if clause}, reverse=True)
     if len(clauses) > _MOST_CLAUSES:
@@ -78,8 +79,21 @@ def _package(entries: list[Entry]) -> Package:
         ),
         declared_at=lead.place,
         installer="conda" if lead.conda else None,
+        conda_name=lead.conda_name or None,
+        **_provenance(entries, install),
         **(_build(local) or (_build(" ".join(origins)) if indexed else {})),
     )
+
+
+def _provenance(entries: list[Entry], install: Install) -> dict[str, Any]:
+    by_pip = [entry for entry in entries if not entry.conda]
+    if direct := next((entry for entry in by_pip if entry.is_direct), None):
+        return {"source": plain_address(direct.origin) or "its own source"}
+    is_alone = not (install.extra_indexes or install.find_links)
+    origin = next((entry.origin for entry in by_pip if entry.origin), install.index if by_pip and is_alone else "")
+    if origin.lower() in ("", "pypi") or is_public(origin):
+        return {}
+    return {"index" if origin.startswith("http") else "source": plain_address(origin)}
 
 
 def _build(text: str) -> dict[str, Any]:

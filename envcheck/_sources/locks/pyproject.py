@@ -41,6 +41,7 @@ def read(document: Document, platform: Platform) -> Iterator[Install]:
             index=project.indexes[0],
             extra_indexes=project.indexes[1:],
             extra=choice[1],
+            own_names=project.own_names(),
             has_unnamed=project.dynamic.has_unnamed,
             unread=project.dynamic.unread,
         )
@@ -69,6 +70,10 @@ class _Project:
     def entries(self, keys: str) -> list[Entry]:
         texts = self.document.each(self.document.data, keys, str)
         return [parse_requirement(text, self.document.place_of(text)) for text in texts]
+
+    def own_names(self) -> set[str]:
+        direct = (name for name, source in self.sources.items() if isinstance(source, dict) and "index" not in source)
+        return set(filter(None, [self.name, *direct]))
 
     def _add(self, choice: Choice, items: list[Any]) -> None:
         texts = [item for item in items if isinstance(item, str)]
@@ -100,15 +105,18 @@ class _Project:
             *self.document.each(self.document.data, "tool.uv.extra-index-url", str),
             self.get("tool.uv.index-url", str),
         ]
+        # uv asks its indexes before the default one, unless one of them takes its place.
+        keeps_default = any(first) and not (first[-1] or any(get(each, "default", bool) for each in for_uv))
         others = []
         for source in (*self.get("tool.pdm.source", list), *self.get("tool.poetry.source", list)):
             priority = get(source, "priority", str)
             if get(source, "name", str).lower() == "pypi" or priority in ("default", "primary"):
                 first.append(get(source, "url", str))
+                keeps_default |= not first[-1]
             elif priority != "explicit":
                 others.append(get(source, "url", str))
         first = list(filter(None, first)) or [""]
-        return [*first, *others]
+        return [*first, *others, *([""] if keeps_default and first[0] else [])]
 
     def _add_poetry(self) -> None:
         document = self.document
@@ -162,7 +170,8 @@ class _Project:
                 named = (
                     index for index in self.get("tool.uv.index", list) if get(index, "name", str) == source.get("index")
                 )
-                origin = get(next(named, source), "url", str)
+                found = next(named, source)
+                origin = get(found, "url", str) or get(found, "git", str) or get(found, "path", str)
                 wheel = wheel_entry(origin, entry.place)
                 specifier = wheel.specifier if wheel else entry.specifier
                 return replace(entry, origin=origin, specifier=specifier, is_direct="index" not in source)

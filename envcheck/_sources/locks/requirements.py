@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -20,7 +21,7 @@ _PATH_OR_URL = re.compile(r"[./~$]|[\w.-]*[/\\]|[\w+]+:[/\\]|git\+|[\w.+-]*\.(wh
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _FEWEST_TRANSITIVE = 2
 _OTHER_OPTIONS = (
-    "--no-binary --only-binary --prefer-binary --require-hashes --pre --trusted-host --use-feature --hash "
+    "--no-binary --only-binary --prefer-binary --require-hashes --pre --use-feature --hash "
     "--all-releases --only-final --config-settings --global-option --install-option --no-build-isolation --no-deps "
     "-C --no-cache-dir --index-strategy --upgrade"
 )
@@ -91,19 +92,32 @@ class Reader:
                 self.install.extra_indexes.append(value)
             elif name in ("-f", "--find-links"):
                 self.install.find_links.append(value)
+            elif name == "--trusted-host":
+                self.install.trusted_hosts.append(value)
             elif name == "--no-index":
                 self.install.is_offline = True
             elif name in ("-e", "--editable"):
-                self.install.has_unnamed = True
+                self._unnamed(value, place)
             elif name not in _OTHER_OPTIONS:  # pip takes abbreviations.
                 raise unreadable(place, name, "is not an option of pip or uv")
 
     def _requirement(self, text: str, place: Location, constraining: bool) -> None:
         entry = _located(text, place) if _PATH_OR_URL.match(text) else parse_requirement(text, place)
         if entry is None:
-            self.install.has_unnamed = True
+            self._unnamed(text, place)
         elif self.platform.applies(entry.marker, place):
             (self.install.constraints if constraining else self.install.entries).append(entry)
+
+    def _unnamed(self, text: str, place: Location) -> None:
+        self.install.has_unnamed = True
+        if named := re.search(r"(?:^(?=[\w.-]+ ?@ ?[\w+]+://)|[#&]egg=)([\w.-]+)", text):
+            self.install.own_names.add(normalise(named[1]))
+        folder = re.split(r"[\[;]", text)[0].strip().removeprefix("file://")
+        path = os.path.join(os.path.dirname(place.file), folder, "pyproject.toml")
+        with contextlib.suppress(InputError):  # Only a build would tell the name of any other project.
+            document = Document(path, read_text(path) if os.path.isfile(path) else "")
+            names = (document.get(document.data, keys, str) for keys in ("project.name", "tool.poetry.name"))
+            self.install.own_names.update(map(normalise, filter(None, names)))
 
 
 def _value_of(variable: re.Match[str]) -> str:

@@ -15,6 +15,7 @@ from envcheck._sources.locks.markers import Platform
 Table = dict[str, Any]
 # The keys and kinds of source by which the formats mark a package that comes from no index.
 _DIRECT = {"git", "vcs", "url", "archive", "file", "path", "directory", "editable", "virtual"}
+_UV_SOURCES = ("registry", "url", "git", "path", "directory", "editable")
 
 
 def _locked(document: Document, key: str, *origins: str) -> list[tuple[Table, Entry]]:
@@ -42,14 +43,15 @@ def _install(entries: list[Entry], extra: str = "") -> Install:
         if any(other.specifier != first.specifier for other in others):
             versions = sorted(release(entry.specifier[2:]) for entry in (first, *others))
             span = f">={dotted(versions[0])},<={dotted(versions[-1])}" if versions[0] else ""
-            first = replace(first, specifier=span, origin="")
+            is_shared = all(other.origin == first.origin for other in others)
+            first = replace(first, specifier=span, origin=first.origin if is_shared else "")
         install.entries.append(first)
     return install
 
 
 def read_pylock(document: Document, platform: Platform) -> Iterator[Install]:
     """https://packaging.python.org/en/latest/specifications/pylock-toml/"""
-    locked = _locked(document, "packages", "index", "archive.url")
+    locked = _locked(document, "packages", "index", "archive.url", "archive.path", "vcs.url", "directory.path")
     defaults, extras, groups = (
         [normalise(name) for name in document.each(document.data, key, str)]
         for key in ("default-groups", "extras", "dependency-groups")
@@ -62,7 +64,7 @@ def read_pylock(document: Document, platform: Platform) -> Iterator[Install]:
 
 
 def read_poetry(document: Document, platform: Platform) -> Iterator[Install]:
-    locked = _locked(document, "package", "source.url")
+    locked = _locked(document, "package", "source.url", "git", "url", "path")
     groups = {group: None for table, _ in locked for group in document.each(table, "groups", str)}
     extras = {normalise(name): names for name, names in document.get(document.data, "extras", dict).items()}
     # Before Poetry 2, only this table says which extra brings a package.
@@ -90,7 +92,7 @@ def read_early_uv(document: Document) -> Iterator[Install]:
 
 def read_uv(document: Document, platform: Platform) -> Iterator[Install]:
     """uv puts markers on the edges between packages, so what is installed is what the project reaches."""
-    locked = _locked(document, "package", "source.registry", "source.url")
+    locked = _locked(document, "package", *(f"source.{key}" for key in _UV_SOURCES))
     graph = _Graph(document, platform, locked)
     members = document.each(document.data, "manifest.members", str)
     roots = [

@@ -1,0 +1,41 @@
+"""Which addresses and names are known to be public. Anyone may publish under a private package's name."""
+
+import functools
+import re
+from urllib.parse import unquote
+
+from envcheck._rules.families import family_of
+from envcheck._rules.releases import Releases
+from envcheck._rules.suppliers import supplied_names
+from envcheck._rules.tables import rows
+
+
+def is_pypi(address: str) -> bool:
+    return _host(address) in rows("origins", "pypi", str)
+
+
+def is_public(address: str) -> bool:
+    """Whether it is PyPI's, or that of an index where a framework's makers publish its builds."""
+    return is_pypi(address) or _host(address) in rows("origins", "builds", str)
+
+
+def _host(address: str) -> str:
+    found = re.match(r"https?://([^/:]*)", plain_address(address))
+    return found[1].lower() if found else ""
+
+
+def plain_address(address: str) -> str:
+    """Without the parts that may hold a password, and as a path if it is a file's."""
+    plain = re.sub(r"(?<=://)(?!git@)[^/]*@|[?#].*", "", address)
+    return unquote(plain.removeprefix("file://")) if plain.startswith("file://") else plain
+
+
+def is_well_known(name: str) -> bool:
+    """Whether the tables know the package of that name on PyPI."""
+    return name in _known_names() or family_of(name) in _known_names()
+
+
+@functools.cache
+def _known_names() -> set[str]:
+    dated = (row.package for row in rows("releases", "releases", Releases))
+    return {*dated, *rows("owners", "published", str), *supplied_names()}

@@ -1,0 +1,81 @@
+"""No fix asks the public index for a package that came from elsewhere: there, its name may be a stranger's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from envcheck._packages.origins import is_public, is_well_known, plain_address
+from envcheck._report import Claim, Fix
+from envcheck._rules.families import in_stack
+from envcheck._rules.requirements import is_met, split_requirement
+from envcheck._snapshot.packages import Package
+
+_BUILD_LABEL = re.compile(r"cu(da)?\d|cpu|rocm|xpu")
+
+
+def source_of(package: Package) -> str | None:
+    """Where a package came from, if it is known to be no index that a command could name."""
+    if package.source:
+        return None if is_public(package.source) else package.source
+    if package.editable:
+        return "its own folder"
+    # PyPI refuses a version with a local label, such as 1.0+corp.
+    label = (package.version or "").partition("+")[2]
+    is_build = _BUILD_LABEL.search(label) or in_stack(package.name) or is_well_known(package.name)
+    return "its own source" if label and not (is_build or package.index or package.installer == "conda") else None
+
+
+def from_own_sources(claims: Iterable[Claim], packages: Sequence[Package]) -> list[Claim]:
+    return [_claim(claim, packages) if any(fix.install for fix in claim.finding.fixes) else claim for claim in claims]
+
+
+def _claim(claim: Claim, packages: Sequence[Package]) -> Claim:
+    file = claim.finding.location.file if claim.finding.location else None
+    by_name = {package.name: package for package in _required_privately(packages)}
+    # Of several with one name, that of the finding's own file counts, and then one that is not public.
+    for package in sorted(packages, key=lambda each: (_is_in(each, file), bool(each.source or each.index))):
+        by_name[package.name] = package
+    fixes = tuple(_fix(fix, by_name) for fix in claim.finding.fixes)
+    return replace(claim, finding=replace(claim.finding, fixes=fixes))
+
+
+def _is_in(package: Package, file: str | None) -> bool:
+    return bool(package.declared_at and package.declared_at.file == file)
+
+
+def _required_privately(packages: Sequence[Package]) -> Iterator[Package]:
+    """What a package asks for by an address, and the other parts of a private project, such as corp-core of corp."""
+    for package in packages:
+        is_private = package.index or source_of(package)
+        for line in package.requires:
+            name = split_requirement(line)[0]
+            if "@" in line:
+                yield Package(name, source=plain_address(line.partition("@")[2].strip()))
+            elif is_private and name.split("-")[0] == package.name.split("-")[0] and not is_well_known(name):
+                yield Package(name, source=f"the makers of {package.name}")
+
+
+def _fix(fix: Fix, packages: dict[str, Package]) -> Fix:
+    wanted = {word: packages.get(name := split_requirement(word)[0], Package(name)) for word in fix.install}
+    if fix.index and all(is_well_known(package.name) for package in wanted.values()):
+        return fix  # It names the index of a framework's own builds.
+    # A pin that only holds such a package where it is can go, since no index has that release.
+    held = [word for word, each in wanted.items() if source_of(each) and _only_holds(word, each, fix)]
+    wanted = {word: package for word, package in wanted.items() if word not in held} or wanted
+    places = {word: source_of(package) or package.index for word, package in wanted.items()}
+    if not any(places.values()):
+        return replace(fix, install=tuple(wanted))
+    if len(set(places.values())) == 1 and not any(map(source_of, wanted.values())):
+        return replace(fix, install=tuple(wanted), index=next(iter(places.values())))
+    steps = [f"uninstall {' and '.join(fix.uninstall)}"] if fix.uninstall else []
+    steps += (f"take {word} from {place}, not from the public index" for word, place in places.items() if place)
+    if others := [word for word, place in places.items() if not place]:
+        steps.append(f"install {' and '.join(others)}" + (f" from {fix.index}" if fix.index else ""))
+    return Fix("; ".join(filter(None, [fix.summary.rstrip(":"), *steps])), env=fix.env)
+
+
+def _only_holds(word: str, package: Package, fix: Fix) -> bool:
+    name, range_ = split_requirement(word)
+    return bool(package.version) and name not in fix.uninstall and is_met(package.version, range_)
