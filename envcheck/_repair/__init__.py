@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -13,22 +10,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envcheck._errors import InputError
-from envcheck._repair.backup import Backup
+from envcheck._repair.backup import Backup, refuse_old_backup
 from envcheck._repair.changes import commands, differences, find_links, owner
 from envcheck._repair.conda import find_conda
 from envcheck._repair.installed import Installed
+from envcheck._repair.installer import run_installer
+from envcheck._repair.lock import Lock, locked
 from envcheck._repair.plan import Plan, Planner, worth_fixing
-from envcheck._repair.projects import project_of
+from envcheck._repair.projects import Project, project_of
 from envcheck._repair.proof import Prover
 from envcheck._repair.requirement_files import requirement_edits
 from envcheck._repair.resolver import Resolver, installer_environ
 from envcheck._repair.state import State, examine
+from envcheck._repair.variants import lost_gpu_builds
 from envcheck._report import Fix, Report, Skipped
 from envcheck._report.commands import installer_command, shell, shell_lines
 from envcheck._report.wording import count
 from envcheck._request import Request
-from envcheck._resolve.uv import Unresolved, find_uv
+from envcheck._resolve.uv import Unresolved
 from envcheck._snapshot import Snapshot
+from envcheck._system import System
+from envcheck._system.interpreter import find_interpreter
 
 _MOST_ROUNDS = 8
 _LASTING = "that the fix lasts"
@@ -38,7 +40,48 @@ def repair(request: Request, say: Callable[[str], None], agree: Callable[[], boo
     """Tells of each step through `say`, a line at a time, and returns the last report."""
     if request.resolve:
         raise InputError("fix does not take --resolve; `envcheck check --resolve` prints the line to write")
-    return _Repair(request, say, agree).run()
+    if request.snapshot or request.locks or request.image:
+        return _Repair(request, say, agree).run()
+    if request.python:  # That backup may hold the environment's only `bin`.
+        for folder in (Path(request.python), Path(request.python).parent.parent):
+            refuse_old_backup(folder)
+    interpreter = find_interpreter(System(os.environ), request.python)
+    if interpreter.prefix == interpreter.base_prefix:
+        return _Repair(request, say, agree).run()
+    refuse_old_backup(prefix := Path(interpreter.prefix))
+    site = next((Path(each) for each in interpreter.sites if each.endswith("site-packages")), prefix)
+    with locked(prefix, say) as lock:
+        backup = Backup(prefix)
+        if backup.steps:
+            request = replace(request, cache=False)
+            if lock.refusal:
+                raise InputError(f"another fix of {prefix} is running or was cut short, and this one {lock.refusal}")
+            if not _recover(backup, prefix, say, agree):
+                return examine(request).report
+        try:
+            return _Repair(request, say, agree, _Venv(site, lock)).run()
+        finally:
+            if not lock.refusal:
+                backup.tidy()
+
+
+def _recover(backup: Backup, prefix: Path, say: Callable[[str], None], agree: Callable[[], bool]) -> bool:
+    say(f"An earlier fix of {prefix} was cut short. Plan: take back what it changed.")
+    for line in backup.differences():
+        say(f"  {line}")
+    if not agree():
+        say("Nothing was changed. To take it back, add --yes.")
+        return False
+    for note in backup.restore(after_kill=True):
+        say(note)
+    return True
+
+
+class _Venv(NamedTuple):
+    """A virtual environment on this machine, which is the only kind that is changed."""
+
+    site_packages: Path
+    lock: Lock
 
 
 class _Step(NamedTuple):
@@ -46,34 +89,26 @@ class _Step(NamedTuple):
 
     plan: Plan
     before: State
-    backup: Backup
 
 
 class _Repair:
-    def __init__(self, request: Request, say: Callable[[str], None], agree: Callable[[], bool]) -> None:
-        self._request, self._say, self._agree = request, say, agree
+    def __init__(
+        self, request: Request, say: Callable[[str], None], agree: Callable[[], bool], venv: _Venv | None = None
+    ) -> None:
+        self._request, self._say, self._agree, self._venv = request, say, agree, venv
         self._live = not (request.snapshot or request.locks or request.image)
         self._start = self._now = examine(request)
         self._prefix = self._start.snapshot.python.prefix or ""
         self._project = project_of(self._start.snapshot.python) if self._live else None
         self._folder = self._project.folder if self._project else None  # uv reads the project's index settings there.
+        self._backup = Backup(Path(self._prefix))
         self._steps: list[_Step] = []
+        self._shown_edits: list[list[str]] = []
         self._tried: list[Fix] = []
         self._helped: list[Fix] = []
         self._unreachable: dict[str | None, str] = {}
 
     def run(self) -> Report:
-        if self._live and self._prefix and (backup := Backup(self._prefix)).is_left_over():
-            self._say(f"An earlier fix of {self._prefix} was cut short. Plan: put it back as it was then.")
-            for line in backup.differences():
-                self._say(f"  {line}")
-            if not self._agree():
-                self._say("Nothing was changed. To put it back, add --yes.")
-                return self._now.report
-            # The user may have added files of their own since.
-            backup.restore(keep_in=(kept := Path(self._prefix, f"envcheck-undone-{os.urandom(4).hex()}")))
-            self._say(f"What it held until now is kept in {kept}; delete that if you need nothing from it.")
-            self._start = self._now = examine(replace(self._request, cache=False))
         if self._live and worth_fixing(self._start.report.findings):
             self._say(f"Environment: {self._prefix} (Python {self._start.snapshot.python.version})")
             self._say("")
@@ -83,12 +118,12 @@ class _Repair:
             if not self._steps:
                 return self._now.report
             report, way_back = self._conclude(installed.save(self._prefix))
+            self._backup.commit()
         except BaseException:
-            if self._steps:
-                self._take_back(0)
+            if self._venv and not self._venv.lock.refusal and self._backup.steps:
+                self._restore(0)
                 self._say("The fix was cut short, so the environment is put back as it was.")
             raise
-        self._steps[0].backup.discard()
         if report.errors:
             self._say("The environment still has errors.")
         elif any(skipped.what == _LASTING for skipped in report.skipped):
@@ -115,9 +150,13 @@ class _Repair:
 
     def _take_back(self, number: int) -> None:
         """Undo the step of that number, and all later ones."""
-        self._steps[number].backup.restore()
+        self._restore(number)
         self._now = self._steps[number].before
         del self._steps[number:]
+
+    def _restore(self, number: int) -> None:
+        for note in self._backup.restore(number):
+            self._say(note)
 
     def _plan(self, resolver: Resolver) -> Plan:
         now = self._now
@@ -133,6 +172,7 @@ class _Repair:
 
     def _lasting(self, plan: Plan) -> list[str]:
         if self._project and (edits := self._project.commands(plan)):
+            self._shown_edits = edits
             return [f"So that it lasts, in {self._project.folder}:", *(f"  {shell(command)}" for command in edits)]
         lines = list(requirement_edits(self._start.snapshot.python, plan))
         return ["So that it lasts, make these edits yourself:", *(f"  {line}" for line in lines)] if lines else []
@@ -144,44 +184,67 @@ class _Repair:
         whole = Plan(tuple(differences(before, after)), tuple(fix for step in self._steps for fix in step.plan.fixes))
         if not (project and project.not_in_lock(whole)):
             return report, way_back
-        edits, copies = project.commands(whole), project.save(saved.removesuffix(".txt"))
-        self._steps[0].backup.include(copies)
-        if all(self._run(command) for command in edits) and not project.not_in_lock(whole):
+        copies = project.save(saved.removesuffix(".txt"))
+        if not (obstacle := self._edit(project, whole, [copy for copy, _ in copies])):
             return report, [*way_back, *(["copy" if os.name == "nt" else "cp", *pair] for pair in copies)]
-        for copy, file in copies:
-            shutil.copy(copy, file)
+        self._restore(len(self._steps))
+        self._say(f"The project is left as it was, since {obstacle}.")
         changes = ", ".join(each.pin if each.version else f"no {each.name}" for each in project.not_in_lock(whole))
         why = f"pyproject.toml and {project.lock} are unchanged, so the next sync undoes it; they need {changes}"
         return replace(report, skipped=(*report.skipped, Skipped(_LASTING, why, required=True))), way_back
 
+    def _edit(self, project: Project, whole: Plan, copies: list[str]) -> str | None:
+        """Returns why the edits must not stay, if so."""
+        # After several rounds, the edits that they add up to may be none that a plan showed.
+        if (edits := project.commands(whole)) and edits != self._shown_edits:
+            for line in self._lasting(whole):
+                self._say(line)
+            if not self._agree():
+                return "the edits were declined"
+        self._backup.take_project([change.name for change in whole.changes], project.files)
+        python = self._start.snapshot.python.executable or ""
+        if not all(self._run(command, project.environ(command, installer_environ(), python)) for command in edits):
+            return f"{project.tool} failed"
+        if project.not_in_lock(whole):
+            return f"{project.tool} cannot make all the edits"
+        installed = {(package.name, package.version) for package in self._now.snapshot.packages}
+        extra = project.unplanned(whole, copies, installed)
+        return extra and f"{project.tool} would {extra}, which the plan did not show"
+
     def _may_apply(self) -> bool:
-        if not (self._live and self._start.snapshot.python.kind == "venv"):
+        if not self._venv:
             self._say("Nothing was changed: envcheck applies a plan only in a pip or uv virtual environment.")
             return False
         if not self._agree():
             self._say("The plan was not applied. To apply it, add --yes.")
             return False
+        if self._venv.lock.refusal:
+            raise InputError(f"{self._venv.lock.refusal}; nothing was changed")
         return True
 
     def _attempt(self, plan: Plan, resolver: Resolver) -> bool:
         """All of it, or nothing. Returns whether another round may help."""
-        before, number = self._now, len(self._steps)
-        working = before.working_imports({change.name for change in plan.changes})
+        assert self._venv
+        before, number, names = self._now, len(self._steps), {change.name for change in plan.changes}
+        working = before.working_imports(names)
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
             try:
                 resolver.download(plan.changes, folder)
             except Unresolved as error:
                 self._say(f"That plan was not applied, since a download failed: {error}")
                 return False
-        (backup := Backup(self._prefix, number)).take()
-        self._steps.append(_Step(plan, before, backup))
-        if not all(self._run(command) for command in commands(plan.changes, before.snapshot)):
+            self._backup.take(self._venv.site_packages, names, Path(folder))
+        self._steps.append(_Step(plan, before))
+        if not all(self._run(command, installer_environ()) for command in commands(plan.changes, before.snapshot)):
             self._take_back(number)
             self._say("The environment is as it was before that plan.")
             return False
         self._now = self._examine(working)
         failed = [fix for finding, fix in plan.cleared if self._now.still_has(finding, before)]
         harmed = working & self._now.surprises.keys()
+        for package in lost_gpu_builds(before.snapshot, self._now.snapshot, before.report.findings):
+            self._say(f"That replaced the GPU build of {package.name} with one for the CPU.")
+            harmed.add(package.name)
         # A reinstall may be one step of several, where packages share files.
         if harmed or (failed and all(change.version and not change.reinstalls for change in plan.changes)):
             self._take_back(number)
@@ -201,12 +264,11 @@ class _Repair:
         self._say("")
         return now
 
-    def _run(self, command: Sequence[str]) -> bool:
+    def _run(self, command: Sequence[str], environ: dict[str, str]) -> bool:
+        assert self._venv
         self._say(f"$ {shell(command)}")
-        words = [find_uv() if command[0] == "uv" else command[0], *command[1:]]
         try:
-            environ, folder = installer_environ(), self._folder
-            status = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, env=environ, cwd=folder)
+            status = run_installer(command, environ, self._folder, self._venv.lock)
         except OSError as error:
             self._say(f"That could not be started: {error.strerror}.")
             return False

@@ -13,6 +13,7 @@ from envcheck._repair.changes import Change, index_of
 from envcheck._repair.conda import Conda
 from envcheck._repair.proof import Prover
 from envcheck._repair.resolver import Resolver
+from envcheck._repair.variants import loss
 from envcheck._report import Finding, Fix
 from envcheck._request import Request
 from envcheck._resolve.nearest import nearest
@@ -57,7 +58,7 @@ class Plan:
 
 def _cost(change: Change) -> int:
     """Only the order matters: adding a package, moving one, moving a framework, losing a build, losing a variant."""
-    # Of two variants that share files, the one with more parts or with GPU code is the one that the user chose.
+    # Of two packages that share files, the one with more parts or with GPU code is the one that the user chose.
     if (
         change.old
         and not change.version
@@ -167,6 +168,8 @@ class Planner:
             raise Unresolved("that is what is installed")
         plan = replace(plan, changes=tuple(changes), fixes=fixes)
         mended = [*(each for each, _ in plan.cleared), *findings]
+        if lost := loss(changes, self._resolver.snapshot, mended):
+            raise Unresolved(lost)
         excused = self._known - {each.message for each in mended}
         known = next((each for each in self._predict(changes) if each.message not in excused), None)
         if not known and self._prover and finding.severity == "error" and self._has_time():

@@ -7,12 +7,13 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.markers import Marker
 
+from envcheck._errors import InputError
 from envcheck._formats.text import read_text, read_toml
 from envcheck._repair.changes import Change
 from envcheck._repair.plan import Plan
@@ -64,9 +65,7 @@ class Project(NamedTuple):
 
     def not_in_lock(self, plan: Plan) -> list[Change]:
         """The changes that the next sync would undo. Those that only made room for others are the tool's to make."""
-        locked = {
-            (normalise(each["name"]), each.get("version")) for each in read_toml(self.files[1]).get("package", ())
-        }
+        locked = _locked(self.files[1])
         names, declared = {name for name, _ in locked}, {each.name for each in self._declared()}
         # What was installed beside the project is not its to pin.
         ours = [each for each in plan.changes if (each.name in names or not each.old) and not each.reinstalls]
@@ -81,14 +80,36 @@ class Project(NamedTuple):
             if change.version and not places:
                 places = [_Declared(options, "") for options in self._lists_that_bring(change.name)]
             for options, line, _ in (each for each in places if each.is_editable):
+                if self.tool == "poetry" and not change.version and "--optional" in options:
+                    continue  # Poetry has no command that takes a requirement out of an extra.
                 # Double quotes keep the marker readable in a shell's single ones.
                 extras, marker = "".join(re.findall(r"\[.*?\]", line)[:1]), line.partition(";")[2].replace("'", '"')
                 pin = change.name + extras + change.specifier + (marker and f";{marker}")
                 command = (self.tool, "add" if change.version else "remove", _TOOLS[self.tool].project_only, *options)
                 groups.setdefault(command, []).append(pin if change.version else change.name)
-        commands = [[*command, *words] for command, words in groups.items()]
+        # Without a group, Poetry removes a package from all of them, and would then not find it in the next.
+        order = sorted(groups, key=lambda command: (command[1] == "add", command[1:] == ("remove", "--lock")))
+        commands = [[*command, *groups[command]] for command in order]
         # uv can lock once, at the end, so the edits need not agree with each other until then.
         return [*commands, ["uv", "lock"]] if commands and self.tool == "uv" else commands
+
+    def environ(self, command: list[str], environ: Mapping[str, str], python: str) -> dict[str, str]:
+        """The variables for one of its commands, such that the tool writes nothing but the edit."""
+        # uv would make the index of this shell the project's, and PDM would note the Python in .pdm-python.
+        dropped = ("UV_INDEX", "UV_DEFAULT_INDEX") if command[:2] == ["uv", "add"] else ()
+        return {**{name: value for name, value in environ.items() if name not in dropped}, "PDM_PYTHON": python}
+
+    def unplanned(self, plan: Plan, copies: list[str], installed: Collection[tuple[str, str | None]]) -> str | None:
+        """What the tool has written beyond the plan, judged against the earlier `copies` of its files."""
+        names = {change.name for change in plan.changes}
+        if not changes_only(names, Path(copies[0]), Path(self.files[0])):
+            return "change more than these requirements in pyproject.toml"
+        if (indexes := _indexes(copies[1])) and (new := _indexes(self.files[1]) - indexes):
+            return f"write the index {min(new)} into {self.lock}"
+        now = _locked(self.files[1])
+        others = {name for name, _ in now} - names
+        moved = [name for name, version in _locked(copies[1]) - now if name in others and (name, version) in installed]
+        return f"also move {min(moved)} in {self.lock}" if moved else None
 
     def _lists_that_bring(self, name: str) -> list[tuple[str, ...]]:
         """A pin for what only a group needs stays out of the requirements that the project publishes."""
@@ -129,6 +150,35 @@ class Project(NamedTuple):
     def save(self, stem: str) -> list[tuple[str, str]]:
         """Each copy with its original."""
         return [(shutil.copy(file, f"{stem}-{os.path.basename(file)}"), file) for file in self.files]
+
+
+def _locked(lock: str) -> set[tuple[str, str | None]]:
+    return {(normalise(each["name"]), each.get("version")) for each in read_toml(lock).get("package", ())}
+
+
+def _indexes(lock: str) -> set[str]:
+    """Only uv takes an index from the shell and writes it into the lock file."""
+    sources = (each.get("source", {}) for each in read_toml(lock).get("package", ()))
+    return {source["registry"].rstrip("/") for source in sources if "registry" in source}
+
+
+def changes_only(names: Collection[str], old: Path, new: Path, *, comments: bool = False) -> bool:
+    """Whether two versions of pyproject.toml differ in nothing but the requirements on these distributions."""
+
+    def rest(value: Any) -> Any:
+        if isinstance(value, list):
+            kept = (each for each in value if not (isinstance(each, str) and split_requirement(each)[0] in names))
+            return sorted(map(repr, kept))
+        if isinstance(value, dict):
+            pairs = ((key, rest(each)) for key, each in value.items() if normalise(key) not in names)
+            return {key: each for key, each in pairs if each not in ([], {})}
+        return value
+
+    try:
+        before, after = ({*re.findall(r"#.*", read_text(str(path)))} for path in (old, new))
+        return rest(read_toml(str(old))) == rest(read_toml(str(new))) and (not comments or after <= before)
+    except InputError:
+        return False
 
 
 def _poetry_line(entry: tuple[str, Any]) -> tuple[str, bool]:

@@ -1,5 +1,7 @@
 """Distributions that are variants of one package, and those that make up the ML stack."""
 
+from __future__ import annotations
+
 import fnmatch
 import functools
 import re
@@ -17,6 +19,12 @@ class Family:
     members: tuple[str, ...]  # Shell patterns.
 
 
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    variants: tuple[str, ...]  # Shell patterns.
+
+
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns)))
 
@@ -29,6 +37,12 @@ def _families() -> dict[str, re.Pattern[str]]:
 @functools.cache
 def family_of(name: str) -> str:
     return next((family for family, pattern in _families().items() if pattern.match(name)), name)
+
+
+def feature_of(name: str) -> str | None:
+    """What this variant has that the plain one lacks, such as CUDA."""
+    features = rows("families", "feature", Feature)
+    return next((feature.name for feature in features if _any_of(feature.variants).match(name)), None)
 
 
 def members(snapshot: Snapshot, name: str) -> list[Package]:

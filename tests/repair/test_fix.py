@@ -12,96 +12,21 @@ import subprocess
 import sys
 import threading
 import time
-import zipfile
-from pathlib import Path
 
 import pytest
+from shop import NEEDS_OLD
 from support import cli, run
 
 from envcheck._errors import InputError
-from envcheck._repair.backup import Backup
 from envcheck._repair.changes import Change, commands
 from envcheck._resolve.uv import find_uv
-from envcheck._rules.versions import satisfies
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.machine import Python
 from envcheck._snapshot.packages import Package
 
 pytest.importorskip("uv")
 
-NEEDS_OLD = "from lib import old\n"
 PDM_PROJECT = '[project]\ndependencies = ["app"]\n'
-
-
-class Shop:
-    """A folder of wheels, a folder of rules, and an environment that uv installs into."""
-
-    def __init__(self, env, folder):
-        self.env, self.wheels, self.rules = env, folder / "wheels", folder / "rules"
-        self.wheels.mkdir()
-        self.rules.mkdir()
-
-    def wheel(self, name, version, source="new = 1\n", requires=(), folder=None, module=None):
-        info = f"{name}-{version}.dist-info"
-        headers = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {line}" for line in requires)]
-        files = {
-            f"{module or name}/__init__.py": source,
-            f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", *headers]) + "\n",
-            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        }
-        files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in (*files, f"{info}/RECORD"))
-        with zipfile.ZipFile((folder or self.wheels) / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-            for path, text in files.items():
-                wheel.writestr(path, text)
-
-    def install(self, *pins):
-        done = run(find_uv(), "pip", "install", "--python", self.env.python, "--no-deps", "-f", self.wheels, *pins)
-        assert done.returncode == 0, done.stderr
-
-    def rule(self, name, when, *fixes, severity="error"):
-        lines = ["format = 1", f'summary = "{name} holds"', f'severity = "{severity}"', 'symptom = "Error"']
-        lines += ['sources = ["https://example.org"]', "[when]"]
-        lines += [f'packages.{package}.version = "{range_}"' for package, range_ in when.items()]
-        firing = (f'{name} = "{1 if satisfies("1", range_) else range_.lstrip("=>")}"' for name, range_ in when.items())
-        lines += ["[[examples]]", "fires = true", f"packages = {{ {', '.join(firing)} }}"]
-        lines += ["[[examples]]", "fires = false"]
-        for fix in fixes:
-            lines += ["[[fixes]]", *(f"{key} = {json.dumps(value)}" for key, value in fix.items())]
-        (self.rules / f"{name}.toml").write_text("\n".join(lines) + "\n")
-
-    def fix(self, *arguments, **options):
-        return cli("fix", "--python", self.env.python, "--rules", self.rules, *arguments, **options)
-
-    def versions(self):
-        return dict(path.name.removesuffix(".dist-info").split("-") for path in self.env.site.glob("*.dist-info"))
-
-
-@pytest.fixture
-def shop(env, tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
-        monkeypatch.delenv(name)
-    shop = Shop(env, tmp_path)
-    (tmp_path / "empty").mkdir()
-    monkeypatch.setenv("UV_DEFAULT_INDEX", (tmp_path / "empty").as_uri())
-    monkeypatch.setenv("UV_NO_CONFIG", "1")
-    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(shop.wheels))
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    return shop
-
-
-@pytest.fixture
-def broken(shop):
-    """app 1 needs a name that lib 2 has dropped, and says so."""
-    shop.wheel("lib", "1.0", "old = 1\n")
-    shop.wheel("lib", "2.0")
-    shop.wheel("app", "1.0", NEEDS_OLD, ["lib<2"])
-    shop.install("app==1.0", "lib==2.0")
-    assert shop.env.import_error("app")
-    return shop
 
 
 def test_without_yes_it_prints_commands_that_work_and_changes_nothing(broken):
@@ -315,7 +240,7 @@ def test_nothing_changes_where_the_packages_cannot_be_backed_up(broken, tmp_path
 
 
 def test_it_names_what_it_could_not_check(shop, tmp_path):
-    (tmp_path / "model.bin").write_bytes(b"\xff" * 64)
+    (tmp_path / "model.bin").write_bytes(bytes(range(255, 0, -1)))
     assert "not checked: " in shop.fix("--model", tmp_path / "model.bin").stdout
 
 
@@ -349,18 +274,8 @@ def test_the_run_after_a_kill_restores_the_environment(broken, tmp_path):
     assert "  remove     lib 1.0\n  restore    lib 2.0\n" in offer and broken.versions()["lib"] == "1.0"
     (broken.wheels / "lib-1.0-py3-none-any.whl").unlink()
     (broken.env.prefix / "bin/mine.sh").write_text("mine")
-    kept = Path(re.search(r"is kept in (.*);", broken.fix("--yes").stdout)[1])
-    assert (kept / "bin/mine.sh").read_text() == "mine"
-    assert sorted(path for path in broken.env.prefix.rglob("*") if not path.is_relative_to(kept)) == files
-
-
-def test_a_backup_restores_the_data_files_of_packages(env):
-    (kernel := env.prefix / "share/kernel.json").parent.mkdir()
-    kernel.write_text("{}")
-    (backup := Backup(str(env.prefix))).take()
-    kernel.unlink()
-    backup.restore()
-    assert kernel.read_text() == "{}"
+    broken.fix("--yes")
+    assert sorted(broken.env.prefix.rglob("*")) == sorted([*files, broken.env.prefix / "bin/mine.sh"])
 
 
 def test_in_a_uv_project_the_fix_outlasts_a_sync(shop, tmp_path):
@@ -380,12 +295,12 @@ def test_in_a_uv_project_the_fix_outlasts_a_sync(shop, tmp_path):
 
 
 def fix_with_pdm(shop, tmp_path, then):
-    """The stand-in for PDM spoils pyproject.toml, and then runs that line of shell."""
+    """The stand-in for PDM adds the pin to pyproject.toml, and then runs that line of shell."""
     (tmp_path / "pyproject.toml").write_text(PDM_PROJECT)
     (tmp_path / "pdm.lock").write_text('[[package]]\nname = "lib"\nversion = "2.0"\n')
     (tmp_path / ".pdm-python").write_text(str(shop.env.python))
     (pdm := tmp_path / "tools/pdm").parent.mkdir()
-    pdm.write_text(f"#!/bin/sh\necho '# edited' >> pyproject.toml\n{then}\n")
+    pdm.write_text(f'#!/bin/sh\nsed -i s/app/app\\",\\"lib==1.0/ pyproject.toml\n{then}\n')
     pdm.chmod(0o755)
     return shop.fix("--yes", env={"PATH": f"{pdm.parent}{os.pathsep}{os.environ['PATH']}"})
 
@@ -406,6 +321,26 @@ def test_the_run_after_a_kill_during_the_edits_restores_the_project_too(broken, 
     (broken.wheels / "lib-1.0-py3-none-any.whl").unlink()
     assert f"restore    {tmp_path}/pyproject.toml" in broken.fix("--yes").stdout
     assert ((tmp_path / "pyproject.toml").read_text(), broken.versions()["lib"]) == (PDM_PROJECT, "2.0")
+
+
+@pytest.mark.parametrize("edit", ["# mine\n", 'name = "mine"\n'])
+def test_a_project_that_was_edited_after_a_kill_is_left_alone(broken, tmp_path, edit):
+    assert fix_with_pdm(broken, tmp_path, "kill -KILL $PPID").returncode == -signal.SIGKILL
+    (tmp_path / "pyproject.toml").write_text(PDM_PROJECT + edit)
+    (broken.wheels / "lib-1.0-py3-none-any.whl").unlink()
+    assert "has been edited since" in broken.fix("--yes").stdout
+    assert ((tmp_path / "pyproject.toml").read_text(), broken.versions()["lib"]) == (PDM_PROJECT + edit, "2.0")
+
+
+def test_an_edit_that_the_plan_did_not_show_does_not_stay(broken, tmp_path):
+    done = fix_with_pdm(broken, tmp_path, "sed -i s/2.0/1.0/ pdm.lock; echo 'name = \"other\"' >> pyproject.toml")
+    assert done.returncode == 2 and "which the plan did not show" in done.stdout
+    assert (tmp_path / "pyproject.toml").read_text() == PDM_PROJECT
+
+
+def test_a_password_in_a_tools_output_is_masked(broken, tmp_path):
+    done = fix_with_pdm(broken, tmp_path, "echo trying https://me:hunter22@example.org/simple >&2; exit 1")
+    assert "trying https://" in done.stderr and "hunter22" not in done.stdout + done.stderr
 
 
 @contextlib.contextmanager

@@ -88,3 +88,19 @@ def test_a_requirements_file_that_cannot_be_read_does_not_stop_the_fix(tmp_path)
     (tmp_path / "requirements.txt").write_text("-r gone.txt\n")
     (line,) = requirement_edits(Python(prefix=str(tmp_path / "venv")), PLAN)
     assert "pin the versions above" in line and "gone.txt" in line
+
+
+@pytest.mark.parametrize(
+    ("pyproject", "commands"),
+    [
+        ('[project.optional-dependencies]\nfast = ["lib"]\n', []),
+        (
+            '[project]\ndependencies = ["lib"]\n[dependency-groups]\ndocs = ["lib"]\n',
+            ["poetry remove --lock --group docs lib", "poetry remove --lock lib"],
+        ),
+    ],
+)
+def test_poetry_is_asked_only_for_removals_that_it_can_make(tmp_path, pyproject, commands):
+    project_edits(tmp_path, "poetry", pyproject)
+    edits = Project(str(tmp_path), "poetry", "3.11.7").commands(Plan((Change("lib", Package("lib", "2.0"), None),)))
+    assert list(map(" ".join, edits)) == commands

@@ -8,7 +8,7 @@ from dataclasses import replace
 from envcheck._checks.faults import Parties, Wording, reinstall, word_faults
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._report.wording import count, some
-from envcheck._rules.families import family_of
+from envcheck._rules.families import family_of, feature_of
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import MissingFile, OverwrittenPart
 from envcheck._snapshot.packages import Overlap, Package
@@ -67,13 +67,16 @@ def _missing_files(package: Package) -> Claim:
 def _overwritten(package: Package, overlap: Overlap, other: Package | None) -> Claim:
     twins = other and other.version == package.version and family_of(other.name) == family_of(package.name)
     only = [f"{overlap.unshared} belongs to {package.name} alone, and may now fail"] if overlap.unshared else []
+    choices = [(package, overlap.other), *([(other, package.name)] if other else [])]
+    # The plain variant is never offered in place of the GPU or contrib one.
+    choices = [(kept, gone) for kept, gone in choices if feature_of(kept.name) or not feature_of(gone)] or choices
     finding = Finding(
         "overwritten-files",
         "note" if twins and not (package.variant or overlap.unshared) else "warning",
         f"{other or overlap.other} overwrote files of {package}",
         (package.name, overlap.other),
         evidence=(f"both list {count(overlap.count, 'file')} with different content, such as {overlap.example}", *only),
-        fixes=(*reinstall(package, overlap.other), *(reinstall(other, package.name) if other else ())),
+        fixes=tuple(fix for kept, gone in choices for fix in reinstall(kept, gone)),
     )
     return Claim(finding, package.name, f"files of {package.name}")
 

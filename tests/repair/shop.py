@@ -1,0 +1,62 @@
+"""Wheels built on the spot, and an environment to fix."""
+
+import base64
+import hashlib
+import json
+import zipfile
+
+from support import cli, run
+
+from envcheck._resolve.uv import find_uv
+from envcheck._rules.versions import satisfies
+
+NEEDS_OLD = "from lib import old\n"
+
+
+def record_line(path, text):
+    digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+    return f"{path},sha256={digest},{len(text.encode())}\n"
+
+
+class Shop:
+    """A folder of wheels, a folder of rules, and an environment that uv installs into."""
+
+    def __init__(self, env, folder):
+        self.env, self.wheels, self.rules = env, folder / "wheels", folder / "rules"
+        self.wheels.mkdir()
+        self.rules.mkdir()
+
+    def wheel(self, name, version, source="new = 1\n", requires=(), folder=None, module=None, files=None):
+        info = f"{name}-{version}.dist-info"
+        headers = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {line}" for line in requires)]
+        files = {
+            f"{module or name}/__init__.py": source,
+            **(files or {}),
+            f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", *headers]) + "\n",
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        }
+        files[f"{info}/RECORD"] = "".join(map(record_line, files, files.values())) + f"{info}/RECORD,,\n"
+        with zipfile.ZipFile((folder or self.wheels) / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+            for path, text in files.items():
+                wheel.writestr(path, text)
+
+    def install(self, *pins):
+        done = run(find_uv(), "pip", "install", "--python", self.env.python, "--no-deps", "-f", self.wheels, *pins)
+        assert done.returncode == 0, done.stderr
+
+    def rule(self, name, when, *fixes, severity="error"):
+        lines = ["format = 1", f'summary = "{name} holds"', f'severity = "{severity}"', 'symptom = "Error"']
+        lines += ['sources = ["https://example.org"]', "[when]"]
+        lines += [f'packages.{package}.version = "{range_}"' for package, range_ in when.items()]
+        firing = (f'{name} = "{1 if satisfies("1", range_) else range_.lstrip("=>")}"' for name, range_ in when.items())
+        lines += ["[[examples]]", "fires = true", f"packages = {{ {', '.join(firing)} }}"]
+        lines += ["[[examples]]", "fires = false"]
+        for fix in fixes:
+            lines += ["[[fixes]]", *(f"{key} = {json.dumps(value)}" for key, value in fix.items())]
+        (self.rules / f"{name}.toml").write_text("\n".join(lines) + "\n")
+
+    def fix(self, *arguments, **options):
+        return cli("fix", "--python", self.env.python, "--rules", self.rules, *arguments, **options)
+
+    def versions(self):
+        return dict(path.name.removesuffix(".dist-info").split("-") for path in self.env.site.glob("*.dist-info"))
