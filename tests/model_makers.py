@@ -166,9 +166,13 @@ def write_torchscript(path, call="torch.relu"):
 
 def write_checkpoint(path, device="cpu", extra=b"N", is_zip=True):
     """A state dict as torch.save writes it, with 3 by 4 half floats. `extra` is the opcodes of one more value."""
-    storage = b"(Vstorage\nctorch\nHalfStorage\nV0\nV%s\nK\x0ctQ" % device.encode()
+
+    def text(letters):
+        return b"X" + struct.pack("<I", len(letters)) + letters.encode()
+
+    storage = b"(%sctorch\nHalfStorage\n%s%sK\x0ctQ" % (text("storage"), text("0"), text(device))
     tensor = b"ctorch._utils\n_rebuild_tensor_v2\n(%sK\0K\3K\4\x86K\4K\1\x86\x89}tR" % storage
-    data = b"\x80\2}(Vembed_tokens.weight\n%sVextra\n%su." % (tensor, extra)
+    data = b"\x80\2}(%s%s%s%su." % (text("embed_tokens.weight"), tensor, text("extra"), extra)
     if is_zip:
         with zipfile.ZipFile(path, "w") as archive:
             archive.writestr("net/data.pkl", data)

@@ -59,6 +59,8 @@ class Pickle:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self.protocol = 0
+        self.opcodes: dict[str, None] = {}
+        self.has_raw_arrays = False  # Only joblib can read past them.
         self.names: dict[Global, None] = {}
         self.calls: dict[Global, Call] = {}  # The first call of each function or class.
         self.states: dict[Global, dict[str, Any]] = {}  # The attributes of each class's first instance.
@@ -84,6 +86,7 @@ class Pickle:
             self._spend(1)
             opcode = _OPCODES[self._take(1)]
             name, before = opcode.name, opcode.stack_before
+            self.opcodes[name] = None
             argument: Any = self._argument(opcode.arg) if opcode.arg else None
             if name in _PUTS:
                 memo[len(memo) if argument is None else argument] = stack[-1]
@@ -176,6 +179,7 @@ class Pickle:
             self._nesting -= 1
             return
         padding = self._take(1)[0] if wrapper.get("numpy_array_alignment_bytes") else 0
+        self.has_raw_arrays |= bool(padding + math.prod(factors))
         skip(self._stream, padding + math.prod(factors))
 
     def _argument(self, kind: pickletools.ArgumentDescriptor) -> Any:

@@ -13,7 +13,7 @@ Format = Literal[
 
 @dataclass(frozen=True)
 class Damage:
-    kind: Literal["empty", "lfs-pointer", "web-page", "truncated", "corrupt"]
+    kind: Literal["empty", "lfs-pointer", "web-page", "text", "truncated", "corrupt"]
     proof: Optional[str] = None
 
 
@@ -23,7 +23,7 @@ class WeightFile:
 
     location: str  # Relative to the model's folder.
     needed: int  # Where its last tensor ends.
-    used: bool = True  # False if no node reads its tensors.
+    used: bool = True  # False if no node reads its tensors, or the loader may do without it.
     size: Optional[int] = None  # None if there is no such file.
     lfs_pointer: bool = False
     # With links followed. A model that is itself a link may have its data beside the file that it links to.

@@ -43,8 +43,9 @@ TRANSFORMERS = {
 TORCH = {
     "torch/__init__.py": "from torch.serialization import load\nclass HalfStorage: ...",
     "torch/_utils.py": "def _rebuild_tensor_v2(*arguments): ...",
-    "torch/serialization.py": "_default_to_weights_only = True\ndef load(f, map_location=None, **options): ...",
-    "torch/_weights_only_unpickler.py": 'ALLOWED = ["collections.OrderedDict"]',
+    "torch/serialization.py": "def load(f, map_location=None, pickle_module=None, **options): ...",
+    "torch/jit.py": "def load(f, map_location=None): ...",
+    "torch/hub.py": "def load(repository, model): ...",
 }
 KERAS = {
     "keras/__init__.py": "def load_model(filepath, custom_objects=None, compile=True): ...",
@@ -111,7 +112,6 @@ def test_a_config_is_put_to_the_installed_source(hub, config, expected, words):
 @pytest.mark.parametrize(
     ("files", "rule"),
     [
-        ({"model.safetensors": None}, None),
         ({"pytorch_model.bin": POINTER, "model.safetensors.index.json": {"weight_map": {"a": "gone"}}}, None),
         ({"model.safetensors": POINTER}, "damaged-model"),
         ({"config.json": '\ufeff{"model_type": "llama"}'}, "damaged-model"),
@@ -120,6 +120,8 @@ def test_a_config_is_put_to_the_installed_source(hub, config, expected, words):
         ({"tokenizer_config.json": {"tokenizer_class": "NineTokenizer"}}, "unsupported-model"),
         ({"tokenizer.model": "\n\x0e"}, "missing-module"),
         ({"tokenizer.model": "\n\x0e", "tokenizer.json": {}}, None),
+        ({"tokenizer.model": POINTER}, "damaged-model"),
+        ({"config.json": {"error": "Invalid username or password."}}, "damaged-model"),
         ({"adapter_config.json": {"peft_type": "LORA"}, "config.json": None}, "missing-module"),
     ],
 )

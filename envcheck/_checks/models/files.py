@@ -19,6 +19,7 @@ _DAMAGE = {
     "empty": "is empty",
     "lfs-pointer": "is a Git LFS pointer, not the model",
     "web-page": "is a web page, not the model",
+    "text": "is a text, such as a server's error message, and not the model",
     "truncated": "is truncated",
     "corrupt": "is corrupt",
 }

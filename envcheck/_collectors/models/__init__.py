@@ -10,6 +10,7 @@ from dataclasses import replace
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.models.files import collect_model, read_model
 from envcheck._collectors.models.hub import part_loaded, read_folder
+from envcheck._collectors.models.kinds import in_wrong_loader
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._errors import InputError
 from envcheck._python.evaluator.loads import Load
@@ -32,7 +33,9 @@ def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[s
     loaded = set()
     named = {system.realpath(_find(system, path)) for path in paths}
     for load in loads:
-        found = list(_loaded(loaders, load, is_named=system.realpath(_absolute(system, load.path)) in named))
+        is_named = system.realpath(_absolute(system, load.path)) in named
+        has_rival = any(other.path == load.path and other.loader != load.loader for other in loads)
+        found = list(_loaded(loaders, load, is_named, has_rival))
         models += found
         if found and part_loaded(load) == "model":
             loaded.add(system.realpath(_absolute(system, load.path)))
@@ -56,13 +59,23 @@ def _find(system: System, name: str) -> str:
     path = _absolute(system, name)
     if system.exists(path) or not _HUB_NAME.fullmatch(name):
         return path
-    caches = system.getenv("XDG_CACHE_HOME") or system.expanduser("~/.cache")
-    home = system.getenv("HF_HOME") or os.path.join(caches, "huggingface")
+    caches = system.getenv("XDG_CACHE_HOME") or "~/.cache"
+    home = _expanded(system, system.getenv("HF_HOME") or os.path.join(caches, "huggingface"))
     hub = system.getenv("HF_HUB_CACHE") or system.getenv("HUGGINGFACE_HUB_CACHE") or os.path.join(home, "hub")
-    repository = os.path.join(system.expanduser(hub), f"models--{name.replace('/', '--')}")
+    repository = os.path.join(_absolute(system, _expanded(system, hub)), f"models--{name.replace('/', '--')}")
     snapshots = system.glob(repository, "snapshots/*")
     main = (system.text(os.path.join(repository, "refs", "main")) or "").strip()
     return next((each for each in snapshots if os.path.basename(each) == main), next(iter(snapshots), path))
+
+
+def _expanded(system: System, path: str) -> str:
+    """As huggingface_hub expands its settings. A variable that is not set stays as it is written."""
+
+    def value(variable: re.Match[str]) -> str:
+        found = system.getenv(variable[1] or variable[2])
+        return variable[0] if found is None else found
+
+    return re.sub(r"\$(\w+)|\$\{([^}]+)\}", value, system.expanduser(path))
 
 
 def _read(loaders: Loaders, name: str, path: str, load: Load | None) -> Iterator[Model]:
@@ -70,27 +83,36 @@ def _read(loaders: Loaders, name: str, path: str, load: Load | None) -> Iterator
         yield from read_folder(loaders, name, path, load)
         return
     try:
-        yield read_model(loaders, name, path)
+        yield read_model(loaders, name, path, load)
     except OSError as error:
         cached = ", and the Hugging Face cache has none of that name" if re.fullmatch(r"[\w-]+/[\w.-]+", name) else ""
         raise InputError(f"cannot read the model {name}: {error.strerror}{cached}") from None
 
 
-def _loaded(loaders: Loaders, load: Load, is_named: bool) -> Iterator[Model]:
+def _loaded(loaders: Loaders, load: Load, is_named: bool, has_rival: bool) -> Iterator[Model]:
+    """With `has_rival`, the program also gives the path to another loader."""
     system = loaders.system
     path = _absolute(system, load.path)
-    if _OTHER_FILES & set(load.keywords):
+    if _OTHER_FILES & set(load.keywords) or not (system.exists(path) and system.is_readable(path)):
         return
-    for model in _read(loaders, load.path, path, load) if system.exists(path) and system.is_readable(path) else ():
-        if model.format:
+    if not (system.is_file(path) or system.is_dir(path)):
+        return  # A pipe or a device, such as /dev/stdin.
+    if wrong := in_wrong_loader(loaders, load, path):
+        # A program may try one loader after another.
+        if load.is_certain or not (has_rival or load.is_tried):
+            yield replace(wrong, loaded_at=load.place, is_surely_loaded=load.is_certain and not load.follows_command)
+        return
+    for model in _read(loaders, load.path, path, load):
+        if model.format or model.damage:
             obstacles = filter(None, (_settled(obstacle, load, loaders) for obstacle in model.obstacles))
             moved = load.keywords.get("map_location") is not None or load.has_unknown_keywords
+            may_be_mended = load.follows_command and bool(model.damage or model.weight_files)
             yield replace(
                 model,
                 obstacles=tuple(obstacles),
                 devices=() if moved else model.devices,
                 loaded_at=load.place,
-                is_surely_loaded=load.is_certain or is_named,
+                is_surely_loaded=(load.is_certain and not may_be_mended) or is_named,
                 unread=model.unread if is_named else None,
             )
 

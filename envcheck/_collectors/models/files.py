@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
-from envcheck._collectors.models.formats import is_lfs_pointer, read_facts
+from envcheck._collectors.models.formats import read_facts
 from envcheck._collectors.models.keras import keras_obstacles
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._collectors.models.pickles import pickle_obstacles
+from envcheck._collectors.models.torch_load import weights_only_obstacles
 from envcheck._formats.gguf import TYPES, VERSIONS
+from envcheck._formats.stand_ins import is_lfs_pointer
+from envcheck._python.evaluator.loads import Load
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.models import Model, Obstacle, WeightFile
 from envcheck._system import System
@@ -31,13 +34,14 @@ def collect_model(system: System, path: str) -> Model:
     return replace(model, weight_files=tuple(_located(system, path, each) for each in others))
 
 
-def read_model(loaders: Loaders, name: str, path: str) -> Model:
+def read_model(loaders: Loaders, name: str, path: str, load: Load | None = None) -> Model:
     """Raises `OSError`."""
     model = collect_model(loaders.system, path)
     needs = loaders.system.parse(path, read_facts).get("needs", {})
     obstacles = [*loaders.listed(needs.get("features", ()))]
     if "names" in needs:
-        obstacles += pickle_obstacles(loaders, needs, model)
+        obstacles += pickle_obstacles(loaders, needs, model, load)
+        obstacles += weights_only_obstacles(loaders, needs, load) if model.format in ("zip", "torch") else ()
     elif "layers" in needs:
         obstacles = [*keras_obstacles(loaders, needs, "tf-keras" in model.saved_by)]
     elif "gguf" in needs:

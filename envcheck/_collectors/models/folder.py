@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from envcheck._collectors.models.formats import damage_of
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.model_json import parse_object, require_small
+from envcheck._formats.stand_ins import stand_in
 from envcheck._formats.window import UnreadError
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.models import Model
@@ -31,6 +32,11 @@ class Folder:
         path = self.places(file)[1]
         return self._system.exists(path) and self._system.is_file(path) and self._system.is_readable(path)
 
+    def all_files(self) -> list[str]:
+        """Those in it and in its folders, by their own names, but for hidden ones."""
+        paths = (path for pattern in ("*", "*/*", "*/*/*") for path in self._system.glob(self._path, pattern))
+        return [os.path.basename(path) for path in paths if self._system.is_file(path)]
+
     def text(self, file: str) -> str:
         return self._system.text(self.places(file)[1]) or ""
 
@@ -40,10 +46,12 @@ class Folder:
 
     def read(self, file: str, reader: Callable[[BinaryFile], T]) -> T | None:
         name, path = self.places(file)
-        if not self.is_readable(file):
+        if not self.is_readable(file) or any(each.path == name for each in self.damaged):
             return None
         with self._system.open(path) as opened:
             try:
+                if stand_in(opened):
+                    raise FormatError
                 return reader(opened)
             except UnreadError as error:
                 self.damaged.append(Model(name, "json", unread=str(error)))

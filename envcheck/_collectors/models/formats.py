@@ -15,6 +15,7 @@ from envcheck._formats.gguf import read_gguf
 from envcheck._formats.onnx import caffe2_operators, read_onnx
 from envcheck._formats.protobuf import Message
 from envcheck._formats.safetensors import read_safetensors
+from envcheck._formats.stand_ins import SHORT, is_text, stand_in
 from envcheck._formats.streams import FileStream, UnpackedStream, compression_of, open_zip
 from envcheck._formats.tflite import read_tflite
 from envcheck._formats.window import UnreadError, Window
@@ -27,16 +28,16 @@ _SIGNATURES = {
     "zip": rb"PK\x03\x04",
     "hdf5": rb"\x89HDF\r\n\x1a\n",
     "xgboost": rb"binf",
-    "torch": rb"\x80." + re.escape(LEGACY_START),
+    "torch": rb"\x80.(?:\x95.{8})?" + re.escape(LEGACY_START),
     "safetensors": rb'...[\0-\7]\0\0\0\0\{\s*["}]',
     "pickle": rb"\x80[\2-\7]",
 }
 _SUFFIXES = {".onnx": "onnx", ".tflite": "tflite", ".gguf": "gguf", ".safetensors": "safetensors"}
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
+MODEL_SUFFIXES = (*_SUFFIXES, ".keras", ".h5", ".hdf5", ".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib")
 _PROTOBUF_SUFFIXES = (".pb", ".caffemodel", ".mlmodel")
 _ONNX_START = rb"\x08[\x03-\x20][\x12\x1a\x3a]"  # An IR version, then the producer or the graph.
 _OLD_PICKLE_START = rb"c[\w.]+\n|\([dlc]|[\]}]q"
-_LFS_POINTER = "version https://git-lfs.github.com/spec/"
 
 
 def read_facts(file: BinaryFile) -> dict[str, Any]:
@@ -45,8 +46,14 @@ def read_facts(file: BinaryFile) -> dict[str, Any]:
     signed = next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, head, re.S)), None)
     kind = signed or _unsigned_format(file.path, head) or _packed_format(file)
     facts: dict[str, Any] = {"size": file.size, "format": kind}
-    if not signed and (damage := _stand_in(head)):
+    if not signed and (damage := stand_in(file)):
         return {**facts, "damage": damage}
+    if not signed and kind != "pickle" and is_text(file):
+        is_json = head.lstrip().startswith(b"{")
+        is_model = is_json and b'"learner"' in head  # XGBoost's, under whatever name it was given.
+        if not is_model and (kind or (file.size <= SHORT and file.path.lower().endswith((*MODEL_SUFFIXES, ".bin")))):
+            return {**facts, "damage": {"kind": "text"}}
+        facts["needs"] = {"text": "json" if is_json else "text"}
     try:
         if not signed and facts["format"] in _SUFFIXES.values() and facts["format"] != "onnx":
             file.read(0, 16)
@@ -64,11 +71,7 @@ def read_facts(file: BinaryFile) -> dict[str, Any]:
 
 def damage_of(file: BinaryFile, error: FormatError) -> dict[str, Any]:
     kind = "truncated" if isinstance(error, TruncatedError) else "corrupt"
-    return {"damage": _stand_in(file.peek(0, _HEAD)) or {"kind": kind, "proof": str(error)}}
-
-
-def is_lfs_pointer(file: BinaryFile) -> bool:
-    return file.size <= _HEAD and _as_text(file.peek(0, _HEAD)).startswith(_LFS_POINTER)
+    return {"damage": stand_in(file) or {"kind": kind, "proof": str(error)}}
 
 
 def _unsigned_format(path: str, head: bytes) -> str | None:
@@ -96,21 +99,6 @@ def _packed_format(file: BinaryFile) -> str | None:
     except FormatError:
         return None
     return "pickle" if re.match(_SIGNATURES["pickle"], start or b"") else None
-
-
-def _as_text(head: bytes) -> str:
-    return head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace").lstrip().lower()
-
-
-def _stand_in(head: bytes) -> dict[str, Any] | None:
-    """What a failed download or checkout leaves in a model's place."""
-    text = _as_text(head)
-    if text.startswith(_LFS_POINTER):
-        size = re.search(r"^size (\d{1,19})", text, re.M)
-        return {"kind": "lfs-pointer", "proof": f"it stands for a file of {int(size[1]):,} bytes" if size else None}
-    if text.startswith(("<!doctype html", "<html")):
-        return {"kind": "web-page"}
-    return None if head else {"kind": "empty"}
 
 
 def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:

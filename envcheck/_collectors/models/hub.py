@@ -11,7 +11,7 @@ from typing import Any
 from envcheck._collectors.models.configs import adapter_obstacles, config_obstacles
 from envcheck._collectors.models.files import read_model
 from envcheck._collectors.models.folder import Folder
-from envcheck._collectors.models.formats import read_facts
+from envcheck._collectors.models.formats import MODEL_SUFFIXES, read_facts
 from envcheck._collectors.models.keras import saved_model_obstacles
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._collectors.models.tokenizers import tokenizer_obstacles
@@ -27,13 +27,15 @@ _WEIGHTS = (
     "diffusion_pytorch_model.bin",
     "adapter_model.bin",
 )
-_SUFFIXES = (
-    ".onnx", ".tflite", ".gguf", ".safetensors", ".keras", ".h5", ".hdf5",
-    ".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib",
-)  # fmt: skip
+# What else such a folder holds. Any other file may be weights, for a runtime that envcheck does not know.
+_NOT_WEIGHTS = re.compile(
+    r".*\.(?:json|txt|md|pyc?|jinja|ya?ml|model|spm|tiktoken|png|jpe?g|csv|log|incomplete)|[A-Z]+|events\.out\..*"
+    r"|training_args\.bin|(?:optimizer|scheduler|scaler)\.pt|rng_state.*"
+)
+_MODEL_CLASSES = re.compile(r"^$|Model|For[A-Z]|Pipeline|Autoencoder")
 _DESCRIPTIONS = {"config.json", "adapter_config.json", "tokenizer_config.json", "tokenizer.json", "model_index.json"}
 _PARTS = {
-    "other": "ImageProcessor|VideoProcessor|FeatureExtractor|GenerationConfig|^TF|^Flax",
+    "other": "ImageProcessor|VideoProcessor|FeatureExtractor|GenerationConfig|Scheduler|^TF|^Flax|^Onnx",
     "tokenizer": "Tokenizer|Processor",
     "config": "Config",
 }
@@ -49,19 +51,21 @@ def read_folder(loaders: Loaders, name: str, path: str, load: Load | None) -> It
         yield Model(name, "folder", obstacles=tuple(obstacles))
     elif "model_index.json" in folder.files:
         parts = folder.json("model_index.json")
-        for part in (key for key, value in parts.items() if isinstance(value, list) and key in folder.files):
-            yield from _pretrained(loaders, Folder(loaders.system, *folder.places(part)), load)
+        # The call can give a part of its own, as in safety_checker=None.
+        own = folder.files - set(load.keywords if load else ())
+        for part in (key for key, value in parts.items() if isinstance(value, list) and all(value) and key in own):
+            yield from _pretrained(loaders, Folder(loaders.system, *folder.places(part)), load, is_part=True)
         obstacles = _pipeline_classes(loaders, parts)
         yield from (Model(name, "folder", obstacles=tuple(obstacles)), *folder.damaged)
-    elif folder.files & _DESCRIPTIONS:
+    elif folder.files & _DESCRIPTIONS or (load and load.loader.needs_weights):
         yield from _pretrained(loaders, folder, load)
     else:
         yield from _loose_files(loaders, folder)
 
 
 def _loose_files(loaders: Loaders, folder: Folder) -> Iterator[Model]:
-    names = [name for name in sorted(folder.files) if name.lower().endswith(_SUFFIXES) and folder.is_readable(name)]
-    return (read_model(loaders, *folder.places(name)) for name in names[:_MOST_FILES])
+    names = [name for name in sorted(folder.files) if name.lower().endswith(MODEL_SUFFIXES)][:_MOST_FILES]
+    return (read_model(loaders, *folder.places(name)) for name in names if folder.is_readable(name))
 
 
 def _pipeline_classes(loaders: Loaders, parts: dict[str, Any]) -> Iterator[Obstacle]:
@@ -82,7 +86,7 @@ def part_loaded(load: Load) -> str:
     return next((part for part, names in _PARTS.items() if re.search(names, load.owner)), "model")
 
 
-def _pretrained(loaders: Loaders, folder: Folder, load: Load | None) -> Iterator[Model]:
+def _pretrained(loaders: Loaders, folder: Folder, load: Load | None, is_part: bool = False) -> Iterator[Model]:
     part = part_loaded(load) if load else "model"
     if part == "other":
         return
@@ -108,6 +112,8 @@ def _pretrained(loaders: Loaders, folder: Folder, load: Load | None) -> Iterator
             widened_by=sum(sizes[dtype] for dtype in _HALF_WIDTH) * is_widened,
             weight_files=tuple(WeightFile(name, 1) for name in files if not folder.is_readable(name)),
         )
+        if part == "model" and not files:
+            model = replace(model, weight_files=tuple(_absent_weights(folder, config, load, is_part)))
         loose += [] if files or load else _loose_files(loaders, folder)
     if any(each.format in ("gguf", "onnx", "tflite") for each in loose):
         # These have runtimes of their own, which need not read the rest of the folder.
@@ -126,6 +132,25 @@ def _weight_files(folder: Folder, load: Load | None) -> list[str]:
         if isinstance(shards, dict):
             return sorted({shard for shard in shards.values() if isinstance(shard, str)})[:_MOST_FILES]
     return []
+
+
+def _absent_weights(folder: Folder, config: dict[str, Any], load: Load | None, is_part: bool) -> Iterator[WeightFile]:
+    """For a folder that has its weights under none of the usual names."""
+    is_adapter = "adapter_config.json" in folder.files
+    is_model = is_adapter or "model_type" in config or "_class_name" in config
+    is_asked = load and load.loader.needs_weights and _MODEL_CLASSES.search(load.owner)
+    is_whole_model = is_asked and not is_part and "modules.json" not in folder.files
+    if (load and not is_asked) or not (is_model or is_whole_model) or "transformers_weights" in config:
+        return
+    if any(each.path.endswith(".index.json") for each in folder.damaged):
+        return
+    has_others = not all(map(_NOT_WEIGHTS.fullmatch, folder.all_files()))
+    if not has_others or (load and is_model):
+        # The call's other arguments, or the model's own code, may take the weights from elsewhere.
+        is_sure = not (has_others or "auto_map" in config or (load and load.has_unknown_keywords))
+        # A config that was saved by itself, and not with a model, names no architecture.
+        is_sure &= bool(load or config.get("architectures") or "model_type" not in config)
+        yield WeightFile(_WEIGHTS[2 if is_adapter else 1 if "_class_name" in config else 0], 1, used=is_sure)
 
 
 def _widens(loaders: Loaders, config: dict[str, Any], load: Load | None) -> bool:

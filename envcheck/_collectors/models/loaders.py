@@ -58,6 +58,10 @@ class Loaders(Questions):
     def program_mentions(self, word: str) -> bool:
         return self.installed.mentions(re.escape(word).encode(), self._own_tops)
 
+    def libraries_mention(self, pattern: bytes, but_for: str) -> bool:
+        """Whether a module that has been imported has the pattern, outside the program and one package."""
+        return self.installed.mentions(pattern, set(self.installed.sources_run) - {but_for, *self._own_tops})
+
     def holds(self, library: str, text: str) -> bool:
         """Whether a compiled file has the text. One that cannot be read is taken to."""
         try:

@@ -28,7 +28,7 @@ def read_pickle(file: BinaryFile) -> dict[str, Any]:
     except UnreadError as error:  # The names that came before it are needed all the same.
         unread = {"unread": str(error)}
     facts = _facts(pickle)
-    facts["needs"]["compression"] = compression
+    facts["needs"] |= {"compression": compression, "has_raw_arrays": pickle.has_raw_arrays}
     return {**facts, **unread}
 
 
@@ -40,6 +40,7 @@ def read_torch_archive(archive: zipfile.ZipFile) -> dict[str, Any]:
     with open_member(archive, members["data.pkl"]) as stream:
         facts = _checkpoint(stream, 1)
     facts["needs"]["is_torchscript"] = "constants.pkl" in members
+    facts["needs"]["is_lone_pickle"] = len(members) == 1
     return {**facts, "operators": operators}
 
 
@@ -67,6 +68,7 @@ def _facts(pickle: Pickle) -> dict[str, Any]:
     by_class = any(isinstance(argument, Global) for call in generators for argument in call.arguments)
     needs = {
         "protocol": pickle.protocol,
+        "opcodes": list(pickle.opcodes),
         "names": [list(name) for name in pickle.names],
         "called": list(map(str, pickle.calls)),
         "code_arguments": pickle.code_arguments,

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from envcheck._collectors.models.loaders import Loaders
+from envcheck._python.evaluator.loads import Load
 from envcheck._python.questions import is_dotted_name
 from envcheck._python.values import UNKNOWN, Value
 from envcheck._rules.tables import rows
@@ -19,10 +19,11 @@ _CODE_ARGUMENTS = {(3, 11): 18, (3, 8): 16, (3, 0): 15}  # What types.CodeType t
 _MOST_UNRESOLVED = 20
 _INFERENCE = ("predict", "predict_proba", "decision_function", "transform")
 _CYTHON_HELPER = "__pyx_unpickle_"
-_SAFE = "torch._weights_only_unpickler"
+# dill's unpickler answers these itself. The first two stand for the variables of the main module.
+_OF_DILL = ("__builtin__.__main__", "builtins.__main__", "__builtin__.NoneType", "builtins.NoneType")
 
 
-def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model) -> Iterator[Obstacle]:
+def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model, load: Load | None) -> Iterator[Obstacle]:
     version = loaders.installed.interpreter.version
     if needs["protocol"] > (5 if version >= (3, 8) else 4):
         symptom = f"ValueError: unsupported pickle protocol: {needs['protocol']}"
@@ -33,8 +34,15 @@ def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model) -> I
         yield Obstacle("the bytecode of another Python", "python", symptom="TypeError: code() argument", advice=advice)
     if needs.get("compression") == "lz4":
         yield from loaders.absent("lz4", "its compression", "ValueError: LZ4 is not installed")
+    names = [name for name in needs["names"] if ".".join(name) not in _OF_DILL]
+    if names != needs["names"] and load and load.loader.name in ("pickle.load", "joblib.load"):
+        yield Obstacle(
+            f"dill's unpickler, and {load.loader.name} does not use it",
+            advice="load it with dill.load",
+            unless_words=("sys.modules",),
+        )
     by_cause: dict[object, Obstacle] = {}
-    for each in islice(_unresolved(loaders, needs["names"]), _MOST_UNRESOLVED):
+    for each in islice(_unresolved(loaders, names), _MOST_UNRESOLVED):
         # A program can register a module under the name that the pickle gives.
         by_cause.setdefault(
             (each.package, each.module), replace(each, unless_words=(*each.unless_words, "sys.modules"))
@@ -44,13 +52,16 @@ def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model) -> I
     yield from [] if by_cause else _scikit_learn(loaders, needs)
     if model.format in ("zip", "torch"):
         yield from _operators(loaders, model.operators or ())
-        yield from [] if needs.get("is_torchscript") else _unsafe_names(loaders, needs["names"])
 
 
 def _unresolved(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
     finder = loaders.installed.finder
     for module, qualified in names:
         top, name, need = module.partition(".")[0], qualified.partition(".")[0], f"{module}.{qualified}"
+        if module == "dill.dill":  # Its unpickler knows this former name.
+            module = "dill._dill"
+        if module == "__main__" and name.startswith("__") and name.endswith("__"):  # Such as __dict__.
+            continue
         if module == "__main__":
             symptom = f"AttributeError: Can't get attribute '{name}' on <module '__main__'>"
             advice = f"define or import {name} in the script that loads it"
@@ -150,24 +161,3 @@ def _operators(loaders: Loaders, operators: tuple[str, ...]) -> Iterator[Obstacl
     for namespace, operator in {each.partition("::")[0]: each for each in operators}.items():
         if namespace in rows("model_features", "operator_packages", str):
             yield from loaders.absent(namespace, f"the operator {operator}", f"Unknown builtin op: {operator}")
-
-
-def _unsafe_names(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
-    """With `weights_only`, torch.load takes only tensors and the few names that its unpickler lists."""
-    is_forced = (loaders.system.getenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD") or "").lower() in ("1", "y", "yes", "true")
-    is_default = "_default_to_weights_only" in loaders.source("torch.serialization")
-    if not (is_forced or is_default) or loaders.system.getenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"):
-        return
-    listed = loaders.source(_SAFE)
-    for module, name in names if listed else ():
-        is_tensor = module.partition(".")[0] == "torch" and not module.startswith(("torch.nn.modules.", "torch.optim."))
-        if not (is_tensor or re.search(rf"\b{re.escape(name)}\b", listed)):
-            yield Obstacle(
-                f"{module}.{name}, which torch.load refuses under weights_only",
-                symptom=f"UnpicklingError: Weights only load failed. Unsupported global: GLOBAL {module}.{name}",
-                advice="allow it with torch.serialization.add_safe_globals, or save only the state_dict",
-                is_sure=False,
-                unless_keyword="" if is_forced else "weights_only=False",
-                unless_words=("safe_globals",),
-            )
-            return

@@ -18,6 +18,9 @@ _VOCABULARIES = ("spiece.model", "tokenizer.model", "sentencepiece.bpe.model", "
 
 def tokenizer_obstacles(loaders: Loaders, folder: Folder, load: Load | None) -> Iterator[Obstacle]:
     settings = folder.json("tokenizer_config.json")
+    vocabulary = next((each for each in _VOCABULARIES if each in folder.files), None)
+    if "tokenizer.json" not in folder.files:
+        folder.read(vocabulary or "vocab.txt", lambda _: None)  # This notes a stand-in, such as a Git LFS pointer.
     # A class that the program names, like use_fast=False, may never read tokenizer.json or tokenizer_class.
     if load and (load.keywords.get("use_fast", True) is not True or not load.chooses_class):
         return
@@ -36,7 +39,7 @@ def tokenizer_obstacles(loaders: Loaders, folder: Folder, load: Load | None) -> 
     if listing and not is_known and "TokenizersBackend" not in listing:
         symptom = f"ValueError: Tokenizer class {name} does not exist or is not currently imported."
         yield Obstacle(f"the tokenizer class {name}", "transformers", symptom=symptom, is_too_old=True)
-    elif listing and (vocabulary := next((each for each in _VOCABULARIES if each in folder.files), None)):
+    elif listing and vocabulary:
         yield from _converters(loaders, folder, vocabulary, name, settings)
 
 
@@ -49,8 +52,11 @@ def _converters(loaders: Loaders, folder: Folder, file: str, name: str, settings
         if settings.get("add_prefix_space") is None or not starts_anew:
             return
         need = f"converting {file} again, as add_prefix_space demands"
+    start = folder.read(file, lambda opened: opened.peek(0, 99))
+    if start is None:
+        return
     # SentencePiece's file is a protobuf message, and tiktoken's is lines of base64.
-    if re.match(rb"[\w+/]+=* \d+\r?\n", folder.read(file, lambda opened: opened.peek(0, 99)) or b""):
+    if re.match(rb"[\w+/]+=* \d+\r?\n", start):
         yield from loaders.absent("tiktoken", need)
     elif not loaders.has("sentencepiece"):
         yield from loaders.absent("sentencepiece", need, "Cannot instantiate this tokenizer")

@@ -30,7 +30,7 @@ _LARGEST_VERSION_CHECK = 40_000  # Bytes. A package checks the versions of other
 class Evaluator(Bodies):
     def __init__(self, installed: Installed, process: Process | None) -> None:
         super().__init__(installed, Imports(installed, process, self._run_source))
-        self.found, self.loads, self.written = [], [], set()
+        self.found, self.loads, self.written, self.written_anywhere = [], [], set(), set()
         self._doubted: dict[str, str] = {}
         self._standard_lines: set[str] = set()  # Imports of the standard library that have passed once.
 

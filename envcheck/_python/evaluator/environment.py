@@ -30,6 +30,7 @@ from envcheck._python.values import (
 )
 
 MODULES, ENVIRON = Opaque("sys.modules"), Opaque("os.environ")
+CHDIR = Opaque("contextlib.chdir")
 _NOT_FOUND = Opaque("importlib.metadata.PackageNotFoundError")
 _INSTALLERS = re.compile(r"\b(?:pip[\d.]*|uv|conda|mamba|micromamba|apt|apt-get|brew|ensurepip)\b")
 _LONGEST_VARIABLE = 40
@@ -66,6 +67,8 @@ class Environment(BuiltinCalls):
             "os.environ.pop": self._pop_variable,
             "os.getcwd": lambda _: self.absolute_path("."),
             "os.chdir": self._change_folder,
+            "os.fchdir": self._change_folder,
+            "contextlib.chdir": self._folder_changer,
             "os.system": self._shell,
             "shutil.which": self._which,
             **dict.fromkeys((f"subprocess.{name}" for name in starts), self._start),
@@ -209,6 +212,7 @@ class Environment(BuiltinCalls):
         if added is UNKNOWN or not isinstance(index, int) or not self.installed.system.exists(added):
             self.imports.is_path_known = False  # The program may also make the folder as it runs.
             return
+        self.has_relative_search_path |= not os.path.isabs(folder)
         self.imports.set_path((*path[:index], added, *path[index:]))
         if self.context.doubt:
             self.imports.doubt_rivals([added])
@@ -218,8 +222,23 @@ class Environment(BuiltinCalls):
             self.imports.doubt_rivals(set(self.finder.path) - set(self.installed.interpreter.path))
         return UNKNOWN
 
-    def _change_folder(self, _: Arguments) -> None:
-        self.is_working_folder_known &= not self.is_own
+    def _change_folder(self, arguments: Arguments) -> None:
+        if any(call.scope.module.is_own for call in self.context.calls):
+            self.move_to(self._folder_at(arguments.get(0, "path")))
+        self.may_raise()
+
+    def _folder_changer(self, arguments: Arguments) -> Value:
+        """Unless a `with` statement takes the result at once, it is not known when the change holds."""
+        folder = self._folder_at(arguments.get(0, "path"))
+        self._change_folder(Arguments())
+        return Instance(CHDIR, self.journal.store({"folder": folder}))
+
+    def _folder_at(self, path: Value) -> Value:
+        # A program that checks itself may have moved already, so the folder where it started is not known.
+        if self.installed.mentions(rb"envcheck\b", self.imports.causes.own_tops):
+            return UNKNOWN
+        folder, system = self.absolute_path(path, follows_links=True), self.installed.system
+        return folder if folder is not UNKNOWN and system.exists(folder) and system.is_dir(folder) else UNKNOWN
 
     def _pop_variable(self, arguments: Arguments) -> Value:
         value = self._getenv(arguments)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from envcheck._python.evaluator.definitions import Definitions
 from envcheck._python.evaluator.effects import NEXT, RETURN, effects_of, last_name, only_raises
+from envcheck._python.evaluator.environment import CHDIR
 from envcheck._python.evaluator.loads import FILE
 from envcheck._python.evaluator.state import Doubt, TryBlock
 from envcheck._python.failure import SIGNAL, Failure
@@ -201,13 +202,24 @@ class Handlers(Definitions):
             self.here.handling.pop()
 
     def _run_With(self, node: ast.With | ast.AsyncWith) -> int:
+        with contextlib.ExitStack() as exits:
+            return self._with(node, exits)
+
+    def _with(self, node: ast.With | ast.AsyncWith, exits: contextlib.ExitStack) -> int:
         swallowed: list[Value] = []
         for item in node.items:
+            folder, moves = self.process["folder"], self.moves
             manager = self.value(item.context_expr)
             swallowed += self._swallowed_by(manager, item.context_expr)
             if self.is_own and last_name(item.context_expr).endswith("ExitStack") and _stacks_a_handler(node):
                 swallowed.append(UNKNOWN)
             entered = self._enter_context(manager, is_async=isinstance(node, ast.AsyncWith))
+            is_chdir = isinstance(manager, Instance) and manager.cls == CHDIR
+            if is_chdir or self.moves > moves:
+                # How any other manager leaves its block is not followed.
+                is_known = is_chdir and self.moves == moves + 1
+                self.move_to(manager.attributes["folder"] if is_known else UNKNOWN)
+                exits.callback(self.move_to, folder if is_known else UNKNOWN)
             if item.optional_vars:
                 self.assign(item.optional_vars, entered)
         if not swallowed:

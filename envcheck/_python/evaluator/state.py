@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from envcheck._python.causes import Site
-from envcheck._python.evaluator.effects import NEXT, RETURN
+from envcheck._python.evaluator.effects import NEXT, RETURN, last_name
 from envcheck._python.failure import Failure, Step
 from envcheck._python.finder import Spec
 from envcheck._python.frames import with_room
@@ -118,6 +119,9 @@ class State(ABC):
         self.coverage = Coverage()
         self.counts_loops = False  # The caller named the program, so a loop over data counts as run.
         self.is_working_folder_known = True
+        self.process = Store(0, {"folder": ""})  # Where the program has gone; empty while it is where it started.
+        self.moves = 0  # How often it has changed its folder.
+        self.has_relative_search_path = False
         self.exit_doubt = Doubt.NONE  # The program may have ended by now, or changed its environment.
 
     @abstractmethod
@@ -170,12 +174,26 @@ class State(ABC):
         self.context.risks += 1
         return UNKNOWN
 
+    def located(self, path: Value) -> Value:
+        """A path that the program uses now, as it is reached from the folder where the program started."""
+        if not isinstance(path, (str, PurePath)) or "\0" in str(path):
+            return UNKNOWN
+        folder = self.process["folder"] if self.is_working_folder_known else UNKNOWN
+        if isinstance(folder, str):
+            return os.path.join(folder, path)
+        return str(path) if PurePath(path).is_absolute() else UNKNOWN
+
     def absolute_path(self, path: Value, *, follows_links: bool = False) -> Value:
         system = self.installed.system
-        is_known = isinstance(path, (str, PurePath)) and (self.is_working_folder_known or PurePath(path).is_absolute())
-        if not is_known or "\0" in str(path):
+        if (path := self.located(path)) is UNKNOWN:
             return UNKNOWN
-        return system.realpath(system.abspath(str(path))) if follows_links else system.abspath(str(path))
+        return system.realpath(os.path.join(system.working_folder(), path)) if follows_links else system.abspath(path)
+
+    def move_to(self, folder: Value) -> None:
+        self.journal.write(self.process, "folder", folder)
+        self.moves += 1
+        # Python resolves a relative entry of sys.path at each import.
+        self.imports.is_path_known &= not self.has_relative_search_path
 
     def new_list(self, items: Iterable[Value], kind: type = list) -> Collection:
         return Collection(kind, self.journal.store({"items": tuple(items)}))
@@ -312,6 +330,8 @@ class State(ABC):
             write(value.names, MORE, UNKNOWN)
         elif isinstance(value, Function) and value.scope.module.is_own:
             self.handed_over[value] = None
+            if any(isinstance(node, ast.Call) and last_name(node) == "chdir" for node in ast.walk(value.node)):
+                self.move_to(UNKNOWN)
         elif isinstance(value, (Partial, Suspended)):
             self.escape(value.callee if isinstance(value, Partial) else value.function)
         elif isinstance(value, (tuple, OneOf)) and depth:

@@ -1,0 +1,103 @@
+"""What torch.load refuses under `weights_only`, by constraints/tables/torch_load.toml."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Optional
+
+from envcheck._collectors.models.loaders import Loaders
+from envcheck._python.evaluator.loads import Load
+from envcheck._python.values import MORE, Module, Opaque, is_constant, truth
+from envcheck._rules.tables import rows
+from envcheck._rules.versions import is_release, release
+from envcheck._snapshot.models import Obstacle
+
+_FORCE, _WAIVE = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
+_FAILED = "UnpicklingError: Weights only load failed."
+_CHANGES_LOAD = rb"add_safe_globals\([^)] | TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD | torch\.load = "
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    traits: tuple[str, ...] = ()
+    opcodes: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+
+
+class Torch:
+    """The installed release. One that lies between two measured ones gets the benefit of the doubt."""
+
+    def __init__(self, version: Optional[str]) -> None:
+        table, series = rows("torch_load", "release", Release), release(version or "")[:2]
+        earlier = [row for row in table if release(row.version) < series]
+        up_to_next = table[: len(earlier) + 1]
+        self.is_measured = len(earlier) < len(table) and is_release(version or "")
+        self.traits = {trait for row in up_to_next if release(row.version) <= series for trait in row.traits}
+        self.allowed = {each for row in up_to_next for each in (*row.opcodes, *row.names)}
+        self.has_weights_only = series >= release(table[0].version)
+        self.may_read_safetensors = not version or any("reads-safetensors" in row.traits for row in up_to_next)
+
+
+def weights_only_obstacles(loaders: Loaders, needs: dict[str, Any], load: Optional[Load]) -> Iterator[Obstacle]:
+    torch = Torch(loaders.version("torch"))
+    # Where no call is known, TorchScript is taken to go to torch.jit.load.
+    if not torch.has_weights_only or (load.loader.name != "torch.load" if load else needs.get("is_torchscript")):
+        return
+    is_forced = "can-be-forced" in torch.traits and _is_set(loaders, load, _FORCE)
+    is_waived = "can-be-waived" in torch.traits and _is_set(loaders, load, _WAIVE)
+    keywords = load.keywords if load else {}
+    given, has_module = keywords.get("weights_only"), keywords.get("pickle_module") is not None
+    is_default = "is-default" in torch.traits and is_waived is False and not has_module and MORE not in keywords
+    if not (is_forced or (is_default if given is None else is_constant(given) and truth(given))):
+        return
+    if is_forced and is_waived and "refuses-both-variables" in torch.traits:
+        symptom = f"RuntimeError: Only one of `{_FORCE}` or `{_WAIVE}` should be set"
+        obstacle = Obstacle(f"torch.load, which refuses {_FORCE} together with {_WAIVE}", symptom=symptom)
+    elif isinstance(keywords.get("pickle_module"), (Module, Opaque)):
+        symptom = "RuntimeError: Can not safely load weights when explicit pickle_module is specified"
+        obstacle = Obstacle("a pickle_module, which torch.load refuses under weights_only", symptom=symptom)
+    elif refusal := _refusal(torch, needs):
+        obstacle = refusal
+    else:
+        return
+    if load and any(map(loaders.program_mentions, obstacle.unless_words)):
+        return
+    way_out = f"unset {_FORCE}" if is_forced else "load it with weights_only=False, if you trust the file"
+    yield replace(
+        obstacle,
+        advice=f"{obstacle.advice}, or {way_out}" if obstacle.advice else way_out,
+        is_sure=bool(load) and torch.is_measured and not loaders.libraries_mention(_CHANGES_LOAD, but_for="torch"),
+        unless_words=() if load else obstacle.unless_words,
+        unless_keyword="" if load or is_forced else "weights_only=False",
+    )
+
+
+def _refusal(torch: Torch, needs: dict[str, Any]) -> Optional[Obstacle]:
+    refused = "which torch.load refuses under weights_only"
+    if needs.get("is_torchscript"):
+        symptom = "RuntimeError: Cannot use ``weights_only=True`` with TorchScript archives passed to ``torch.load``"
+        script = Obstacle(f"TorchScript, {refused}", symptom=symptom, advice="load it with torch.jit.load")
+        return script if "refuses-torchscript" in torch.traits else None
+    if opcode := next((each for each in needs["opcodes"] if each not in torch.allowed), None):
+        return Obstacle(
+            f"the opcode {opcode} of pickle protocol {needs['protocol']}, {refused}",
+            symptom=f"{_FAILED} Unsupported operand",
+            advice="save it again with torch.save's default protocol" * (needs["protocol"] != 2),
+        )
+    if name := next((each for each in map(".".join, needs["names"]) if each not in torch.allowed), None):
+        return Obstacle(
+            f"{name}, {refused}",
+            symptom=f"{_FAILED} Unsupported global: GLOBAL {name}",
+            advice="save only the state_dict, allow the name with torch.serialization.add_safe_globals",
+            unless_words=("safe_globals",),
+        )
+    return None
+
+
+def _is_set(loaders: Loaders, load: Optional[Load], name: str) -> Optional[bool]:
+    """None if the program may have given it any value."""
+    variables = load.variables if load else {}
+    value = variables[name] if name in variables else loaders.system.getenv(name)
+    if MORE in variables or not (value is None or isinstance(value, str)):
+        return None
+    return (value or "").lower() in ("1", "y", "yes", "true")
