@@ -263,8 +263,17 @@ def test_fix_plans_within_constraints_and_stops_at_a_refusal(public, monkeypatch
     for version in ("0.8", "1.0"):
         public.add("hub", version, "def download(): pass")
     public.add("hub", "2.0")
-    environment(wheel("hub", "2.0"), wheel("corp", "1.0", NEEDS_GONE, ["hub"]))
+    site = environment(wheel("hub", "2.0"), wheel("corp", "1.0", NEEDS_GONE, ["hub"]))
     Path("uv.toml").write_text('constraint-dependencies = ["hub!=1.0"]')
+    assert "hub 2.0 to 0.8" in cli("fix", "--python", "env", "app.py").stdout
+    # Where pip will install, its settings count and uv's do not.
+    for installer in site.glob("*/INSTALLER"):
+        installer.write_text("pip")
+        installer.with_name("RECORD").touch()
+    zipfile.ZipFile(io.BytesIO(wheel("pip", "24.0")[1])).extractall(site)
+    assert "hub 2.0 to 1.0" in cli("fix", "--python", "env", "app.py").stdout
+    Path("limits.txt").write_text("hub<1\n")
+    monkeypatch.setenv("PIP_CONSTRAINT", "limits.txt")
     assert "hub 2.0 to 0.8" in cli("fix", "--python", "env", "app.py").stdout
     public.refusal = 401
     assert cli("fix", "--python", "env", "app.py").returncode == 2
