@@ -96,5 +96,6 @@ def commands(changes: Sequence[Change], snapshot: Snapshot) -> list[list[str]]:
             command += [] if by_conda else ["--no-deps"]
             command += ["--force-reinstall"] if change.reinstalls else []
             command += index_option(change.index, tool) if change.index else find_links() if installer == "uv" else []
-        groups.setdefault(tuple(command), []).append(change.pin if change.version else change.name)
+        name = (change.old.conda_name if by_conda and change.old else None) or change.name
+        groups.setdefault(tuple(command), []).append(name + change.specifier if change.version else name)
     return [[*command, *packages] for command, packages in groups.items()]

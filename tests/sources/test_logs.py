@@ -5,6 +5,7 @@ import random
 import tracemalloc
 
 import pytest
+from support import cli
 
 from envcheck._errors import InputError
 from envcheck._explain import explain
@@ -234,3 +235,10 @@ def test_memory_does_not_grow_with_the_log(filler, monkeypatch):
 
     peak(100)  # Loads the tables.
     assert peak(1 << 18) < peak(1 << 15) + (1 << 16)
+
+
+def test_an_editable_install_in_a_pasted_list_is_not_sent_to_the_public_index(tmp_path):
+    rows = ["numpy    2.1.0    /venv/lib/python3.11/site-packages", "pandas   2.0.3    /src/pandas"]
+    (log := tmp_path / "list.txt").write_text("\n".join(["Package  Version  Location", *rows]))
+    output = cli("explain", log).stdout
+    assert "from /src/pandas, not from the public index" in output and "install 'numpy<" in output

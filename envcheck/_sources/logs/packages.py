@@ -27,6 +27,7 @@ _MENTIONS = (
     Pattern(rf"^Name: {_NAME}\nVersion: {_VERSION}"),
     Pattern(rf"(?:^|[/ ]){_NAME}-{_VERSION}-(?:cp|py)\d[\w.-]{{1,120}}\.whl"),
 )
+_OWN_FOLDER = re.compile(r" +((?:/|[A-Z]:\\)(?!.*-packages)\S+)")  # pip list gives it for an editable install.
 _AFTER_VERSION = re.compile(r"[)`,|\\ ]*$|\+| ?[@;#(]|  ?(?:/|[A-Z]:\\)|(?:=|  ?)[\w.]*(?:_|py|\b0\b)")
 
 
@@ -38,7 +39,8 @@ def listed_packages(block: Block) -> Iterator[tuple[Package, int]]:
         if (tabular or in_stack(name)) and name != "python" and _AFTER_VERSION.match(rest):
             imported = bool(row["label"]) or " @/" in rest
             trust = MENTIONED if (row["tool"] or "").lower() == "conda" else IMPORTED if imported else LISTED
-            yield _built(Package(name, row["version"].rstrip(".")), rest), trust
+            folder = _OWN_FOLDER.match(rest)
+            yield _built(Package(name, row["version"].rstrip("."), source=folder and folder[1]), rest), trust
     for line in _INSTALLED.find(block):
         for name, _, version in (word.rpartition("-") for word in line[1].split()):
             if name and release(version):
