@@ -38,15 +38,9 @@ def _refused(demand: str, snapshot: Snapshot) -> Claim:
         rule = "gpu-architecture"
         has = f"that has the {nvidia_cards(snapshot)[0].name or 'wrong card'}"
         fixes = ["run it on another card, or change its NVIDIA_REQUIRE_* variables"]
-    finding = Finding(
-        rule,
-        "error",
-        f"the image demands {clause} of its host, but {has}",
-        ("driver", "cuda"),
-        symptom=f"nvidia-container-cli: requirement error: unsatisfied condition: {clause}",
-        fixes=tuple(map(Fix, fixes)),
-    )
-    return Claim(finding)
+    message = f"the image demands {clause} of its host, but {has}"
+    symptom = f"nvidia-container-cli: requirement error: unsatisfied condition: {clause}"
+    return Claim(Finding(rule, "error", message, ("driver", "cuda"), symptom=symptom, fixes=tuple(map(Fix, fixes))))
 
 
 def _holds(clause: str, snapshot: Snapshot) -> bool | None:
@@ -67,10 +61,8 @@ def _holds(clause: str, snapshot: Snapshot) -> bool | None:
 def _missing_interpreter(cause: MissingInterpreter, parties: Parties) -> Claim:
     path = cause.needer.path
     if cause.target == path:
-        message, fix = (
-            f"the image starts the interpreter {path}, which it does not have",
-            "install it, or start python3",
-        )
+        message = f"the image starts the interpreter {path}, which it does not have"
+        fix = "install it, or start python3"
     else:
         message = f"the image starts {path}, a link to the interpreter {cause.target}, which it does not have"
         fix = "use the same base image in the stage that makes the environment and in the stage that runs it"

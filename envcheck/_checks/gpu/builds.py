@@ -158,13 +158,10 @@ def _switch(snapshot: Snapshot, package: Package, version: str, cuda: str, on_py
     same_release = release(package.version)[:2] == release(version)
     wanted = dotted(release(package.version)) if same_release else f"{version}.*"
     paired = companions(snapshot, Package(index.package, wanted.replace("*", "0")))
-    return Fix(
-        f"install the CUDA {cuda} build of {index.package} {wanted.removesuffix('.*')}",
-        install=(f"{index.package}=={wanted}", *paired.values()),
-        # An installer takes another build of the same version for the one that is asked for.
-        uninstall=(package.name, *paired),
-        index=None if on_pypi else index.url.format(cuda=cuda.replace(".", "")),
-    )
+    summary = f"install the CUDA {cuda} build of {index.package} {wanted.removesuffix('.*')}"
+    url = None if on_pypi else index.url.format(cuda=cuda.replace(".", ""))
+    # An installer takes another build of the same version for the one that is asked for.
+    return Fix(summary, (f"{index.package}=={wanted}", *paired.values()), uninstall=(package.name, *paired), index=url)
 
 
 def companions(snapshot: Snapshot, host: Package) -> dict[str, str]:

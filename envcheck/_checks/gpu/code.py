@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from envcheck._checks.gpu.builds import Build, builds, other_build
@@ -21,6 +21,7 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.gpu import Gpu
 
 Outcome = Literal["native", "JIT", "no code", "driver too old", "PTX too new", "unknown"]
+_NO_KERNEL_IMAGE = "CUDA error: no kernel image is available for execution on the device"
 
 
 @dataclass(frozen=True)
@@ -120,33 +121,33 @@ def _unknown(build: Build, cards: list[Gpu]) -> Iterator[Skipped]:
         yield Skipped(what, why, required=is_framework and not build.elsewhere, asked=is_framework)
 
 
+def _claim(build: Build, finding: Finding, cause: str | None = None) -> Claim:
+    """Add the parties and the sources, which follow from the finding's id."""
+    party, cited = "gpu", sources("gpu_releases")[:2] if build.from_table else ()
+    if finding.rule == "driver-too-old":
+        party, cited = "driver", sources("cuda")[:1]
+    return Claim(replace(finding, subjects=(build.name, party), sources=cited), build.victim, cause, build.from_table)
+
+
 def _driver(snapshot: Snapshot) -> str:
     return f"driver {snapshot.driver.version}" if snapshot.driver.version else "the driver"
 
 
 def _old_driver(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:
     assert build.cuda
-    major, offered = release(build.cuda)[0], driver_cuda(snapshot.driver)
+    major, driver, offered = release(build.cuda)[0], _driver(snapshot), driver_cuda(snapshot.driver)
     floor = driver_floor(build.cuda, snapshot.os.name)
     fixes = other_build(snapshot, build, cards)
     if not floor or all(_can_upgrade(card, release(floor)[0]) for card in cards):
-        fixes.insert(
-            0, Fix(f"upgrade the NVIDIA driver to {f'{floor} or newer' if floor else f'one for CUDA {major}'}")
-        )
-    finding = Finding(
-        "driver-too-old",
-        grade,
-        f"{build} cannot use the GPU: {_driver(snapshot)} is too old for CUDA {major if major > 10 else build.cuda}",
-        (build.name, "driver"),
-        symptom="CUDA driver version is insufficient for CUDA runtime version",
-        evidence=(
-            f"{build} is built for CUDA {build.cuda}" + (f", which needs driver {floor}" if floor else ""),
-            *([f"this driver stops at CUDA {offered}"] if offered else []),
-        ),
-        fixes=tuple(fixes or [Fix(f"install a build of {build.name} for CUDA {offered or 'of an older version'}")]),
-        sources=sources("cuda")[:1],
-    )
-    return Claim(finding, build.victim, f"{_driver(snapshot)} for CUDA {major}", from_table=build.from_table)
+        newer = f"{floor} or newer" if floor else f"one for CUDA {major}"
+        fixes.insert(0, Fix(f"upgrade the NVIDIA driver to {newer}"))
+    fixes = fixes or [Fix(f"install a build of {build.name} for CUDA {offered or 'of an older version'}")]
+    message = f"{build} cannot use the GPU: {driver} is too old for CUDA {major if major > 10 else build.cuda}"
+    symptom = "CUDA driver version is insufficient for CUDA runtime version"
+    needs = f"{build} is built for CUDA {build.cuda}" + (f", which needs driver {floor}" if floor else "")
+    evidence = (needs, f"this driver stops at CUDA {offered}") if offered else (needs,)
+    finding = Finding("driver-too-old", grade, message, symptom=symptom, evidence=evidence, fixes=tuple(fixes))
+    return _claim(build, finding, f"{driver} for CUDA {major}")
 
 
 def _can_upgrade(card: Gpu, branch: int) -> bool:
@@ -161,22 +162,12 @@ def _no_code(snapshot: Snapshot, build: Build, failing: list[Gpu], cards: list[G
         fixes.append(Fix("use the other cards only", env={VISIBLE: ",".join(filter(None, working))}))
     elif working:
         fixes.append(Fix(f"leave {some(map(label, failing))} out of {VISIBLE}"))
-    evidence = [_compiled_for(build)]
-    if order_is_guessed(snapshot):
-        evidence.append(f"{VISIBLE} counts the fastest card first, unless CUDA_DEVICE_ORDER is PCI_BUS_ID")
-    finding = Finding(
-        "gpu-architecture",
-        grade,
-        f"{build} has no code for the {some(map(label, failing))}",
-        (build.name, "gpu"),
-        symptom="HIP error: invalid device function"
-        if build.is_rocm
-        else "CUDA error: no kernel image is available for execution on the device",
-        evidence=tuple(evidence),
-        fixes=tuple(fixes),
-        sources=sources("gpu_releases")[:2] if build.from_table else (),
-    )
-    return Claim(finding, build.victim, f"code for {sorted(map(label, failing))}", from_table=build.from_table)
+    order = f"{VISIBLE} counts the fastest card first, unless CUDA_DEVICE_ORDER is PCI_BUS_ID"
+    evidence = (_compiled_for(build), *([order] if order_is_guessed(snapshot) else []))
+    message = f"{build} has no code for the {some(map(label, failing))}"
+    symptom = "HIP error: invalid device function" if build.is_rocm else _NO_KERNEL_IMAGE
+    finding = Finding("gpu-architecture", grade, message, symptom=symptom, evidence=evidence, fixes=tuple(fixes))
+    return _claim(build, finding, f"code for {sorted(map(label, failing))}")
 
 
 def _compiled_for(build: Build) -> str:
@@ -197,9 +188,8 @@ def _recompiled(snapshot: Snapshot, build: Build, cards: Sequence[Gpu]) -> list[
         if host and build.name in index.companions and (fixes := other_build(snapshot, host, cards)):
             return fixes
         if host and _extends(snapshot, build, index.package):
-            return [
-                Fix(f"compile {build.name} again from its source", env={index.rebuild_with: ";".join(capabilities)})
-            ]
+            env = {index.rebuild_with: ";".join(capabilities)}
+            return [Fix(f"compile {build.name} again from its source", env=env)]
     return [Fix(f"install or compile a build of {build.name} for compute capability {some(capabilities, 8)}")]
 
 
@@ -214,32 +204,20 @@ def _extends(snapshot: Snapshot, build: Build, framework: str) -> bool:
 def _new_ptx(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:
     toolkit = _ptx_toolkit(build, cards[0])
     assert toolkit
-    finding = Finding(
-        "driver-too-old",
-        grade,
-        f"{build} has only PTX for the {some(map(label, cards))}, and {_driver(snapshot)} is too old to compile it",
-        (build.name, "driver"),
-        symptom="CUDA error: the provided PTX was compiled with an unsupported toolchain",
-        evidence=(
-            _compiled_for(build),
-            f"its PTX {toolkit.ptx} is of CUDA {toolkit.cuda}; this driver stops at {driver_cuda(snapshot.driver)}",
-        ),
-        fixes=(Fix(f"upgrade the NVIDIA driver to {toolkit.branch} or newer"), *_recompiled(snapshot, build, cards)),
-        sources=sources("cuda")[:1],
-    )
-    return Claim(finding, build.victim)
+    names = some(map(label, cards))
+    message = f"{build} has only PTX for the {names}, and {_driver(snapshot)} is too old to compile it"
+    symptom = "CUDA error: the provided PTX was compiled with an unsupported toolchain"
+    gap = f"its PTX {toolkit.ptx} is of CUDA {toolkit.cuda}; this driver stops at {driver_cuda(snapshot.driver)}"
+    evidence = (_compiled_for(build), gap)
+    fixes = (Fix(f"upgrade the NVIDIA driver to {toolkit.branch} or newer"), *_recompiled(snapshot, build, cards))
+    return _claim(build, Finding("driver-too-old", grade, message, symptom=symptom, evidence=evidence, fixes=fixes))
 
 
 def _jit(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:
-    is_off = snapshot.env.get("CUDA_DISABLE_PTX_JIT") == "1"
-    consequence = "CUDA_DISABLE_PTX_JIT forbids compiling it" if is_off else "its first start will be slow"
-    allow = [Fix(env={"CUDA_DISABLE_PTX_JIT": ""})] if is_off else []
-    finding = Finding(
-        "gpu-architecture" if is_off else "gpu-jit",
-        grade if is_off else "note",
-        f"{build} has only PTX for the {some(map(label, cards))}{', and' if is_off else ', so'} {consequence}",
-        (build.name, "gpu"),
-        evidence=(_compiled_for(build),),
-        fixes=(*allow, *_recompiled(snapshot, build, cards)),
-    )
-    return Claim(finding, build.victim)
+    rule, consequence, fixes = "gpu-jit", "so its first start will be slow", _recompiled(snapshot, build, cards)
+    if is_off := snapshot.env.get("CUDA_DISABLE_PTX_JIT") == "1":
+        rule, consequence = "gpu-architecture", "and CUDA_DISABLE_PTX_JIT forbids compiling it"
+        fixes.insert(0, Fix(env={"CUDA_DISABLE_PTX_JIT": ""}))
+    message = f"{build} has only PTX for the {some(map(label, cards))}, {consequence}"
+    finding = Finding(rule, grade if is_off else "note", message, evidence=(_compiled_for(build),), fixes=tuple(fixes))
+    return _claim(build, finding)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from envcheck._checks.gpu.cards import label, visible_cards
-from envcheck._report import Claim, Finding, Fix
+from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._rules.families import members
 from envcheck._rules.gpu_releases import indexes
 from envcheck._rules.tables import rows
@@ -34,58 +34,37 @@ class CompilesFor:
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
     """Never an error: nothing shows that an extension will be built."""
-    if not snapshot.toolchain.nvcc:
+    nvcc, path = snapshot.toolchain.nvcc, snapshot.toolchain.nvcc_path
+    frameworks = (each for index in indexes() for each in members(snapshot, index.package) if each.cuda)
+    if not nvcc or not (framework := next(frameworks, None)):
         return
-    frameworks = [each for index in indexes() for each in members(snapshot, index.package) if each.cuda]
     compiling = [name for name in rows("gpu_libraries", "compiles", str) if name in snapshot.by_name]
     victims = compiling if compiling and visible_cards(snapshot) else []
-    path = snapshot.toolchain.nvcc_path
-    evidence = (
-        *([f"nvcc is {path}"] if path else []),
-        *(f"{name} compiles extensions as it runs" for name in victims),
-    )
-    for framework in frameworks[:1]:
-        for problem, party, symptom, fix in _problems(snapshot, framework):
-            finding = Finding(
-                "cuda-compiler",
-                "warning" if victims else "note",
-                f"nvcc {snapshot.toolchain.nvcc} cannot build extensions {problem}",
-                ("nvcc", party, *victims),
-                symptom=symptom,
-                evidence=evidence,
-                fixes=(Fix(fix),),
-            )
-            yield Claim(finding, next(iter(victims), framework.name))
+    evidence = (*([f"nvcc is {path}"] if path else []), *(f"{name} compiles extensions as it runs" for name in victims))
+    grade: Severity = "warning" if victims else "note"
+    for problem, party, symptom, fix in _problems(snapshot, framework):
+        message, subjects = f"nvcc {nvcc} cannot build extensions {problem}", ("nvcc", party, *victims)
+        finding = Finding("cuda-compiler", grade, message, subjects, symptom=symptom, evidence=evidence, fixes=(fix,))
+        yield Claim(finding, next(iter(victims), framework.name))
 
 
-def _problems(snapshot: Snapshot, framework: Package) -> Iterator[tuple[str, str, str, str]]:
+def _problems(snapshot: Snapshot, framework: Package) -> Iterator[tuple[str, str, str, Fix]]:
     """The end of the message, the other party, the symptom and the fix."""
     nvcc, gcc = snapshot.toolchain.nvcc, snapshot.toolchain.gcc
     if release(nvcc)[:1] != release(framework.cuda)[:1]:
-        yield (
-            f"for {framework}, which is built for CUDA {framework.cuda}",
-            framework.name,
-            f"The detected CUDA version ({nvcc}) mismatches the version that was used to compile PyTorch",
-            f"install the CUDA {framework.cuda} toolkit, and point CUDA_HOME at it",
-        )
+        symptom = f"The detected CUDA version ({nvcc}) mismatches the version that was used to compile PyTorch"
+        fix = Fix(f"install the CUDA {framework.cuda} toolkit, and point CUDA_HOME at it")
+        yield f"for {framework}, which is built for CUDA {framework.cuda}", framework.name, symptom, fix
         return  # The rest may change with the toolkit.
     newest = next((row.gcc for row in rows("cuda", "host_compiler", HostCompiler) if satisfies(nvcc, row.nvcc)), None)
     is_chosen = snapshot.toolchain.nvcc_path == _DISTRIBUTIONS_NVCC or any(map(snapshot.env.get, _CHOOSE_COMPILER))
     if newest and release(gcc)[:1] > (newest,) and not is_chosen and snapshot.os.name != "windows":
-        yield (
-            f"with gcc {gcc}, the one on PATH",
-            "gcc",
-            f"unsupported GNU version! gcc versions later than {newest} are not supported",
-            f"install gcc {newest}, and set CC=gcc-{newest} and CXX=g++-{newest}",
-        )
+        symptom = f"unsupported GNU version! gcc versions later than {newest} are not supported"
+        fix = Fix(f"install gcc {newest}, and set CC=gcc-{newest} and CXX=g++-{newest}")
+        yield f"with gcc {gcc}, the one on PATH", "gcc", symptom, fix
     for card in {label(card): card for card in visible_cards(snapshot)}.values():
-        known = (
-            row.nvcc for row in rows("cuda", "compiles_for", CompilesFor) if satisfies(card.capability, row.capability)
-        )
-        if satisfies(nvcc, needed := next(known, "")) is False:
-            yield (
-                f"for the {label(card)}",
-                "gpu",
-                "nvcc fatal: Unsupported gpu architecture",
-                f"install a CUDA toolkit {needed}, and point CUDA_HOME at it",
-            )
+        table = rows("cuda", "compiles_for", CompilesFor)
+        needed = next((row.nvcc for row in table if satisfies(card.capability, row.capability)), "")
+        if satisfies(nvcc, needed) is False:
+            fix = Fix(f"install a CUDA toolkit {needed}, and point CUDA_HOME at it")
+            yield f"for the {label(card)}", "gpu", "nvcc fatal: Unsupported gpu architecture", fix

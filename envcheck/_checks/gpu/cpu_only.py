@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from envcheck._checks.gpu.builds import builds, companions
-from envcheck._report import Claim, Finding, Fix
+from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._rules.families import members
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import dotted, release
@@ -36,18 +36,12 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
         build = "a CPU-only build" if package.variant == "cpu" else f"a {package.variant} build"
         state = f"{overwriter} overwrote {package} with {build}" if overwriter else f"{package} is {build}"
         others = (each for each in builds(snapshot) if not each.is_optional and each.is_rocm == (row.variant == "rocm"))
-        has_other = any(others) or any(
-            each.variant == row.variant for each in snapshot.packages if each.name != overwriter
-        )
-        is_alone = not has_other or len(members(snapshot, row.family)) > 1
-        finding = Finding(
-            "cpu-only-build",
-            "warning" if row.often_on_cpu and not is_alone else "error",
-            f"{'CUDA' if row.variant == 'cuda' else 'ROCm'} is required, but {state}",
-            tuple(each.name for each in wrong),
-            symptom=row.symptom,
-            fixes=(_fix(snapshot, row, package),),
-        )
+        variants = {each.variant for each in snapshot.packages if each.name != overwriter}
+        is_alone = not (any(others) or row.variant in variants) or len(members(snapshot, row.family)) > 1
+        grade: Severity = "warning" if row.often_on_cpu and not is_alone else "error"
+        message = f"{'CUDA' if row.variant == 'cuda' else 'ROCm'} is required, but {state}"
+        names, fix = tuple(each.name for each in wrong), _fix(snapshot, row, package)
+        finding = Finding("cpu-only-build", grade, message, names, symptom=row.symptom, fixes=(fix,))
         yield Claim(finding, package.name, f"files of {package.name}")
 
 

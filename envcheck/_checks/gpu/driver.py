@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from envcheck._checks.gpu.builds import builds
 from envcheck._checks.gpu.cards import VISIBLE, amd_cards, label, nvidia_cards, severity, visible_cards
@@ -15,6 +16,7 @@ from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
 
 _NO_DEVICE = "RuntimeError: No CUDA GPUs are available"
+_NO_DRIVER = "RuntimeError: Found no NVIDIA driver on your system"
 _GIVE_GPUS = "start the container with its GPUs: docker run --gpus all, or a limit of nvidia.com/gpu in Kubernetes"
 
 
@@ -37,10 +39,8 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skip
 
 
 def _unverified(snapshot: Snapshot, platform: str) -> Skipped:
-    why = next(
-        (each.why for each in snapshot.skipped if each.what == "gpu"), "no GPU is described; give a --target with one"
-    )
-    return Skipped(platform, why, required=True)
+    reasons = (each.why for each in snapshot.skipped if each.what == "gpu")
+    return Skipped(platform, next(reasons, "no GPU is described; give a --target with one"), required=True)
 
 
 def _no_card(snapshot: Snapshot) -> Finding:
@@ -52,33 +52,22 @@ def _no_card(snapshot: Snapshot) -> Finding:
     }.get(problem, "")
     install = Fix("install the NVIDIA driver on Windows" if snapshot.os.wsl else "install the NVIDIA driver")
     fixes = [Fix(_GIVE_GPUS)] if snapshot.os.container and not snapshot.target else []
-    return Finding(
-        "no-gpu",
-        "error",
-        f"CUDA is required, but there is no GPU: {reason}",
-        ("gpu", "driver"),
-        symptom="RuntimeError: Found no NVIDIA driver on your system" if problem else _NO_DEVICE,
-        fixes=(*fixes, install if problem else Fix("run on a machine with an NVIDIA GPU")),
-    )
+    fixes.append(install if problem else Fix("run on a machine with an NVIDIA GPU"))
+    message, symptom = f"CUDA is required, but there is no GPU: {reason}", _NO_DRIVER if problem else _NO_DEVICE
+    return Finding("no-gpu", "error", message, ("gpu", "driver"), symptom=symptom, fixes=tuple(fixes))
 
 
 def _hidden(snapshot: Snapshot) -> Finding:
     cards, value = nvidia_cards(snapshot), snapshot.env.get(VISIBLE)
     if value is None or all(card.mig == () for card in cards):
-        message = f"the {some(map(label, cards))} is in MIG mode and has no instance"
+        reason = f"the {some(map(label, cards))} is in MIG mode and has no instance"
         subject, fix = "MIG", Fix("create an instance (nvidia-smi mig -cgi PROFILE -C), or turn MIG off")
     else:
-        message = f"{VISIBLE}={value!r} hides {'every GPU' if len(cards) > 1 else f'the {label(cards[0])}'}"
+        reason = f"{VISIBLE}={value!r} hides {'every GPU' if len(cards) > 1 else f'the {label(cards[0])}'}"
         subject, fix = VISIBLE, Fix(env={VISIBLE: ""})
-    return Finding(
-        "gpu-hidden",
-        "error",
-        f"CUDA is required, but {message}",
-        (subject, "gpu"),
-        symptom=_NO_DEVICE,
-        evidence=(f"there {'is' if len(cards) == 1 else 'are'} {count(len(cards), 'card')}, numbered from 0",),
-        fixes=(fix,),
-    )
+    message, subjects = f"CUDA is required, but {reason}", (subject, "gpu")
+    evidence = (f"there {'is' if len(cards) == 1 else 'are'} {count(len(cards), 'card')}, numbered from 0",)
+    return Finding("gpu-hidden", "error", message, subjects, symptom=_NO_DEVICE, evidence=evidence, fixes=(fix,))
 
 
 def _no_amd_card(snapshot: Snapshot) -> Iterator[Claim | Skipped]:
@@ -92,9 +81,8 @@ def _no_amd_card(snapshot: Snapshot) -> Iterator[Claim | Skipped]:
     elif not amd_cards(snapshot):
         names = [name for name in snapshot.env if name.endswith("_VISIBLE_DEVICES")]
         message = f"ROCm is required, but every AMD GPU is hidden by {some(names)}"
-        yield Claim(
-            Finding("gpu-hidden", "error", message, (*names, "gpu"), fixes=(Fix(env=dict.fromkeys(names, "")),))
-        )
+        fix = Fix(env=dict.fromkeys(names, ""))
+        yield Claim(Finding("gpu-hidden", "error", message, (*names, "gpu"), fixes=(fix,)))
 
 
 def _broken_driver(snapshot: Snapshot, require: tuple[str, ...]) -> Finding | None:
@@ -116,10 +104,8 @@ def _broken_driver(snapshot: Snapshot, require: tuple[str, ...]) -> Finding | No
         fixes.append(Fix(f"upgrade the NVIDIA driver from {driver.version} to {driver.library_version} or newer"))
     elif driver.problem == "unmounted" and snapshot.gpu:
         rule, message = "gpu-unusable", "the driver's management library is here, but its libcuda.so.1 is not"
-        symptom = "RuntimeError: Found no NVIDIA driver on your system"
-        fixes = [
-            Fix("install the driver's compute libraries; in a container, add compute to NVIDIA_DRIVER_CAPABILITIES")
-        ]
+        fix = Fix("install the driver's compute libraries; in a container, add compute to NVIDIA_DRIVER_CAPABILITIES")
+        symptom, fixes = _NO_DRIVER, [fix]
     elif driver.problem == "unloaded":
         rule, message = "gpu-unusable", "an NVIDIA card and driver are installed, but the kernel module is not loaded"
         symptom = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver"
@@ -133,17 +119,11 @@ def _broken_driver(snapshot: Snapshot, require: tuple[str, ...]) -> Finding | No
         symptom, fixes = "GPU is lost", [Fix("reboot; if it happens again, look for Xid errors in dmesg")]
     else:
         return None
-    library = driver.library if rule == "driver-mismatch" else None
-    return Finding(
-        rule,
-        severity(require),
-        message,
-        ("driver", *(["libcuda.so.1"] if library else [])),
-        symptom=symptom,
-        evidence=(f"libcuda.so.1 is {library.path}, from {library.via}",) if library else (),
-        fixes=tuple(fixes),
-        sources=sources("cuda")[:1] if library else (),
-    )
+    finding = Finding(rule, severity(require), message, ("driver",), symptom=symptom, fixes=tuple(fixes))
+    if rule == "driver-mismatch" and driver.library:
+        where = f"libcuda.so.1 is {driver.library.path}, from {driver.library.via}"
+        return replace(finding, subjects=("driver", "libcuda.so.1"), evidence=(where,), sources=sources("cuda")[:1])
+    return finding
 
 
 def _off_the_path(snapshot: Snapshot) -> list[Fix]:

@@ -40,16 +40,12 @@ def _no_flavour(snapshot: Snapshot, picker: Picker, require: tuple[str, ...]) ->
     is_overridden = bool(snapshot.env.get(picker.override))
     chooser = picker.override if is_overridden else picker.host
     same_major = sorted(name[4:] for name in shipped if name[:-1] == wanted[:-1])
-    fixes = [Fix(env={picker.override: ""})] if is_overridden else [Fix(f"upgrade {picker.package}")]
-    finding = Finding(
-        "gpu-library",
-        severity(require),
-        f"{snapshot.by_name.get(picker.package) or picker.package} has no {wanted} library, which {chooser} calls for",
-        (picker.package, chooser),
-        symptom=picker.symptom,
-        evidence=(f"it has libraries for {', '.join(sorted(shipped))}",),
-        fixes=(*fixes, *(Fix(env={picker.override: name}) for name in same_major[-1:])),
-    )
+    first = Fix(env={picker.override: ""}) if is_overridden else Fix(f"upgrade {picker.package}")
+    fixes = (first, *(Fix(env={picker.override: name}) for name in same_major[-1:]))
+    package = snapshot.by_name.get(picker.package) or picker.package
+    message, subjects = f"{package} has no {wanted} library, which {chooser} calls for", (picker.package, chooser)
+    grade, evidence = severity(require), (f"it has libraries for {', '.join(sorted(shipped))}",)
+    finding = Finding("gpu-library", grade, message, subjects, symptom=picker.symptom, evidence=evidence, fixes=fixes)
     yield Claim(finding, picker.package)
 
 
@@ -70,24 +66,14 @@ class _Use:
         return self.snapshot.by_name.get(library.file.package or "") if library.file else None
 
     def _claim(
-        self,
-        message: str,
-        libraries: list[LateLibrary],
-        fixes: list[Fix],
-        symptom: str | None = None,
-        grade: Severity | None = None,
+        self, message: str, late: list[LateLibrary], fixes: list[Fix], symptom: str = "", grade: Severity | None = None
     ) -> Claim:
-        parties = (owner.name if (owner := self._owner(library)) else library.name for library in libraries)
-        found = (f"found {library.file.path}" for library in libraries if library.file)
-        finding = Finding(
-            "gpu-library",
-            grade or self.grade,
-            message,
-            tuple(dict.fromkeys([self.package.name, *parties])),
-            symptom=symptom or self.user.symptom,
-            evidence=(f"{os.path.basename(self.code.path)} needs {some((x.name for x in libraries), 8)}", *found),
-            fixes=tuple(fixes),
-        )
+        parties = (owner.name if (owner := self._owner(library)) else library.name for library in late)
+        found = (f"found {library.file.path}" for library in late if library.file)
+        evidence = (f"{os.path.basename(self.code.path)} needs {some((each.name for each in late), 8)}", *found)
+        subjects = tuple(dict.fromkeys([self.package.name, *parties]))
+        symptom, grade, ways = symptom or self.user.symptom, grade or self.grade, tuple(fixes)
+        finding = Finding("gpu-library", grade, message, subjects, symptom=symptom, evidence=evidence, fixes=ways)
         return Claim(finding, self.package.name)
 
     def _extra(self) -> list[Fix]:
@@ -153,9 +139,8 @@ class _Use:
         elif version and version < release(self.user.cudnn):
             message = f"{self.who} needs cuDNN {self.user.cudnn} or newer, but would load {owner}"
             fix = Fix(install=(f"{wheel}>={self.user.cudnn},<{version[0] + 1}",))
-            yield self._claim(
-                message, [library], [fix], "Loaded runtime CuDNN library: ... but source was compiled with"
-            )
+            symptom = "Loaded runtime CuDNN library: ... but source was compiled with"
+            yield self._claim(message, [library], [fix], symptom)
         elif version and version[:2] < (pinned := _pinned(self.package, wheel))[:2]:
             # torch refuses it wherever Python asks for cuDNN, as recurrent layers do; convolutions may still work.
             message = f"{self.who} was built with cuDNN {dotted(pinned[:2])}, but would load the older {owner}"

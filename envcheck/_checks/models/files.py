@@ -34,26 +34,21 @@ _PARSED_WHOLE = ("onnx", "caffe2", "protobuf")  # The other formats can be mappe
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
     for model in snapshot.models:
         if model.unread:
-            yield Skipped(
-                f"the content of {model.path}", model.unread, required=model.format in ("onnx", "tflite"), asked=True
-            )
+            required = model.format in ("onnx", "tflite")
+            yield Skipped(f"the content of {model.path}", model.unread, required, asked=True)
         on_gpu = _too_large_for_gpus(snapshot, model) if "cuda" in require else ()
-        for finding in (*_damage(model), *_external_data(model), *_too_large(snapshot, model), *on_gpu):
+        too_large = () if model.damage else (*_too_large(snapshot, model), *on_gpu)
+        for finding in (*_damage(model), *_external_data(model), *too_large):
             severity = finding.severity if model.is_surely_loaded else "warning"
             yield Claim(replace(finding, severity=severity, location=model.loaded_at), asked=True)
 
 
 def _damage(model: Model) -> Iterator[Finding]:
     if damage := model.damage:
-        yield Finding(
-            "damaged-model",
-            "error",
-            f"{model.path} {_DAMAGE[damage.kind]}",
-            (model.path,),
-            symptom=None if damage.kind == "empty" else _SYMPTOMS.get(model.format or ""),
-            evidence=(damage.proof,) if damage.proof else (),
-            fixes=(_LFS_PULL if damage.kind == "lfs-pointer" else _AGAIN,),
-        )
+        message, evidence = f"{model.path} {_DAMAGE[damage.kind]}", (damage.proof,) if damage.proof else ()
+        symptom = None if damage.kind == "empty" else _SYMPTOMS.get(model.format or "")
+        fixes = (_LFS_PULL if damage.kind == "lfs-pointer" else _AGAIN,)
+        yield Finding("damaged-model", "error", message, (model.path,), symptom=symptom, evidence=evidence, fixes=fixes)
 
 
 def _external_data(model: Model) -> Iterator[Finding]:
@@ -63,14 +58,13 @@ def _external_data(model: Model) -> Iterator[Finding]:
     bad.sort(key=lambda file: not file.used)
     part = "its external data" if model.format == "onnx" else "its weights"
     copy = Fix("copy the whole of each data file along with the model, under the name that the model records")
-    yield Finding(
-        "missing-model-data",
-        "error" if bad[0].used else "warning",  # onnxruntime drops unused weights unread; onnx.load reads them.
-        f"{model.path} lacks {part} in {some(file.location for file in bad)}",
-        (model.path, *(file.location for file in bad[:3])),
-        evidence=tuple(f"{file.location} {_state(file)}" for file in bad[:3]),
-        fixes=(_LFS_PULL if bad[0].lfs_pointer else copy,),
-    )
+    # onnxruntime drops unused weights unread; onnx.load reads them.
+    severity: Severity = "error" if bad[0].used else "warning"
+    message = f"{model.path} lacks {part} in {some(file.location for file in bad)}"
+    subjects = (model.path, *(file.location for file in bad[:3]))
+    evidence = tuple(f"{file.location} {_state(file)}" for file in bad[:3])
+    fix = _LFS_PULL if bad[0].lfs_pointer else copy
+    yield Finding("missing-model-data", severity, message, subjects, evidence=evidence, fixes=(fix,))
 
 
 def _state(file: WeightFile) -> str:
@@ -82,17 +76,10 @@ def _state(file: WeightFile) -> str:
 
 
 def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
-    if model.damage:
-        return
     if model.format == "onnx" and model.size >= _PROTOBUF_LIMIT:
-        yield Finding(
-            "model-too-large",
-            "error",
-            f"{model.path} takes {amount(model.size)}, but protobuf parses no message of 2 GiB or more",
-            (model.path,),
-            symptom=_SYMPTOMS["onnx"],
-            fixes=(Fix("export the model again with its weights as external data"),),
-        )
+        message = f"{model.path} takes {amount(model.size)}, but protobuf parses no message of 2 GiB or more"
+        fix = Fix("export the model again with its weights as external data")
+        yield Finding("model-too-large", "error", message, (model.path,), symptom=_SYMPTOMS["onnx"], fixes=(fix,))
         return
     size = _loaded_size(model)
     memory = snapshot.memory
@@ -107,42 +94,31 @@ def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
         return
     elif model.format in _PARSED_WHOLE and memory.swap is not None:
         severity = "error" if model.size > room + (memory.swap if room == memory.limit else 0) else "warning"
-    yield Finding(
-        "model-too-large",
-        severity,
-        f"{model.path} takes {amount(size)}, more than {room_name} ({amount(room)})",
-        (model.path, "memory"),
-        symptom="Killed, MemoryError or std::bad_alloc",
-        evidence=_widening(model),
-        fixes=(*_as_saved(model), Fix("give the process more memory"), Fix("use a quantised or smaller model")),
-    )
+    fixes = (Fix("give the process more memory"), Fix("use a quantised or smaller model"))
+    finding = _exceeds(model, f"{room_name} ({amount(room)})", "memory", "Killed, MemoryError or std::bad_alloc", fixes)
+    yield replace(finding, severity=severity)
 
 
 def _too_large_for_gpus(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
     cards, size = visible_cards(snapshot), _loaded_size(model)
     room = sum(card.memory or 0 for card in cards)
-    if cards and all(card.memory for card in cards) and size > room and not model.damage:
-        yield Finding(
-            "model-too-large",
-            "warning",
-            f"{model.path} takes {amount(size)}, more than the memory of {count(len(cards), 'GPU')} ({amount(room)})",
-            (model.path, "gpu"),
-            symptom="CUDA out of memory",
-            evidence=_widening(model),
-            fixes=(*_as_saved(model), Fix("use a quantised or smaller model, or keep some layers on the CPU")),
-        )
+    if cards and all(card.memory for card in cards) and size > room:
+        limit = f"the memory of {count(len(cards), 'GPU')} ({amount(room)})"
+        fix = Fix("use a quantised or smaller model, or keep some layers on the CPU")
+        yield _exceeds(model, limit, "gpu", "CUDA out of memory", (fix,))
 
 
 def _loaded_size(model: Model) -> int:
     return model.size + model.widened_by + sum(min(file.needed, file.size or 0) for file in model.weight_files)
 
 
-def _widening(model: Model) -> tuple[str, ...]:
-    return (f"its {amount(model.size)} of weights are widened to float32 as they load",) if model.widened_by else ()
-
-
-def _as_saved(model: Model) -> list[Fix]:
-    return [Fix('load it with torch_dtype="auto"')] if model.widened_by else []
+def _exceeds(model: Model, limit: str, party: str, symptom: str, fixes: tuple[Fix, ...]) -> Finding:
+    message = f"{model.path} takes {amount(_loaded_size(model))}, more than {limit}"
+    finding = Finding("model-too-large", "warning", message, (model.path, party), symptom=symptom, fixes=fixes)
+    if not model.widened_by:
+        return finding
+    widening = f"its {amount(model.size)} of weights are widened to float32 as they load"
+    return replace(finding, evidence=(widening,), fixes=(Fix('load it with torch_dtype="auto"'), *fixes))
 
 
 def memory_at_hand(snapshot: Snapshot) -> tuple[int | None, str]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from envcheck._checks.faults import upgrade
 from envcheck._checks.gpu.cards import visible_cards
-from envcheck._report import Claim, Finding, Fix
+from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._rules.families import members
 from envcheck._rules.suppliers import distribution_for
 from envcheck._rules.versions import dotted, is_release, release
@@ -14,6 +15,7 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model, Obstacle
 
 AVOIDABLE = "the program that loads it can avoid this; name the program to settle it"
+_SILENT = "it loads without an error, and then gives wrong results"
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -21,24 +23,13 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
         for obstacle in (*model.obstacles, *_absent_gpu(snapshot, model)):
             word = _absent_module if obstacle.module else _unsupported
             rule, message, subjects, fixes = word(obstacle, model, snapshot)
-            fixes += [Fix(obstacle.advice)] if obstacle.advice else []
-            if obstacle.unless_keyword and not obstacle.advice:
-                fixes.append(Fix(f"load it with {obstacle.unless_keyword}"))
+            if obstacle.advice or obstacle.unless_keyword:
+                fixes.append(Fix(obstacle.advice or f"load it with {obstacle.unless_keyword}"))
             depends = (obstacle.unless_keyword or obstacle.unless_words) and not (obstacle.is_sure or model.loaded_at)
-            finding = Finding(
-                rule,
-                "error" if obstacle.is_sure and model.is_surely_loaded else "warning",
-                message,
-                (model.path, *subjects),
-                symptom=obstacle.symptom,
-                evidence=(
-                    *["it loads without an error, and then gives wrong results"] * obstacle.is_silent,
-                    *[AVOIDABLE] * bool(depends),
-                ),
-                location=model.loaded_at,
-                fixes=tuple(fixes),
-            )
-            yield Claim(finding, asked=True)
+            severity: Severity = "error" if obstacle.is_sure and model.is_surely_loaded else "warning"
+            evidence = (*[_SILENT] * obstacle.is_silent, *[AVOIDABLE] * bool(depends))
+            finding = Finding(rule, severity, message, (model.path, *subjects), symptom=obstacle.symptom)
+            yield Claim(replace(finding, evidence=evidence, location=model.loaded_at, fixes=tuple(fixes)), asked=True)
 
 
 def _absent_module(obstacle: Obstacle, model: Model, _: Snapshot) -> tuple[str, str, list[str], list[Fix]]:
@@ -78,9 +69,6 @@ def _absent_gpu(snapshot: Snapshot, model: Model) -> Iterator[Obstacle]:
     torch = snapshot.by_name.get("torch")
     has_none = snapshot.gpu is not None and not (visible_cards(snapshot) or any(card.gfx for card in snapshot.gpu))
     if device and (has_none or (torch and torch.variant == "cpu")):
-        yield Obstacle(
-            f"CUDA, since its tensors were saved from {device}, and no GPU can be used",
-            symptom="RuntimeError: Attempting to deserialize object on a CUDA device",
-            is_sure=model.loaded_at is not None,
-            unless_keyword="map_location='cpu'",
-        )
+        need = f"CUDA, since its tensors were saved from {device}, and no GPU can be used"
+        symptom = "RuntimeError: Attempting to deserialize object on a CUDA device"
+        yield Obstacle(need, symptom=symptom, is_sure=model.loaded_at is not None, unless_keyword="map_location='cpu'")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Optional, Union
 
-from envcheck._report import Claim, Finding, Fix, Skipped
+from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.wording import some
 from envcheck._rules.families import members
 from envcheck._rules.tables import rows, sources
@@ -17,6 +17,7 @@ from envcheck._snapshot.packages import Package
 _IR = "IR version"
 _MICROSOFT = "com.microsoft"
 _UNREGISTERED = "{}:{}(-1) is not a registered function/op"
+_UNRELEASED = "ONNX Runtime only *guarantees* support for models stamped with official released onnx opset versions"
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,11 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim,
             yield Skipped(what, "onnxruntime is not installed", required=not has_runtime)
 
 
+def _refusal(rule: str, certain: bool, message: str, subjects: tuple[str, ...], symptom: str, *fixes: Fix) -> Finding:
+    severity: Severity = "error" if certain else "warning"
+    return Finding(rule, severity, message, subjects, symptom=symptom, fixes=fixes, sources=sources("onnx"))
+
+
 def _stamps(snapshot: Snapshot, model: Model, runtime: Package, what: str) -> Iterator[Union[Finding, Skipped]]:
     table = rows("onnx", "onnxruntime", Limits)
     series = release(runtime.version)[:2]
@@ -91,19 +97,11 @@ def _stamps(snapshot: Snapshot, model: Model, runtime: Package, what: str) -> It
     used, limits = (" and ".join(f"{name} {pair[side]}" for name, pair in exceeded.items()) for side in (0, 1))
     enough = next((each for each in table if not each.exceeded(model) and release(each.release) > series), None)
     upgrade = [Fix(install=(f"{runtime.name}>={enough.release}",))] if enough else []
-    yield Finding(
-        "model-too-new",
-        "error" if is_release(runtime.version) and not overridden else "warning",
-        f"{model.path} has {used}, but {runtime} reads up to {limits}",
-        (model.path, runtime.name),
-        symptom=(
-            f"Unsupported model IR version: {model.ir_version}"
-            if _IR in exceeded
-            else "ONNX Runtime only *guarantees* support for models stamped with official released onnx opset versions"
-        ),
-        fixes=(*upgrade, Fix(f"export the model again with {limits}")),
-        sources=sources("onnx"),
-    )
+    fixes = (*upgrade, Fix(f"export the model again with {limits}"))
+    certain = is_release(runtime.version) and not overridden
+    message = f"{model.path} has {used}, but {runtime} reads up to {limits}"
+    symptom = f"Unsupported model IR version: {model.ir_version}" if _IR in exceeded else _UNRELEASED
+    yield _refusal("model-too-new", certain, message, (model.path, runtime.name), symptom, *fixes)
 
 
 def _contrib(model: Model, runtime: Package) -> Iterator[Finding]:
@@ -114,15 +112,10 @@ def _contrib(model: Model, runtime: Package) -> Iterator[Finding]:
         return
     enough = max(lacking.values(), key=release)
     certain = is_release(runtime.version) and runtime.name not in rows("onnx", "extended", str)
-    yield Finding(
-        "model-too-new",
-        "error" if certain else "warning",
-        f"{model.path} uses {some(lacking)} of {_MICROSOFT}, which {runtime} lacks",
-        (model.path, runtime.name),
-        symptom=_UNREGISTERED.format(_MICROSOFT, next(iter(lacking))),
-        fixes=(Fix(install=(f"{runtime.name}>={enough}",)), Fix(f"optimise the original model with {runtime}")),
-        sources=sources("onnx"),
-    )
+    message = f"{model.path} uses {some(lacking)} of {_MICROSOFT}, which {runtime} lacks"
+    symptom = _UNREGISTERED.format(_MICROSOFT, next(iter(lacking)))
+    fixes = (Fix(install=(f"{runtime.name}>={enough}",)), Fix(f"optimise the original model with {runtime}"))
+    yield _refusal("model-too-new", certain, message, (model.path, runtime.name), symptom, *fixes)
 
 
 def _confined(model: Model, runtime: Package) -> Iterator[Finding]:
@@ -131,15 +124,11 @@ def _confined(model: Model, runtime: Package) -> Iterator[Finding]:
         if names and satisfies(runtime.version, row.releases):
             other_release = Fix(install=(runtime.name + row.fixed,))
             copy = Fix("keep the data in the model's folder as plain files, not links, under relative names")
-            yield Finding(
-                "missing-model-data",
-                "error" if is_release(runtime.version) else "warning",
-                f"{runtime} refuses the external data of {model.path}: {some(names)} leads out of the model's folder",
-                (model.path, *names[:3], runtime.name),
-                symptom="External data path validation failed for initializer",
-                fixes=(copy, other_release),
-                sources=sources("onnx"),
-            )
+            escape = f"{some(names)} leads out of the model's folder"
+            message = f"{runtime} refuses the external data of {model.path}: {escape}"
+            certain, subjects = is_release(runtime.version), (model.path, *names[:3], runtime.name)
+            symptom = "External data path validation failed for initializer"
+            yield _refusal("missing-model-data", certain, message, subjects, symptom, copy, other_release)
 
 
 def _unregistered(snapshot: Snapshot, model: Model, runtime: Package) -> Iterator[Finding]:
@@ -150,11 +139,8 @@ def _unregistered(snapshot: Snapshot, model: Model, runtime: Package) -> Iterato
         if not provider and any(fnmatchcase(domain, pattern) for pattern in rows("onnx", "own_domains", str)):
             continue
         install = [Fix("then register its library with the session", install=(provider,))] if provider else []
-        yield Finding(
-            "custom-operator",
-            "note" if provider in snapshot.by_name or snapshot.binaries else "warning",
-            f"{model.path} uses {some(names)} of the custom domain {domain}, which {runtime} does not define",
-            (model.path, runtime.name),
-            symptom=_UNREGISTERED.format(domain, names[0]),
-            fixes=(*install, Fix("pass the library that defines them to SessionOptions.register_custom_ops_library")),
-        )
+        fixes = (*install, Fix("pass the library that defines them to SessionOptions.register_custom_ops_library"))
+        severity: Severity = "note" if provider in snapshot.by_name or snapshot.binaries else "warning"
+        message = f"{model.path} uses {some(names)} of the custom domain {domain}, which {runtime} does not define"
+        symptom = _UNREGISTERED.format(domain, names[0])
+        yield Finding("custom-operator", severity, message, (model.path, runtime.name), symptom=symptom, fixes=fixes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from envcheck._checks.models.files import GIB, address_space, amount, memory_at_hand
@@ -20,6 +20,7 @@ from envcheck._snapshot.packages import Package
 _INT_LIMIT = 1 << 31
 _SMALLER = Fix("feed the model smaller inputs, or tiles")
 _NO_FLEX = "Select TensorFlow op(s), included in the given model, is(are) not supported by this interpreter"
+_CRASH = "Segmentation fault in invoke(), or std::bad_alloc in allocate_tensors()"
 _SOURCES = (
     "https://github.com/tensorflow/tensorflow/issues/46986",
     "https://github.com/tensorflow/tensorflow/issues/47525",
@@ -87,13 +88,13 @@ def _operators(snapshot: Snapshot, model: Model, installed: Installed) -> Iterat
         if lacking and (not satisfies(package.version, runtime.measured) or unnamed):
             yield Skipped(what, f"envcheck's table cannot tell whether {package} has {some(lacking)}", required=True)
         elif lacking:
-            refusals.append((package, lacking, highest))
+            refusals.append((package, highest))
         elif version < release(rows("tflite", runtime.releases, Release)[0].release):
             yield Skipped(what, f"{package} is older than envcheck's table")
-    for package, lacking, highest in refusals:
+    for package, highest in refusals:
         # With several runtimes, the program may use one that works.
         certain = len(refusals) == len(installed) and is_release(package.version)
-        yield _too_new(model, package, lacking, highest, certain)
+        yield _too_new(model, package, highest, "error" if certain else "warning")
 
 
 def _custom(snapshot: Snapshot, model: Model, installed: Installed) -> Iterator[Finding]:
@@ -103,42 +104,34 @@ def _custom(snapshot: Snapshot, model: Model, installed: Installed) -> Iterator[
     lacking = [name for name in custom if not any(fnmatchcase(name, pattern) for pattern in known)]
     if lacking and installed:
         package = installed[0][1]
-        yield Finding(
-            "custom-operator",
-            "note" if snapshot.binaries else "warning",
-            f"{model.path} uses the custom {some(lacking)}, which {package} does not define",
-            (model.path, package.name),
-            symptom=_NO_FLEX if lacking[0].startswith("Flex") else f"Encountered unresolved custom op: {lacking[0]}",
-            fixes=(Fix("load the delegate that defines them"), Fix("convert the model with built-in operators only")),
-        )
+        severity: Severity = "note" if snapshot.binaries else "warning"
+        message = f"{model.path} uses the custom {some(lacking)}, which {package} does not define"
+        symptom = _NO_FLEX if lacking[0].startswith("Flex") else f"Encountered unresolved custom op: {lacking[0]}"
+        fixes = (Fix("load the delegate that defines them"), Fix("convert the model with built-in operators only"))
+        yield Finding("custom-operator", severity, message, (model.path, package.name), symptom=symptom, fixes=fixes)
 
 
-def _too_new(
-    model: Model, package: Package, lacking: dict[str, int], highest: dict[str, int], certain: bool
-) -> Finding:
+def _too_new(model: Model, package: Package, highest: dict[str, int], severity: Severity) -> Finding:
     first = {runtime.family: runtime.first_to_run(model) for runtime in rows("tflite", "runtime", Runtime)}
-    fixes = [
+    newer = [
         Fix("" if family == package.name else f"take Interpreter from {family}", install=(f"{family}>={version}",))
         for family, version in sorted(first.items(), key=lambda item: item[0] != package.name)
         if version
     ]
-    name, version = next(iter(lacking.items()))
-    return Finding(
-        "model-too-new",
-        "error" if certain else "warning",
-        f"{model.path} needs {some(f'{name} version {number}' for name, number in lacking.items())}, "
-        f"which {package} lacks",
-        (model.path, package.name),
-        symptom=f"Didn't find op for builtin opcode '{name}' version '{version}'",
-        evidence=tuple(f"{package} has {name} up to version {highest[name]}" for name in lacking if name in highest),
-        fixes=(*fixes[:1], Fix("convert the model with a TensorFlow no newer than the runtime")),
-    )
+    fixes = (*newer[:1], Fix("convert the model with a TensorFlow no newer than the runtime"))
+    lacking = _lacking(model, highest)
+    needs = some(f"{name} version {number}" for name, number in lacking.items())
+    message, subjects = f"{model.path} needs {needs}, which {package} lacks", (model.path, package.name)
+    symptom = "Didn't find op for builtin opcode '{}' version '{}'".format(*next(iter(lacking.items())))
+    evidence = tuple(f"{package} has {name} up to version {highest[name]}" for name in lacking if name in highest)
+    return Finding("model-too-new", severity, message, subjects, symptom=symptom, evidence=evidence, fixes=fixes)
 
 
 def _convolutions(snapshot: Snapshot, model: Model, installed: Installed) -> Iterator[Finding]:
     # With several runtimes, the program may use one that works; with none, a C++ one of unknown version.
     verdicts = {runtime.convolution for runtime, _ in installed}
     gravest = verdicts.pop() if len(verdicts) == 1 else "warning"
+    subjects = (model.path, *(package.name for _, package in installed))
     findings = []
     for convolution in model.convolutions:
         if fault := _fault(snapshot, convolution, installed):
@@ -146,24 +139,15 @@ def _convolutions(snapshot: Snapshot, model: Model, installed: Installed) -> Ite
             # XNNPACK may take a float or fully quantised convolution, and needs no such buffer.
             certain = convolution.kind == "hybrid" and convolution.main
             severity = max(severity, gravest, "error" if certain else "warning", key=SEVERITIES.index)
-            findings.append(
-                Finding(
-                    "convolution-too-large",
-                    severity,
-                    f"a convolution in {model.path} {problem}",
-                    (model.path, *(package.name for _, package in installed)),
-                    symptom="Segmentation fault in invoke(), or std::bad_alloc in allocate_tensors()",
-                    evidence=() if convolution.dynamic else (_unrolling(convolution),),
-                    fixes=(_SMALLER, *fix),
-                    sources=_SOURCES,
-                )
-            )
+            message = f"a convolution in {model.path} {problem}"
+            finding = Finding("convolution-too-large", severity, message, subjects, symptom=_CRASH, sources=_SOURCES)
+            findings.append(replace(finding, evidence=_unrolling(convolution), fixes=(_SMALLER, *fix)))
     yield from sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))[:1]
 
 
-def _unrolling(convolution: Convolution) -> str:
+def _unrolling(convolution: Convolution) -> tuple[str, ...]:
     unrolled = f"{convolution.patch:,} elements for each of {convolution.positions:,} output positions"
-    return f"a {convolution.kind} CONV_2D unrolls its input into {unrolled}"
+    return () if convolution.dynamic else (f"a {convolution.kind} CONV_2D unrolls its input into {unrolled}",)
 
 
 def _fault(snapshot: Snapshot, conv: Convolution, installed: Installed) -> tuple[Severity, str, list[Fix]] | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._checks.native.links import supplier_of
 from envcheck._formats.cxx_names import readable
-from envcheck._report import Claim, Fix
+from envcheck._report import Claim, Fix, Severity
 from envcheck._report.wording import count, some
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import (
@@ -38,81 +38,62 @@ def _absent_library(cause: AbsentLibrary, parties: Parties) -> Claim:
     user, supplier = os.path.basename(cause.needer.path), supplier_of(wanted.lower())
     state = "is not among its files; the machine that runs it must supply it" if cause.unproven else "is missing"
     evidence = [f"{cause.needer.path} needs {cause.wanted[0]}", f"searched {some(cause.searched, 5) or 'no LC_RPATH'}"]
-    way = (
-        "copy the DLL beside the program, or put its folder on PATH (in Python: os.add_dll_directory)"
-        if cause.system == "windows"
-        else "put the library into a folder that is searched, or add its folder: install_name_tool -add_rpath"
-    )
-    return parties.claim(
-        f"{user} needs {_name(File(wanted))}, which {state}",
-        evidence,
-        [*([Fix(supplier.fix)] if supplier else []), Fix(way)],
-        rule="missing-library",
-        group=f"missing {supplier.name if supplier else wanted}",
-        severity="warning" if cause.unproven else None,
-        subjects=[wanted],
-    )
+    if cause.system == "windows":
+        way = "copy the DLL beside the program, or put its folder on PATH (in Python: os.add_dll_directory)"
+    else:
+        way = "put the library into a folder that is searched, or add its folder: install_name_tool -add_rpath"
+    fixes = [Fix(supplier.fix), Fix(way)] if supplier else [Fix(way)]
+    message = f"{user} needs {_name(File(wanted))}, which {state}"
+    rule, group = "missing-library", f"missing {supplier.name if supplier else wanted}"
+    grade: Severity | None = "warning" if cause.unproven else None
+    return parties.claim(message, evidence, fixes, rule=rule, group=group, severity=grade, subjects=[wanted])
 
 
 def _absent_export(cause: AbsentExport, parties: Parties) -> Claim:
     user, provider = parties.name(cause.needer), _name(cause.provider)
     more = f" and {count(len(cause.wanted) - 1, 'more symbol')}" if len(cause.wanted) > 1 else ""
-    return parties.claim(
-        f"{user} was built for another version of {provider}",
-        [f"{cause.needer.path} needs {cause.wanted[0]}{more}, which {cause.provider.path} lacks"],
-        [Fix(f"use the {provider} that {user} was built with"), Fix(f"rebuild {user} against this one")],
-        rule="missing-symbol",
-        group=f"symbols of {os.path.dirname(cause.provider.path)}",
-    )
+    message = f"{user} was built for another version of {provider}"
+    evidence = [f"{cause.needer.path} needs {cause.wanted[0]}{more}, which {cause.provider.path} lacks"]
+    fixes = [Fix(f"use the {provider} that {user} was built with"), Fix(f"rebuild {user} against this one")]
+    group = f"symbols of {os.path.dirname(cause.provider.path)}"
+    return parties.claim(message, evidence, fixes, rule="missing-symbol", group=group)
 
 
 def _mixed_architectures(cause: MixedArchitectures, parties: Parties) -> Claim:
-    user, provider, arch = parties.name(cause.needer), _name(cause.provider), cause.needer_arch
-    return parties.claim(
-        f"{provider} was built for another architecture than {user}: {cause.provider_arch}, not {arch}",
-        [f"{cause.provider.path} is for {cause.provider_arch}"],
-        [Fix(f"use the libraries' builds for {arch}"), Fix(f"build {user} for {cause.provider_arch}")],
-        rule="wrong-architecture",
-        group=f"{cause.provider_arch} under {cause.needer.path}",
-    )
+    user, provider = parties.name(cause.needer), _name(cause.provider)
+    ours, theirs = cause.needer_arch, cause.provider_arch
+    message = f"{provider} was built for another architecture than {user}: {theirs}, not {ours}"
+    evidence = [f"{cause.provider.path} is for {theirs}"]
+    fixes = [Fix(f"use the libraries' builds for {ours}"), Fix(f"build {user} for {theirs}")]
+    group = f"{theirs} under {cause.needer.path}"
+    return parties.claim(message, evidence, fixes, rule="wrong-architecture", group=group)
 
 
 def _debug_release(cause: DebugRelease, parties: Parties) -> Claim:
     user, provider = parties.name(cause.needer), _name(cause.provider)
     ours, theirs = ("Debug", "Release") if cause.needer_build == "debug" else ("Release", "Debug")
     passed = "C++ objects" if cause.unproven else "standard-library types, which the two lay out differently"
-    return parties.claim(
-        f"{user} is a {ours} build, but {provider} is a {theirs} build",
-        [
-            f"{user} imports the {ours.lower()} C++ runtime, and {cause.provider.path} the {theirs.lower()} one",
-            f"they exchange {passed}: {cause.wanted[0][:100]}",
-        ],
-        [
-            Fix(f"build {user} as {'Release or RelWithDebInfo (/MD)' if ours == 'Debug' else 'Debug (/MDd)'}"),
-            Fix(f"use the libraries' {ours} builds, and replace any copies beside the program"),
-        ],
-        group=f"runtime of {cause.needer.path}",
-        severity="warning" if cause.unproven else None,
-    )
+    message = f"{user} is a {ours} build, but {provider} is a {theirs} build"
+    runtimes = f"{user} imports the {ours.lower()} C++ runtime, and {cause.provider.path} the {theirs.lower()} one"
+    evidence = [runtimes, f"they exchange {passed}: {cause.wanted[0][:100]}"]
+    rebuild = Fix(f"build {user} as {'Release or RelWithDebInfo (/MD)' if ours == 'Debug' else 'Debug (/MDd)'}")
+    fixes = [rebuild, Fix(f"use the libraries' {ours} builds, and replace any copies beside the program")]
+    group = f"runtime of {cause.needer.path}"
+    return parties.claim(message, evidence, fixes, group=group, severity="warning" if cause.unproven else None)
 
 
 def _protobuf_library(cause: OtherProtobuf, parties: Parties) -> Claim:
     user, wanted = parties.name(cause.needer), cause.needed
-    return parties.claim(
-        f"{user} links to protobuf {cause.linked}, but libtorch was built with protobuf {wanted}",
-        [f"it handles Caffe2's messages, and libtorch's caffe2.pb.h was generated by protobuf {wanted}"],
-        [Fix(f"rebuild {user} against protobuf {wanted}'s C++ library")],
-        subjects=["protobuf"],
-    )
+    message = f"{user} links to protobuf {cause.linked}, but libtorch was built with protobuf {wanted}"
+    evidence = [f"it handles Caffe2's messages, and libtorch's caffe2.pb.h was generated by protobuf {wanted}"]
+    fix = Fix(f"rebuild {user} against protobuf {wanted}'s C++ library")
+    return parties.claim(message, evidence, [fix], subjects=["protobuf"])
 
 
 def _idle_plugin(cause: IdlePlugin, parties: Parties) -> Claim:
-    return parties.claim(
-        "the folder holds binaries that would not load on their own, but nothing in it links to them",
-        [f"{cause.needer.path} needs {readable(cause.lacks)}"],
-        [Fix("if you use one of them, name it with --binary")],
-        severity="note",
-    )
+    message = "the folder holds binaries that would not load on their own, but nothing in it links to them"
+    fix = Fix("if you use one of them, name it with --binary")
+    return parties.claim(message, [f"{cause.needer.path} needs {readable(cause.lacks)}"], [fix], severity="note")
 
 
 WORDING: Wording = {

@@ -72,12 +72,9 @@ def _missing_library(cause: MissingLibrary, parties: Parties) -> Claim:
         evidence.append(f"found {parties.path(other)}")
     else:
         message = f"{user} needs {what}, which is not installed"
-    absent = [
-        name + spec
-        for name, spec in (declared(parties.victim) if parties.victim else {}).items()
-        if name not in parties.snapshot.by_name
-    ]
-    fixes += [Fix(install=tuple(absent))] if absent else []
+    requirements = declared(parties.victim) if parties.victim else {}
+    absent = tuple(name + spec for name, spec in requirements.items() if name not in parties.snapshot.by_name)
+    fixes += [Fix(install=absent)] if absent else []
     fixes += [Fix(supplier.fix, install=supplier.install)] if supplier and not fixes else []
     fixes += [Fix(f"link {user} again for this system")] if os.path.isabs(wanted) else []
     fixes = fixes or [Fix(f"install the package that has {wanted}, or put its folder on LD_LIBRARY_PATH")]
@@ -85,9 +82,8 @@ def _missing_library(cause: MissingLibrary, parties: Parties) -> Claim:
     site = f"{parties.victim.folder}{os.sep}" if parties.victim and not parties.victim.via else ""
     evidence.append(f"searched {some((folder.removeprefix(site) for folder in cause.searched), 5)}")
     subjects = [wanted, *([other.package] if other and other.package else [])]
-    return parties.claim(
-        message, evidence, fixes, group=f"missing {supplier.name if supplier else wanted}", subjects=subjects
-    )
+    group = f"missing {supplier.name if supplier else wanted}"
+    return parties.claim(message, evidence, fixes, group=group, subjects=subjects)
 
 
 def _missing_symbol(cause: MissingSymbol | OtherStringAbi, parties: Parties) -> Claim:
@@ -100,12 +96,15 @@ def _missing_symbol(cause: MissingSymbol | OtherStringAbi, parties: Parties) -> 
         return parties.claim(message, evidence, reinstall(parties.needer), rule="wrong-python")
     if cause.provider is None:
         message = f"{user} needs a symbol that none of its libraries defines"
-        return parties.claim(
-            message, evidence, [*upgrade(parties.needer), Fix(f"rebuild {user} against the installed libraries")]
-        )
+        rebuild = Fix(f"rebuild {user} against the installed libraries")
+        return parties.claim(message, evidence, [*upgrade(parties.needer), rebuild])
     # An overlap's example is a library if any of its files is.
     if provider and (losers := [o.other for o in provider.overlaps if ".so" in o.example and o.lost < o.count]):
-        return _overwritten(parties, losers[0], evidence)
+        loser, original = losers[0], parties.snapshot.by_name.get(losers[0])
+        library = os.path.basename(cause.provider.path)
+        message = f"{provider} overwrote the {library} of {original or loser}, which {user} needs"
+        fixes, group = reinstall(original, provider.name), f"files of {loser}"
+        return parties.claim(message, evidence, fixes, rule="overwritten-files", group=group, subjects=[loser])
     if provider and provider is parties.needer:
         return parties.claim(f"the files of {user} come from different builds", evidence, reinstall(provider))
     made_for = built_for(parties.needer, provider)
@@ -119,38 +118,18 @@ def _missing_symbol(cause: MissingSymbol | OtherStringAbi, parties: Parties) -> 
     return parties.claim(message, [*evidence, *_shadowing(parties, cause.hidden)], fixes, rule="missing-symbol")
 
 
-def _overwritten(parties: Parties, loser: str, evidence: list[str]) -> Claim:
-    assert parties.fault.provider and parties.provider
-    library = os.path.basename(parties.fault.provider.path)
-    original = parties.snapshot.by_name.get(loser)
-    user = parties.name(parties.fault.needer)
-    message = f"{parties.provider} overwrote the {library} of {original or loser}, which {user} needs"
-    return parties.claim(
-        message,
-        evidence,
-        reinstall(original, parties.provider.name),
-        rule="overwritten-files",
-        group=f"files of {loser}",
-        subjects=[loser],
-    )
-
-
 def _other_abi(cause: OtherStringAbi, parties: Parties, evidence: list[str]) -> Claim:
     used = int(uses_new_string(cause.wanted[0]))
     user, provider = parties.name(cause.needer), parties.name(cause.provider)
     ours, theirs = ("C++11", "old") if used else ("old", "C++11")
     message = f"{user} was built with the {ours} string ABI, but {provider} with the {theirs} one"
     fixes = [
+        *pairing_fixes(parties.needer, parties.provider),
         Fix(f"rebuild {user} with -D_GLIBCXX_USE_CXX11_ABI={1 - used}"),
         Fix(f"use a {provider} built with -D_GLIBCXX_USE_CXX11_ABI={used}"),
     ]
     proof = f"it has that function in the other ABI's spelling: {cause.defined_as}"
-    return parties.claim(
-        message,
-        [*evidence, proof],
-        [*pairing_fixes(parties.needer, parties.provider), *fixes],
-        severity="error" if parties.fault.arguments else None,
-    )
+    return parties.claim(message, [*evidence, proof], fixes, severity="error" if parties.fault.arguments else None)
 
 
 def _missing_version(cause: MissingVersion, parties: Parties) -> Claim:
@@ -158,19 +137,14 @@ def _missing_version(cause: MissingVersion, parties: Parties) -> Claim:
     library = _library(cause.provider)
     message = f"{parties.name(cause.needer)} needs a newer {library} than {_described(parties, cause.provider)}"
     offered = f"stops at {cause.newest}" if cause.newest else "lacks it"
-    evidence = [
-        f"{parties.path(cause.needer)} needs {wanted}; {parties.path(cause.provider)} {offered}",
-        *_shadowing(parties, cause.hidden),
-    ]
+    gap = f"{parties.path(cause.needer)} needs {wanted}; {parties.path(cause.provider)} {offered}"
     fixes = _relink_fixes(parties, cause.provider, cause.hidden)
-    return parties.claim(message, evidence, fixes, group=f"old {cause.provider.path}")
+    return parties.claim(message, [gap, *_shadowing(parties, cause.hidden)], fixes, group=f"old {cause.provider.path}")
 
 
 def _relink_fixes(parties: Parties, provider: File, hidden: tuple[File, ...]) -> list[Fix]:
-    fixes = [
-        *parties.unshadow(hidden),
-        *(pairing_fixes(parties.needer, parties.provider) or parties.declared_fix(parties.provider)),
-    ]
+    fixes = parties.unshadow(hidden)
+    fixes += pairing_fixes(parties.needer, parties.provider) or parties.declared_fix(parties.provider)
     if not parties.provider and not fixes and (supplier := supplier_of(os.path.basename(provider.path))):
         fixes.append(Fix(supplier.fix))
     rebuild = Fix(f"rebuild {parties.name(parties.fault.needer)} against this {_library(provider)}")
@@ -185,11 +159,9 @@ def _described(parties: Parties, file: File) -> str:
     package = parties.package(file)
     if package and not package.via:
         return f"{os.path.basename(file.path)} of {package}"
-    return (
-        f"the system's {os.path.basename(file.path)}"
-        if file.via == "the system"
-        else file.path + (f" (from {file.via})" if file.via else "")
-    )
+    if file.via == "the system":
+        return f"the system's {os.path.basename(file.path)}"
+    return f"{file.path} (from {file.via})" if file.via else file.path
 
 
 def _library(file: File) -> str:
@@ -200,9 +172,8 @@ def _wrong_platform(cause: WrongPlatform, parties: Parties) -> Claim:
     has, needs = (_platform(cause, text) for text in (cause.built_for, cause.needed))
     what = {WrongPython: "Python", WrongLibc: "C library"}.get(type(cause), "architecture")
     message = f"{parties.name(cause.needer)} was built for another {what}: {has}, not {needs}"
-    return parties.claim(
-        message, [f"{parties.path(cause.needer)} is for {has}"], reinstall(parties.needer), group=f"{cause.kind} {has}"
-    )
+    evidence = [f"{parties.path(cause.needer)} is for {has}"]
+    return parties.claim(message, evidence, reinstall(parties.needer), group=f"{cause.kind} {has}")
 
 
 def _platform(cause: WrongPlatform, text: str) -> str:

@@ -6,11 +6,15 @@ import itertools
 import os
 from collections.abc import Iterator
 
-from envcheck._report import Claim, Finding, Fix
+from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._report.wording import some
 from envcheck._rules.openmp import openmp_vendor
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.linking import Library
+
+_SYMPTOM = "OMP: Error #15: Initializing ..., but found ... already initialized"
+_SHARE = Fix("install builds that share one OpenMP runtime, such as all from conda-forge")
+_FIXES = (_SHARE, Fix("use the two in separate processes"))
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -57,15 +61,8 @@ def _claim(snapshot: Snapshot, one: Library, other: Library, *, asked: bool) -> 
     is_allowed = snapshot.env.get("KMP_DUPLICATE_LIB_OK", "").lower() in ("true", "1", "yes", "on")
     aborts = _clash(one, other) and not is_allowed
     outcome = "; a process that uses both may abort" if aborts else ""
-    fixes = [Fix("install builds that share one OpenMP runtime, such as all from conda-forge")]
-    fixes.append(Fix("use the two in separate processes"))
-    finding = Finding(
-        "duplicate-openmp",
-        "warning" if aborts else "note",
-        f"there are two OpenMP runtimes, from {some(owners)}{outcome}",
-        subjects=tuple(dict.fromkeys(owners)),
-        symptom="OMP: Error #15: Initializing ..., but found ... already initialized",
-        evidence=tuple(f"{library.file.path} is {_vendor(library)}'s runtime" for library in (one, other)),
-        fixes=tuple(fixes),
-    )
+    grade: Severity = "warning" if aborts else "note"
+    message, subjects = f"there are two OpenMP runtimes, from {some(owners)}{outcome}", tuple(dict.fromkeys(owners))
+    evidence = tuple(f"{library.file.path} is {_vendor(library)}'s runtime" for library in (one, other))
+    finding = Finding("duplicate-openmp", grade, message, subjects, symptom=_SYMPTOM, evidence=evidence, fixes=_FIXES)
     return Claim(finding, one.file.package or other.file.package, asked=asked)

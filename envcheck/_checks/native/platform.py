@@ -58,17 +58,15 @@ def _unmet(library: Library, snapshot: Snapshot) -> Iterator[_Unmet]:
     if system and library.system != system:
         # An argument may be for any system, wherever it is read; and a target may have left its system out.
         if snapshot.target or not _is_argument(library, snapshot):
-            unmet = _foreign("wrong-architecture", library.system, system, "os")
+            unmet = _foreign("system", library.system, system, "os")
             yield replace(unmet, is_certain=not _is_argument(library, snapshot))
         return
     if not _fits(library, snapshot):
         machine = str(snapshot.cpu.arch)
-        unmet = _foreign("wrong-architecture", library.arch, snapshot.python.arch or machine, "cpu")
+        unmet = _foreign("architecture", library.arch, snapshot.python.arch or machine, "cpu")
         # A target may run the library's host under emulation, or as a 32-bit program.
-        may_run = (
-            snapshot.target and library.system != "linux" and runs_programs_of(machine, library.arch, library.system)
-        )
-        yield replace(unmet, is_certain=not may_run)
+        may_run = library.system != "linux" and runs_programs_of(machine, library.arch, library.system)
+        yield replace(unmet, is_certain=not (snapshot.target and may_run))
     elif library.system == "linux":
         yield from _of_processor(library, snapshot)
         yield from _of_stack(library, snapshot)
@@ -93,8 +91,8 @@ def _fits(library: Library, snapshot: Snapshot) -> bool:
     return instruction_set(process or machine) in arches
 
 
-def _foreign(rule: str, has: str, needs: str, party: str) -> _Unmet:
-    what = "C library" if rule == "wrong-libc" else "system" if party == "os" else "architecture"
+def _foreign(what: str, has: str, needs: str, party: str) -> _Unmet:
+    rule = "wrong-libc" if what == "C library" else "wrong-architecture"
     need = f"was built for another {what}: {has}, not {needs}"
     return _Unmet(rule, need, f"is for {has}", "", (Fix(f"install or build it for {needs}"),), party)
 
@@ -103,50 +101,38 @@ def _of_processor(library: Library, snapshot: Snapshot) -> Iterator[_Unmet]:
     cpu = snapshot.cpu
     if library.page_size and cpu.page_size and library.page_size < cpu.page_size:
         has, needs = f"{library.page_size >> 10} KiB", f"{cpu.page_size >> 10} KiB"
-        yield _Unmet(
-            "page-size",
-            f"cannot be loaded by a kernel with a page size of {needs}",
-            f"is laid out for pages of up to {has}",
-            "ELF load command address/offset not page-aligned",
-            (Fix(f"link it with -Wl,-z,max-page-size={cpu.page_size}"), Fix(f"boot a kernel with {has} pages")),
-        )
+        need = f"cannot be loaded by a kernel with a page size of {needs}"
+        fact = f"is laid out for pages of up to {has}"
+        fixes = (Fix(f"link it with -Wl,-z,max-page-size={cpu.page_size}"), Fix(f"boot a kernel with {has} pages"))
+        yield _Unmet("page-size", need, fact, "ELF load command address/offset not page-aligned", fixes)
     level = library.x86_level and (claimed_level(cpu) if snapshot.target else x86_level(cpu))
     if library.x86_level and level and library.x86_level > level:
         wanted = f"x86-64-v{library.x86_level}"
-        yield _Unmet(
-            "cpu-level",
-            f"needs an {wanted} CPU, but this one lacks {some(missing_flags(cpu, level, library.x86_level))}",
-            f"is marked as needing {wanted}",
-            "CPU ISA level is lower than required",
-            (Fix("use a build for older CPUs"), Fix("in a virtual machine, pass the host's CPU type through")),
-            rank=(library.x86_level,),
-        )
+        need = f"needs an {wanted} CPU, but this one lacks {some(missing_flags(cpu, level, library.x86_level))}"
+        fact, symptom = f"is marked as needing {wanted}", "CPU ISA level is lower than required"
+        fixes = (Fix("use a build for older CPUs"), Fix("in a virtual machine, pass the host's CPU type through"))
+        yield _Unmet("cpu-level", need, fact, symptom, fixes, rank=(library.x86_level,))
 
 
 def _of_stack(library: Library, snapshot: Snapshot) -> Iterator[_Unmet]:
     if not library.executable_stack or library.in_program or release(snapshot.os.glibc) < (2, 41):
         return
     if not snapshot.python.executable_stack and "execstack=2" not in snapshot.env.get("GLIBC_TUNABLES", ""):
-        yield _Unmet(
-            "executable-stack",
-            f"asks for an executable stack, which glibc {snapshot.os.glibc} refuses to a running process",
-            "has a PT_GNU_STACK header with the X flag, or none",
-            "cannot enable executable stack as shared object requires: Invalid argument",
-            (
-                *upgrade(snapshot.by_name.get(library.file.package or "")),
-                Fix("link it with -Wl,-z,noexecstack, or run patchelf --clear-execstack on the file"),
-            ),
-            "glibc",
-        )
+        need = f"asks for an executable stack, which glibc {snapshot.os.glibc} refuses to a running process"
+        fact = "has a PT_GNU_STACK header with the X flag, or none"
+        symptom = "cannot enable executable stack as shared object requires: Invalid argument"
+        relink = Fix("link it with -Wl,-z,noexecstack, or run patchelf --clear-execstack on the file")
+        fixes = (*upgrade(snapshot.by_name.get(library.file.package or "")), relink)
+        yield _Unmet("executable-stack", need, fact, symptom, fixes, "glibc")
 
 
 def _of_runtimes(library: Library, snapshot: Snapshot) -> Iterator[_Unmet]:
     system = snapshot.os
     needs = dict(version.rpartition("_")[::2] for version in library.versions)
     if "GLIBC" in needs and system.libc == "musl":
-        yield _foreign("wrong-libc", "glibc", "musl", "musl")
+        yield _foreign("C library", "glibc", "musl", "musl")
     elif system.libc == "glibc" and any(name.startswith("libc.musl") for name in library.needed):
-        yield _foreign("wrong-libc", "musl", "glibc", "glibc")
+        yield _foreign("C library", "musl", "glibc", "glibc")
     elif system.glibc and release(needs.get("GLIBC"))[:2] > release(system.glibc):
         yield _too_old("glibc", "libc.so.6", f"GLIBC_{needs['GLIBC']}", f"glibc {system.glibc}")
     if not system.glibcxx or _brings_libstdcxx(library, snapshot):
@@ -163,22 +149,17 @@ def _brings_libstdcxx(library: Library, snapshot: Snapshot) -> bool:
 
 
 def _too_old(name: str, soname: str, wanted: str, offered: str) -> _Unmet:
-    return _Unmet(
-        "missing-version",
-        f"needs a newer {name} ({wanted}) than the target's {offered}",
-        f"needs {wanted}",
-        f"{soname}: version `{wanted}' not found",
-        (Fix(f"use a release or a build that is made for {offered}"), Fix(f"give the target a newer {name}")),
-        name,
-        rank=release(wanted.rpartition("_")[2]),
-    )
+    need = f"needs a newer {name} ({wanted}) than the target's {offered}"
+    symptom, rank = f"{soname}: version `{wanted}' not found", release(wanted.rpartition("_")[2])
+    fixes = (Fix(f"use a release or a build that is made for {offered}"), Fix(f"give the target a newer {name}"))
+    return _Unmet("missing-version", need, f"needs {wanted}", symptom, fixes, name, rank=rank)
 
 
 def _claim(snapshot: Snapshot, group: list[tuple[Library, _Unmet]]) -> Claim:
     library, unmet = max(group, key=lambda pair: pair[1].rank)
     users = dict.fromkeys(name for each, _ in group for name in each.loaded_by)
-    asked = any(name in snapshot.binaries or name == snapshot.script for name in users)
     breaks = tuple(name for name in users if name not in snapshot.binaries and name != snapshot.script)
+    asked = len(breaks) < len(users)  # The other users are the script and the binaries that the caller named.
     importers = [package for package in snapshot.packages if package.modules and package.modules[0] in breaks]
     owner = snapshot.by_name.get(library.file.package or "")
     name = os.path.basename(library.file.path)

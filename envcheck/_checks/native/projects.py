@@ -6,10 +6,10 @@ Before there is a binary, nothing shows what the code uses, so only a build scri
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from envcheck._report import Claim, Finding, Fix, Severity, Skipped
+from envcheck._report import Claim, Finding, Fix, Skipped
 from envcheck._report.wording import some
 from envcheck._rules.tables import rows, sources
 from envcheck._rules.versions import release
@@ -44,18 +44,21 @@ def _named(libtorch: Libtorch) -> str:
     return f"libtorch {libtorch.version}" if libtorch.version else "libtorch"
 
 
-def _where(libtorch: Libtorch) -> tuple[str]:
-    return (f"{libtorch.via} gives the libtorch in {libtorch.folder}",)
+def _where(libtorch: Libtorch) -> str:
+    return f"{libtorch.via} gives the libtorch in {libtorch.folder}"
+
+
+def _warning(
+    rule: str, message: str, parties: list[str], symptom: str | None, evidence: list[str], fixes: list[Fix]
+) -> Finding:
+    subjects = (*parties, "libtorch")
+    return Finding(rule, "warning", message, subjects, symptom=symptom, evidence=tuple(evidence), fixes=tuple(fixes))
 
 
 def _absent(project: Project, libtorch: Libtorch) -> Iterator[Finding]:
-    yield Finding(
-        "missing-library",
-        "warning",
-        f"{project.path} takes libtorch from {libtorch.folder} ({libtorch.via}), where there is none",
-        (project.path, "libtorch"),
-        fixes=(Fix("set LIBTORCH to the folder that holds lib/ and include/") if project.crates else _RECONFIGURE,),
-    )
+    message = f"{project.path} takes libtorch from {libtorch.folder} ({libtorch.via}), where there is none"
+    fix = Fix("set LIBTORCH to the folder that holds lib/ and include/") if project.crates else _RECONFIGURE
+    yield _warning("missing-library", message, [project.path], None, [], [fix])
 
 
 def _torch_sys(project: Project, libtorch: Libtorch) -> Iterator[Finding | Skipped]:
@@ -77,24 +80,15 @@ def _torch_sys(project: Project, libtorch: Libtorch) -> Iterator[Finding | Skipp
     if found in row.libtorch or (not refused and release(found)[:2] == release(wanted)[:2]):
         return
     is_built = any(project.crates[name].required for name in rows("crates", "users", str) if name in project.crates)
-    severity: Severity = "error" if refused and is_built else "warning"
-    fixes = [Fix(f"point LIBTORCH at libtorch {wanted}")]
-    if from_python:
-        fixes = [Fix(install=(f"torch=={wanted}",))]
+    fixes = [Fix(install=(f"torch=={wanted}",)) if from_python else Fix(f"point LIBTORCH at libtorch {wanted}")]
     if suited := [each.version for each in table if found in each.libtorch]:
         fixes.append(Fix(f"move to the tch that uses torch-sys {suited[-1]}"))
     if release(found)[:2] == release(wanted)[:2]:
         fixes.append(Fix("only the patch release differs", env={"LIBTORCH_BYPASS_VERSION_CHECK": "1"}))
-    yield Finding(
-        "version-pairing",
-        severity,
-        f"tch (torch-sys {crate.version}) is written for libtorch {wanted}, but the build gets {found}",
-        ("tch", "torch-sys", "libtorch"),
-        symptom=f"this tch version expects PyTorch {wanted}, got {found}" if refused else None,
-        evidence=_where(libtorch),
-        fixes=tuple(fixes),
-        sources=sources("crates"),
-    )
+    message = f"tch (torch-sys {crate.version}) is written for libtorch {wanted}, but the build gets {found}"
+    symptom = f"this tch version expects PyTorch {wanted}, got {found}" if refused else None
+    finding = _warning("version-pairing", message, ["tch", "torch-sys"], symptom, [_where(libtorch)], fixes)
+    yield replace(finding, severity="error" if refused and is_built else "warning", sources=sources("crates"))
 
 
 def _abi(project: Project, libtorch: Libtorch) -> Iterator[Finding]:
@@ -108,65 +102,41 @@ def _abi(project: Project, libtorch: Libtorch) -> Iterator[Finding]:
     if project.protobuf and project.protobuf.cxx11_abi == other:
         parties.append((project.protobuf.path, Fix(f"use a protobuf built with -D{_ABI}={wanted}")))
     for party, fix in parties:
-        yield Finding(
-            "cxx-abi",
-            "warning",
-            f"{party} is built with {_ABI}={other}, but {_named(libtorch)} with {wanted}",
-            (party, "libtorch"),
-            symptom="undefined reference to a function that takes or returns a std::string",
-            evidence=_where(libtorch),
-            fixes=(fix,),
-        )
+        message = f"{party} is built with {_ABI}={other}, but {_named(libtorch)} with {wanted}"
+        symptom = "undefined reference to a function that takes or returns a std::string"
+        yield _warning("cxx-abi", message, [party], symptom, [_where(libtorch)], [fix])
 
 
 def _protobuf(project: Project, libtorch: Libtorch) -> Iterator[Finding]:
     protobuf = project.protobuf
     if protobuf and protobuf.version and libtorch.protobuf and protobuf.version != libtorch.protobuf:
-        yield Finding(
-            "protobuf-library",
-            "warning",
-            f"{project.path} found protobuf {protobuf.version}, "
-            f"but the Caffe2 headers of {_named(libtorch)} need {libtorch.protobuf}",
-            (project.path, "libprotobuf", "libtorch"),
-            symptom="#error This file was generated by an older (or newer) version of protoc",
-            evidence=(f"CMake found {protobuf.path}", *_where(libtorch)),
-            fixes=(Fix(f"build against protobuf {libtorch.protobuf}"),),
-        )
+        need = f"the Caffe2 headers of {_named(libtorch)} need {libtorch.protobuf}"
+        message = f"{project.path} found protobuf {protobuf.version}, but {need}"
+        symptom = "#error This file was generated by an older (or newer) version of protoc"
+        evidence = [f"CMake found {protobuf.path}", _where(libtorch)]
+        fix = Fix(f"build against protobuf {libtorch.protobuf}")
+        yield _warning("protobuf-library", message, [project.path, "libprotobuf"], symptom, evidence, [fix])
 
 
 def _compiler(project: Project, libtorch: Libtorch) -> Iterator[Finding]:
     if {project.debug_runtime, libtorch.debug_runtime} == {True, False}:
         own, other = ("Debug", "Release") if project.debug_runtime else ("Release", "Debug")
-        yield Finding(
-            "debug-release",
-            "warning",
-            f"{project.path} uses MSVC's {own} runtime, but {_named(libtorch)} is a {other} build",
-            (project.path, "libtorch"),
-            symptom="vector<T> too long, or an access violation",
-            evidence=_where(libtorch),
-            fixes=(Fix(f"configure with -DCMAKE_BUILD_TYPE={other}"), Fix(f"use the {own} archive of libtorch")),
-        )
+        message = f"{project.path} uses MSVC's {own} runtime, but {_named(libtorch)} is a {other} build"
+        symptom = "vector<T> too long, or an access violation"
+        fixes = [Fix(f"configure with -DCMAKE_BUILD_TYPE={other}"), Fix(f"use the {own} archive of libtorch")]
+        yield _warning("debug-release", message, [project.path], symptom, [_where(libtorch)], fixes)
     gcc = release(project.compiler_version) if project.compiler == "GNU" else ()
     if gcc and libtorch.oldest_gcc and gcc[0] < libtorch.oldest_gcc:
-        yield Finding(
-            "build-settings",
-            "warning",
-            f"{project.path} uses gcc {project.compiler_version}, "
-            f"but the headers of {_named(libtorch)} need {libtorch.oldest_gcc} or later",
-            (project.path, "gcc", "libtorch"),
-            symptom="You're trying to build PyTorch with a too old version of GCC",
-            fixes=(Fix("delete CMakeCache.txt, and configure again with a newer compiler in CXX"),),
-        )
+        need = f"the headers of {_named(libtorch)} need {libtorch.oldest_gcc} or later"
+        message = f"{project.path} uses gcc {project.compiler_version}, but {need}"
+        symptom = "You're trying to build PyTorch with a too old version of GCC"
+        fix = Fix("delete CMakeCache.txt, and configure again with a newer compiler in CXX")
+        yield _warning("build-settings", message, [project.path, "gcc"], symptom, [], [fix])
 
 
 def _mixed_folders(project: Project, libtorch: Libtorch) -> Iterator[Finding]:
     if others := project.other_libtorch:
-        yield Finding(
-            "build-settings",
-            "warning",
-            f"{project.path} mixes two copies of libtorch: {libtorch.folder} and {some(others.values())}",
-            (project.path, "libtorch"),
-            symptom="undefined reference to c10::...",
-            evidence=(*_where(libtorch), *(f"{name} points into {folder}" for name, folder in others.items())),
-            fixes=(_RECONFIGURE,),
-        )
+        message = f"{project.path} mixes two copies of libtorch: {libtorch.folder} and {some(others.values())}"
+        symptom = "undefined reference to c10::..."
+        evidence = [_where(libtorch), *(f"{name} points into {folder}" for name, folder in others.items())]
+        yield _warning("build-settings", message, [project.path], symptom, evidence, [_RECONFIGURE])

@@ -16,21 +16,16 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
         if package.ruled_out_by:
             message = f"{package} is pinned, but also wanted as {package.name}{package.ruled_out_by}"
             fix = Fix(f"keep only one of the two requirements for {package.name}")
-            yield Claim(
-                Finding("conflicting-requirements", "error", message, (package.name,), fixes=(fix,)), package.name
-            )
+            finding = Finding("conflicting-requirements", "error", message, (package.name,), fixes=(fix,))
+            yield Claim(finding, package.name)
         for need in declared_needs(package):
             other, wanted = snapshot.by_name.get(need.other), need.other + need.needs
             # Another variant, such as onnxruntime-gpu for onnxruntime, supplies the same modules.
             if not need.refuses(other) if other else family_of(need.other) in families:
                 continue
-            finding = Finding(
-                need.id,
-                # conda resolves by its own metadata, under its own names.
-                "note" if package.installer == "conda" else need.severity,
-                f"{package} declares a requirement that is not met",
-                (package.name, need.other),
-                evidence=(f"{package.name} asks for {wanted}; {other or 'it'} is {'' if other else 'not '}installed",),
-                fixes=(Fix(install=(wanted,)),),
-            )
+            # conda resolves by its own metadata, under its own names.
+            severity = "note" if package.installer == "conda" else need.severity
+            message, fix = f"{package} declares a requirement that is not met", Fix(install=(wanted,))
+            evidence = (f"{package.name} asks for {wanted}; {other or 'it'} is {'' if other else 'not '}installed",)
+            finding = Finding(need.id, severity, message, (package.name, need.other), evidence=evidence, fixes=(fix,))
             yield Claim(finding, package.name, "unmet requirements", from_table=True)
