@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from envcheck._snapshot.packages import normalise
@@ -85,7 +85,8 @@ class Distributions:
                     self._add(Distribution(system, folder, entry))
         folders = {os.path.dirname(top) + os.sep for top in self._by_top}
         self.folders = tuple(sorted(folders, key=len, reverse=True))
-        self._records: dict[Distribution, Record] = {}
+        self._editables = [each for each in reversed(self.by_name.values()) if each.contents["editable"]]
+        self.record = cache(Distribution.record)
 
     def _add(self, distribution: Distribution) -> None:
         if self.by_name.setdefault(distribution.name, distribution) is not distribution:
@@ -97,11 +98,6 @@ class Distributions:
     def sharing_folders(self) -> Iterable[list[Distribution]]:
         """Each group of distributions that install into the same top-level folder."""
         return (group for group in self._by_top.values() if len(group) > 1)
-
-    def record(self, distribution: Distribution) -> Record:
-        if distribution not in self._records:
-            self._records[distribution] = distribution.record()
-        return self._records[distribution]
 
     def owner(self, path: str) -> Distribution | None:
         """The distribution that installed a file. If several list it, the one whose size for it is the real size."""
@@ -126,11 +122,7 @@ class Distributions:
         return None
 
     def editable(self, top: str) -> Distribution | None:
-        return self._editables.get(top)
-
-    @cached_property
-    def _editables(self) -> dict[str, Distribution]:
-        return {top: each for each in self.by_name.values() if each.contents["editable"] for top in each.modules}
+        return next((each for each in self._editables if top in each.modules), None)
 
     @cached_property
     def extension_names(self) -> frozenset[str]:

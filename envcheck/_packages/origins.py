@@ -2,12 +2,15 @@
 
 import functools
 import re
+from collections.abc import Iterable
+from typing import Optional
 from urllib.parse import unquote
 
 from envcheck._rules.families import family_of
 from envcheck._rules.releases import Releases
 from envcheck._rules.suppliers import supplied_names
 from envcheck._rules.tables import rows
+from envcheck._snapshot.packages import Package
 
 
 def is_pypi(address: str) -> bool:
@@ -33,6 +36,12 @@ def plain_address(address: str) -> str:
 def is_well_known(name: str) -> bool:
     """Whether the tables know the package of that name on PyPI."""
     return name in _known_names() or family_of(name) in _known_names()
+
+
+def mirror_of(packages: Iterable[Package]) -> Optional[str]:
+    """The index that takes PyPI's place, since most of the well-known packages come from it."""
+    indexes = [each.index for each in packages if is_well_known(each.name) and "+" not in (each.version or "")]
+    return next((index for index in set(indexes) if 2 * indexes.count(index) > len(indexes)), None)
 
 
 @functools.cache

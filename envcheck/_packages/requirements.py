@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 from packaging.requirements import Requirement
 
@@ -12,19 +12,18 @@ from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import dotted
 from envcheck._system.interpreter import Interpreter
 
+_IMPLEMENTATIONS = {"cpython": "CPython", "pypy": "PyPy"}
+
 
 class Requirements:
     def __init__(self, interpreter: Interpreter, distributions: Distributions) -> None:
         self._distributions = distributions
-        self._applying: dict[Distribution, list[str]] = {}
-        self._markers: dict[str, bool] = {}
+        self.of, self._applies = cache(self._applying), cache(self._evaluate)
         self._environment = {
             "python_version": dotted(interpreter.version[:2]),
             "python_full_version": dotted(interpreter.version),
             "implementation_name": interpreter.implementation,
-            "platform_python_implementation": {"cpython": "CPython", "pypy": "PyPy"}.get(
-                interpreter.implementation, ""
-            ),
+            "platform_python_implementation": _IMPLEMENTATIONS.get(interpreter.implementation, ""),
             "sys_platform": interpreter.platform,
             "platform_system": interpreter.system,
             "os_name": "nt" if interpreter.platform == "win32" else "posix",
@@ -34,11 +33,9 @@ class Requirements:
         if machine := re.search(r"-(x86_64|aarch64|ppc64le|s390x)-linux", interpreter.suffixes[0]):
             self._environment["platform_machine"] = machine[1]
 
-    def of(self, distribution: Distribution) -> list[str]:
-        if distribution not in self._applying:
-            parts = (line.partition(";") for line in distribution.requires)
-            self._applying[distribution] = [text.strip() for text, _, marker in parts if self._applies(marker)]
-        return self._applying[distribution]
+    def _applying(self, distribution: Distribution) -> list[str]:
+        parts = (line.partition(";") for line in distribution.requires)
+        return [text.strip() for text, _, marker in parts if not marker or self._applies(marker)]
 
     def declared(self, distribution: Distribution) -> dict[str, str]:
         """The range that it asks of each distribution."""
@@ -56,11 +53,9 @@ class Requirements:
             for top in distribution.modules
         }
 
-    def _applies(self, marker: str) -> bool:
-        if marker and marker not in self._markers:
-            try:
-                parsed = Requirement(f"name;{marker}").marker
-                self._markers[marker] = parsed is None or parsed.evaluate(self._environment)
-            except (ValueError, RecursionError):
-                self._markers[marker] = False
-        return not marker or self._markers[marker]
+    def _evaluate(self, marker: str) -> bool:
+        try:
+            parsed = Requirement(f"name;{marker}").marker
+            return parsed is None or parsed.evaluate(self._environment)
+        except (ValueError, RecursionError):
+            return False

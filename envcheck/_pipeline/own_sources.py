@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from envcheck._packages.origins import is_public, is_well_known, plain_address
+from envcheck._packages.origins import is_public, is_well_known, mirror_of, plain_address
 from envcheck._report import Claim, Fix
 from envcheck._rules.families import in_stack
 from envcheck._rules.requirements import is_met, split_requirement
@@ -33,11 +33,12 @@ def from_own_sources(claims: Iterable[Claim], packages: Sequence[Package]) -> li
 
 def _claim(claim: Claim, packages: Sequence[Package]) -> Claim:
     file = claim.finding.location.file if claim.finding.location else None
-    by_name = {package.name: package for package in _required_privately(packages)}
+    mirror = mirror_of([each for each in packages if _is_in(each, file)] or packages)
+    by_name = {package.name: package for package in _required_privately(packages, mirror)}
     # Of several with one name, that of the finding's own file counts, and then one that is not public.
     for package in sorted(packages, key=lambda each: (_is_in(each, file), bool(each.source or each.index))):
         by_name[package.name] = package
-    fixes = tuple(_fix(fix, by_name) for fix in claim.finding.fixes)
+    fixes = tuple(_fix(fix, by_name, mirror) for fix in claim.finding.fixes)
     return replace(claim, finding=replace(claim.finding, fixes=fixes))
 
 
@@ -45,10 +46,10 @@ def _is_in(package: Package, file: str | None) -> bool:
     return bool(package.declared_at and package.declared_at.file == file)
 
 
-def _required_privately(packages: Sequence[Package]) -> Iterator[Package]:
+def _required_privately(packages: Sequence[Package], mirror: str | None) -> Iterator[Package]:
     """What a package asks for by an address, and the other parts of a private project, such as corp-core of corp."""
     for package in packages:
-        is_private = package.index or source_of(package)
+        is_private = package.index not in (None, mirror) or source_of(package)
         for line in package.requires:
             name = split_requirement(line)[0]
             if "@" in line:
@@ -57,22 +58,24 @@ def _required_privately(packages: Sequence[Package]) -> Iterator[Package]:
                 yield Package(name, source=f"the makers of {package.name}")
 
 
-def _fix(fix: Fix, packages: dict[str, Package]) -> Fix:
+def _fix(fix: Fix, packages: dict[str, Package], mirror: str | None) -> Fix:
     wanted = {word: packages.get(name := split_requirement(word)[0], Package(name)) for word in fix.install}
-    if fix.index and all(is_well_known(package.name) for package in wanted.values()):
+    are_known = all(is_well_known(package.name) for package in wanted.values())
+    if fix.index and are_known:
         return fix  # It names the index of a framework's own builds.
     # A pin that only holds such a package where it is can go, since no index has that release.
     held = [word for word, each in wanted.items() if source_of(each) and _only_holds(word, each, fix)]
     wanted = {word: package for word, package in wanted.items() if word not in held} or wanted
-    places = {word: source_of(package) or package.index for word, package in wanted.items()}
+    places = {word: source_of(each) or (None if each.index == mirror else each.index) for word, each in wanted.items()}
     if not any(places.values()):
-        return replace(fix, install=tuple(wanted))
+        # A mirror may hold private packages too, and the shell that runs the command may not be set to ask it.
+        return replace(fix, install=tuple(wanted), index=fix.index or (None if are_known else mirror))
     if len(set(places.values())) == 1 and not any(map(source_of, wanted.values())):
         return replace(fix, install=tuple(wanted), index=next(iter(places.values())))
     steps = [f"uninstall {' and '.join(fix.uninstall)}"] if fix.uninstall else []
     steps += (f"take {word} from {place}, not from the public index" for word, place in places.items() if place)
     if others := [word for word, place in places.items() if not place]:
-        steps.append(f"install {' and '.join(others)}" + (f" from {fix.index}" if fix.index else ""))
+        steps.append(f"install {' and '.join(others)}" + (f" from {index}" if (index := fix.index or mirror) else ""))
     return Fix("; ".join(filter(None, [fix.summary.rstrip(":"), *steps])), env=fix.env)
 
 

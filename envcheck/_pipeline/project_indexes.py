@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 
 from envcheck._errors import InputError
-from envcheck._packages.origins import is_public, is_well_known
+from envcheck._packages.origins import is_public, is_well_known, mirror_of
 from envcheck._snapshot import Snapshot
 from envcheck._system import System
 
@@ -34,6 +34,7 @@ def _private_indexes(system: System, path: str) -> dict[str, str]:
     from envcheck._sources.locks import lock_snapshots
 
     with contextlib.suppress(InputError):
-        packages = (package for snapshot in lock_snapshots([path], []) for package in snapshot.packages)
-        return {each.name: each.index for each in packages if each.index and not is_well_known(each.name)}
+        packages = [package for snapshot in lock_snapshots([path], []) for package in snapshot.packages]
+        mirror = mirror_of(packages)
+        return {p.name: p.index for p in packages if p.index and (p.index == mirror or not is_well_known(p.name))}
     return {}

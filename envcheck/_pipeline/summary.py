@@ -9,7 +9,7 @@ from envcheck._packages.conda import Alias
 from envcheck._pipeline.own_sources import from_own_sources
 from envcheck._pipeline.stack import build_label, layers_of
 from envcheck._report import Claim, Report, Skipped
-from envcheck._report.commands import FILE, RUN, with_names
+from envcheck._report.commands import FILE, RUN
 from envcheck._report.text import FOLLOWED
 from envcheck._report.wording import count, some
 from envcheck._rules.families import in_stack
@@ -37,6 +37,9 @@ def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple
         "target" if first.target else "machine": "; ".join(filter(None, dict.fromkeys(map(_machine, facts)))),
         FOLLOWED: _followed(first),
     }
+    installer = _installer(first, involved)
+    aliases = {row.pypi: row.conda for row in rows("locks", "alias", Alias)} if installer == "conda" else {}
+    own_names = {each.name: each.conda_name for each in first.packages if each.conda_name}
     return Report(
         findings,
         skipped,
@@ -45,7 +48,8 @@ def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple
         _claims=tuple(claims),
         _versions={p.name: p.version for p in first.packages if p.version and (p.name in involved or in_stack(p.name))},
         _gpu_grid=gpu_grid(first) if len(facts) == 1 else (),
-        _installer=_installer(first, involved),
+        _installer=installer,
+        _conda_names=aliases | own_names if installer in ("conda", FILE) else {},
         _python=first.python.executable or "python",
         _host=first.host or "",
         _layers=layers_of(first, findings),
@@ -62,14 +66,13 @@ def _followed(snapshot: Snapshot) -> str:
 
 
 def _installer(snapshot: Snapshot, involved: set[str]) -> str:
-    names = {package.name: package.conda_name for package in snapshot.packages if package.conda_name}
     if snapshot.origin == "lock":
-        return with_names(FILE, names)
+        return FILE
     if snapshot.image:
         has_uv = "pip" not in snapshot.by_name and snapshot.image.has_uv
         return RUN + ("uv" if has_uv else "pip")
     if {package.installer for package in snapshot.packages if package.name in involved} == {"conda"}:
-        return with_names("conda", {row.pypi: row.conda for row in rows("locks", "alias", Alias)} | names)
+        return "conda"
     has_pip = "pip" in snapshot.by_name or snapshot.origin != "machine"
     return "uv" if not has_pip and any(package.installer == "uv" for package in snapshot.packages) else "pip"
 

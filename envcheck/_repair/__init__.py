@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from envcheck._errors import InputError
 from envcheck._repair.backup import Backup, refuse_old_backup
@@ -15,8 +14,8 @@ from envcheck._repair.changes import commands, differences, find_links, owner
 from envcheck._repair.conda import find_conda
 from envcheck._repair.installed import Installed
 from envcheck._repair.installer import run_installer
-from envcheck._repair.lock import Lock, locked
-from envcheck._repair.plan import Plan, Planner, worth_fixing
+from envcheck._repair.lock import NO_LOCK, Lock, locked
+from envcheck._repair.plan import Plan, Planner
 from envcheck._repair.projects import Project, project_of
 from envcheck._repair.proof import Prover
 from envcheck._repair.requirement_files import requirement_edits
@@ -32,11 +31,13 @@ from envcheck._snapshot import Snapshot
 from envcheck._system import System
 from envcheck._system.interpreter import find_interpreter
 
+Say = Callable[[str], None]
+Agree = Callable[[], bool]
 _MOST_ROUNDS = 8
 _LASTING = "that the fix lasts"
 
 
-def repair(request: Request, say: Callable[[str], None], agree: Callable[[], bool]) -> Report:
+def repair(request: Request, say: Say, agree: Agree) -> Report:
     """Tells of each step through `say`, a line at a time, and returns the last report."""
     if request.resolve:
         raise InputError("fix does not take --resolve; `envcheck check --resolve` prints the line to write")
@@ -59,13 +60,13 @@ def repair(request: Request, say: Callable[[str], None], agree: Callable[[], boo
             if not _recover(backup, prefix, say, agree):
                 return examine(request).report
         try:
-            return _Repair(request, say, agree, _Venv(site, lock)).run()
+            return _Repair(request, say, agree, site, lock).run()
         finally:
             if not lock.refusal:
                 backup.tidy()
 
 
-def _recover(backup: Backup, prefix: Path, say: Callable[[str], None], agree: Callable[[], bool]) -> bool:
+def _recover(backup: Backup, prefix: Path, say: Say, agree: Agree) -> bool:
     say(f"An earlier fix of {prefix} was cut short. Plan: take back what it changed.")
     for line in backup.differences():
         say(f"  {line}")
@@ -77,50 +78,36 @@ def _recover(backup: Backup, prefix: Path, say: Callable[[str], None], agree: Ca
     return True
 
 
-class _Venv(NamedTuple):
-    """A virtual environment on this machine, which is the only kind that is changed."""
-
-    site_packages: Path
-    lock: Lock
-
-
-class _Step(NamedTuple):
-    """A plan that was applied, and what it started from."""
-
-    plan: Plan
-    before: State
-
-
 class _Repair:
     def __init__(
-        self, request: Request, say: Callable[[str], None], agree: Callable[[], bool], venv: _Venv | None = None
+        self, request: Request, say: Say, agree: Agree, site: Path | None = None, lock: Lock = NO_LOCK
     ) -> None:
-        self._request, self._say, self._agree, self._venv = request, say, agree, venv
+        """`site` is the site-packages of a virtual environment on this machine, the only kind that is changed."""
+        self._request, self._say, self._agree, self._site, self._lock = request, say, agree, site, lock
         self._live = not (request.snapshot or request.locks or request.image)
         self._start = self._now = examine(request)
         self._prefix = self._start.snapshot.python.prefix or ""
         self._project = project_of(self._start.snapshot.python) if self._live else None
         self._folder = self._project.folder if self._project else None  # uv reads the project's index settings there.
         self._backup = Backup(Path(self._prefix))
-        self._steps: list[_Step] = []
+        self._steps: list[State] = []  # What each plan that was applied started from.
         self._shown_edits: list[list[str]] = []
         self._tried: list[Fix] = []
         self._helped: list[Fix] = []
         self._unreachable: dict[str | None, str] = {}
 
     def run(self) -> Report:
-        if self._live and worth_fixing(self._start.report.findings):
+        if self._live and self._start.findings:
             self._say(f"Environment: {self._prefix} (Python {self._start.snapshot.python.version})")
             self._say("")
-        installed = Installed(self._start.snapshot, None)
         try:
             self._mend()
             if not self._steps:
                 return self._now.report
-            report, way_back = self._conclude(installed.save(self._prefix))
+            report, way_back = self._conclude(Installed(self._start.snapshot, None).save(self._prefix))
             self._backup.commit()
         except BaseException:
-            if self._venv and not self._venv.lock.refusal and self._backup.steps:
+            if not self._lock.refusal and self._backup.steps:
                 self._restore(0)
                 self._say("The fix was cut short, so the environment is put back as it was.")
             raise
@@ -143,7 +130,7 @@ class _Repair:
             plan = self._plan(resolver)
             if not (plan.changes and self._may_apply() and self._attempt(plan, resolver)):
                 break
-        earlier = [step.before.badness for step in self._steps]
+        earlier = [state.badness for state in self._steps]
         if earlier and min(earlier) < self._now.badness:
             self._take_back(earlier.index(min(earlier)))
             self._say("An earlier state was better, so it is restored.")
@@ -151,7 +138,7 @@ class _Repair:
     def _take_back(self, number: int) -> None:
         """Undo the step of that number, and all later ones."""
         self._restore(number)
-        self._now = self._steps[number].before
+        self._now = self._steps[number]
         del self._steps[number:]
 
     def _restore(self, number: int) -> None:
@@ -163,7 +150,7 @@ class _Repair:
         prover = Prover(self._request, resolver, now.report._claims) if self._live else None
         conda = find_conda(resolver) if self._live else None
         planner = Planner(now.facts, self._request, resolver, self._tried, prover, conda)
-        plan = planner.plan(now.report.findings, self._helped)
+        plan = planner.plan(now.findings, self._helped)
         for line in _described(plan, now.snapshot, now.report, self._lasting(plan) if self._live else []):
             self._say(line)
         for reason in self._unreachable.values() if plan.changes else ():
@@ -181,7 +168,7 @@ class _Repair:
         """Change the project to match, and return the last report and the commands that undo everything."""
         before, after, project = self._start.snapshot, self._now.snapshot, self._project
         report, way_back = self._now.verdict(self._start), _way_back(before, after, saved)
-        whole = Plan(tuple(differences(before, after)), tuple(fix for step in self._steps for fix in step.plan.fixes))
+        whole = Plan(tuple(differences(before, after)), self._now.fixes)
         if not (project and project.not_in_lock(whole)):
             return report, way_back
         copies = project.save(saved.removesuffix(".txt"))
@@ -212,19 +199,19 @@ class _Repair:
         return extra and f"{project.tool} would {extra}, which the plan did not show"
 
     def _may_apply(self) -> bool:
-        if not self._venv:
+        if not self._site:
             self._say("Nothing was changed: envcheck applies a plan only in a pip or uv virtual environment.")
             return False
         if not self._agree():
             self._say("The plan was not applied. To apply it, add --yes.")
             return False
-        if self._venv.lock.refusal:
-            raise InputError(f"{self._venv.lock.refusal}; nothing was changed")
+        if self._lock.refusal:
+            raise InputError(f"{self._lock.refusal}; nothing was changed")
         return True
 
     def _attempt(self, plan: Plan, resolver: Resolver) -> bool:
         """All of it, or nothing. Returns whether another round may help."""
-        assert self._venv
+        assert self._site
         before, number, names = self._now, len(self._steps), {change.name for change in plan.changes}
         working = before.working_imports(names)
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
@@ -233,16 +220,16 @@ class _Repair:
             except Unresolved as error:
                 self._say(f"That plan was not applied, since a download failed: {error}")
                 return False
-            self._backup.take(self._venv.site_packages, names, Path(folder))
-        self._steps.append(_Step(plan, before))
+            self._backup.take(self._site, names, Path(folder))
+        self._steps.append(before)
         if not all(self._run(command, installer_environ()) for command in commands(plan.changes, before.snapshot)):
             self._take_back(number)
             self._say("The environment is as it was before that plan.")
             return False
-        self._now = self._examine(working)
+        self._now = replace(self._examine(working), fixes=(*before.fixes, *plan.fixes))
         failed = [fix for finding, fix in plan.cleared if self._now.still_has(finding, before)]
         harmed = working & self._now.surprises.keys()
-        for package in lost_gpu_builds(before.snapshot, self._now.snapshot, before.report.findings):
+        for package in lost_gpu_builds(before.snapshot, self._now.snapshot, before.findings):
             self._say(f"That replaced the GPU build of {package.name} with one for the CPU.")
             harmed.add(package.name)
         # A reinstall may be one step of several, where packages share files.
@@ -265,10 +252,9 @@ class _Repair:
         return now
 
     def _run(self, command: Sequence[str], environ: dict[str, str]) -> bool:
-        assert self._venv
         self._say(f"$ {shell(command)}")
         try:
-            status = run_installer(command, environ, self._folder, self._venv.lock)
+            status = run_installer(command, environ, self._folder, self._lock)
         except OSError as error:
             self._say(f"That could not be started: {error.strerror}.")
             return False
@@ -294,14 +280,17 @@ def _described(plan: Plan, snapshot: Snapshot, report: Report, lasting: list[str
     for finding, reasons in plan.left:
         yield f"  {finding.severity}[{finding.rule}]: {finding.message}"
         for fix in finding.fixes:
-            lines = filter(None, [fix.summary, *shell_lines(fix, report._installer, report._python)])
+            lines = filter(
+                None, [fix.summary, *shell_lines(fix, report._installer, report._python, report._conda_names)]
+            )
             yield from (f"    {'' if index else 'try':<7} {line}" for index, line in enumerate(lines))
         yield from (f"    no plan {reason}" for reason in reasons)
         yield ""
 
 
 def _way_back(before: Snapshot, after: Snapshot, saved: str) -> list[list[str]]:
-    added = [change for change in differences(after, before) if change.version is None]
+    # The saved file can neither remove a package nor name its index.
+    others = [change for change in differences(after, before) if change.index or not change.version]
     tool = owner(before)
     install = installer_command("install", tool, before.python.executable or "python")
-    return [*commands(added, before), [*install, "--no-deps", *(find_links() if tool == "uv" else ()), "-r", saved]]
+    return [*commands(others, before), [*install, "--no-deps", *(find_links() if tool == "uv" else ()), "-r", saved]]

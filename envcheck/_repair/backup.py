@@ -34,7 +34,7 @@ class _Journal(NamedTuple):
     incoming: dict[str, tuple[int, str]]  # The size and digest of each file to come.
     folders: dict[str, tuple[int, int, int]]  # The owner, group and mode of each.
     litter: list[str]  # It looks like an installer's, but was there before.
-    project: list[str]  # The absolute paths of pyproject.toml and its lock file, which follow `saved` in number.
+    project: list[str]  # Where the step edits a project: pyproject.toml and its lock file, saved as 0 and 1.
 
 
 class Backup:
@@ -104,29 +104,48 @@ class Backup:
         return lines + [f"restore    {file}" for file in files]
 
     def restore(self, first: int = 0, *, after_kill: bool = False) -> list[str]:
-        """Undo that step and all later ones. Returns a sentence for each file that somebody else has edited."""
+        """Undo that step and all later ones. Returns a sentence for each file of which a second version is kept."""
         notes: list[str] = []
         try:
             for step, journal in map(self._read, reversed(range(first, self.steps))):
                 (step / _RESERVE).unlink(missing_ok=True)
                 if not journal.project:
                     notes += _Restorer(self._prefix, step, journal).run()
-                elif after_kill and self._is_edited(step, journal):
-                    notes.append(f"{journal.project[0]} has been edited since, so it and its lock file are left alone.")
                 else:
-                    _restore_project(step, journal.project)
+                    notes += self._restore_project(step, journal, after_kill)
                 (step / _JOURNAL).unlink()
         except OSError as error:
             raise InputError(f"cannot restore {self._prefix} ({error}); mend that, and run fix again") from None
         self.tidy()
         return notes
 
+    def _restore_project(self, step: Path, journal: _Journal, after_kill: bool) -> Iterator[str]:
+        """After a kill, the user may have changed either file, so the version that loses is always kept."""
+        if stays := after_kill and self._is_edited(step, journal):
+            yield f"{journal.project[0]} has been edited since, so it and its lock file are left alone."
+        for number, file in enumerate(map(Path, journal.project)):
+            if not ((copy := step / str(number)).exists() and file.parent.is_dir()):
+                continue
+            loser = copy if stays else file
+            if after_kill and loser.is_file() and not (file.is_file() and digest(file) == digest(copy)):
+                _copy(loser, kept := _kept_name(file))
+                yield f"{file} as it was {'before the fix' if stays else 'just now'} is kept as {kept.name}."
+            if not stays:
+                try:
+                    os.replace(copy, file)
+                except OSError:  # The project is on another file system, or the file is a mount of its own.
+                    shutil.copyfile(copy, file)
+
     def _is_edited(self, step: Path, journal: _Journal) -> bool:
-        """Whether pyproject.toml holds more than the fix can have written. A tool that is killed may leave it empty."""
+        """Whether pyproject.toml holds more than the fix can have written, and is not just half written."""
         file, copy = Path(journal.project[0]), step / "0"
         if not file.is_file():
             return True
-        return copy.exists() and file.stat().st_size > 0 and not changes_only(journal.names, copy, file, comments=True)
+        try:
+            is_whole = copy.exists() and file.stat().st_size % _BLOCK != 0
+            return is_whole and not changes_only(journal.names, copy, file, comments=True)
+        except InputError:
+            return False
 
     def commit(self) -> None:
         """Without the first step, none of the later ones counts."""
@@ -172,8 +191,7 @@ class _Restorer:
         waiting = {path: copy for path, copy in self._copies.items() if os.path.lexists(copy)}
         waiting = {path: copy for path, copy in waiting.items() if not _is_same(copy, prefix / path)}
         for path in filter(self._is_edited, sorted({*added, *waiting})):
-            names = (prefix / f"{path}.envcheck-kept{number or ''}" for number in itertools.count())
-            os.replace(prefix / path, kept := next(name for name in names if not os.path.lexists(name)))
+            os.replace(prefix / path, kept := _kept_name(prefix / path))
             yield f"{prefix / path} has been edited since; that version is kept as {kept.name}."
         self._remove(added, parents(paths))
         for folder in sorted(journal.folders):
@@ -210,18 +228,9 @@ class _Restorer:
 
 
 def refuse_old_backup(prefix: Path) -> None:
-    """Release 0.1.0 saved whole folders, and no record of which files in them its change touched."""
     if os.path.lexists((folder := prefix / ".envcheck-backup") / "whole"):
-        patterns = ("lib/*/site-packages", "Lib/site-packages", "bin", "Scripts", "share", "etc", "include")
-        parts = ", ".join(str(path.relative_to(folder)) for pattern in patterns for path in folder.glob(pattern))
-        steps = [f"replace {parts} in {prefix} with the folders of the same name in it"] * bool(parts)
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            steps += (f"copy {copy} to {file}" for copy, file in json.loads((folder / "files.json").read_bytes()))
-        raise InputError(
-            f"{folder} is the backup of a fix by envcheck 0.1.0 that is still running or was cut short. "
-            + (f"To go back to how things were before it, {', and '.join(steps)}. " if steps else "")
-            + "Once you need nothing more from that backup, delete it and run fix again"
-        )
+        advice = "run that release's fix once more, or move back what you need from it and delete it"
+        raise InputError(f"{folder} is the backup of a fix by envcheck 0.1.0 that has not ended; {advice}")
 
 
 def set_owner(path: Path, owner: int, group: int, mode: int) -> None:
@@ -247,13 +256,9 @@ def _begin(step: Path, journal: _Journal) -> None:
     os.replace(step / "draft", step / _JOURNAL)
 
 
-def _restore_project(step: Path, files: list[str]) -> None:
-    for number, file in enumerate(files):
-        if (copy := step / str(number)).exists():
-            try:
-                os.replace(copy, file)
-            except OSError:  # The project is on another file system, or the file is a mount of its own.
-                shutil.copyfile(copy, file)
+def _kept_name(file: Path) -> Path:
+    names = (Path(f"{file}.envcheck-kept{number or ''}") for number in itertools.count())
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def _is_file(path: Path) -> bool:

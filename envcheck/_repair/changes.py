@@ -67,7 +67,7 @@ def differences(now: Snapshot, wanted: Snapshot) -> list[Change]:
     have, want = ({p.name: p for p in snapshot.packages if not p.via} for snapshot in (now, wanted))
     changes = [Change(name, package, None) for name, package in have.items() if name not in want]
     moved = (package for name, package in want.items() if name not in have or have[name].version != package.version)
-    return changes + [Change(each.name, have.get(each.name), each.version, index_of(each)) for each in moved]
+    return changes + [Change(p.name, have.get(p.name), p.version, p.index or index_of(p)) for p in moved]
 
 
 def owner(snapshot: Snapshot) -> str:
@@ -86,9 +86,8 @@ def commands(changes: Sequence[Change], snapshot: Snapshot) -> list[list[str]]:
     """Removals come first, since they take shared files with them. The versions are resolved, hence --no-deps."""
     python, tool = snapshot.python.executable or "python", owner(snapshot)
     groups: dict[tuple[str, ...], list[str]] = {}
-    for change in sorted(
-        (each for each in changes if not each.by_conda), key=lambda change: change.version is not None
-    ):
+    own = (change for change in changes if not change.by_conda)
+    for change in sorted(own, key=lambda change: change.version is not None):
         by_conda = change.old and change.old.installer == "conda" and not change.index
         installer = "conda" if by_conda else tool
         command = installer_command("install" if change.version else "uninstall", installer, python)

@@ -33,12 +33,9 @@ class Installed:
         }
         for package in self.packages.values():
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # Damaged, or on another machine.
-                self._read(package)
-
-    def _read(self, package: Package) -> None:
-        for found in metadata.distributions(name=package.name, path=[package.folder] if package.folder else []):
-            optional = [Requirement(line) for line in found.requires or () if "extra" in line.partition(";")[2]]
-            self._extras[package.name] = [str(requirement) for requirement in optional if not requirement.url]
+                for found in metadata.distributions(name=package.name, path=[*filter(None, [package.folder])]):
+                    optional = [Requirement(line) for line in found.requires or () if "extra" in line.partition(";")[2]]
+                    self._extras[package.name] = [str(requirement) for requirement in optional if not requirement.url]
 
     def write_stand_ins(self, folder: Path, without: Collection[str], honoured: Collection[str]) -> None:
         """Metadata alone, which uv takes for installed packages: it prefers them, and needs no index to have them.
@@ -74,7 +71,10 @@ class Installed:
         for name, package in self.packages.items():
             # == would take any build of a framework's release.
             pin = f"{name}{'===' if package.variant else '=='}{package.version}"
-            yield f"# {pin} is left as it is" if name in self.fixed else pin
+            if name in self.fixed:
+                yield f"# {pin} is left as it is"
+            else:
+                yield f"# {pin} comes from {package.index}" if package.index else pin
 
 
 def parsed(text: str) -> Requirement | None:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from envcheck._repair.backup import Backup, set_owner
 
 
@@ -15,6 +17,10 @@ class Lock(NamedTuple):
     # A child that inherits these keeps the lock if this process is killed.
     descriptors: tuple[int, ...] = ()
     refusal: str | None = None  # Why the lock is not held, so that nothing may be changed.
+
+
+NO_LOCK = Lock(refusal="it is no virtual environment")
+_MOST_TRIES = 100
 
 
 @contextlib.contextmanager
@@ -42,7 +48,7 @@ def _acquire(path: Path, stack: contextlib.ExitStack, say: Callable[[str], None]
 
     lock, folder = FileLock(str(path)), path.parent.stat()
     stack.callback(lock.release)
-    while True:
+    for _ in range(_MOST_TRIES):
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -50,17 +56,12 @@ def _acquire(path: Path, stack: contextlib.ExitStack, say: Callable[[str], None]
             lock.acquire()
         if os.name == "nt":
             return ()
-        # The last holder deletes the file, and a lock on a deleted file keeps nobody out.
-        # filelock does not tell its descriptor, but it got the first that was free.
-        if descriptors := tuple(each for each in range(4096) if _is_open_on(each, path)):
-            with contextlib.suppress(OSError):  # Whoever may change the environment may take its lock.
-                set_owner(path, folder.st_uid, folder.st_gid, folder.st_mode & 0o666)
-            return descriptors
+        # The last holder deletes the file, and a lock on a deleted file keeps nobody out. So it must be open here.
+        with contextlib.suppress(FileNotFoundError):
+            files, wanted = psutil.Process().open_files(), path.stat()
+            if descriptors := tuple(each.fd for each in files if os.path.samestat(os.fstat(each.fd), wanted)):
+                with contextlib.suppress(OSError):  # Whoever may change the environment may take its lock.
+                    set_owner(path, folder.st_uid, folder.st_gid, folder.st_mode & 0o666)
+                return descriptors
         lock.release()
-
-
-def _is_open_on(descriptor: int, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), path.stat())
-    except OSError:
-        return False
+    raise OSError(0, "the file is replaced each time that it is locked")

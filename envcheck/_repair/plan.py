@@ -12,9 +12,9 @@ from envcheck._repair.alternatives import alternatives, doubt
 from envcheck._repair.changes import Change, index_of
 from envcheck._repair.conda import Conda
 from envcheck._repair.proof import Prover
-from envcheck._repair.resolver import Resolver
+from envcheck._repair.resolver import Resolver, private_index
 from envcheck._repair.variants import loss
-from envcheck._report import Finding, Fix
+from envcheck._report import Finding, Fix, Report
 from envcheck._request import Request
 from envcheck._resolve.nearest import nearest
 from envcheck._resolve.uv import Unreachable, Unresolved
@@ -59,19 +59,17 @@ class Plan:
 def _cost(change: Change) -> int:
     """Only the order matters: adding a package, moving one, moving a framework, losing a build, losing a variant."""
     # Of two packages that share files, the one with more parts or with GPU code is the one that the user chose.
-    if (
-        change.old
-        and not change.version
-        and (change.old.variant == "cuda" or any(o.unshared for o in change.old.overlaps))
-    ):
+    is_chosen = change.old and (change.old.variant == "cuda" or any(each.unshared for each in change.old.overlaps))
+    if is_chosen and not change.version:
         return 500
     if change.old is None or change.reinstalls:
         return 1
     return 60 if change.loses_build else 12 if change.old.variant else 3 if in_stack(change.name) else 2
 
 
-def worth_fixing(findings: Sequence[Finding]) -> list[Finding]:
-    """A violated pin alone is no reason to move an environment that works."""
+def worth_fixing(report: Report) -> list[Finding]:
+    """A violated pin alone is no reason to move an environment that works. Only the claims are not masked."""
+    findings = (claim.finding for claim in report._claims)
     return [finding for finding in findings if finding.severity != "note" and finding.rule != "unmet-requirement"]
 
 
@@ -101,14 +99,14 @@ class Planner:
     def _search(self, findings: Sequence[Finding], start: Plan) -> Plan:
         """A beam search. Sorting is stable, so of two equal plans the one with the earlier alternatives wins."""
         plans = [start]
-        for finding in worth_fixing(findings):
+        for finding in findings:
             closest = self._nearest(start, finding)
             longer = [each for plan in plans for each in self._extensions(plan, finding, closest)]
             plans = sorted(longer, key=lambda plan: plan.cost)[: _PLANS_KEPT if self._has_time() else 1]
         best = plans[0]
         # The errors that were hidden behind these join the same plan.
         handled = {finding.message for finding, _ in (*best.cleared, *best.left)}
-        hidden = [error for error in best.new_errors if error.message not in handled]
+        hidden = [each for each in best.new_errors if each.message not in handled and each.rule != "unmet-requirement"]
         return self._search(hidden, best) if hidden and self._has_time() else best
 
     def _has_time(self) -> bool:
@@ -137,7 +135,7 @@ class Planner:
                 # A framework's wheels are too large to try one after another.
                 if not package or package.variant or name in self._resolver.installed.fixed:
                     continue
-                if pin := nearest(self._resolver.uv, package, upward, works):
+                if pin := nearest(self._resolver.only_on(package.index), package, upward, works):
                     return Fix(install=(pin,))
         return None
 
@@ -193,15 +191,14 @@ class Planner:
             return plan
         changes, commands = self._conda.solve(plan.changes, plan.named)
         foreseen = {each.message for each in self._predict(plan.changes)}
-        if fault := next(
-            (e for e in self._predict(changes) if e.severity == "error" and e.message not in foreseen), None
-        ):
+        errors = (each for each in self._predict(changes) if each.severity == "error")
+        if fault := next((each for each in errors if each.message not in foreseen), None):
             raise Unresolved(f"with conda's versions, {fault.message}")
         return replace(plan, changes=changes, conda_commands=commands)
 
     def _changes(self, fix: Fix) -> list[Change]:
         """From the index of the build that the fix names or the user chose; failing that, from the usual one."""
-        if fix.index:
+        if fix.index and not private_index(fix):
             try:
                 return self._resolve(fix)
             except Unresolved:
@@ -212,7 +209,7 @@ class Planner:
         changes = self._resolve(fix)
         index = next((index_of(change.old) for change in changes if change.old and change.loses_build), None)
         try:
-            return self._resolve(replace(fix, index=index)) if index and not fix.uninstall else changes
+            return self._resolve(replace(fix, index=index)) if index and not (fix.uninstall or fix.index) else changes
         except Unresolved:
             return changes
 
@@ -229,7 +226,7 @@ class Planner:
 
     def _predict(self, changes: Sequence[Change]) -> list[Finding]:
         """What the rules and tables say of the versions alone."""
-        return worth_fixing(judge([_changed(snapshot, changes) for snapshot in self._facts], self._request).findings)
+        return worth_fixing(judge([_changed(snapshot, changes) for snapshot in self._facts], self._request))
 
 
 def _changed(snapshot: Snapshot, changes: Sequence[Change]) -> Snapshot:

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 from packaging.markers import Marker
 
-from envcheck._errors import InputError
 from envcheck._formats.text import read_text, read_toml
 from envcheck._repair.changes import Change
 from envcheck._repair.plan import Plan
@@ -36,6 +35,9 @@ _TOOLS = {
     "poetry": _Tool("--lock", ("--optional",), ("--group",)),
     "pdm": _Tool("--no-sync", ("--group",), ("--dev", "--group")),
 }
+# The places in pyproject.toml that hold requirements: as lines in a list, or as keys.
+_LISTS = r"project\.(optional-)?dependencies|dependency-groups|tool\.\w+\.(dev-dependencies|extras)"
+_TABLES = r"tool\.poetry\.(dev-|group\..+\.)?dependencies\.|tool\.uv\.sources\."
 
 
 class _Declared(NamedTuple):
@@ -165,20 +167,18 @@ def _indexes(lock: str) -> set[str]:
 def changes_only(names: Collection[str], old: Path, new: Path, *, comments: bool = False) -> bool:
     """Whether two versions of pyproject.toml differ in nothing but the requirements on these distributions."""
 
-    def rest(value: Any) -> Any:
-        if isinstance(value, list):
+    def rest(value: Any, place: str = "") -> Any:
+        if isinstance(value, list) and re.match(_LISTS, place):
             kept = (each for each in value if not (isinstance(each, str) and split_requirement(each)[0] in names))
             return sorted(map(repr, kept))
         if isinstance(value, dict):
-            pairs = ((key, rest(each)) for key, each in value.items() if normalise(key) not in names)
+            dropped = names if re.fullmatch(_TABLES, place) else ()
+            pairs = ((key, rest(value[key], f"{place}{key}.")) for key in value if normalise(key) not in dropped)
             return {key: each for key, each in pairs if each not in ([], {})}
         return value
 
-    try:
-        before, after = ({*re.findall(r"#.*", read_text(str(path)))} for path in (old, new))
-        return rest(read_toml(str(old))) == rest(read_toml(str(new))) and (not comments or after <= before)
-    except InputError:
-        return False
+    before, after = ({*re.findall(r"#.*", read_text(str(path)))} for path in (old, new))
+    return rest(read_toml(str(old))) == rest(read_toml(str(new))) and (not comments or after <= before)
 
 
 def _poetry_line(entry: tuple[str, Any]) -> tuple[str, bool]:

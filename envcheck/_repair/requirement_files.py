@@ -17,9 +17,8 @@ from envcheck._sources.locks.entries import Entry
 def requirement_edits(python: Python, plan: Plan) -> Iterator[str]:
     """For the file that lists the packages, beside the environment or in the current folder."""
     names = ("environment.yml", "environment.yaml") * (python.kind == "conda") + ("requirements.txt",)
-    paths = (
-        os.path.join(folder, name) for folder in (os.path.dirname(python.prefix or ""), os.getcwd()) for name in names
-    )
+    folders = (os.path.dirname(python.prefix or ""), os.getcwd())
+    paths = (os.path.join(folder, name) for folder in folders for name in names)
     if not (path := next(filter(os.path.isfile, paths), None)):
         return
     try:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import functools
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from envcheck._errors import InputError
+from envcheck._packages.origins import is_public, is_well_known, mirror_of, plain_address
 from envcheck._repair.changes import Change, build_label, owner
 from envcheck._repair.installed import Installed, parsed
 from envcheck._report import Fix
-from envcheck._resolve.settings import FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
-from envcheck._resolve.uv import Unreachable, Unresolved, Uv, platform_option
+from envcheck._resolve.settings import FIRST_INDEX, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
+from envcheck._resolve.uv import Refused, Unreachable, Unresolved, Uv, platform_option
 from envcheck._rules.families import family_of
 from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import release
@@ -31,16 +33,34 @@ def installer_environ() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 
+def without_default_index(snapshot: Snapshot, project: str | None) -> Snapshot:
+    """A command need not name the only index that the installer asks, and would lose its password if it did."""
+    asked = [plain_address(url).rstrip("/") for url in _settings(snapshot, True, project).order()]
+    packages = (replace(p, index=None) if [(p.index or "").rstrip("/")] == asked else p for p in snapshot.packages)
+    return replace(snapshot, packages=tuple(packages))
+
+
+def private_index(fix: Fix) -> str | None:
+    """The fix's index, if the public one cannot stand in for it."""
+    are_known = all(is_well_known(split_requirement(word)[0]) for word in fix.install)
+    return fix.index if fix.index and not (are_known or is_public(fix.index)) else None
+
+
 class Resolver:
     def __init__(self, snapshot: Snapshot, live: bool, unreachable: dict[str | None, str], project: str | None) -> None:
         self.snapshot = snapshot
         self.installed = Installed(snapshot, project)
         self._unreachable = unreachable  # Why, for each index; None is the default one.
-        settings = _settings(snapshot, live, project or os.getcwd())
+        settings = _settings(snapshot, live, project)
         self.uv = Uv(_interpreter(snapshot, live), settings)
         python = snapshot.python.version or "{}.{}".format(*sys.version_info)
         self._constraints, self._overrides = settings.limits(Platform(snapshot.os, snapshot.cpu, python, python))
-        self._locked: dict[tuple[str, ...], str] = {}
+        self._mirror = mirror_of(snapshot.packages)
+        # On any other index, a stranger may have published these names.
+        self._tied = {p.name: p.index for p in snapshot.packages if p.index and not is_well_known(p.name)}
+        self._tied |= {p.name: p.index for p in snapshot.packages if p.index and p.index != self._mirror}
+        self._unlisted = self.installed.fixed | self._tied.keys()  # No configured index is asked about these.
+        self._lock = functools.cache(self._lock_entry)
 
     def resolve(self, fix: Fix) -> list[Change]:
         present = self.snapshot.by_name
@@ -53,14 +73,17 @@ class Resolver:
         if fixed := self.installed.fixed & (leaving | moving):
             source = present[min(fixed)].via or "a file, a folder or a repository"
             raise Unresolved(f"{min(fixed)} comes from {source}, and is left as it is")
-        self.uv.check_access(
-            [name for name in dict.fromkeys([*named, *self.installed.packages]) if self._is_indexed(name)]
-        )
+        own = {index for name, index in self._tied.items() if name in leaving | moving}
+        if len(own) > 1:
+            raise Unresolved("those packages come from different private indexes")
+        if private := next(iter(own), None) or (private_index(fix) if fix.index else self._mirror):
+            self.only_on(private).check_access(sorted(named))
+        self.uv.check_access([name for name in (*named, *self.installed.packages) if name not in self._unlisted])
         again = {name for name in leaving if f"{name}=={present[name].version}" in fix.install and not fix.index}
         # To remove 2.6.0+cpu and install 2.6.0 is to ask for another build.
         rebuilt = [present[name] for name in sorted((leaving & named) - again) if build_label(present[name].version)]
         requirements = [*fix.install, *(f"{package.name}!={package.version}" for package in rebuilt)]
-        versions = self._smallest(requirements, named, leaving - again, fix.index)
+        versions = self._smallest(requirements, named, leaving - again, fix.index, private)
         versions.update({name: present[name].version or "" for name in again - set(versions)})
         # A variant that stays, such as a headless or a GPU build, stands in for the one that a package asks for.
         provided = {family_of(name) for name in (set(present) - leaving) | named}
@@ -73,18 +96,33 @@ class Resolver:
         for name, version in sorted(versions.items()):
             index = fix.index if build_label(version) or name in named & leaving else None
             old = present.get(name)
-            changes.append(Change(name, old, version, index or (old.index if old else None)))
-            if old and old.version and not (changes[-1].index or old.installer == "conda"):
+            if private and self._offers(private, f"{name}=={version}"):
+                index = private
+            elif name in self._tied:
+                raise Unresolved(f"{self._tied[name]} has no {name} {version}")
+            changes.append(Change(name, old, version, index))
+            if old and old.version and not (index or old.installer == "conda"):
                 self.uv.check_is_same_project(name, f"=={old.version.partition('+')[0]}", version)
-        for index in {change.index for change in changes}:
-            self._find([c.pin for c in changes if c.index == index and (c.index or c.reinstalls)], index)
+        # Before anything is removed, make sure that these can be had from where the commands will look.
+        for index, pins in _by_index([each for each in changes if each.index or each.reinstalls]).items():
+            with self._reaching(index):
+                self._at(index).pins(pins, "--no-deps")
         return changes
 
     def download(self, changes: Sequence[Change], folder: str) -> None:
         """Unpack the new wheels into a folder, which also leaves them in uv's cache."""
-        for index in {change.index for change in changes}:
-            if pins := [change.pin for change in changes if change.version and change.index == index]:
+        for index, pins in _by_index([each for each in changes if each.version]).items():
+            with self._reaching(index):
                 self._at(index).unpack(pins, folder)
+
+    def only_on(self, index: str | None) -> Uv:
+        return self.uv.only_on(self.uv.settings.as_set(index)) if index else self.uv
+
+    def _offers(self, index: str, pin: str) -> bool:
+        # An index in a storage bucket answers 403 for each name that it lacks.
+        with self._reaching(index), contextlib.suppress(Refused):
+            return self.uv.offers(self.uv.settings.as_set(index), pin)
+        return False
 
     def released(self, package: Package) -> datetime.date | None:
         """None if the index does not say."""
@@ -96,68 +134,46 @@ class Resolver:
         version = re.search(r'^version = "(.+)"', entry, re.MULTILINE)
         return version[1] if version and "upload-time" in entry else None
 
-    def _lock(self, requirement: str, *options: str) -> str:
+    def _lock_entry(self, requirement: str, *options: str) -> str:
         """One package's entry in a PEP 751 lock file, the only place where uv gives dates; or nothing."""
-        key = (requirement, *options)
-        if key not in self._locked and parsed(requirement) and self._is_indexed(split_requirement(requirement)[0]):
-            with contextlib.suppress(Unresolved):
-                self._locked[key] = ""
-                with self._reaching(None):
-                    self._locked[key] = self.uv.run(
-                        "compile", [requirement], "--no-deps", "--format=pylock.toml", *options
-                    )
-        return self._locked.get(key, "")
+        if parsed(requirement) and split_requirement(requirement)[0] not in self._unlisted:
+            with contextlib.suppress(Unresolved), self._reaching(None):
+                return self.uv.run("compile", [requirement], "--no-deps", "--format=pylock.toml", *options)
+        return ""
 
-    def _is_indexed(self, name: str) -> bool:
-        """Whether the configured indexes may be asked about it."""
-        package = self.snapshot.by_name.get(name)
-        return name not in self.installed.fixed and not (package and package.index)
-
-    def _smallest(self, requirements: list[str], named: set[str], gone: set[str], index: str | None) -> dict[str, str]:
+    def _smallest(
+        self, requirements: list[str], named: set[str], gone: set[str], index: str | None, private: str | None
+    ) -> dict[str, str]:
         """Hold everything else still; failing that, just the frameworks; failing that, nothing."""
         staying = [package for name, package in self.installed.packages.items() if name not in gone]
         others = {package.name for package in staying} - named
         frameworks = {package.name for package in staying if package.variant} - named
+        fixed = self.installed.fixed | {name for name, own in self._tied.items() if own != private}
         failure, uv = Unresolved(), self.uv
-        if index:
-            uv = uv.using(indexes=[uv.settings.as_set(index), *uv.settings.indexes], strategy=FIRST_MATCH)
+        if first := [uv.settings.as_set(each) for each in (private, index) if each]:
+            *extra, default = dict.fromkeys([*first, *uv.settings.order()])
+            uv = uv.using(indexes=extra, default=default, strategy=FIRST_INDEX if private else FIRST_MATCH)
         for held, honoured in ((others, named), (others, set()), (frameworks, set()), (set(), set())):
-            roots = [f"{p.name}=={p.version}" if p.name in held | self.installed.fixed else p.name for p in staying]
+            roots = [f"{p.name}=={p.version}" if p.name in held | fixed else p.name for p in staying]
             # The installer applies a constraint only to the packages that it installs.
-            limits = [
-                line for line in self._constraints if split_requirement(line)[0] not in held | self.installed.fixed
-            ]
+            limits = [line for line in self._constraints if split_requirement(line)[0] not in held | fixed]
             try:
-                with self._reaching(index):
-                    return self._ask(uv, [*requirements, *roots], gone, honoured, constraints=limits)
+                with self._reaching(private or index):
+                    return self._ask(uv, [*requirements, *roots], limits, gone, honoured)
             except Unreachable:
                 raise
             except Unresolved as error:
                 failure = error
         raise failure
 
-    def _find(self, pins: Sequence[str], index: str | None) -> None:
-        """Make sure that these can be had from where the commands will look, before anything is removed."""
-        if pins:
-            with self._reaching(index):
-                self._ask(self._at(index), pins, self.installed.packages, (), "--no-deps")
-
     def _at(self, index: str | None) -> Uv:
         return self.uv.using(default=self.uv.settings.as_set(index)) if index else self.uv
 
-    def _ask(
-        self,
-        uv: Uv,
-        requirements: Sequence[str],
-        gone: Collection[str],
-        honoured: Collection[str],
-        *options: str,
-        constraints: Sequence[str] = (),
-    ) -> dict[str, str]:
+    def _ask(self, uv: Uv, lines: list[str], limits: list[str], gone: set[str], honoured: set[str]) -> dict[str, str]:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
             self.installed.write_stand_ins(Path(folder), gone, honoured)
-            options = ("--dry-run", *options, f"--target={folder}")
-            output = uv.run("install", requirements, *options, constraints=constraints, overrides=self._overrides)
+            options = ("--dry-run", f"--target={folder}")
+            output = uv.run("install", lines, *options, constraints=limits, overrides=self._overrides)
         return dict(re.findall(r"^ \+ ([a-z0-9][a-z0-9-]*)==([\w.+!-]+)", output, re.MULTILINE))
 
     @contextlib.contextmanager
@@ -168,15 +184,26 @@ class Resolver:
         try:
             yield
         except Unreachable as error:
-            self._unreachable[index if index and index.startswith(str(error).split()[0]) else None] = str(error)
+            if isinstance(error, Refused):
+                if "401" in error.status:
+                    raise InputError(str(error)) from None
+                # A 403 may be a bucket's answer for one name, so the default index is asked about the others.
+                names = sorted(self.snapshot.by_name.keys() - self._unlisted)
+                self.only_on(self.uv.settings.default).check_access(names)
+            is_own = index and plain_address(index).startswith(str(error).split()[0])
+            self._unreachable[index if is_own else None] = str(error)
             raise
         except Unresolved as error:
             raise Unresolved(str(error)[:400]) from None
 
 
-def _settings(snapshot: Snapshot, live: bool, folder: str) -> Settings:
+def _by_index(changes: Sequence[Change]) -> dict[str | None, list[str]]:
+    return {change.index: [each.pin for each in changes if each.index == change.index] for change in changes}
+
+
+def _settings(snapshot: Snapshot, live: bool, project: str | None) -> Settings:
     """Those of the tool that will install. Where that is not known, those of both."""
-    by_uv = uv_settings(folder)
+    by_uv = uv_settings(project or os.getcwd())
     if not live:
         return combined(by_uv, pip_settings(""))
     if owner(snapshot) == "pip":

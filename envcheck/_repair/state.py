@@ -9,7 +9,9 @@ from envcheck._checks.faults import declared
 from envcheck._pipeline import judge, snapshots
 from envcheck._pipeline.confirm import confirm, failing_imports, suspects
 from envcheck._repair.plan import worth_fixing
-from envcheck._report import Finding, Report
+from envcheck._repair.projects import project_of
+from envcheck._repair.resolver import without_default_index
+from envcheck._report import Finding, Fix, Report
 from envcheck._request import Request
 from envcheck._snapshot import Snapshot
 
@@ -21,21 +23,24 @@ class State:
     facts: list[Snapshot]
     report: Report
     surprises: Mapping[str, str]  # Imports that no finding says will fail, and how they really do.
+    fixes: tuple[Fix, ...] = ()  # Those that were applied on the way to it.
 
     @property
     def snapshot(self) -> Snapshot:
         return self.facts[0]
 
     @property
+    def findings(self) -> list[Finding]:
+        return worth_fixing(self.report)
+
+    @property
     def broken(self) -> dict[str, Finding]:
-        findings = reversed(worth_fixing(self.report.findings))
-        return {module: finding for finding in findings for module in self._suspects(finding)}
+        return {module: finding for finding in reversed(self.findings) for module in self._suspects(finding)}
 
     @property
     def badness(self) -> tuple[int, int, int]:
-        findings = worth_fixing(self.report.findings)
-        errors = sum(max(len(finding.breaks), 1) for finding in self.report.errors)
-        return errors + len(self.surprises), errors, len(findings)
+        errors = sum(max(len(finding.breaks), 1) for finding in self.findings if finding.severity == "error")
+        return errors + len(self.surprises), errors, len(self.findings)
 
     def working_imports(self, changed: set[str]) -> set[str]:
         """Of the changed packages and those that use them, the main modules that really import now."""
@@ -53,7 +58,7 @@ class State:
 
     def still_has(self, finding: Finding, before: State) -> bool:
         """Compares id, symptom and parties, because the message changes with the versions that it names."""
-        alike = (each for each in worth_fixing(self.report.findings) if each.rule == finding.rule)
+        alike = (each for each in self.findings if each.rule == finding.rule)
         same = any(each.symptom == finding.symptom and {*each.subjects} == {*finding.subjects} for each in alike)
         return same or any(module in self.surprises for module in before._suspects(finding))
 
@@ -74,6 +79,9 @@ class State:
 def examine(request: Request, start: State | None = None, working: Collection[str] = ()) -> State:
     """Check, and then really import what was broken at the start and now seems whole, and what was `working`."""
     facts = snapshots(replace(request, cache=False) if start else request)
+    if not (request.snapshot or request.locks) and any(package.index for package in facts[0].packages):
+        project = project_of(facts[0].python)
+        facts = [without_default_index(each, project.folder if project else None) for each in facts]
     report = judge(facts, request)
     state = State(facts, confirm(report, facts[0]) if request.confirm else report, {})
     if start is None or state.snapshot.target:
@@ -81,7 +89,5 @@ def examine(request: Request, start: State | None = None, working: Collection[st
     tops = {module for package in state.snapshot.packages for module in package.modules}
     removed = {module for package in start.snapshot.packages for module in package.modules} - tops
     mended = [module for module in start.broken.keys() - state.broken.keys() if module.partition(".")[0] not in removed]
-    failing = failing_imports(
-        sorted({*mended, *(module for module in working if module not in removed)}), state.snapshot
-    )
+    failing = failing_imports(sorted({*mended, *(set(working) - removed)}), state.snapshot)
     return replace(state, surprises={name: each.text for name, each in failing.items() if each.worked is False})

@@ -63,12 +63,7 @@ def index_option(index: str, installer: str) -> list[str]:
     return ["--default-index" if installer == "uv" else "--index-url", index]
 
 
-def with_names(installer: str, names: Mapping[str, str]) -> str:
-    """The installer, followed by the packages that conda names otherwise, as in `conda torch=pytorch`."""
-    return " ".join([installer, *(f"{name}={own}" for name, own in names.items() if name != own)])
-
-
-def shell_lines(fix: Fix, installer: str, python: str) -> list[str]:
+def shell_lines(fix: Fix, installer: str, python: str, conda_names: Mapping[str, str] | None = None) -> list[str]:
     variables = {name: value for name, value in fix.env.items() if name.isidentifier()}
     if installer.startswith(RUN):
         commands = package_commands(fix, installer.removeprefix(RUN), python)
@@ -76,10 +71,8 @@ def shell_lines(fix: Fix, installer: str, python: str) -> list[str]:
     settings = [["export", f"{name}={value}"] if value else ["unset", name] for name, value in variables.items()]
     if os.name == "nt":
         settings = [["set", f"{name}={value}"] for name, value in variables.items()]
-    installer, *pairs = installer.split()
-    if not _needs_pip(fix):
-        names = dict(pair.split("=", 1) for pair in pairs)
-        fix = replace(fix, install=_renamed(fix.install, names), uninstall=_renamed(fix.uninstall, names))
+    if conda_names and not _needs_pip(fix):
+        fix = replace(fix, install=_renamed(fix.install, conda_names), uninstall=_renamed(fix.uninstall, conda_names))
     edits = _edits(fix) if installer == FILE else map(shell, package_commands(fix, installer, python))
     return [*edits, *map(shell, settings)]
 

@@ -19,6 +19,7 @@ class Contents:
     _versions: dict[str, str] = field(default_factory=dict)
     _gpu_grid: tuple[tuple[str, ...], ...] = ()
     _installer: str = "pip"  # pip, uv or conda
+    _conda_names: dict[str, str] = field(default_factory=dict)  # By the name on PyPI.
     _python: str = "python"
     _host: str = ""
     _layers: tuple[Layer, ...] = ()

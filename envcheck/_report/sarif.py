@@ -22,18 +22,15 @@ def render(report: Contents, *, verbose: bool = False) -> str:
     notifications = [
         {"level": "error" if each.required else "note", "message": _message(str(each))} for each in report.skipped
     ]
-    rules = {finding.rule: _rule(finding) for finding in findings}
+    ids = dict.fromkeys(finding.rule for finding in findings)
+    rules = [{"id": rule, "help": _message(f"Run `envcheck rules {rule}` for the details.")} for rule in ids]
     run = {
-        "tool": {"driver": {"name": "envcheck", "version": __version__, "rules": list(rules.values())}},
+        "tool": {"driver": {"name": "envcheck", "version": __version__, "rules": rules}},
         "invocations": [{"executionSuccessful": report.exit_status != 2, "toolExecutionNotifications": notifications}],
         "results": [_result(finding, report, verbose) for finding in findings],
     }
     log = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
     return json.dumps(log, indent=1) + "\n"
-
-
-def _rule(finding: Finding) -> dict[str, Any]:
-    return {"id": finding.rule, "help": _message(f"Run `envcheck rules {finding.rule}` for the details.")}
 
 
 def _result(finding: Finding, report: Contents, verbose: bool) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def details(finding: Finding, report: Contents, verbose: bool) -> Iterator[tuple
     if finding.symptom:
         yield "symptom", [finding.symptom]
     for index, fix in enumerate(finding.fixes):
-        commands = shell_lines(fix, report._installer, report._python)
+        commands = shell_lines(fix, report._installer, report._python, report._conda_names)
         yield "or" if index else "fix", [line for line in (fix.summary, *commands) if line]
     if verbose and finding.sources:
         yield "sources", list(finding.sources)

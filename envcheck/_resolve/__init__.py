@@ -144,12 +144,9 @@ class _Trial:
 
     def _with_proven_fix(self, claim: Claim, snapshot: Snapshot, report: Report) -> Claim:
         finding = claim.finding
-        proven = next(self._candidates(claim, snapshot, report), None)
-        if proven is None:
-            return replace(
-                claim, finding=replace(finding, evidence=(*finding.evidence, "no fix below was seen to work"))
-            )
-        return replace(claim, finding=replace(finding, fixes=(replace(proven, summary="resolved and checked:"),)))
+        if proven := next(self._candidates(claim, snapshot, report), None):
+            return replace(claim, finding=replace(finding, fixes=(replace(proven, summary="resolved and checked:"),)))
+        return replace(claim, finding=replace(finding, evidence=(*finding.evidence, "no fix below was seen to work")))
 
     def _candidates(self, claim: Claim, snapshot: Snapshot, report: Report) -> Iterator[Fix]:
         """Those that work: the finding's own, and then the nearest release of either party."""

@@ -147,22 +147,18 @@ class Uv:
         indexes = self.settings.order()
         if self.settings.strategy == FIRST_INDEX and indexes[1:]:
             indexes.pop()  # It is never asked for the names that an earlier one has.
+        asked = sorted(dict.fromkeys(names), key=is_well_known)[:_MOST_ASKED]
         for index in (url for url in indexes if url.startswith("http") and not is_public(url)):
-            refusal = None
-            for name in sorted(names, key=is_well_known)[:_MOST_ASKED]:
-                refusal = self._refusal(index, name)
-                # An index in a storage bucket answers 403 for each name that it lacks.
-                if not refusal or "401" in refusal.status:
-                    break
-            if refusal:
-                raise InputError(str(refusal))
-
-    def _refusal(self, index: str, name: str) -> Refused | None:
-        try:
-            self.offers(index, name)
-        except Unreachable as error:  # Any other failure is met again, and reported, when versions are resolved.
-            return error if isinstance(error, Refused) else None
-        return None
+            # Any other failure is met again, and reported, when versions are resolved.
+            with contextlib.suppress(Unreachable):
+                for name in asked:
+                    try:
+                        self.offers(index, name)
+                        break
+                    except Refused as error:
+                        # An index in a storage bucket answers 403 for each name that it lacks.
+                        if "401" in error.status or name == asked[-1]:
+                            raise InputError(str(error)) from None
 
     def check_is_same_project(self, name: str, before: str, version: str) -> None:
         """Raises `Unresolved` if the public index has the new version, but no release that meets `before`.
@@ -193,8 +189,7 @@ def _environ(settings: Settings) -> dict[str, str]:
 
 
 def _failure(output: str) -> Unresolved:
-    output = re.sub(r"(?<=://)[^/@\s]+@", "", output)
-    address = next(iter(re.findall(r"https?://[^\s`)/]+", output)), "the package index")
+    address = plain_address(next(iter(re.findall(r"https?://[^\s`)/]+", output)), "the package index"))
     if refusal := re.search(r"401\s+Unauthorized|403\s+Forbidden", output):
         return Refused(address, " ".join(refusal[0].split()))
     if re.search("Failed to (fetch|download)|error sending request", output):

@@ -82,10 +82,8 @@ def _interpreter(system: System, listed: Listed) -> Interpreter:
     # pyenv's shims start only the version that PYENV_VERSION names.
     status, found, _ = run_child(command, 30, {**os.environ, "PYENV_VERSION": series})
     interpreter = find_interpreter(system, found.strip() if status == 0 else sys.executable)
-    if interpreter.version[:2] == version[:2] and (platform.os.name, platform.cpu.arch) == (
-        here.os.name,
-        here.cpu.arch,
-    ):
+    is_this_platform = (platform.os.name, platform.cpu.arch) == (here.os.name, here.cpu.arch)
+    if interpreter.version[:2] == version[:2] and is_this_platform:
         return interpreter
     name = platform.os.name or "linux"
     own = _SUFFIXES[name].format(series.replace(".", ""), platform.cpu.arch)

@@ -5,6 +5,7 @@ import http.server
 import io
 import json
 import os
+import shlex
 import ssl
 import sys
 import threading
@@ -15,6 +16,8 @@ import pytest
 from support import cli, run
 
 import envcheck
+from envcheck._repair.state import examine
+from envcheck._request import Request
 from envcheck._resolve.settings import Settings, pip_settings
 from envcheck._resolve.uv import find_uv
 
@@ -363,6 +366,106 @@ def test_the_lock_beside_an_environment_tells_a_packages_index(public, private, 
     Path(name).write_text(text.format(private.url))
     assert f"'corp>0.1' --default-index {private.url}" in str(envcheck.check(script="app.py", python="env"))
     assert "corp 0.1 to 1.0" in cli("fix", "--python", "env", "app.py").stdout
+
+
+def lock(**indexes):
+    entry = '[[package]]\nname = "{}"\nversion = "0.1"\nsource = {{ registry = "{}" }}\n'
+    Path("uv.lock").write_text("version = 1\n" + "".join(entry.format(*each) for each in indexes.items()))
+
+
+def fix(*arguments):
+    return cli("fix", "--yes", "--python", "env", *arguments)
+
+
+def versions(site):
+    return dict(path.stem.split("-") for path in site.glob("*.dist-info"))
+
+
+def rule(install, index=None):
+    Path("rules").mkdir()
+    Path("rules/old.toml").write_text(
+        'format = 1\nsummary = "old"\nseverity = "error"\nsymptom = "Error"\nsources = ["https://example.org"]\n'
+        '[when]\npackages.corp.version = "<1"\n[[examples]]\nfires = true\npackages = { corp = "0.1" }\n'
+        f"[[examples]]\nfires = false\n[[fixes]]\ninstall = {install}\n" + (f'index = "{index}"' if index else "")
+    )
+    return "--rules", "rules"
+
+
+def test_a_private_package_does_not_move_to_make_room(public, private):
+    public.add("hub", "1.0", "download = 1")
+    public.add("hub", "2.0")
+    for version in ("0.1", "1.0"):
+        public.add("corp", version, "", ["stranger"])
+    public.add("stranger", "1.0")
+    user = wheel("user", "1.0", NEEDS_GONE, ["hub<2"])
+    site = environment(wheel("hub", "2.0"), wheel("corp", "0.1", "", ["hub>=2"]), user)
+    Path("app.py").write_text("import user\n")
+    lock(corp=private.url)
+    assert fix("app.py").returncode == 1 and "stranger" not in public.asked
+    assert versions(site) == {"hub": "2.0", "corp": "0.1", "user": "1.0"}
+
+
+def test_a_private_package_and_its_parts_come_from_their_index_and_go_back_to_it(public, private):
+    for name, version in (("corp", "0.1"), ("corp", "9.0"), ("part", "1.0"), ("part", "9.0")):
+        public.add(name, version, "stranger = 1")
+    public.add("helper", "1.0")
+    private.add("corp", "0.1", NEEDS_GONE, ["hub"])
+    private.add("corp", "1.0", "", ["part", "helper"])
+    private.add("part", "1.0")
+    site = environment(wheel("hub", "2.0"), wheel("corp", "0.1", NEEDS_GONE, ["hub"]))
+    lock(corp=private.url)
+    done = fix("app.py")
+    assert versions(site) == {"hub": "2.0", "corp": "1.0", "part": "1.0", "helper": "1.0"}, done.stdout
+    assert "# corp==0.1 comes from" in Path("env/envcheck-before-1.txt").read_text()
+    for line in done.stdout.partition("To go back:\n")[2].splitlines():
+        assert run(find_uv(), *shlex.split(line)[1:]).returncode == 0
+    assert versions(site) == {"hub": "2.0", "corp": "0.1"} and not {"corp", "part"} & set(public.asked)
+
+
+@pytest.mark.parametrize(("password", "status"), [(PASSWORD, 0), ("wrong-word", 2)])
+def test_the_password_of_a_rules_index_is_used_and_not_shown(public, private, password, status):
+    private.refusal = 401
+    public.add("corp", "0.1")
+    public.add("corp", "1.0", "stranger = 1")
+    site = environment(wheel("corp", "0.1"))
+    done = fix(*rule(["corp>=1"], f"http://me:{password}@{private.host}/simple"))
+    assert done.returncode == status and password not in done.stdout + done.stderr
+    assert not (site / "corp/__init__.py").read_text()
+
+
+def test_a_finding_with_masked_text_keeps_its_broken_modules():
+    environment(wheel("hub", "2.0"), wheel("corp", "0.1", NEEDS_GONE, ["hub"]))
+    lock(corp="https://corp.example/t/0123456789/simple")
+    state = examine(Request.of({"python": "env", "script": "app.py"}))
+    assert state.findings != list(state.report.errors) and "corp" in state.broken
+
+
+@pytest.mark.parametrize("is_configured", [True, False])
+def test_a_mirror_in_the_lock_is_the_default_index(public, private, monkeypatch, is_configured):
+    private.add("pyyaml", "1.0")
+    private.add("corp", "0.1")
+    private.add("hub", "0.1")
+    private.add("hub", "1.0")
+    site = environment(wheel("corp", "0.1"), wheel("pyyaml", "0.1", "", ["hub"]), wheel("hub", "0.1"))
+    lock(corp=private.url, pyyaml=private.url, hub=private.url)
+    private.add("corp", "1.0", "", ["hub>=1"])
+    if is_configured:
+        private.refusal = 401
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://me:{PASSWORD}@{private.host}/simple")
+    rules = rule(["corp>=1", "pyyaml>=1"])
+    assert f"'corp>=1' 'pyyaml>=1' --default-index {private.url}" in cli("check", "--python", "env", *rules).stdout
+    done = fix(*rules)
+    assert versions(site) == {"corp": "1.0", "pyyaml": "1.0", "hub": "1.0"}, done.stdout
+    assert not {"corp", "hub"} & set(public.asked)
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_fix_stops_at_a_refusal_by_the_last_index(public, private, monkeypatch, status):
+    public.refusal = status
+    monkeypatch.setenv("UV_INDEX", private.url)
+    environment(wheel("hub", "2.0"), by_file=[wheel("corp", "0.1", NEEDS_GONE, ["hub<2"])])
+    done = fix("app.py")
+    assert done.returncode == 2 and f"refuses access ({status}" in done.stderr
 
 
 def test_what_a_private_package_lacks_is_not_asked_of_the_public_index():

@@ -330,6 +330,19 @@ def test_a_project_that_was_edited_after_a_kill_is_left_alone(broken, tmp_path, 
     (broken.wheels / "lib-1.0-py3-none-any.whl").unlink()
     assert "has been edited since" in broken.fix("--yes").stdout
     assert ((tmp_path / "pyproject.toml").read_text(), broken.versions()["lib"]) == (PDM_PROJECT + edit, "2.0")
+    assert (tmp_path / "pyproject.toml.envcheck-kept").read_text() == PDM_PROJECT
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("pdm.lock", "# locked again\n"), ("pyproject.toml", PDM_PROJECT[:-5]), ("pyproject.toml", "")]
+)
+def test_what_is_overwritten_after_a_kill_is_kept(broken, tmp_path, name, text):
+    assert fix_with_pdm(broken, tmp_path, "kill -KILL $PPID").returncode == -signal.SIGKILL
+    (tmp_path / name).write_text(text)
+    (broken.wheels / "lib-1.0-py3-none-any.whl").unlink()
+    assert f"kept as {name}.envcheck-kept" in broken.fix("--yes").stdout
+    assert (tmp_path / f"{name}.envcheck-kept").read_text() == text
+    assert (tmp_path / "pyproject.toml").read_text() == PDM_PROJECT and "2.0" in (tmp_path / "pdm.lock").read_text()
 
 
 def test_an_edit_that_the_plan_did_not_show_does_not_stay(broken, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from envcheck._repair.changes import Change
 from envcheck._repair.plan import Plan
-from envcheck._repair.projects import Project
+from envcheck._repair.projects import Project, changes_only
 from envcheck._repair.requirement_files import requirement_edits
 from envcheck._report import Fix
 from envcheck._snapshot.machine import Python
@@ -104,3 +104,24 @@ def test_poetry_is_asked_only_for_removals_that_it_can_make(tmp_path, pyproject,
     project_edits(tmp_path, "poetry", pyproject)
     edits = Project(str(tmp_path), "poetry", "3.11.7").commands(Plan((Change("lib", Package("lib", "2.0"), None),)))
     assert list(map(" ".join, edits)) == commands
+
+
+@pytest.mark.parametrize(
+    ("text", "is_requirement"),
+    [
+        ('[project]\ndependencies = ["lib==1"]', True),
+        ('[project.optional-dependencies]\nlib = ["lib==1"]', True),
+        ('[dependency-groups]\ndev = ["Lib"]', True),
+        ('[tool.pdm.dev-dependencies]\ntest = ["lib"]', True),
+        ('[tool.poetry.group.web.dependencies]\nlib = { version = "1" }', True),
+        ('[project.optional-dependencies]\nlib = ["other"]', False),
+        ("[tool.lib]\nstrict = true", False),
+        ('[tool.setuptools]\npackages = ["lib"]', False),
+        ('[build-system]\nrequires = ["lib"]', False),
+        ('[project.scripts]\nlib = "mine:main"', False),
+    ],
+)
+def test_a_packages_name_is_a_requirement_only_in_a_table_of_dependencies(tmp_path, text, is_requirement):
+    (old := tmp_path / "old").write_text("")
+    (new := tmp_path / "new").write_text(text)
+    assert changes_only(["lib"], old, new) == is_requirement

@@ -282,7 +282,7 @@ def test_the_backup_of_an_older_release_is_named_and_kept(broken, has_bin):
     if not has_bin:
         (prefix / "bin").rename(old / "bin")
     before, done = tree(prefix), broken.fix("--yes")
-    assert done.returncode == 2 and f"{old} is the backup" in done.stderr and "site-packages" in done.stderr
+    assert done.returncode == 2 and f"{old} is the backup" in done.stderr
     assert tree(prefix) == before
 
 

@@ -4,7 +4,7 @@ import pytest
 from support import run
 
 from envcheck._report import Fix
-from envcheck._report.commands import FILE, RUN, package_commands, shell_lines, with_names
+from envcheck._report.commands import FILE, RUN, package_commands, shell_lines
 
 
 def test_a_real_shell_gets_each_word_back():
@@ -29,10 +29,10 @@ def test_conda_removes_no_dependents_and_leaves_indexes_to_pip():
 
 
 def test_conda_gets_its_own_names_and_pip_those_of_pypi():
-    conda, fix = with_names("conda", {"torch": "pytorch"}), Fix(install=("torch>=2.4", "torchvision"))
-    assert shell_lines(fix, conda, "python") == ["conda install 'pytorch>=2.4' torchvision"]
-    assert shell_lines(fix, with_names(FILE, {"torch": "pytorch"}), "") == ["require pytorch>=2.4 and torchvision"]
-    assert shell_lines(Fix(install=("torch[a]",)), conda, "python") == ["python -m pip install 'torch[a]'"]
+    names, fix = {"torch": "pytorch"}, Fix(install=("torch>=2.4", "torchvision"))
+    assert shell_lines(fix, "conda", "python", names) == ["conda install 'pytorch>=2.4' torchvision"]
+    assert shell_lines(fix, FILE, "", names) == ["require pytorch>=2.4 and torchvision"]
+    assert shell_lines(Fix(install=("torch[a]",)), "conda", "python", names) == ["python -m pip install 'torch[a]'"]
 
 
 def test_an_image_is_never_told_to_set_an_empty_variable():

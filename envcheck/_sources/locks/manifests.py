@@ -26,9 +26,8 @@ Lines = list[tuple[Location, str]]
 
 
 def read_pipfile(document: Document, platform: Platform) -> Iterator[Install]:
-    data = document.data
-    tables = (document.get(data, key, dict) for key in ("packages", "dev-packages"))
-    return _pipenv(document, platform, data, "source", *tables)
+    tables = (document.get(document.data, key, dict) for key in ("packages", "dev-packages"))
+    return _pipenv(document, platform, document.data, "source", *tables)
 
 
 def read_pipfile_lock(document: Document, platform: Platform) -> Iterator[Install]:

@@ -30,13 +30,10 @@ def read(document: Document, platform: Platform) -> Iterator[Install]:
 
         overriding = fitting(project.entries("tool.uv.override-dependencies"))
         overrides = {entry.name: replace(entry, overrides=True) for entry in overriding}
-        entries = fitting([entry for each in chosen for entry in project.lists.get(each, ())])
+        listed = fitting([entry for each in chosen for entry in project.lists.get(each, ())])
+        entries = (overrides.get(entry.name, entry) for entry in listed if entry.name != project.name)
         yield Install(
-            [
-                project.sourced(overrides.get(entry.name, entry), chosen)
-                for entry in entries
-                if entry.name != project.name
-            ],
+            [project.sourced(entry, chosen) for entry in entries],
             [*fitting(project.entries("tool.uv.constraint-dependencies")), *overrides.values()],
             index=project.indexes[0],
             extra_indexes=project.indexes[1:],
@@ -151,12 +148,9 @@ class _Project:
         return replace(entry, is_direct=bool({"url", "git", "path"} & form.keys()))
 
     def closure(self, choice: Choice) -> list[Choice]:
-        chosen, pending = {_BASE: None}, [choice]
-        while pending:
-            if (each := pending.pop()) not in chosen:
-                chosen[each] = None
-                pending += self.includes.get(each, ())
-        return list(chosen)
+        for each in (chosen := list(dict.fromkeys([_BASE, choice]))):
+            chosen += (other for other in self.includes.get(each, ()) if other not in chosen)
+        return chosen
 
     def sourced(self, entry: Entry, chosen: list[Choice]) -> Entry:
         """With the index or file that [tool.uv.sources] gives it."""
@@ -167,10 +161,8 @@ class _Project:
                 (kind, normalise(get(source, kind, str))) for kind in ("extra", "group") if get(source, kind, str)
             }
             if wanted <= set(chosen) and self.platform.applies(get(source, "marker", str), entry.place):
-                named = (
-                    index for index in self.get("tool.uv.index", list) if get(index, "name", str) == source.get("index")
-                )
-                found = next(named, source)
+                indexes = {get(index, "name", str): index for index in self.get("tool.uv.index", list)}
+                found = indexes.get(get(source, "index", str), source) if "index" in source else source
                 origin = get(found, "url", str) or get(found, "git", str) or get(found, "path", str)
                 wheel = wheel_entry(origin, entry.place)
                 specifier = wheel.specifier if wheel else entry.specifier
