@@ -12,7 +12,7 @@ from envcheck._checks.models.obstacles import AVOIDABLE
 from envcheck._errors import InputError
 from envcheck._explain.advice import suited
 from envcheck._explain.diagnosis import Diagnosis, diagnose, ends_on_gpu, is_about_gpu
-from envcheck._explain.live import lies_in, proofs, snapshots_to_try
+from envcheck._explain.live import is_about_model, lies_in, proofs, snapshots_to_try
 from envcheck._explain.scan import Scan
 from envcheck._pipeline.merge import complete, merge, same_cause
 from envcheck._pipeline.scope import apply_ignores
@@ -53,7 +53,7 @@ def explain(stream: BinaryIO, request: Request, active: str | None = None) -> Re
             break
     if not request.python:  # A pasted report was made from more facts than it holds.
         facts = [*map(Claim, scan.report.findings([*rules, *check_ids()], snapshot))] or facts
-    facts = [claim for claim in facts if request.models or not _is_about_model(claim, snapshot)]
+    facts = [claim for claim in facts if request.models or not is_about_model(claim, snapshot)]
     if proven:
         claims = [_changed(each, severity="error", evidence=_without_doubt(each.finding)) for each in proven]
     else:
@@ -64,10 +64,6 @@ def explain(stream: BinaryIO, request: Request, active: str | None = None) -> Re
     if report.errors or len(kept) < len(found):
         return report
     return replace(report, _answer=(_answer(scan, report), _WHAT_TO_NAME if request.python else _WHAT_TO_PASTE))
-
-
-def _is_about_model(claim: Claim, snapshot: Snapshot) -> bool:
-    return any(model.path in claim.finding.subjects for model in snapshot.models)
 
 
 def _without_doubt(finding: Finding) -> tuple[str, ...]:
@@ -96,7 +92,7 @@ def _with_error(facts: list[Claim], diagnoses: list[Diagnosis], scan: Scan, snap
             unused.remove(proof)
             lead = _changed(proof, severity=guess.severity if diagnosis.advisory else "error", symptom=guess.symptom)
             readings = [replace(each, evidence=()) for each in (guess, *readings)]
-        elif absent := _absent(diagnosis, snapshot):
+        elif snapshot.origin == "machine" and (absent := _absent(diagnosis, snapshot)):
             elsewhere = f"{absent} is not installed here, so the log comes from another environment"
             lead = _changed(Claim(guess), severity="warning", evidence=(*guess.evidence, elsewhere))
         else:
@@ -148,9 +144,7 @@ def _absent(diagnosis: Diagnosis, snapshot: Snapshot) -> str | None:
     """A module that the traceback runs through, and that the live environment does not have."""
     tops = (re.search(r"-packages[/\\]+(\w+)[/\\]", frame.path) for frame in diagnosis.match.frames)
     present = {module for package in snapshot.packages for module in package.modules}
-    return (
-        next((top[1] for top in tops if top and top[1] not in present), None) if snapshot.origin == "machine" else None
-    )
+    return next((top[1] for top in tops if top and top[1] not in present), None)
 
 
 def _parties(finding: Finding) -> set[str]:
@@ -184,13 +178,11 @@ def _answer(scan: Scan, report: Report) -> str:
     """The plain words for a text with no environment fault."""
     hint = next((symptom.message for symptom, _ in scan.symptoms if symptom.kind == "program"), None)
     if not hint and any(_UNRELATED not in each.evidence for each in report.warnings):
-        answer = "Nothing here proves an environment fault, but the warnings may be its cause."
-    elif hint:
-        answer = f"This does not look like an environment fault: {hint}."
-    elif scan.failed:
-        answer = "envcheck does not know this error, so it cannot say whether the environment is at fault."
-    elif scan.snapshot.packages or scan.snapshot.gpu:
-        answer = "The text shows no error, and no fault that is sure to cause one."
-    else:
-        answer = "The text holds no error or package list that envcheck knows."
-    return answer
+        return "Nothing here proves an environment fault, but the warnings may be its cause."
+    if hint:
+        return f"This does not look like an environment fault: {hint}."
+    if scan.failed:
+        return "envcheck does not know this error, so it cannot say whether the environment is at fault."
+    if scan.snapshot.packages or scan.snapshot.gpu:
+        return "The text shows no error, and no fault that is sure to cause one."
+    return "The text holds no error or package list that envcheck knows."

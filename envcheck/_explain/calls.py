@@ -35,8 +35,7 @@ def refused_keyword(match: LogMatch) -> Finding | None:
     is_own_call = bool(span and frames and caller is frames[-1] and frames[-1].package == span.package)
     if span and not (is_own_call and span.is_addition and not owner and method not in _COMMON_METHODS):
         callee = span.scope.removesuffix("()").removesuffix(".__init__")
-        finding = bounded("missing-name", f"the keyword {name} of {callee}", span, _needer(frames, span))
-        return _with_doubt(finding, callee, span, match)
+        return _out_of_span(f"the keyword {name} of {callee}", callee, span, match, frames)
     inherited = spans_of(rf"\w+\.{method}\(\)", name) if method not in _COMMON_METHODS else []
     span = _only(inherited, match, name)
     if span and span.is_addition and (not frames or frames[-1].package == span.package):
@@ -56,11 +55,9 @@ def refused_position(match: LogMatch) -> Finding | None:
     detail = f"passes more arguments by position than {callee} takes in this {provider}"
     if needer:
         return mismatch("wrong-call", needer, provider, detail)
-    fixes = (
-        Fix(f"pass the later arguments by name; help({callee}) shows those that are keyword-only after a *"),
-        Fix(f"if the code ran before, install the {provider} of its time"),
-    )
-    return Finding("wrong-call", "warning", f"the program {detail}", (provider,), fixes=fixes)
+    by_name = Fix(f"pass the later arguments by name; help({callee}) shows those that are keyword-only after a *")
+    older = Fix(f"if the code ran before, install the {provider} of its time")
+    return Finding("wrong-call", "warning", f"the program {detail}", (provider,), fixes=(by_name, older))
 
 
 def missing_attribute(match: LogMatch) -> Finding | None:
@@ -80,9 +77,7 @@ def missing_attribute(match: LogMatch) -> Finding | None:
         if is_inside and span.is_addition and not own:
             return _outgrown(span, f"expects {name} of every {kind}", f"update the code that defines {kind}")
         if not is_inside and (not span.is_addition or ((own or frames) and not name.endswith("_"))):
-            return _with_doubt(
-                bounded("missing-name", f"{kind}.{name}", span, _needer(frames, span)), kind, span, match
-            )
+            return _out_of_span(f"{kind}.{name}", kind, span, match, frames)
     return _between_packages(match, kind, kind, rf"\.{name}\b")
 
 
@@ -104,16 +99,11 @@ def _shown_packages(match: LogMatch) -> set[str | None]:
     return {*(frame.package for frame in match.frames), *map(distribution_of, words)}
 
 
-def _with_doubt(finding: Finding, callee: str, span: Span, match: LogMatch) -> Finding:
-    if span.package in _shown_packages(match):
-        return finding
-    doubt = f"only the names point to {span.package}; this does not hold if {callee} comes from other code"
-    return replace(finding, evidence=(doubt,))
-
-
-def _needer(frames: list[Frame], span: Span) -> str | None:
+def _out_of_span(what: str, callee: str, span: Span, match: LogMatch, frames: list[Frame]) -> Finding:
     outside = (frame for frame in reversed(frames) if frame.package != span.package and "**kw" not in frame.code)
-    return next((frame.package for frame in outside), None)
+    finding = bounded("missing-name", what, span, next((frame.package for frame in outside), None))
+    doubt = f"only the names point to {span.package}; this does not hold if {callee} comes from other code"
+    return finding if span.package in _shown_packages(match) else replace(finding, evidence=(doubt,))
 
 
 def _outgrown(span: Span, detail: str, other_fix: str) -> Finding:

@@ -10,7 +10,7 @@ from envcheck._explain import calls, linking, names, needs, shadowing
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.scan import Scan
 from envcheck._explain.symptoms import Reader, worded
-from envcheck._report import Finding
+from envcheck._report import Finding, Severity
 from envcheck._rules.conditions import Facts, bindings
 from envcheck._rules.files import PLACEHOLDER, Rule
 from envcheck._snapshot import Snapshot
@@ -113,7 +113,7 @@ def _from_rules(scan: Scan, snapshot: Snapshot) -> Iterator[Diagnosis]:
         if sum(match.meets(other) for _, other in scan.rules) > 1:  # Only facts can choose between them.
             continue
         if finding := _rule_finding(rule, match, snapshot):
-            yield Diagnosis(finding, match, "rule", match.in_warning)
+            yield Diagnosis(replace(finding, symptom=match.quote), match, "rule", match.in_warning)
 
 
 def _rule_finding(rule: Rule, match: LogMatch, snapshot: Snapshot) -> Finding | None:
@@ -146,15 +146,9 @@ def _rule_finding(rule: Rule, match: LogMatch, snapshot: Snapshot) -> Finding | 
         replace(fix, summary=fill(fix.summary), install=tuple(fill(text).rstrip("<>=!~") for text in fix.install))
         for fix in file.fixes
     )
-    return Finding(
-        rule.id,
-        "warning" if file.severity == "note" else "error",
-        fill(file.summary),
-        tuple(dict.fromkeys([*packages, *file.subjects])),
-        symptom=match.quote,
-        fixes=tuple(fixes),
-        sources=file.sources,
-    )
+    severity: Severity = "warning" if file.severity == "note" else "error"
+    subjects = tuple(dict.fromkeys([*packages, *file.subjects]))
+    return Finding(rule.id, severity, fill(file.summary), subjects, fixes=tuple(fixes), sources=file.sources)
 
 
 def _accounts_for(lead: Diagnosis, other: Diagnosis) -> bool:
@@ -176,10 +170,9 @@ def _confirms(other: Diagnosis, lead: Diagnosis) -> bool:
 
 def _was_survived(diagnosis: Diagnosis, others: list[Diagnosis], scan: Scan) -> bool:
     """Whether the program went on after it, and failed of something else."""
-    last, end = scan.last_exception, diagnosis.match.position + len(diagnosis.match.text)
-    later = last if last and last.position >= end else None
-    mistakes = [match for symptom, match in scan.symptoms if symptom.kind == "program"]
-    mistakes = [match for match in mistakes if not match.meets(diagnosis.match)]
+    own, last = diagnosis.match, scan.last_exception
+    later = last if last and last.position >= own.position + len(own.text) else None
+    mistakes = [match for symptom, match in scan.symptoms if symptom.kind == "program" and not match.meets(own)]
     if not diagnosis.advisory:
         return bool(later and any(map(later.meets, mistakes)))
     if mistakes:
@@ -188,9 +181,8 @@ def _was_survived(diagnosis: Diagnosis, others: list[Diagnosis], scan: Scan) -> 
         return not any(each.on_gpu and diagnosis.on_gpu for each in fatal)
     if not later or (diagnosis.on_gpu and ends_on_gpu(scan)):
         return False
-    return not any(
-        re.search(rf"\b{re.escape(name)}\b(?!\.\w)", later.text, re.IGNORECASE) for name in diagnosis.finding.subjects
-    )
+    subjects = map(re.escape, diagnosis.finding.subjects)
+    return not any(re.search(rf"\b{name}\b(?!\.\w)", later.text, re.IGNORECASE) for name in subjects)
 
 
 def _as_warning(diagnosis: Diagnosis) -> Diagnosis:

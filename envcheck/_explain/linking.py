@@ -76,10 +76,9 @@ def _blame(who: str, name: str, owner: Owner, abi: int | None, linking: bool) ->
     style = f"the {'C++11' if abi else 'pre-C++11'} string ABI"
     same_flag = f"compile everything with the {_FLAG} of {owner.name}, probably -D{_FLAG}={1 - abi}"
     if linking:
-        message = (
-            f"{who} uses {style}, but {owner.name} has no {name} in that ABI: it was probably built with the other"
-        )
-        return "cxx-abi", message, [same_flag, f"use a build of {owner.name} made with {_FLAG}={abi}"]
+        lack = f"{owner.name} has no {name} in that ABI: it was probably built with the other"
+        other_build = f"use a build of {owner.name} made with {_FLAG}={abi}"
+        return "cxx-abi", f"{who} uses {style}, but {lack}", [same_flag, other_build]
     message = f"{who} was built for another version or C++ ABI of {owner.name}: it needs {name} with {style}"
     return "missing-symbol", message, [rebuild, same_flag]
 
@@ -133,8 +132,6 @@ def missing_header(match: LogMatch) -> Finding:
     origin = f" of {part.name}" if part else ""
     message = f"{needer or 'a package'} is being compiled, and the compiler does not find {file}{origin}"
     variable = "CPATH" if "header" in match.groups else "LIBRARY_PATH"
-    fixes = (
-        *(part.fixes if part else [Fix(f"install the development package that has {file}, or use a prebuilt wheel")]),
-        Fix(f"if it is installed, add its folder to {variable}"),
-    )
+    provide = Fix(f"install the development package that has {file}, or use a prebuilt wheel")
+    fixes = (*(part.fixes if part else [provide]), Fix(f"if it is installed, add its folder to {variable}"))
     return Finding("missing-program", "error", message, tuple(filter(None, [needer, file])), fixes=fixes)

@@ -48,20 +48,20 @@ def _models_nearby() -> list[str]:
 
 def proofs(claims: Sequence[Claim], snapshot: Snapshot, scan: Scan) -> list[Claim]:
     """Those that predict the very failure which the log shows."""
-    paths = {model.path for model in snapshot.models}
-    about_models = [claim for claim in claims if any(name in paths for name in claim.finding.subjects)]
+    about_models = [claim for claim in claims if is_about_model(claim, snapshot)]
     candidates = [claim for claim in claims if claim in about_models or any(fault.calls for fault in claim.faults)]
     by_text = [claim for claim in candidates if claim.finding.symptom and scan.shows(claim.finding.symptom)]
     by_text.sort(key=lambda claim: -len(claim.finding.symptom or ""))
     by_line = [claim for claim in candidates if any(_is_at(claim, frame) for frame in scan.frames)]
-    is_loading = any(frame.package and _LOADS.search(frame.function) for frame in scan.frames) or scan.mentions(
-        _OF_PICKLE
-    )
+    in_loader = any(frame.package and _LOADS.search(frame.function) for frame in scan.frames)
     by_name = [claim for claim in about_models if scan.mentions(re.compile(re.escape(claim.finding.subjects[0])))]
     alone = about_models if len({claim.finding.subjects[0] for claim in about_models}) == 1 else by_name
-    return (
-        [each for each in by_text if each in by_line] or by_text[:1] or by_line[:1] or (alone[:1] if is_loading else [])
-    )
+    by_loading = alone if in_loader or scan.mentions(_OF_PICKLE) else []
+    return [each for each in by_text if each in by_line] or by_text[:1] or by_line[:1] or by_loading[:1]
+
+
+def is_about_model(claim: Claim, snapshot: Snapshot) -> bool:
+    return any(model.path in claim.finding.subjects for model in snapshot.models)
 
 
 def _is_at(claim: Claim, frame: Frame) -> bool:

@@ -8,12 +8,7 @@ from dataclasses import replace
 
 from envcheck._explain.frames import installed_in
 from envcheck._explain.matches import LogMatch
-from envcheck._explain.owners import (
-    distribution_of,
-    is_published,
-    owner_named,
-    owner_of_callee,
-)
+from envcheck._explain.owners import distribution_of, is_published, owner_named, owner_of_callee
 from envcheck._explain.shadowing import half_imported, hidden_by, imports_itself
 from envcheck._explain.versions import listed, mismatch, pin_of
 from envcheck._report import Finding, Fix
@@ -44,22 +39,19 @@ def missing_name(match: LogMatch) -> Finding | None:
     own_file = path if is_own else next(own, "")
     if own_file and (needer or is_published(provider)) and re.search(rf"(?:^|[/\\]){module}\.py$", own_file):
         return hidden_by(module, own_file)
+    is_inside, is_attribute = bool(frames) and frames[-1].package == provider, "has no attribute" in match.text
     is_circular = "circular import" in match.line and not needer
     if is_circular and not frames and "." not in module:
         return half_imported(module, name)
-    if is_circular and frames and frames[-1].package == provider:
-        is_circular = False  # The package's own file lacks the name.
-    # The user's own file or order of imports.
-    if own_file or is_circular:
+    # The user's own file or order of imports. Inside the package, it is the package's own file that lacks the name.
+    if own_file or (is_circular and not is_inside):
         return None
-    if frames and frames[-1].package == provider and frames[-1].at_top_level:
-        message = (
-            f"{provider} lacks its own {module}.{name}: its files are mixed, gone, or for another Python or platform"
-        )
+    if is_inside and frames[-1].at_top_level:
+        lack = f"{provider} lacks its own {module}.{name}: its files are mixed, gone, or for another Python or platform"
         fix = _reinstall(provider, "delete what is left of its folder, ")
-        return Finding("missing-files", "error", message, (provider,), fixes=(fix,))
+        return Finding("missing-files", "error", lack, (provider,), fixes=(fix,))
     # Packages hide and expose their private submodules from release to release, more often than the history samples.
-    is_hidden = "has no attribute" in match.text and name.startswith("_") and has_names(f"{module}.{name}")
+    is_hidden = is_attribute and name.startswith("_") and has_names(f"{module}.{name}")
     is_datable = "circular import" not in match.line and not is_hidden
     if is_datable and (finding := listed("missing-name", module, name, needer)):
         return finding
@@ -71,12 +63,10 @@ def missing_name(match: LogMatch) -> Finding | None:
         return Finding("missing-name", "error", message, (needer, "python"), fixes=(fix,))
     if needer:
         return mismatch("missing-name", needer, provider, f"uses {module}.{name}, which the installed {provider} lacks")
-    if frames and frames[-1].package == provider and frames[-1].imports:  # A notebook hid the frames below it.
-        return replace(
-            mismatch("missing-name", "a package", provider, f"uses {module}.{name}, which {provider} lacks"),
-            subjects=(provider,),
-        )
-    return _unlisted_name(module, name, provider, "has no attribute" in match.text, path)
+    if is_inside and frames[-1].imports:  # A notebook hid the frames below it.
+        finding = mismatch("missing-name", "a package", provider, f"uses {module}.{name}, which {provider} lacks")
+        return replace(finding, subjects=(provider,))
+    return _unlisted_name(module, name, provider, is_attribute, path)
 
 
 def _unlisted_name(module: str, name: str, provider: str, is_attribute: bool, path: str) -> Finding | None:
@@ -94,11 +84,8 @@ def _unlisted_name(module: str, name: str, provider: str, is_attribute: bool, pa
 def _hollow(module: str, provider: str) -> Finding:
     """Python takes a folder without __init__.py for a namespace package, which has no location."""
     message = f"{module} is only a folder without __init__.py: what is left of an installation, or a folder of yours"
-    fixes = (
-        _reinstall(provider),
-        Fix(f"print {module}.__path__; if that folder is yours, rename it or put the right one on the path"),
-    )
-    return Finding("missing-files", "error", message, (provider,), fixes=fixes)
+    own = Fix(f"print {module}.__path__; if that folder is yours, rename it or put the right one on the path")
+    return Finding("missing-files", "error", message, (provider,), fixes=(_reinstall(provider), own))
 
 
 def _imported_from(match: LogMatch) -> str | None:
@@ -131,27 +118,21 @@ def missing_module(match: LogMatch) -> Finding | None:
         return Finding("missing-files", "error", message, (provider,), fixes=(_reinstall(provider),))
     if needer and parent:
         return mismatch("missing-module", needer, provider, f"imports {module}, which the installed {provider} lacks")
+    imports, subjects = f"{needer or 'the program'} imports {module}", tuple(filter(None, [needer, provider]))
     if (repository := owner_named(provider).repository) and not parent:
-        message = f"{needer or 'the program'} imports {module}, from {provider}, which is not installed for this Python"
+        message = f"{imports}, from {provider}, which is not installed for this Python"
         fix = Fix(f"install {provider} from its repository, {repository}; the package index does not have it")
-        return Finding("missing-module", "error", message, tuple(filter(None, [needer, provider])), fixes=(fix,))
+        return Finding("missing-module", "error", message, subjects, fixes=(fix,))
     if not (needer or is_published(provider)):
         return _pickled_module(module) if is_pickled else _unlisted_module(module)
-    state = f"the installed {provider} lacks" if parent else "is not installed for this Python"
-    return Finding(
-        "missing-module",
-        "warning" if parent else "error",
-        f"{needer or 'the program'} imports {module}, which {state}",
-        tuple(filter(None, [needer, provider])),
-        # A module's name need not be its distribution's, and a guess could install a stranger's package.
-        fixes=(
-            Fix(install=(provider,))
-            if is_published(provider) and not parent
-            else Fix(f"install the {provider} that the code was written for, or the plug-in that adds {module} to it")
-            if parent
-            else Fix(f"install what provides {module}"),
-        ),
-    )
+    if parent:
+        message = f"{imports}, which the installed {provider} lacks"
+        fix = Fix(f"install the {provider} that the code was written for, or the plug-in that adds {module} to it")
+        return Finding("missing-module", "warning", message, subjects, fixes=(fix,))
+    # A module's name need not be its distribution's, and a guess could install a stranger's package.
+    fix = Fix(install=(provider,)) if is_published(provider) else Fix(f"install what provides {module}")
+    message = f"{imports}, which is not installed for this Python"
+    return Finding("missing-module", "error", message, subjects, fixes=(fix,))
 
 
 def _first_import(match: LogMatch) -> str:
@@ -168,19 +149,15 @@ def _unlisted_module(module: str) -> Finding:
         own = Fix(f"print {parent}.__path__; if it is another folder than the one you meant, correct PYTHONPATH")
         return Finding("missing-module", "warning", message, (module,), fixes=(release, own))
     message = f"this Python does not find {module}: it is a package that is not installed, or a part of the project"
-    fixes = (
-        Fix(
-            "install the project's requirements with the Python that runs it; a package's name may differ from this one"
-        ),
-        Fix(f"if {module} is the project's own, run from the folder above it, or put that folder on PYTHONPATH"),
-    )
+    install = "install the project's requirements with the Python that runs it"
+    own = Fix(f"if {module} is the project's own, run from the folder above it, or put that folder on PYTHONPATH")
+    fixes = (Fix(f"{install}; a package's name may differ from this one"), own)
     return Finding("missing-module", "warning", message, (module,), fixes=fixes)
 
 
 def _pickled_part(provider: str, parent: str, name: str) -> Finding:
     message = f"the pickled model names {parent}.{name}, which the installed {provider} lacks: another release saved it"
-    span = span_in(parent, name)
-    known = [pin_of(span)] if span else []
+    known = [pin_of(span)] if (span := span_in(parent, name)) else []
     fixes = (*known, Fix(f"install the {provider} that saved it, or make the model again"))
     return Finding("model-not-portable", "error", message, (provider, "model"), fixes=fixes)
 
@@ -203,11 +180,8 @@ def failed_import(match: LogMatch) -> Finding | None:
     others = [name for name in dict.fromkeys([*called, *filter(is_published, named)]) if name != package]
     misfit = some(others) or "packages or Python"
     message = f"{package} fails as it is imported: it probably does not fit the installed {misfit}"
-    fixes = (
-        Fix(f"install the versions that this {package} was released with (python -m pip check lists broken pins)"),
-        Fix(f"upgrade {package}"),
-    )
-    return Finding("refused-import", "error", message, (package, *others), fixes=fixes)
+    keep = Fix(f"install the versions that this {package} was released with (python -m pip check lists broken pins)")
+    return Finding("refused-import", "error", message, (package, *others), fixes=(keep, Fix(f"upgrade {package}")))
 
 
 def lazy_import(match: LogMatch) -> Finding | None:

@@ -30,13 +30,11 @@ def stated_need(match: LogMatch) -> Finding | None:
 
 def missing_program(match: LogMatch) -> Finding | None:
     """A file that is not found is a program if it has a well-known name, or if a process was being started."""
-    caller = match.frames[-1] if match.frames else None
     package = match.needer()
     program = match.groups.get("program") or owner_named(package or "").starts
     part = system_part(program or "")
-    is_started = re.search(r"subprocess\.py|_execute_child|CreateProcess", match.before[-2000:]) or (
-        caller and re.search(r"\b(?:run|Popen|call|check_output|check_call)\(", caller.code)
-    )
+    starts = match.frames and re.search(r"\b(?:run|Popen|call|check_output|check_call)\(", match.frames[-1].code)
+    is_started = starts or re.search(r"subprocess\.py|_execute_child|CreateProcess", match.before[-2000:])
     if not ((part and "program" in match.groups) or ("FileNotFound" in match.text and is_started)):
         return None
     shown = f"the program {program}" if program else "a program"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
@@ -47,7 +48,7 @@ class Scan:
         self.last_exception: LogMatch | None = None
         self._symptoms = [(symptom, pattern) for symptom in load_symptoms() for pattern in symptom.compiled]
         self._rules = [(rule, literal(rule.file.symptom)) for rule in rules if rule.file.symptom]
-        self._seen: dict[Pattern, dict[str, LogMatch]] = {}
+        self._seen: dict[Pattern, dict[str, LogMatch]] = defaultdict(dict)
         self._tail = Block("")
         self.report = PastedReport()
         dump = Dump()
@@ -69,7 +70,7 @@ class Scan:
             self._look(pattern, block)
 
     def _look(self, pattern: Pattern, block: Block, symptom: Symptom | None = None) -> None:
-        seen = self._seen.setdefault(pattern, {})
+        seen = self._seen[pattern]
         for match in _matches_in(pattern, block):
             key = re.sub(r"\d+", "", match.line)
             if key not in seen and (not symptom or symptom.fits(match)):
@@ -77,16 +78,13 @@ class Scan:
                     seen.popitem()  # The first ones stay, and the latest: a log ends with what stopped it.
                 seen[key] = match
 
-    def _matches(self, pattern: Pattern) -> Iterable[LogMatch]:
-        return self._seen.get(pattern, {}).values()
-
     @property
     def symptoms(self) -> list[tuple[Symptom, LogMatch]]:
-        return [(symptom, each) for symptom, pattern in self._symptoms for each in self._matches(pattern)]
+        return [(symptom, each) for symptom, pattern in self._symptoms for each in self._seen[pattern].values()]
 
     @property
     def rules(self) -> list[tuple[Rule, LogMatch]]:
-        return [(rule, each) for rule, pattern in self._rules for each in list(self._matches(pattern))[:1]]
+        return [(rule, each) for rule, pattern in self._rules for each in list(self._seen[pattern].values())[:1]]
 
     @functools.cached_property
     def frames(self) -> list[Frame]:

@@ -49,8 +49,6 @@ def hidden_by(module: str, path: str) -> Finding:
 
 def half_imported(module: str, name: str) -> Finding:
     message = f"{module}.{name} is used before {module} is fully imported: a file of yours may hide {module}"
-    fixes = (
-        Fix(f"rename any {module}.py or folder {module} of yours that is not meant to be that module"),
-        Fix(f"restart Python and import {module} alone, to see whether an earlier error left it half imported"),
-    )
-    return Finding("shadowed-package", "warning", message, (distribution_of(module),), fixes=fixes)
+    rename = Fix(f"rename any {module}.py or folder {module} of yours that is not meant to be that module")
+    restart = Fix(f"restart Python and import {module} alone, to see whether an earlier error left it half imported")
+    return Finding("shadowed-package", "warning", message, (distribution_of(module),), fixes=(rename, restart))

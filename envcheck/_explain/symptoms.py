@@ -89,7 +89,6 @@ def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
         "driver": snapshot.driver.version and f"driver {snapshot.driver.version}",
         **{name: _spelled(name, value) for name, value in match.groups.items()},
     }
-
     values["culprit"] = values.get("package") or values["needer"]
 
     def fill(text: str) -> str:
@@ -109,13 +108,9 @@ def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
     )
     span = span_in(symptom.kind_in, match.groups.get("kind", "?").replace("-", "_")) if symptom.kind_in else None
     upgrade = [Fix(install=(span.package + span.wanted,))] if span and span.is_addition else []
-    return Finding(
-        symptom.id,
-        symptom.severity,
-        re.sub(r" +(?=[ ,:)]|$)", "", fill(symptom.message)),
-        known(symptom.subjects),
-        fixes=tuple(fix for fix in (*upgrade, *fixes) if fix != Fix()),
-    )
+    message = re.sub(r" +(?=[ ,:)]|$)", "", fill(symptom.message))
+    useful = tuple(fix for fix in (*upgrade, *fixes) if fix != Fix())
+    return Finding(symptom.id, symptom.severity, message, known(symptom.subjects), fixes=useful)
 
 
 def _mentioned_cards(match: LogMatch) -> list[Gpu]:

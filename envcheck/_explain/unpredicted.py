@@ -43,15 +43,14 @@ def confirmed_check(request: Request) -> Report:
 
 def _trials(snapshot: Snapshot, request: Request, report: Report) -> Iterator[Union[Claim, Skipped]]:
     broken = {module for finding in report.findings for module in finding.breaks}
-    broken |= {module for each in report.errors for name in each.subjects for module in _modules_of(name, snapshot)}
-    owners = {
-        module: package
-        for module, package in _in_use(snapshot, request).items()
-        if module.partition(".")[0] not in broken
-    }
+    if snapshot.script:
+        blamed = (snapshot.by_name.get(name) for finding in report.errors for name in finding.subjects)
+        broken |= {module for package in blamed if package for module in package.modules}
+    in_use = _in_use(snapshot, request)
+    owners = {module: package for module, package in in_use.items() if module.partition(".")[0] not in broken}
     failures = failing_imports(list(owners), snapshot)
     for module, outcome in failures.items():
-        yield from _failure(outcome, f"import {module}", owners[module], snapshot, (module,))
+        yield _failure(outcome, f"import {module}", owners[module], snapshot, module)
     # Without a usable card every kernel fails, for the reason that is already reported.
     if "cuda" not in request.require or any("gpu" in finding.subjects for finding in report.errors):
         return
@@ -59,11 +58,7 @@ def _trials(snapshot: Snapshot, request: Request, report: Report) -> Iterator[Un
     for row in rows("kernels", "kernel", Kernel):
         package = next((each for each in members(snapshot, row.family) if each in working), None)
         if package and not (outcome := run_code(snapshot, row.code)).worked:
-            yield from _failure(outcome, f"a small kernel of {package}", package, snapshot, ())
-
-
-def _modules_of(name: str, snapshot: Snapshot) -> tuple[str, ...]:
-    return snapshot.by_name[name].modules if snapshot.script and name in snapshot.by_name else ()
+            yield _failure(outcome, f"a small kernel of {package}", package, snapshot)
 
 
 def _in_use(snapshot: Snapshot, request: Request) -> dict[str, Package]:
@@ -74,29 +69,18 @@ def _in_use(snapshot: Snapshot, request: Request) -> dict[str, Package]:
         parts = (name for name in (snapshot.coverage.modules if snapshot.coverage else ()) if "__main__" not in name)
         return owners | {name: owners[top] for name in parts if (top := name.partition(".")[0]) in owners}
     names = {*request.only, *map(normalise, request.only)}
-    packages = (
-        each
-        for each in snapshot.packages
-        if (names & {each.name, family_of(each.name), *each.modules} if names else in_stack(each.name))
-    )
+    named = (each for each in snapshot.packages if names & {each.name, family_of(each.name), *each.modules})
+    packages = named if names else (each for each in snapshot.packages if in_stack(each.name))
     return {module: package for package in packages for module in package.modules[:1] if module in snapshot.imports}
 
 
-def _failure(
-    outcome: Outcome, what: str, package: Package, snapshot: Snapshot, breaks: tuple[str, ...]
-) -> Iterator[Union[Claim, Skipped]]:
-    seen = f"{what} {outcome.text}"
+def _failure(outcome: Outcome, what: str, package: Package, snapshot: Snapshot, *breaks: str) -> Union[Claim, Skipped]:
     if outcome.worked is None:
-        yield Skipped(what, f"it {outcome.text}", asked=True)
-        return
+        return Skipped(what, f"it {outcome.text}", asked=True)
+    seen = f"{what} {outcome.text}"
     explained = (each.finding for each in claims_for(io.BytesIO(outcome.errors.encode()), snapshot))
-    unexplained = Finding(
-        "failed-import" if breaks else "gpu-unusable",
-        "error",
-        seen,
-        (package.name,),
-        fixes=(Fix(f"run it yourself with {snapshot.python.executable} to see the whole error"),),
-    )
+    fix = Fix(f"run it yourself with {snapshot.python.executable} to see the whole error")
+    unexplained = Finding("failed-import" if breaks else "gpu-unusable", "error", seen, (package.name,), fixes=(fix,))
     finding = next((each for each in explained if each.severity == "error"), unexplained)
     evidence = (f"found by running: {seen}", *finding.evidence) if finding is not unexplained else ()
-    yield Claim(replace(finding, breaks=breaks, evidence=evidence), package.name, finding.message, asked=True)
+    return Claim(replace(finding, breaks=breaks, evidence=evidence), package.name, finding.message, asked=True)

@@ -28,9 +28,8 @@ def bounded(rule: str, what: str, span: Span, needer: str | None) -> Finding:
     message = f"{needer or 'the program'} uses {what}, which {package}{span.wanted} has: this {package} is {age} for it"
     fixes = [pin_of(span)]
     if needer:
-        fixes.append(
-            Fix(f"move to {'an older' if is_too_old else 'a newer'} release of {needer}, which does without it")
-        )
+        direction = "an older" if is_too_old else "a newer"
+        fixes.append(Fix(f"move to {direction} release of {needer}, which does without it"))
     elif span.moved_to:
         fixes.insert(0, Fix(f"import from {span.moved_to}, where the newest {package} has it"))
     elif not is_too_old:
@@ -58,10 +57,7 @@ def mismatch(rule: str, needer: str, provider: str, detail: str) -> Finding:
     both = Fix(f"upgrade both {needer} and {other} to their newest releases, in one command")
     keep = Fix(f"to keep this {needer}, install the release of {other} that was current when it came out")
     needs = (need for need in known_needs(needer, provider) if need.id == rule and need.needs.startswith("<"))
-    known = [
-        Fix(install=(provider + need.needs,))
-        for need in needs
-        if (need.symptom or "?").split()[-1].strip("'") in detail
-    ]
+    bounds = (need.needs for need in needs if (need.symptom or "?").split()[-1].strip("'") in detail)
+    known = [Fix(install=(provider + bound,)) for bound in bounds]
     message = f"{needer} {detail}: their versions do not match"
     return Finding(rule, "error", message, (needer, provider), fixes=(*known[-1:], both, keep))
