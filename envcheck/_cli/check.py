@@ -14,12 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--lock", dest="locks", action="extend", nargs="*", metavar="FILE", help="judge requirements or lock files")
     add("later", nargs="*", help=argparse.SUPPRESS)
-    add(
-        "--target",
-        action="append",
-        metavar="FILE|NAME",
-        help="judge for another machine: TOML, a snapshot, or a name (t4)",
-    )
+    target_help = "judge for another machine: TOML, a snapshot, or a name (t4)"
+    add("--target", action="append", metavar="FILE|NAME", help=target_help)
     add("--resolve", action="store_true", help="fetch the wheels that --lock would install, and check those")
     add("--extra", dest="extras", action="append", metavar="NAME", help="judge --lock with this extra or group")
     add("--as-of", metavar="DATE", help="resolve as on this day")
@@ -47,6 +43,5 @@ def run(options: argparse.Namespace) -> int:
         options.script = options.locks.pop()
     request = shared.request_from(options)
     report = _run.check(request)
-    return shared.print_report(
-        report if options.python or options.image else with_unseen_project(report, request.python), options
-    )
+    is_named = options.python or options.image
+    return shared.print_report(report if is_named else with_unseen_project(report, request.python), options)

@@ -27,14 +27,11 @@ def run(options: argparse.Namespace) -> int:
     # A pasted log is seldom from this project's environment, so of its settings only the rules apply.
     request = Request.of(vars(options))
     request = replace(request, rules=(*load_settings().rules, *request.rules))
+    own = sys.prefix if sys.prefix != sys.base_prefix else None
+    active = os.getenv("VIRTUAL_ENV") or os.getenv("CONDA_PREFIX") or own
     try:
         with open(sys.stdin.fileno() if options.file == "-" else options.file, "rb") as stream:
-            report = explain(stream, request, _active_prefix())
+            report = explain(stream, request, active)
     except OSError as error:
         raise InputError(f"cannot read {options.file}: {error.strerror}") from None
     return shared.print_report(report, options)
-
-
-def _active_prefix() -> str | None:
-    own = sys.prefix if sys.prefix != sys.base_prefix else None
-    return os.getenv("VIRTUAL_ENV") or os.getenv("CONDA_PREFIX") or own

@@ -20,13 +20,8 @@ def add_subject_arguments(parser: argparse.ArgumentParser) -> None:
     add("script", nargs="?", metavar="PROGRAM", help="a Python file, a notebook, a project folder or MODULE:ATTRIBUTE")
     add("--module", "-m", metavar="MODULE", help="a program, as python -m would run it")
     add("--python", metavar="EXE|VENV", help="an interpreter, virtual environment or conda prefix")
-    add(
-        "--model",
-        dest="models",
-        action="append",
-        metavar="PATH",
-        help="a model that the program will load: a file, a folder, or a name in the Hugging Face cache",
-    )
+    model_help = "a model that the program will load: a file, a folder, or a name in the Hugging Face cache"
+    add("--model", dest="models", action="append", metavar="PATH", help=model_help)
     add("--binary", dest="binaries", action="append", metavar="PATH", help="an executable, a library or a folder")
     add("--project", metavar="DIR", help="a Cargo project or a CMake build folder")
     add("--image", metavar="PATH|NAME", help="a saved container image, an OCI layout or a root folder")

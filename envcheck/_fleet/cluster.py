@@ -86,12 +86,10 @@ class Cluster:
 
 def _names(nodes: Sequence[dict[str, Any]]) -> dict[str, str]:
     """The name given to `ray start`, or else the host's; with part of the id where that is not enough."""
-    names = {
-        node["NodeID"]: node["NodeManagerHostname"]
-        if node["NodeName"] == node["NodeManagerAddress"]
-        else node["NodeName"]
-        for node in nodes
-    }
+    names = {}
+    for node in nodes:
+        is_unnamed = node["NodeName"] == node["NodeManagerAddress"]
+        names[node["NodeID"]] = node["NodeManagerHostname" if is_unnamed else "NodeName"]
     uses = collections.Counter(names.values())
     return {key: name if uses[name] == 1 else f"{name}/{key[:8]}" for key, name in names.items()}
 
@@ -115,9 +113,8 @@ def connected(address: str | None) -> Iterator[Cluster]:
         if address == "local" or (on_loopback and address.startswith(("auto", "127.", "localhost:"))):
             # On every system, this keeps Ray from looking for an outer address.
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-        settings = (
-            _private(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray"))) if address == "local" else {}
-        )
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ray")) if address == "local" else None
+        settings = _private(folder) if folder else {}
         import ray
 
         try:
@@ -132,10 +129,8 @@ def _raylets() -> list[list[str]]:
     """The command line of each Ray node on this machine."""
     import psutil
 
-    processes = psutil.process_iter(["name", "cmdline"])
-    return [
-        process.info["cmdline"] for process in processes if process.info["name"] == "raylet" and process.info["cmdline"]
-    ]
+    processes = (process.info for process in psutil.process_iter(["name", "cmdline"]))
+    return [process["cmdline"] for process in processes if process["name"] == "raylet" and process["cmdline"]]
 
 
 def _knock(address: str) -> None:

@@ -35,9 +35,8 @@ def snapshot_files(folder: str) -> list[str]:
         raise InputError(f"cannot read the folder {folder}: {error.strerror}") from None
     paths = [os.path.join(folder, name) for name in names if name.lower().endswith(".json") and name[0] != "."]
     if not paths:
-        raise InputError(
-            f"{folder} has no .json file; on each node, run: envcheck snapshot > {folder}/$(hostname).json"
-        )
+        command = f"envcheck snapshot > {folder}/$(hostname).json"
+        raise InputError(f"{folder} has no .json file; on each node, run: {command}")
     return paths
 
 
