@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from subprocess import DEVNULL, PIPE
 
 _KEPT_OUTPUT = 1 << 20
 
@@ -27,14 +28,7 @@ def own_python() -> str | None:
 
 def run_child(command: Sequence[str], seconds: float, environ: Mapping[str, str]) -> tuple[int | None, str, str]:
     """The exit status (None after a time-out), and the last megabyte of standard output and of standard error."""
-    child = subprocess.Popen(
-        command,
-        env=environ,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )
+    child = subprocess.Popen(command, env=environ, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True)
     status, output, errors = None, b"", b""
     try:
         # Windows cannot select on pipes.

@@ -33,12 +33,8 @@ class LocalDisk:
     root = ""
     stat = staticmethod(os.stat)
     lstat = staticmethod(os.lstat)
-
-    def list(self, folder: str) -> Sequence[str]:
-        return os.listdir(folder)
-
-    def open(self, path: str) -> BinaryFile:
-        return BinaryFile(path)
+    list = staticmethod(os.listdir)
+    open = staticmethod(BinaryFile)
 
     def realpath(self, path: str) -> str:
         return os.path.realpath(path)

@@ -39,7 +39,6 @@ class Interpreter:
     user_site: Optional[str] = None
     python_path: tuple[str, ...] = ()
     start_up_lines: tuple[str, ...] = ()  # The statements that .pth and .start files make Python run.
-    frozen: bool = False  # It is this process, and PyInstaller or the like has packed its modules away.
     unseen: tuple[Skipped, ...] = ()  # The packages that it can import from somewhere other than `path`.
     is_partial: bool = False  # It will have more packages than those on `path`.
     stands_in: bool = False  # Its executable is for another version or platform than it claims.
@@ -77,7 +76,7 @@ def _this_process(system: System) -> Interpreter:
     interpreter = decode(Interpreter, {**probe.describe(), "user_site": user_site}, "this interpreter")
     if is_frozen():
         why = "it is frozen, so its modules are not files; check the environment that it was built from"
-        return replace(interpreter, path=(), frozen=True, unseen=(Skipped("this program's packages", why, asked=True),))
+        return replace(interpreter, path=(), unseen=(Skipped("this program's packages", why, asked=True),))
     path = tuple(map(system.abspath, interpreter.path))
     start_up = StartUp(system, path)
     for folder in (folder for folder in path if folder.endswith("-packages")):

@@ -6,6 +6,7 @@ It follows Modules/getpath.py and Lib/site.py of CPython, and the changes that D
 from __future__ import annotations
 
 import ast
+import contextlib
 import os
 import re
 from typing import Any
@@ -34,7 +35,8 @@ def describe(system: System, executable: str) -> dict[str, Any]:
     base_prefix, library = _standard_library(system, program, venv, venv_settings.get("home"))
     build = _build_settings(system, library)
     version = _version(system, program, library, build)
-    sites, user_site = _sites(system, library, venv, base_prefix, venv_settings)
+    is_isolated = venv_settings.get("include-system-site-packages", "true").lower() != "true"
+    sites, user_site = _sites(system, library, venv, None if is_isolated else base_prefix)
     libraries, name = os.path.split(library)
     return {
         "version": list(version),
@@ -100,17 +102,11 @@ def _version(system: System, program: str, library: str, build: dict[str, str]) 
     """Only the binary is sure to hold the third number: pyvenv.cfg keeps the old one after an upgrade."""
     pattern = rb"(?<![\d.])%b\.\d{1,3}(?=(?:[abrc]+\d+)?\+?\0)" % re.escape(build["VERSION"].encode())
     libraries, libpython = os.path.dirname(library), build.get("INSTSONAME", "")
-    version = build["VERSION"]
     for path in (program, f"{libraries}/{libpython}", f"{libraries}/{build.get('MULTIARCH')}/{libpython}"):
-        try:
-            with system.open(path) as file:
-                found = file.search(pattern)
-        except OSError:
-            continue
-        if found:
-            version = found[0].decode()
-            break
-    return tuple(map(int, version.split(".")))
+        with contextlib.suppress(OSError), system.open(path) as file:
+            if found := file.search(pattern):
+                return tuple(map(int, found[0].split(b".")))
+    return tuple(map(int, build["VERSION"].split(".")))
 
 
 def _built_in(build: dict[str, str], version: tuple[int, ...]) -> list[str]:
@@ -119,9 +115,7 @@ def _built_in(build: dict[str, str], version: tuple[int, ...]) -> list[str]:
     return sorted(linked_in | {name for name, since in _ALWAYS_BUILT_IN.items() if version >= since})
 
 
-def _sites(
-    system: System, library: str, venv: str | None, base_prefix: str, venv_settings: dict[str, str]
-) -> tuple[list[str], str]:
+def _sites(system: System, library: str, venv: str | None, base_prefix: str | None) -> tuple[list[str], str]:
     """The site-packages folders that exist, in Python's order; and the user's, whether or not it is among them."""
     libraries, name = os.path.split(library)
     site_module = system.read(f"{library}/site.py") or b""
@@ -133,7 +127,7 @@ def _sites(
     user_base = system.getenv("PYTHONUSERBASE") or system.expanduser("~/.local")
     user_site = f"{user_base}/lib/{name}/site-packages"
     folders = [f"{venv}/{folder}" for folder in below] if venv else []
-    if venv_settings.get("include-system-site-packages", "true").lower() == "true":
+    if base_prefix is not None:  # An isolated virtual environment has none.
         prefixes = [base_prefix]
         if not system.getenv("PYTHONNOUSERSITE"):
             folders.append(user_site)

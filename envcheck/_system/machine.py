@@ -13,11 +13,8 @@ from envcheck._formats.elf import read_elf
 from envcheck._snapshot.machine import Cpu, Memory, Os
 from envcheck._system import System
 
-_SYSTEMS: dict[str, Literal["linux", "windows", "macos", "other"]] = {
-    "linux": "linux",
-    "win32": "windows",
-    "darwin": "macos",
-}
+_SystemName = Literal["linux", "windows", "macos", "other"]
+_SYSTEMS: dict[str, _SystemName] = {"linux": "linux", "win32": "windows", "darwin": "macos"}
 _ARCHES = {"amd64": "x86_64", "x86": "i686", "i386": "i686", "arm64": "aarch64"}
 # By glibc's index of the leaf and the register (1 is EBX, 2 is ECX), as in its bits/platform/x86.h.
 _CPUID_BITS = {
@@ -123,12 +120,12 @@ def collect_memory(system: System) -> Memory:
         return Memory()
     import psutil
 
-    address_space = None
+    address_space = 0
     if sys.platform != "win32":
         import resource
 
-        address_space = max(resource.getrlimit(resource.RLIMIT_AS)[0], 0)
-    limited = address_space if address_space and address_space < _NO_LIMIT else None
+        address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    limited = address_space if 0 < address_space < _NO_LIMIT else None
     return Memory(psutil.virtual_memory().total, _swap(), _cgroup_limit(system), limited)
 
 
