@@ -13,17 +13,9 @@ from envcheck._rules.binaries import lacks_driver
 from envcheck._rules.cpu import ARCH_ALIASES, instruction_set
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import release
-from envcheck._snapshot import Skipped, Snapshot
+from envcheck._snapshot import Skipped, Snapshot, faults
 from envcheck._snapshot.codec import decode, encode, field_kinds, suggestion
-from envcheck._snapshot.faults import (
-    Fault,
-    LinkCause,
-    MissingLibrary,
-    MissingSymbol,
-    MissingVersion,
-    WrongArchitecture,
-    WrongLibc,
-)
+from envcheck._snapshot.faults import Fault, LinkCause
 from envcheck._snapshot.gpu import Driver, Gpu, GpuCode
 from envcheck._snapshot.machine import Cpu, Memory, Os, Python, Toolchain
 
@@ -123,10 +115,10 @@ def on_target(snapshot: Snapshot, target: Target) -> Snapshot:
             parts["skipped"] = (*parts["skipped"], unseen)
     if machine.os and not target.shares_variables:
         parts["env"] = {name: value for name, value in snapshot.env.items() if not name.endswith("_VISIBLE_DEVICES")}
-    faults = tuple(fault for fault in snapshot.faults if _holds_on(machine, fault, other_arch))
-    hidden = (_hidden_by(fault) for fault in snapshot.faults if fault not in faults and not fault.deferred)
+    kept = tuple(fault for fault in snapshot.faults if _holds_on(machine, fault, other_arch))
+    hidden = (_hidden_by(fault) for fault in snapshot.faults if fault not in kept and not fault.deferred)
     parts["skipped"] = (*parts.get("skipped", snapshot.skipped), *filter(None, hidden))
-    return replace(snapshot, target=target.name, faults=faults, with_driver=None, **parts)
+    return replace(snapshot, target=target.name, faults=kept, with_driver=None, **parts)
 
 
 def _hidden_by(fault: Fault) -> Optional[Skipped]:
@@ -147,8 +139,8 @@ def _holds_on(machine: Machine, fault: Fault, other_arch: bool) -> bool:
     cause = fault.cause
     if machine.has_driver and lacks_driver(fault):
         return False
-    if isinstance(cause, (WrongArchitecture, WrongLibc)):
+    if isinstance(cause, (faults.WrongArchitecture, faults.WrongLibc)):
         return not (machine.os or machine.cpu)
-    is_lack = isinstance(cause, (MissingLibrary, MissingVersion, MissingSymbol))
+    is_lack = isinstance(cause, (faults.MissingLibrary, faults.MissingVersion, faults.MissingSymbol))
     of_system = is_lack and not (fault.provider and fault.provider.package)
     return not (of_system and (machine.os or other_arch))

@@ -22,6 +22,7 @@ from envcheck._formats.window import UnreadError, Window
 from envcheck._rules.tables import rows
 
 _HEAD = 1024
+_PICKLES_OF_OLD_TORCH = 4  # A number, a version, facts about the system, and then the object.
 _SIGNATURES = {
     "tflite": rb"....TFL3",
     "gguf": rb"GGUF",
@@ -117,7 +118,7 @@ def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:
     if kind == "hdf5":
         return _keras_content(keras.read_keras_h5(file))
     if kind == "torch":
-        return pickled.read_old_torch(io.BufferedReader(FileStream(file)))
+        return pickled.read_checkpoint(io.BufferedReader(FileStream(file)), _PICKLES_OF_OLD_TORCH)
     if kind == "pickle":
         return pickled.read_pickle(file)
     if kind == "gguf":

@@ -16,7 +16,6 @@ from envcheck._formats.window import UnreadError
 
 _EMBEDDING = re.compile(r"(?:^|\.)(?:embed_tokens|word_embeddings|wte)\.weight$")
 _STAMP = "_sklearn_version"
-_PICKLES_OF_OLD_TORCH = 4  # A number, a version, facts about the system, and then the object.
 
 
 def read_pickle(file: BinaryFile) -> dict[str, Any]:
@@ -38,17 +37,13 @@ def read_torch_archive(archive: zipfile.ZipFile) -> dict[str, Any]:
     if "data.pkl" not in members:
         return {"operators": operators}
     with open_member(archive, members["data.pkl"]) as stream:
-        facts = _checkpoint(stream, 1)
+        facts = read_checkpoint(stream, 1)
     facts["needs"]["is_torchscript"] = "constants.pkl" in members
     facts["needs"]["is_lone_pickle"] = len(members) == 1
     return {**facts, "operators": operators}
 
 
-def read_old_torch(stream: IO[bytes]) -> dict[str, Any]:
-    return _checkpoint(stream, _PICKLES_OF_OLD_TORCH)
-
-
-def _checkpoint(stream: IO[bytes], pickles: int) -> dict[str, Any]:
+def read_checkpoint(stream: IO[bytes], pickles: int) -> dict[str, Any]:
     pickle = Pickle(stream)
     value = [pickle.read() for _ in range(pickles)][-1]
     storages = checkpoints.storages(pickle)

@@ -1,5 +1,6 @@
 """The installed distributions: how each was built, and whether its files are its own."""
 
+import itertools
 import os
 import re
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from envcheck._rules.tables import rows
 from envcheck._snapshot.packages import Overlap, Package
 
 _MOST_MISSING_KEPT = 20
+_CODE_FILE = re.compile(r"(?<!__init__)\.py$|\.so(\.\d|$)|\.pyd$|\.dll$|\.dylib$")
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,8 @@ def _package(
 ) -> Package:
     contents = distribution.contents
     # A conda package names the folder that it was built in, and some name pip as their installer.
-    by_conda = contents["installer"] == "conda" or (
-        contents["source"].endswith("/work") and conda.name_of(distribution)
-    )
+    is_conda_build = contents["source"].endswith("/work") and conda.name_of(distribution)
+    by_conda = contents["installer"] == "conda" or is_conda_build
     # `setup.py develop` leaves the metadata in the project's own folder.
     is_developed = distribution.info.endswith(".egg-info") and not distribution.folder.endswith("-packages")
     shadowed = installation.distributions.shadowed.get(distribution.name)
@@ -112,16 +113,11 @@ def _overlaps(installation: Installation) -> dict[Distribution, list[Overlap]]:
     shared: dict[tuple[Distribution, Distribution], list[tuple[str, bool]]] = {}
     stray = rows("loading", "stray", str)
     for (folder, path), owners in listers.items():
-        if (
-            len(owners) > 1
-            and re.search(r"(?<!__init__)\.py$|\.so(\.\d|$)|\.pyd$|\.dll$|\.dylib$", path)
-            and path.split("/")[0] not in stray
-        ):
+        if len(owners) > 1 and _CODE_FILE.search(path) and path.split("/")[0] not in stray:
             present = distributions.owner(os.path.join(folder, path))
-            for one in owners:
-                for other in owners:
-                    if distributions.record(one)[path] != distributions.record(other)[path] and one.name != other.name:
-                        shared.setdefault((one, other), []).append((path, present is other))
+            for one, other in itertools.permutations(owners, 2):
+                if distributions.record(one)[path] != distributions.record(other)[path] and one.name != other.name:
+                    shared.setdefault((one, other), []).append((path, present is other))
     overlaps: dict[Distribution, list[Overlap]] = {}
     for (one, other), files in shared.items():
         example = min(files, key=lambda file: (not file[1], ".so" not in file[0]))[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import replace
 from typing import Literal
@@ -63,16 +64,15 @@ _SYSTEMS: dict[str, Literal["windows", "macos"]] = {"win": "windows", "mac": "ma
 
 class Dump:
     def __init__(self) -> None:
-        self._facts: dict[tuple[str, int], str] = {}
+        self._facts: dict[Pattern, str] = {}
         self._packages: dict[str, tuple[Package, int]] = {}
         self._cards: dict[str, Gpu] = {}
         self._targets: dict[str, str] = {}
 
     def read(self, block: Block) -> None:
-        for fact, patterns in _FACT_PATTERNS.items():
-            for rank, pattern in enumerate(patterns):
-                if (fact, rank) not in self._facts and (match := next(pattern.find(block), None)):
-                    self._facts[fact, rank] = match[1].strip()
+        for pattern in itertools.chain(*_FACT_PATTERNS.values()):
+            if pattern not in self._facts and (match := next(pattern.find(block), None)):
+                self._facts[pattern] = match[1].strip()
         for package, trust in listed_packages(block):
             self._add_package(package, trust)
         for pattern in _CARDS:
@@ -104,7 +104,7 @@ class Dump:
                 self._cards[key] = Gpu(name, capability)
 
     def _fact(self, fact: str) -> str | None:
-        return next(filter(None, (self._facts.get((fact, rank)) for rank in range(len(_FACTS[fact])))), None)
+        return next(filter(None, map(self._facts.get, _FACT_PATTERNS[fact])), None)
 
     def snapshot(self) -> Snapshot:
         fact = self._fact
