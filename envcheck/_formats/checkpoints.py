@@ -55,11 +55,8 @@ def bytes_by_dtype(found: dict[str, Storage]) -> Counter[str]:
 def tensor_shapes(state_dict: Any) -> dict[str, Any]:
     items = state_dict.items if isinstance(state_dict, Call) else state_dict
     calls = {name: call for name, call in items.items() if isinstance(call, Call)} if isinstance(items, dict) else {}
-    return {
-        name: call.arguments[2]
-        for name, call in calls.items()
-        if call.is_to("._rebuild_tensor_v2") and len(call.arguments) > 2 and type(call.arguments[2]) is tuple
-    }
+    tensors = {name: call.arguments for name, call in calls.items() if call.is_to("._rebuild_tensor_v2")}
+    return {name: given[2] for name, given in tensors.items() if len(given) > 2 and type(given[2]) is tuple}
 
 
 def torchscript_operators(archive: zipfile.ZipFile) -> list[str]:

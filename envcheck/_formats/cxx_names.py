@@ -4,14 +4,8 @@ from __future__ import annotations
 
 import re
 
-_SPECIAL = {
-    "TV": "vtable for ",
-    "TI": "typeinfo for ",
-    "TS": "typeinfo name for ",
-    "TT": "VTT for ",
-    "GV": "guard variable for ",
-}
-_SPECIAL.update({"TH": "TLS init function for ", "TW": "TLS wrapper function for "})
+_SPECIAL = {"TV": "vtable", "TI": "typeinfo", "TS": "typeinfo name", "TT": "VTT", "GV": "guard variable"}
+_SPECIAL.update({"TH": "TLS init function", "TW": "TLS wrapper function"})
 _STANDARD = {"St": "std", "Sa": "std::allocator", "Sb": "std::basic_string", "Ss": "std::string"}
 _STANDARD.update({"Si": "std::istream", "So": "std::ostream", "Sd": "std::iostream"})
 _OPERATORS = {"aS": "=", "cl": "()", "ix": "[]", "ls": "<<", "rs": ">>", "eq": "==", "ne": "!=", "lt": "<", "gt": ">"}
@@ -47,7 +41,8 @@ def qualified_name(symbol: str) -> str:
         if not nested and code != "St":
             break
     parts = [part for part in parts if part != "__cxx11"]
-    return _SPECIAL.get(start[1], "") + "::".join(parts) if parts and all(parts) else symbol
+    prefix = f"{_SPECIAL[start[1]]} for " if start[1] else ""
+    return prefix + "::".join(parts) if parts and all(parts) else symbol
 
 
 def readable(symbol: str) -> str:

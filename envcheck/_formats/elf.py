@@ -5,6 +5,7 @@ Layouts: the System V gABI (https://www.sco.com/developers/gabi/latest/contents.
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -81,7 +82,8 @@ def read_elf(file: BinaryFile) -> Elf:
     file.read(max((segment.offset + segment.size for segment in loads), default=0), 0)
     special = {segment.kind: segment for segment in segments}
 
-    entries = list(_dynamic_entries(file, order + ("qQ" if bits == 64 else "iI"), special.get(_PT_DYNAMIC)))
+    layout, dynamic = order + ("qQ" if bits == 64 else "iI"), special.get(_PT_DYNAMIC)
+    entries = _dynamic_entries(file, layout, dynamic) if dynamic else []
     tags = dict(entries)
     tables = {name: _file_offset(tags[tag], loads) for tag, name in _ADDRESSES.items() if tags.get(tag)}
     tables.update({name: tags[tag] for tag, name in _SIZES.items() if tag in tags})
@@ -133,14 +135,10 @@ def read_sections(file: BinaryFile) -> dict[str, tuple[int, int]]:
     return {name.decode(errors="replace"): (row[2], row[3]) for name, row in named}
 
 
-def _dynamic_entries(file: BinaryFile, layout: str, segment: _Segment | None) -> Iterator[tuple[int, int]]:
-    if segment:
-        for tag, value in file.table(
-            layout, segment.offset, min(segment.size // struct.calcsize(layout), _MOST_RECORDS)
-        ):
-            if not tag:
-                return
-            yield tag, value
+def _dynamic_entries(file: BinaryFile, layout: str, segment: _Segment) -> list[tuple[int, int]]:
+    """Each tag with its value. A tag of 0 ends the table."""
+    count = min(segment.size // struct.calcsize(layout), _MOST_RECORDS)
+    return list(itertools.takewhile(lambda entry: entry[0], file.table(layout, segment.offset, count)))
 
 
 def _file_offset(address: int, loads: list[_Segment]) -> int:

@@ -50,8 +50,7 @@ class SymbolTable:
         start += 4 * buckets
         if (last := max(self._buckets, default=0) - self._first) < 0:
             # With nothing exported, the table does not tell the number of symbols; the relocations do.
-            self._count = max(self._relocated(file, ("rela", "rel", "plt")), default=-1) + 1
-            self._first = self._count
+            self._first = self._count = max(self._relocated(file, ("rela", "rel", "plt")), default=-1) + 1
             return
         data = file.peek(start, 4 * (last + 4096))
         chains = self._words(data[: len(data) // 4 * 4])
@@ -73,11 +72,8 @@ class SymbolTable:
         count = self._first if "gnu_hash" in self._elf.tables else self._count
         rows = [row for row in self._rows(file, count) if not row[1][2] and row[1][1] >> 4 == _GLOBAL]
         versions = {int(index): name for index, name in self._elf.version_names.items() if int(index) > 1}
-        return {
-            (name, versions.get(version & ~_HIDDEN)): index
-            for name, (index, _, version) in zip(self._names(file, rows), rows)
-            if name
-        }
+        named = zip(self._names(file, rows), rows)
+        return {(name, versions.get(version & ~_HIDDEN)): index for name, (index, _, version) in named if name}
 
     def exports(self, file: BinaryFile) -> Iterator[tuple[bytes, int]]:
         """Every definition, with its version index. Slow, so only for the old hash table and to word a fault."""

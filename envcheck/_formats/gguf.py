@@ -6,6 +6,7 @@ https://github.com/ggml-org/ggml/blob/master/docs/gguf.md
 from __future__ import annotations
 
 import math
+import struct
 from typing import Any
 
 from envcheck._formats.binary import FormatError
@@ -14,7 +15,6 @@ from envcheck._formats.window import UnreadError, Window
 VERSIONS = (2, 3)
 _STRING, _ARRAY = 8, 9
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "I", 7: "B", 10: "Q", 11: "q", 12: "Q"}
-_SIZES = {"B": 1, "H": 2, "I": 4, "Q": 8}
 # Each tensor type's name in ggml, and the elements and bytes in a block of it.
 TYPES = {
     0: ("f32", 1, 4), 1: ("f16", 1, 2), 2: ("q4_0", 32, 18), 3: ("q4_1", 32, 20), 6: ("q5_0", 32, 22),
@@ -73,7 +73,7 @@ def _after_value(window: Window, kind: int, position: int) -> int:
         kind, count = window.unpack("<IQ", position)
         position += 12
     if kind in _NUMBERS:
-        return position + count * _SIZES[_NUMBERS[kind].upper()]
+        return position + count * struct.calcsize("<" + _NUMBERS[kind])
     if kind != _STRING:
         raise UnreadError("it has nested lists or an unknown type of value")
     window.require(position + 8 * count)

@@ -18,8 +18,7 @@ _MOST_MESSAGES = 10_000
 
 def root_attributes(file: BinaryFile, names: Collection[str]) -> dict[str, bytes]:
     window = Window(file)
-    version, offset_size, length_size = window.unpack("<B4xBB", 8)
-    if (version, offset_size, length_size) != (0, 8, 8):
+    if window.unpack("<B4xBB", 8) != (0, 8, 8):  # The version, and the sizes of an offset and of a length.
         raise UnreadError("it is not in the HDF5 layout that Keras writes")
     window.require(window.number("Q", 40))
     places = {}

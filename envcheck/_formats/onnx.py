@@ -6,6 +6,7 @@ https://github.com/onnx/onnx/blob/main/onnx/onnx.in.proto
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from envcheck._formats.binary import FormatError, TruncatedError
@@ -25,7 +26,7 @@ def read_onnx(model: Message) -> dict[str, Any]:
             ir_version = value if number == 1 else ir_version
         elif number == 7:
             has_graph = True
-            walk.main_graph(value)
+            walk.body(None, graphs=[value])
         elif number == 8:
             walk.opset(value)
         elif number == 25:
@@ -34,19 +35,16 @@ def read_onnx(model: Message) -> dict[str, Any]:
         raise FormatError("it has no IR version")
     if not has_graph or (ir_version >= 3 and not walk.opsets):
         raise TruncatedError(f"it ends before its {'opsets' if has_graph else 'graph'}")
+    weight_files = []
+    for location, ends in walk.external.items():
+        used = any(name is None or name in walk.inputs for name in ends)
+        weight_files.append({"location": location, "needed": max(ends.values()), "used": used})
     return {
         "ir_version": ir_version,
         "opsets": walk.opsets,
         "operators": sorted(walk.operators),
         "custom_operators": walk.custom_operators(),
-        "weight_files": [
-            {
-                "location": location,
-                "needed": max(ends.values()),
-                "used": any(name is None or name in walk.inputs for name in ends),
-            }
-            for location, ends in walk.external.items()
-        ],
+        "weight_files": weight_files,
     }
 
 
@@ -92,24 +90,18 @@ class _Walk:
         for opset in function.parts(9):
             self.opset(opset)
         name, domain = ("".join(part.text() for part in function.parts(number)) for number in (1, 10))
-        self._current = self._calls.setdefault((domain, name), set())
-        for node in function.parts(7):
+        self.body((domain, name), nodes=function.parts(7))
+
+    def body(self, caller: Operator | None, nodes: Iterable[Message] = (), graphs: Iterable[Message] = ()) -> None:
+        """The main graph or a function's nodes, with every graph that is nested in them."""
+        self._current, self._subgraphs = self._calls.setdefault(caller, set()), list(graphs)
+        for node in nodes:
             self._node(node)
-        self._finish_subgraphs()
-
-    def main_graph(self, graph: Message) -> None:
-        self._current = self._calls.setdefault(None, set())
-        self._subgraphs.append(graph)
-        self._finish_subgraphs()
-
-    def _finish_subgraphs(self) -> None:
         while self._subgraphs:
             self._graph(self._subgraphs.pop())
 
     def _graph(self, graph: Message) -> None:
-        for number, part in graph.fields():
-            if isinstance(part, int):
-                continue
+        for number, part in graph.ranges():
             if number == 1:
                 self._node(part)
             elif number == 5:
@@ -122,9 +114,7 @@ class _Walk:
 
     def _node(self, node: Message) -> None:
         domain = name = ""
-        for number, part in node.fields():
-            if isinstance(part, int):
-                continue
+        for number, part in node.ranges():
             if number == 1:
                 self.inputs.add(part.text())
             elif number == 4:

@@ -40,9 +40,8 @@ class _Image:
         optional = start + 24
         at, self.thunk = _WIDTHS[magic]
         (directories,) = file.unpack("<I", optional + at)
-        self.directories = dict(
-            enumerate(row[0] for row in file.table("<I4x", optional + at + 4, min(directories, 16)))
-        )
+        addresses = file.table("<I4x", optional + at + 4, min(directories, 16))
+        self.directories = {index: address for index, (address,) in enumerate(addresses)}
         self.sections = list(file.table("<8s4xIII16x", optional + optional_size, count))
         file.read(max((offset + size for _, _, size, offset in self.sections if size), default=0), 0)
         self._name_bytes = 0
@@ -80,12 +79,9 @@ def read_pe(file: BinaryFile) -> Pe:
         left -= len(thunks)
         # A name follows a hint of two bytes.
         imports.setdefault(image.name(dll), []).extend(image.name(at + 2) for at in thunks if at < by_ordinal)
-    return Pe(
-        _MACHINES.get(image.machine, f"machine {image.machine:#x}"),
-        is_program=not image.flags & _IS_DLL,
-        is_hybrid=bool(image.directories.get(_DOT_NET)) or any(row[0].startswith(b".a64xrm") for row in image.sections),
-        imports=imports,
-    )
+    arch = _MACHINES.get(image.machine, f"machine {image.machine:#x}")
+    is_hybrid = bool(image.directories.get(_DOT_NET)) or any(row[0].startswith(b".a64xrm") for row in image.sections)
+    return Pe(arch, is_program=not image.flags & _IS_DLL, is_hybrid=is_hybrid, imports=imports)
 
 
 def read_exports(file: BinaryFile) -> set[str]:

@@ -38,8 +38,11 @@ class Message(NamedTuple):
                 raise FormatError(f"the field at byte {start - used:,} runs past the message that holds it")
             yield number, Message(window, start, position) if kind == _BYTES else value
 
+    def ranges(self) -> Iterator[tuple[int, Message]]:
+        return ((number, value) for number, value in self.fields() if isinstance(value, Message))
+
     def parts(self, *numbers: int) -> Iterator[Message]:
-        return (value for number, value in self.fields() if number in numbers and isinstance(value, Message))
+        return (value for number, value in self.ranges() if number in numbers)
 
     def text(self) -> str:
         return self.window.text(self.start, self.end - self.start)
@@ -53,12 +56,10 @@ class Message(NamedTuple):
 
 def _varint(data: bytes, start: int) -> tuple[int, int]:
     """The value and where it ends, which is past the data if that stops short."""
-    value = shift = 0
+    value = 0
     for index in range(start, start + 10):
-        if index >= len(data):
+        byte = data[index] if index < len(data) else 0
+        value |= (byte & 0x7F) << (7 * (index - start))
+        if byte < 0x80:
             return value, index + 1
-        value |= (data[index] & 0x7F) << shift
-        if data[index] < 0x80:
-            return value, index + 1
-        shift += 7
     raise FormatError("it has a number of more than ten bytes")
