@@ -18,11 +18,11 @@ _DEVELOPER_TOOLS = (
 
 
 def collect_toolchain(system: System, skipped: list[Skipped]) -> Toolchain:
-    def version(path: str | None, option: str, pattern: str) -> str | None:
+    def version(path: str | None, pattern: str) -> str | None:
         if path is None or _asks_to_install(system, path):
             return None
         try:
-            output = system.run([path, option], _SECONDS)[:1000]
+            output = system.run([path, "--version"], _SECONDS)[:1000]
         except CommandError as error:
             skipped.append(Skipped("compiler", str(error)))
             return None
@@ -32,19 +32,15 @@ def collect_toolchain(system: System, skipped: list[Skipped]) -> Toolchain:
         return None
 
     nvcc = _nvcc(system)
-    return Toolchain(
-        gcc=version(system.which("gcc"), "--version", r"\) (\d+\.\d+(?:\.\d+)?)"),
-        clang=version(system.which("clang"), "--version", r"clang version (\d+\.\d+(?:\.\d+)?)"),
-        nvcc=version(nvcc, "--version", r"release (\d+\.\d+)"),
-        nvcc_path=nvcc,
-    )
+    gcc = version(system.which("gcc"), r"\) (\d+\.\d+(?:\.\d+)?)")
+    clang = version(system.which("clang"), r"clang version (\d+\.\d+(?:\.\d+)?)")
+    return Toolchain(gcc=gcc, clang=clang, nvcc=version(nvcc, r"release (\d+\.\d+)"), nvcc_path=nvcc)
 
 
 def _asks_to_install(system: System, path: str) -> bool:
     """On a Mac without developer tools, each compiler in /usr/bin is a stub that opens a dialog."""
-    return (
-        system.platform == "darwin" and path.startswith("/usr/bin/") and not any(map(system.exists, _DEVELOPER_TOOLS))
-    )
+    may_be_stub = system.platform == "darwin" and path.startswith("/usr/bin/")
+    return may_be_stub and not any(map(system.exists, _DEVELOPER_TOOLS))
 
 
 def _nvcc(system: System) -> str | None:

@@ -95,9 +95,8 @@ class Binder:
         if best[1] or stem.startswith("Py"):
             return best[1]
         # Where it takes nothing else from a library, that library's being there at all is the clue.
-        idle = [
-            lib for lib in binary.dependencies.values() if not _is_runtime(lib) and not self.defined(lib, undefined)
-        ]
+        linked = (library for library in binary.dependencies.values() if not _is_runtime(library))
+        idle = [library for library in linked if not self.defined(library, undefined)]
         return idle[0] if len(idle) == 1 else None
 
     def twin(self, missing: Sequence[Unbound], scope: Sequence[Loaded]) -> tuple[Unbound, str, Loaded] | None:
@@ -108,10 +107,8 @@ class Binder:
         ends = re.compile("|".join(re.escape(name.rpartition("::")[2].lstrip("~")) for name in wanted).encode())
         for library in (library for library in scope if wanted and not _is_runtime(library)):
             with self._system.open(library.path) as file:
-                names = [
-                    name.decode(errors="replace") for name, _ in self._table(library).exports(file) if ends.search(name)
-                ]
-            for name in names:
+                exports = self._table(library).exports(file)
+            for name in (name.decode(errors="replace") for name, _ in exports if ends.search(name)):
                 symbol = wanted.get(qualified_name(name))
                 if symbol and _are_twins(symbol.name, name):
                     return symbol, name, library
@@ -128,9 +125,8 @@ def _are_twins(one: str, other: str) -> bool:
     old, new = sorted((one, other), key=uses_new_string)
     if uses_new_string(old) or not uses_new_string(new):
         return False
-    return new.replace("B5cxx11", "") == old or (
-        "7__cxx11" in new and bool(re.search(r"S[sb]|St\d+(basic_|list)", old))
-    )
+    takes_string = "7__cxx11" in new and re.search(r"S[sb]|St\d+(basic_|list)", old)
+    return new.replace("B5cxx11", "") == old or bool(takes_string)
 
 
 def _stem(symbol: str) -> str:

@@ -64,6 +64,13 @@ class Loader:
         except (OSError, FormatError) as error:
             raise LoadError(self.unreadable(path, via, error)) from None
 
+    def try_map(self, path: str, via: str | None = None, parent: Loaded | None = None) -> Loaded | None:
+        """None for a file that the loader would refuse."""
+        try:
+            return self.map(path, via, parent)
+        except LoadError:
+            return None
+
     def unreadable(self, path: str, via: str | None, error: OSError | FormatError) -> Fault:
         name, truncated = os.path.basename(path), False
         if isinstance(error, OSError):
@@ -121,9 +128,8 @@ class Process:
         except LoadError as error:
             if error.fault.needer.path != root.path:
                 error.fault = replace(error.fault, entry=self._file(root))
-            error.mapped = [
-                library for path, library in loaded.items() if path == library.path and path not in self.loaded
-            ]
+            by_path = (library for key, library in loaded.items() if key == library.path)
+            error.mapped = [library for library in by_path if library.path not in self.loaded]
             raise
         self.loaded = loaded
         self.opened[root.path] = is_global or self.opened.get(root.path, False)
@@ -157,13 +163,12 @@ class Process:
         if name in loaded:
             return loaded[name]
         foreign = forbidden = None
+        parent, opens_path = None if opening else requester, opening and "/" in name
         for path, via in self.loader.search.candidates(name, requester, self.program):
             if not (stamp := self.loader.system.watch(path)):
                 continue  # A dangling link.
             try:
-                library = self.loader.map(
-                    path, None if opening and "/" in name else via, None if opening else requester
-                )
+                library = self.loader.map(path, None if opens_path else via, parent)
             except LoadError as error:
                 error.fault = error.fault if opening else replace(error.fault, entry=self._file(requester))
                 if self.loader.system.is_readable(path):
@@ -186,12 +191,9 @@ class Process:
         if re.match(r"libc\.musl-|ld-musl-", name):
             return Fault(WrongLibc(self._file(requester), symptom, "musl", "glibc"))
         search = self.loader.search
-        folders = (
-            f"{os.path.normpath(folder)} ({via})"
-            for folder, via in search.folders(requester, self.program)
-            if via != "the system"
-        )
-        searched = (*dict.fromkeys(folders), "the system's libraries")
+        folders = search.folders(requester, self.program)
+        own = (f"{os.path.normpath(folder)} ({via})" for folder, via in folders if via != "the system")
+        searched = (*dict.fromkeys(own), "the system's libraries")
         others = tuple(self.loader.file(*other) for other in search.other_versions(name, requester, self.program))
         return Fault(MissingLibrary(self._file(requester), symptom, (name,), searched, other_versions=others))
 
@@ -222,14 +224,10 @@ class Process:
                 continue
             if missing := [version for version in versions if version not in offered]:
                 family = missing[0].rstrip("0123456789._")
-                cause = MissingVersion(
-                    self._file(library),
-                    f"{name}: version `{missing[0]}' not found",
-                    tuple(missing),
-                    self._file(provider),
-                    newest=next((v for v in reversed(offered) if v.rstrip("0123456789._") == family), None),
-                    hidden=self._shadowed(provider, library),
-                )
+                newest = next((each for each in reversed(offered) if each.rstrip("0123456789._") == family), None)
+                needer, symptom = self._file(library), f"{name}: version `{missing[0]}' not found"
+                hidden = self._shadowed(provider, library)
+                cause = MissingVersion(needer, symptom, tuple(missing), self._file(provider), newest, hidden)
                 raise LoadError(Fault(cause))
 
     def _unbound(self, library: Loaded, missing: list[Unbound], scope: list[Loaded]) -> Fault:
@@ -239,12 +237,10 @@ class Process:
         provider = twin[2] if twin else binder.provider(library, first, scope)
         needer, symptom = self._file(library), f"{os.path.basename(library.path)}: undefined symbol: {first.name}"
         symbols = tuple(dict.fromkeys(symbol.name for symbol in (first, *missing)))[:_MOST_SYMBOLS_KEPT]
-        if provider is None:
-            return Fault(MissingSymbol(needer, symptom, symbols))
-        hidden = self._shadowed(provider, library)
-        if twin:
-            return Fault(OtherStringAbi(needer, symptom, symbols, self._file(provider), twin[1], hidden))
-        return Fault(MissingSymbol(needer, symptom, symbols, self._file(provider), hidden))
+        file, hidden = (self._file(provider), self._shadowed(provider, library)) if provider else (None, ())
+        if twin and file:
+            return Fault(OtherStringAbi(needer, symptom, symbols, file, twin[1], hidden))
+        return Fault(MissingSymbol(needer, symptom, symbols, file, hidden))
 
     def _shadowed(self, provider: Loaded, library: Loaded) -> tuple[File, ...]:
         """The next copy on the search path, which would be loaded if the provider were not in the way."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envcheck._formats.binary import FormatError
 from envcheck._formats.macho import MachO, read_macho
 from envcheck._native.linked import Copies, Linked
 from envcheck._native.loader import Loader
 from envcheck._rules.binaries import ship_together
-from envcheck._snapshot.faults import AbsentLibrary, CorruptLibrary, Fault, MixedArchitectures
+from envcheck._snapshot.faults import AbsentLibrary, Cause, CorruptLibrary, Fault, MixedArchitectures
 from envcheck._snapshot.linking import Library
 
 _IN_SHARED_CACHE = ("/usr/lib/", "/System/")  # These are no files.
@@ -47,9 +47,13 @@ class MacLoader:
         root = _Image(path, first, tuple((rpath, path) for rpath in first.rpaths))
         queue, paths, names = [root], {path}, set()
         for image in queue:
-            linked.libraries.append(self._needs(image, first.is_program))
-            names.add(image.macho.install_name)
-            for name in image.macho.needed:
+            macho = image.macho
+            needs = Library(self._file(image.path), macho.arch, "macos", macho.install_name, tuple(macho.needed))
+            others = tuple(arch for arch in self.read(image.path) if arch != macho.arch)
+            needs = replace(needs, minimum_os=macho.minimum_os, other_arches=others, in_program=first.is_program)
+            linked.libraries.append(needs)
+            names.add(macho.install_name)
+            for name in macho.needed:
                 if name in names or name.startswith(_IN_SHARED_CACHE):
                     continue
                 names.update(() if name.startswith("@loader_path") else [name])
@@ -58,26 +62,14 @@ class MacLoader:
                     queue.append(found)
         return linked
 
-    def _needs(self, image: _Image, in_program: bool) -> Library:
-        macho = image.macho
-        return Library(
-            self._file(image.path),
-            macho.arch,
-            "macos",
-            macho.install_name,
-            tuple(macho.needed),
-            minimum_os=macho.minimum_os,
-            other_arches=tuple(arch for arch in self.read(image.path) if arch != macho.arch),
-            in_program=in_program,
-        )
-
     def _find(self, name: str, needer: _Image, root: _Image, linked: Linked) -> _Image | None:
         leaf, arch, is_rpath = os.path.basename(name), root.macho.arch, name.startswith("@rpath/")
         places = list(_places(name, needer, root))
         # A library's host brings search paths of its own, and libraries that it has already loaded.
         host_may_help = not root.macho.is_program and not name.startswith("@loader_path")
         before, after = (self._on_path(f"DYLD_{kind}LIBRARY_PATH", leaf) for kind in ("", "FALLBACK_"))
-        unusable = []
+        not_loaded = f"Library not loaded: {name}"
+        unusable: list[Cause] = []
         for path in (*before, *(path for path, _ in places), *after, *(self._copies(leaf) if host_may_help else ())):
             if path.startswith("@") or not self._system.exists(path):
                 continue
@@ -85,30 +77,24 @@ class MacLoader:
             try:
                 slices = self.read(path)
             except (OSError, FormatError) as error:
-                symptom = f"Library not loaded: {name}"
-                unusable.append(Fault(CorruptLibrary(self._file(path), symptom, str(error))))
+                unusable.append(CorruptLibrary(self._file(path), not_loaded, str(error)))
                 continue
             if arch in slices:
                 own = ((rpath, path) for rpath in slices[arch].rpaths)
                 return _Image(path, slices[arch], (*own, *needer.rpaths))
             symptom = "mach-o file, but is an incompatible architecture"
-            cause = MixedArchitectures(self._file(needer.path), symptom, self._file(path), arch, " and ".join(slices))
-            unusable.append(Fault(cause))
+            user, found = self._file(needer.path), self._file(path)
+            unusable.append(MixedArchitectures(user, symptom, found, arch, " and ".join(slices)))
         if any(path.startswith("/usr/lib/swift") for path, _ in places) and leaf.startswith("libswift"):
             return None
         elsewhere = not self._live_arch and any(is_absolute for _, is_absolute in places)
         if elsewhere and not is_rpath and not unusable:
             linked.unseen.append(name)
             return None
-        absent = AbsentLibrary(
-            self._file(needer.path),
-            f"Library not loaded: {name}",
-            (name,),
-            system="macos",
-            searched=tuple(dict.fromkeys(os.path.dirname(os.path.normpath(path)) for path, _ in places)),
-            unproven=(elsewhere or host_may_help) and not ship_together(needer.path, leaf),
-        )
-        linked.faults.append(unusable[0] if unusable else Fault(absent))
+        searched = tuple(dict.fromkeys(os.path.dirname(os.path.normpath(path)) for path, _ in places))
+        unproven = (elsewhere or host_may_help) and not ship_together(needer.path, leaf)
+        absent = AbsentLibrary(self._file(needer.path), not_loaded, (name,), "macos", searched, unproven)
+        linked.faults.append(Fault(unusable[0] if unusable else absent))
         return None
 
     def _on_path(self, variable: str, leaf: str) -> list[str]:

@@ -21,15 +21,14 @@ def highest_versions(names: Iterable[str]) -> dict[str, str]:
 
 def library_needs(loader: Loader, library: Loaded, loaded_by: Iterable[str]) -> Library:
     elf = library.elf
-    of_system = (
-        v for name, versions in elf.version_needs.items() if name.startswith(_SYSTEM_LIBRARIES) for v in versions
-    )
+    of_system = (versions for name, versions in elf.version_needs.items() if name.startswith(_SYSTEM_LIBRARIES))
+    highest = highest_versions(version for versions in of_system for version in versions)
     return Library(
         loader.file(library.path, library.via),
         elf.arch,
         soname=elf.soname,
         needed=tuple(elf.needed),
-        versions=tuple(f"{family}_{number}" for family, number in sorted(highest_versions(of_system).items())),
+        versions=tuple(f"{family}_{number}" for family, number in sorted(highest.items())),
         page_size=elf.page_size,
         x86_level=elf.x86_level,
         executable_stack=elf.executable_stack,

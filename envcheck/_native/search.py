@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from envcheck._formats.elf import Elf, read_elf
 from envcheck._formats.ld_cache import read_ld_cache
@@ -32,7 +32,8 @@ class LibrarySearch:
     def __init__(self, system: System, x86_level: int = 1) -> None:
         self.system = system
         self._hwcaps = [f"glibc-hwcaps/x86-64-v{level}" for level in range(x86_level, 1, -1)]
-        self._listings: dict[str, frozenset[str]] = {}
+        # Listing folders, not probing files, lets one stamp notice any new library that would shadow another.
+        self._listing = cache(lambda folder: frozenset(system.list(folder)))
 
     def read(self, path: str) -> Elf:
         """Raises `OSError` or `FormatError`."""
@@ -74,13 +75,10 @@ class LibrarySearch:
         stem = name.partition(".so")[0] + ".so."
         found: dict[str, tuple[str, str]] = {}
         for folder, via in self.folders(requester, program):
-            for other in sorted(
-                n for n in (self._ld_cache if folder == LD_CACHE else self._listing(folder)) if n.startswith(stem)
-            ):
-                if other != name and not other.startswith(tuple(f"{known}." for known in (name, *found))):
-                    found.setdefault(
-                        other, (self._ld_cache[other][0] if folder == LD_CACHE else f"{folder}/{other}", via)
-                    )
+            names = self._ld_cache if folder == LD_CACHE else self._listing(folder)
+            for other in sorted(each for each in names if each.startswith(stem) and each not in (name, *found)):
+                if not other.startswith(tuple(f"{known}." for known in (name, *found))):
+                    found[other] = self._ld_cache[other][0] if folder == LD_CACHE else f"{folder}/{other}", via
         return list(found.values())
 
     def _split(self, path_list: str | None, owner: Loaded) -> list[str]:
@@ -91,25 +89,16 @@ class LibrarySearch:
         """Fill in $ORIGIN, $LIB and $PLATFORM."""
         if "$" not in text:
             return text
-        tokens = {
-            "ORIGIN": os.path.dirname(owner.path),
-            "LIB": f"lib/{_triplet(owner.elf)}",
-            "PLATFORM": owner.elf.arch,
-        }
-        if "LIB" in text and not self.system.is_dir(f"/usr/{tokens['LIB']}"):
-            tokens["LIB"] = "lib64" if owner.elf.bits == 64 else "lib"
+        lib = f"lib/{_triplet(owner.elf)}"
+        if "LIB" in text and not self.system.is_dir(f"/usr/{lib}"):
+            lib = "lib64" if owner.elf.bits == 64 else "lib"
+        tokens = {"ORIGIN": os.path.dirname(owner.path), "LIB": lib, "PLATFORM": owner.elf.arch}
         return _TOKEN.sub(lambda found: tokens[found[1] or found[2]], text)
 
     def _holds(self, folder: str, name: str) -> bool:
         if listing := self._listing(folder):
             return name in listing
         return self.system.exists(folder) and self.system.exists(f"{folder}/{name}")  # It may only forbid listing.
-
-    def _listing(self, folder: str) -> frozenset[str]:
-        # Listing folders, not probing files, lets one stamp notice any new library that would shadow another.
-        if folder not in self._listings:
-            self._listings[folder] = frozenset(self.system.list(folder))
-        return self._listings[folder]
 
     @cached_property
     def _ld_cache(self) -> dict[str, list[str]]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import cache
+from typing import Literal
 
 from envcheck._formats.binary import FormatError
 from envcheck._formats.pe import Pe, read_exports, read_pe
@@ -22,6 +24,7 @@ from envcheck._snapshot.linking import Library
 
 _MOST_SYMBOLS_KEPT = 50
 _PACKAGE_DEPTH = 5
+_INVALID = "[WinError 193] %1 is not a valid Win32 application"
 
 
 class WindowsLoader:
@@ -32,7 +35,7 @@ class WindowsLoader:
         self._file = loader.file
         self._copies = copies
         self._is_live = is_live
-        self._listings: dict[str, dict[str, str]] = {}
+        self._listing = cache(self._read_listing)
         self._exports: dict[str, set[str]] = {}
 
     def read(self, path: str) -> Pe:
@@ -82,10 +85,8 @@ class WindowsLoader:
             yield from [self._system.working_folder()] if self._is_live else []
             yield from filter(None, (self._system.getenv("PATH") or "").replace('"', "").split(os.pathsep))
 
-    def _listing(self, folder: str) -> dict[str, str]:
-        if folder not in self._listings:
-            self._listings[folder] = {name.lower(): os.path.join(folder, name) for name in self._system.list(folder)}
-        return self._listings[folder]
+    def _read_listing(self, folder: str) -> dict[str, str]:
+        return {name.lower(): os.path.join(folder, name) for name in self._system.list(folder)}
 
     def _find(self, name: str, needer: str, root: Pe, folders: list[str], linked: Linked) -> str | None:
         paths = [path for folder in folders if (path := self._listing(folder).get(name.lower()))]
@@ -94,29 +95,21 @@ class WindowsLoader:
             try:
                 pe = self.read(path)
             except (OSError, FormatError) as error:
-                symptom = "[WinError 193] %1 is not a valid Win32 application"
-                unusable.append(Fault(CorruptLibrary(self._file(path), symptom, str(error))))
+                unusable.append(Fault(CorruptLibrary(self._file(path), _INVALID, str(error))))
                 continue
             if pe.arch == root.arch or pe.is_hybrid or root.is_hybrid:
                 return path
-            symptom = "[WinError 193] %1 is not a valid Win32 application, or status 0xc000007b"
-            unusable.append(
-                Fault(MixedArchitectures(self._file(needer), symptom, self._file(path), root.arch, pe.arch))
-            )
+            symptom, user = f"{_INVALID}, or status 0xc000007b", self._file(needer)
+            unusable.append(Fault(MixedArchitectures(user, symptom, self._file(path), root.arch, pe.arch)))
         if unusable and paths:
             linked.faults.append(unusable[0])
         elif not self._is_live and is_listed(name, "installed_apart"):
             linked.unseen.append(name)
         else:
             searched = ["the system's folders", *["PATH"] * self._searches_path] if self._is_live else []
-            cause = AbsentLibrary(
-                self._file(needer),
-                "[WinError 126] The specified module could not be found",
-                (name,),
-                system="windows",
-                searched=(folders[0], *searched),
-                unproven=not (self._is_live or ship_together(needer, name)),
-            )
+            symptom = "[WinError 126] The specified module could not be found"
+            unproven = not (self._is_live or ship_together(needer, name))
+            cause = AbsentLibrary(self._file(needer), symptom, (name,), "windows", (folders[0], *searched), unproven)
             linked.faults.append(Fault(cause))
         return None
 
@@ -124,18 +117,11 @@ class WindowsLoader:
         pe, needer, provider = self.read(path), self._file(path), self._file(dll)
         ours, theirs = _runtime(pe), _runtime(self.read(dll))
         cxx = [symbol for symbol in pe.imports[name] if symbol.startswith("?")]
-        if cxx and {ours, theirs} == {"debug", "release"} and not is_listed(name, "installed_apart"):
+        if cxx and ours and theirs and ours != theirs and not is_listed(name, "installed_apart"):
             # The two runtimes lay out std::string and the containers differently.
             standard = [symbol for symbol in cxx if "@std@@" in symbol]
-            cause = DebugRelease(
-                needer,
-                "vector<T> too long, or an access violation",
-                tuple(standard or cxx)[:_MOST_SYMBOLS_KEPT],
-                provider,
-                needer_build="debug" if ours == "debug" else "release",
-                unproven=not standard,
-            )
-            yield Fault(cause)
+            symptom, shared = "vector<T> too long, or an access violation", tuple(standard or cxx)[:_MOST_SYMBOLS_KEPT]
+            yield Fault(DebugRelease(needer, symptom, shared, provider, ours, unproven=not standard))
         elif missing := self._lacking(path, name, dll):
             symptom = "[WinError 127] The specified procedure could not be found"
             yield Fault(AbsentExport(needer, symptom, tuple(missing), provider))
@@ -145,9 +131,8 @@ class WindowsLoader:
             if dll not in self._exports:
                 with self._system.open(dll) as file:
                     self._exports[dll] = read_exports(file)
-            return [each for each in self.read(path).imports[name] if each not in self._exports[dll]][
-                :_MOST_SYMBOLS_KEPT
-            ]
+            lacking = [each for each in self.read(path).imports[name] if each not in self._exports[dll]]
+            return lacking[:_MOST_SYMBOLS_KEPT]
 
         try:
             return self._system.memo(f"lacking {name} {self._system.watch(dll)}", path, compute)
@@ -155,7 +140,9 @@ class WindowsLoader:
             return []  # It might export anything.
 
 
-def _runtime(pe: Pe) -> str | None:
+def _runtime(pe: Pe) -> Literal["debug", "release"] | None:
     """None for a runtime that is linked statically, and for a file that uses both."""
-    used = [kind for kind in ("debug", "release") if any(is_listed(name, f"{kind}_runtime") for name in pe.imports)]
-    return used[0] if len(used) == 1 else None
+    debug, release = (any(is_listed(name, key) for name in pe.imports) for key in ("debug_runtime", "release_runtime"))
+    if debug == release:
+        return None
+    return "debug" if debug else "release"

@@ -1,10 +1,11 @@
-"""What constraints/tables/binaries.toml knows of libraries by their names."""
+"""What is known of libraries by their names, mostly from constraints/tables/binaries.toml."""
 
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Optional
 
 from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import Fault, MissingLibrary
@@ -15,6 +16,8 @@ _FROM_THE_DRIVER = re.compile(r"lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvi
 # nvml.h, nvcuvid.h and nvEncodeAPI.h.
 LINKED_FROM_THE_DRIVER = re.compile(r"lib(cuda|nvcuvid|nvidia-ml|nvidia-encode)\.so")
 DRIVER_SYMBOL = re.compile(r"cu[A-Z]|cudbg|nvml|cuvid|NvEncodeAPI")
+# A wheel may add a hash to the name. libiompstubs5 and libomptarget are no runtimes.
+_OPENMP = re.compile(r"lib(?:(iomp5)(?:md)?|omp(?:140d?\.\w+)?)(?:-[0-9a-f]+)?\.(?:so(?:\.\d+)*|dylib|dll)", re.I)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,12 @@ def is_from_driver(library: str) -> bool:
 
 def lacks_driver(fault: Fault) -> bool:
     return isinstance(fault.cause, MissingLibrary) and any(map(is_from_driver, fault.cause.wanted))
+
+
+def openmp_vendor(path: str) -> Optional[str]:
+    """For the OpenMP runtimes that refuse to share a process. GNU's and Microsoft's coexist with any other."""
+    found = _OPENMP.fullmatch(os.path.basename(path))
+    return None if found is None else "Intel" if found[1] else "LLVM"
 
 
 def products() -> tuple[Product, ...]:

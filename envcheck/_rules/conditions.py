@@ -53,13 +53,8 @@ def parse(table: Mapping[str, Any], prefix: Path = ()) -> Conditions:
 def kind_of(path: Path) -> Any:
     """The type of the fact at a path. Raises `InputError` if there is no such fact."""
     roots = {name: field_kinds(Snapshot)[name] for name in _PLAIN_ROOTS}
-    choices: dict[str, Any] | None = {
-        **roots,
-        "packages": dict[str, Package],
-        "gpu": Gpu,
-        "model": Model,
-        "require": str,
-    }
+    roots |= {"packages": dict[str, Package], "gpu": Gpu, "model": Model, "require": str}
+    choices: dict[str, Any] | None = roots
     kind: Any = None
     for depth, word in enumerate(path):
         if choices is not None and word not in choices:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -45,10 +46,7 @@ def _claim(rule: Rule, facts: Facts, met: Conditions) -> Claim:
             value = package.allowed
         return str(value) if isinstance(value, (str, int)) else "(unknown)"
 
-    def fill(text: str) -> str:
-        return PLACEHOLDER.sub(quote, text)
-
-    file = rule.file
+    file, fill = rule.file, functools.partial(PLACEHOLDER.sub, quote)
     bound = (facts.binding.get(path[:2]) for path in met)
     packages = list({package.name: package for package in bound if isinstance(package, Package)}.values())
     model = facts.binding.get(("model",))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fnmatch
 import functools
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from envcheck._rules.tables import rows
@@ -25,7 +24,8 @@ class Feature:
     variants: tuple[str, ...]  # Shell patterns.
 
 
-def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
+@functools.cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns)))
 
 
@@ -57,10 +57,5 @@ def importable(snapshot: Snapshot, name: str) -> list[Package]:
     return [package for package in members(snapshot, name) if package.installer != "archive"]
 
 
-@functools.cache
-def _stack() -> re.Pattern[str]:
-    return _any_of(rows("families", "stack", str))
-
-
 def in_stack(name: str) -> bool:
-    return bool(_stack().match(family_of(name)))
+    return bool(_any_of(rows("families", "stack", str)).match(family_of(name)))

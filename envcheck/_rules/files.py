@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, Optional
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -64,10 +64,10 @@ class RuleFile:
 class Rule:
     id: str
     file: RuleFile
-    when: tuple[Conditions, ...] = ()
-    unless: tuple[Conditions, ...] = ()
-    mentioned: tuple[Path, ...] = ()  # The facts that its texts quote.
-    words: tuple[dict[str, str], ...] = ()  # For each of `when`, its own words for the texts to quote.
+    when: tuple[Conditions, ...]
+    unless: tuple[Conditions, ...]
+    mentioned: tuple[Path, ...]  # The facts that its texts quote.
+    words: tuple[dict[str, str], ...]  # For each of `when`, its own words for the texts to quote.
 
     @property
     def paths(self) -> list[Path]:
@@ -79,16 +79,15 @@ def load_rule(path: str) -> Rule:
     for key in ("when", "unless"):
         if isinstance(data.get(key), dict):
             data[key] = [data[key]]
-    rule = Rule(_id_of(path), decode(RuleFile, data, path))
+    file = decode(RuleFile, data, path)
     try:
-        return _validated(rule)
+        return _validated(_id_of(path), file)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _validated(rule: Rule) -> Rule:
-    file = rule.file
-    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", rule.id):
+def _validated(rule_id: str, file: RuleFile) -> Rule:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", rule_id):
         raise InputError("a rule's file name is its id: use letters, digits and hyphens")
     for key in ("sources", "when", "fixes"):
         if not getattr(file, key):
@@ -110,7 +109,7 @@ def _validated(rule: Rule) -> Rule:
     unless = tuple(map(conditions.parse, file.unless))
     if not all((*when, *unless)):
         raise InputError("a `when` or `unless` table is empty")
-    return replace(rule, when=when, unless=unless, mentioned=mentioned, words=words)
+    return Rule(rule_id, file, when, unless, mentioned, words)
 
 
 def load_rules(folders: Sequence[str] = ()) -> dict[str, Rule]:

@@ -69,11 +69,9 @@ def default_cuda(package: Package) -> Optional[str]:
 
 
 def is_newer_than_tables(package: Package) -> bool:
-    ends = [release(row.version) for row in releases(package.name)]
-    is_past_spans = all(
-        package_satisfies(package, row.versions.rpartition(",")[2]) is False for row in spans(package.name)
-    )
-    return release(package.version)[:2] > max(ends) if ends else is_past_spans
+    if ends := [release(row.version) for row in releases(package.name)]:
+        return release(package.version)[:2] > max(ends)
+    return all(package_satisfies(package, row.versions.rpartition(",")[2]) is False for row in spans(package.name))
 
 
 def published_kernels(package: Package, cuda: Optional[str], system: Optional[str]) -> tuple[Kernels, ...]:

@@ -10,6 +10,7 @@ from envcheck._rules.versions import release, satisfies
 from envcheck._snapshot.gpu import Driver, Kernels
 
 Verdict = Literal["native", "jit", "none"]
+HOST_COMPILER_VARIABLES = ("CC", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 _TEGRA = {(5, 3), (6, 2), (7, 2), (8, 7)}  # Jetson's cubins and those of other cards do not mix.
 _FIRST_BRANCH = 300  # Jetson's drivers carry the much lower number of their Linux release.
 _TARGET = re.compile(r"(sm|compute)_(\d{1,2})(\d)([af]?)")
@@ -44,10 +45,8 @@ def capability_of(name: str) -> Optional[str]:
 
 def driver_floor(cuda: str, system: Optional[str]) -> Optional[str]:
     """The oldest driver on which that CUDA starts."""
-    row = next((row for row in rows("cuda", "floor", Floor) if satisfies(cuda, row.cuda)), None)
-    if row is None:
-        return None
-    return row.windows if system == "windows" else row.linux
+    floors = (row for row in rows("cuda", "floor", Floor) if satisfies(cuda, row.cuda))
+    return next((row.windows if system == "windows" else row.linux for row in floors), None)
 
 
 def driver_cuda(driver: Driver) -> Optional[str]:

@@ -17,11 +17,9 @@ from envcheck._snapshot.packages import Package
 
 def known_needs(name: str, other: str) -> list[Need]:
     """What is listed for any release of `name`, oldest first. This serves where the versions are unknown."""
-    return [
-        need
-        for need in (*companion_needs(), *bounds(), *rule_needs())
-        if need.package in (name, family_of(name)) and need.other in (other, family_of(other))
-    ]
+    needs = (*companion_needs(), *bounds(), *rule_needs())
+    names, others = (name, family_of(name)), (other, family_of(other))
+    return [need for need in needs if need.package in names and need.other in others]
 
 
 def unmet_needs(package: Package, other: Package, snapshot: Snapshot) -> list[Need]:
@@ -60,9 +58,8 @@ def fixes_for(need: Need, package: Package, other: Package) -> list[Fix]:
 
 def _keeping(kept: Package, fix: Fix, index: str | None) -> Fix:
     """Without a pin on the package that stays, an installer could move it too."""
-    return replace(
-        fix, install=(*fix.install, *([f"{kept.name}=={kept.version}"] if kept.version else [])), index=index
-    )
+    pin = [f"{kept.name}=={kept.version}"] if kept.version else []
+    return replace(fix, install=(*fix.install, *pin), index=index)
 
 
 def fitting_releases(need: Need, other: Package) -> str | None:

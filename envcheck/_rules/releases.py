@@ -18,10 +18,8 @@ class Releases:
 
 @functools.cache
 def _series(name: str) -> list[tuple[tuple[int, ...], str]]:
-    words = (
-        word for row in rows("releases", "releases", Releases) if row.package == name for word in row.series.split()
-    )
-    return [(release(word), word.partition(":")[2]) for word in words]
+    lines = (row.series for row in rows("releases", "releases", Releases) if row.package == name)
+    return [(release(word), word.partition(":")[2]) for line in lines for word in line.split()]
 
 
 def month_of(package: Package) -> Optional[str]:

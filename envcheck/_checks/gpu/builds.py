@@ -36,10 +36,6 @@ class Build:
         return str(self.package or self.name)
 
     @property
-    def victim(self) -> str | None:
-        return self.name if self.package else None
-
-    @property
     def is_rocm(self) -> bool:
         return _is_amd(self.kernels) or bool(self.package and self.package.variant == "rocm")
 

@@ -32,10 +32,6 @@ class Retired:
     branch: int
 
 
-def cards_for(snapshot: Snapshot, build: Build) -> list[Gpu]:
-    return amd_cards(snapshot) if build.is_rocm else visible_cards(snapshot)
-
-
 def outcome(snapshot: Snapshot, build: Build, card: Gpu) -> Outcome:
     if card.gfx:
         targets = {target.partition(":")[0] for group in build.kernels for target in group.targets}
@@ -73,7 +69,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skip
     found = sorted(builds(snapshot), key=lambda build: not releases(build.name))
     only_optional = all(build.is_optional for build in found)
     for build in found:
-        cards, platform = cards_for(snapshot, build), "rocm" if build.is_rocm else "cuda"
+        cards, platform = (amd_cards(snapshot), "rocm") if build.is_rocm else (visible_cards(snapshot), "cuda")
         if driver.problem and not build.is_rocm:
             continue  # Nothing runs, and the driver's own finding says why.
         # Beside a framework, it is the framework that a requirement speaks of.
@@ -93,7 +89,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skip
         if "JIT" in by_outcome:
             yield _jit(snapshot, build, by_outcome["JIT"], grade)
         if "unknown" in by_outcome and platform in require and snapshot.origin != "log":
-            yield from _unknown(build, by_outcome["unknown"])
+            yield _unknown(build, by_outcome["unknown"])
 
 
 def _beyond_tables(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Skipped]:
@@ -110,15 +106,14 @@ def _beyond_tables(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Ski
             yield Skipped(f"{package} on the GPU", why, asked="cuda" in require)
 
 
-def _unknown(build: Build, cards: list[Gpu]) -> Iterator[Skipped]:
+def _unknown(build: Build, cards: list[Gpu]) -> Skipped:
     what = f"{build} on {some(map(label, cards))}"
     if not all(card.capability or card.gfx for card in cards):
-        yield Skipped(what, "the card's compute capability is unknown", required=True)
-    else:
-        # Other packages compile their kernels at run time, or leave them to a framework.
-        is_framework = build.is_rocm or bool(releases(build.name))
-        why = "the architectures of this build are unknown"
-        yield Skipped(what, why, required=is_framework and not build.elsewhere, asked=is_framework)
+        return Skipped(what, "the card's compute capability is unknown", required=True)
+    # Other packages compile their kernels at run time, or leave them to a framework.
+    is_framework = build.is_rocm or bool(releases(build.name))
+    why = "the architectures of this build are unknown"
+    return Skipped(what, why, required=is_framework and not build.elsewhere, asked=is_framework)
 
 
 def _claim(build: Build, finding: Finding, cause: str | None = None) -> Claim:
@@ -126,7 +121,8 @@ def _claim(build: Build, finding: Finding, cause: str | None = None) -> Claim:
     party, cited = "gpu", sources("gpu_releases")[:2] if build.from_table else ()
     if finding.rule == "driver-too-old":
         party, cited = "driver", sources("cuda")[:1]
-    return Claim(replace(finding, subjects=(build.name, party), sources=cited), build.victim, cause, build.from_table)
+    finding = replace(finding, subjects=(build.name, party), sources=cited)
+    return Claim(finding, build.name if build.package else None, cause, from_table=build.from_table)
 
 
 def _driver(snapshot: Snapshot) -> str:

@@ -9,12 +9,12 @@ from envcheck._checks.gpu.cards import label, visible_cards
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._rules.families import members
 from envcheck._rules.gpu_releases import indexes
+from envcheck._rules.gpus import HOST_COMPILER_VARIABLES
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import release, satisfies
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
 
-_CHOOSE_COMPILER = ("CC", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 _DISTRIBUTIONS_NVCC = "/usr/bin/nvcc"  # It comes with a gcc that suits it.
 
 
@@ -50,14 +50,14 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
 
 def _problems(snapshot: Snapshot, framework: Package) -> Iterator[tuple[str, str, str, Fix]]:
     """The end of the message, the other party, the symptom and the fix."""
-    nvcc, gcc = snapshot.toolchain.nvcc, snapshot.toolchain.gcc
+    nvcc, path, gcc = snapshot.toolchain.nvcc, snapshot.toolchain.nvcc_path, snapshot.toolchain.gcc
     if release(nvcc)[:1] != release(framework.cuda)[:1]:
         symptom = f"The detected CUDA version ({nvcc}) mismatches the version that was used to compile PyTorch"
         fix = Fix(f"install the CUDA {framework.cuda} toolkit, and point CUDA_HOME at it")
         yield f"for {framework}, which is built for CUDA {framework.cuda}", framework.name, symptom, fix
         return  # The rest may change with the toolkit.
     newest = next((row.gcc for row in rows("cuda", "host_compiler", HostCompiler) if satisfies(nvcc, row.nvcc)), None)
-    is_chosen = snapshot.toolchain.nvcc_path == _DISTRIBUTIONS_NVCC or any(map(snapshot.env.get, _CHOOSE_COMPILER))
+    is_chosen = path == _DISTRIBUTIONS_NVCC or any(map(snapshot.env.get, HOST_COMPILER_VARIABLES))
     if newest and release(gcc)[:1] > (newest,) and not is_chosen and snapshot.os.name != "windows":
         symptom = f"unsupported GNU version! gcc versions later than {newest} are not supported"
         fix = Fix(f"install gcc {newest}, and set CC=gcc-{newest} and CXX=g++-{newest}")

@@ -76,25 +76,22 @@ class _Use:
         finding = Finding("gpu-library", grade, message, subjects, symptom=symptom, evidence=evidence, fixes=ways)
         return Claim(finding, self.package.name)
 
-    def _extra(self) -> list[Fix]:
-        version = release(self.package.version)
-        has_extra = self.user.extra and version >= release(self.user.extra_from)
-        return [Fix(install=(f"{self.user.extra}=={dotted(version)}",))] if has_extra else []
-
     def missing(self) -> Iterator[Claim]:
         missing = self._late("missing")
         other = next((library for library in missing if library.file), None)
         if not missing or (self.user.only and not other):
             return
         supplier = supplier_of((other or missing[0]).name)
-        fixes = [*self._extra(), *([Fix(supplier.fix)] if supplier else [])]
+        fixes = [Fix(supplier.fix)] if supplier else []
+        if self.user.extra and (version := release(self.package.version)) >= release(self.user.extra_from):
+            fixes.insert(0, Fix(install=(f"{self.user.extra}=={dotted(version)}",)))
         if other and other.file:
             has = os.path.basename(other.file.path) + (f" of {owner}" if (owner := self._owner(other)) else "")
             problem = f"it was built for {other.name}, but {has} is there instead"
         else:
             problem = f"it cannot find {some(library.name for library in missing)}"
-        if not self.user.part and not self.user.opens:  # The library is there, and only its parts are not.
-            fixes = reinstall(self._owner(self.code.late[0])) if self._owner(self.code.late[0]) else fixes
+        if not self.user.part and not self.user.opens and (whole := self._owner(self.code.late[0])):
+            fixes = reinstall(whole)  # The library is there, and only its parts are not.
         yield self._claim(f"{self.who} cannot use the GPU: {problem}", missing, fixes)
 
     def off_path(self) -> Iterator[Claim]:

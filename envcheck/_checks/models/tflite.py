@@ -141,13 +141,10 @@ def _convolutions(snapshot: Snapshot, model: Model, installed: Installed) -> Ite
             severity = max(severity, gravest, "error" if certain else "warning", key=SEVERITIES.index)
             message = f"a convolution in {model.path} {problem}"
             finding = Finding("convolution-too-large", severity, message, subjects, symptom=_CRASH, sources=_SOURCES)
-            findings.append(replace(finding, evidence=_unrolling(convolution), fixes=(_SMALLER, *fix)))
+            unrolled = f"{convolution.patch:,} elements for each of {convolution.positions:,} output positions"
+            proof = () if convolution.dynamic else (f"a {convolution.kind} CONV_2D unrolls its input into {unrolled}",)
+            findings.append(replace(finding, evidence=proof, fixes=(_SMALLER, *fix)))
     yield from sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))[:1]
-
-
-def _unrolling(convolution: Convolution) -> tuple[str, ...]:
-    unrolled = f"{convolution.patch:,} elements for each of {convolution.positions:,} output positions"
-    return () if convolution.dynamic else (f"a {convolution.kind} CONV_2D unrolls its input into {unrolled}",)
 
 
 def _fault(snapshot: Snapshot, conv: Convolution, installed: Installed) -> tuple[Severity, str, list[Fix]] | None:

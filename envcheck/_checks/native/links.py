@@ -123,11 +123,9 @@ def _other_abi(cause: OtherStringAbi, parties: Parties, evidence: list[str]) -> 
     user, provider = parties.name(cause.needer), parties.name(cause.provider)
     ours, theirs = ("C++11", "old") if used else ("old", "C++11")
     message = f"{user} was built with the {ours} string ABI, but {provider} with the {theirs} one"
-    fixes = [
-        *pairing_fixes(parties.needer, parties.provider),
-        Fix(f"rebuild {user} with -D_GLIBCXX_USE_CXX11_ABI={1 - used}"),
-        Fix(f"use a {provider} built with -D_GLIBCXX_USE_CXX11_ABI={used}"),
-    ]
+    rebuild = Fix(f"rebuild {user} with -D_GLIBCXX_USE_CXX11_ABI={1 - used}")
+    other_build = Fix(f"use a {provider} built with -D_GLIBCXX_USE_CXX11_ABI={used}")
+    fixes = [*pairing_fixes(parties.needer, parties.provider), rebuild, other_build]
     proof = f"it has that function in the other ABI's spelling: {cause.defined_as}"
     return parties.claim(message, [*evidence, proof], fixes, severity="error" if parties.fault.arguments else None)
 

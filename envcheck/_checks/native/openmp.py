@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._report.wording import some
-from envcheck._rules.openmp import openmp_vendor
+from envcheck._rules.binaries import openmp_vendor
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.linking import Library
 

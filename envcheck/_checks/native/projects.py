@@ -34,8 +34,12 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skip
     if project is None or project.libtorch is None:
         return
     libtorch = project.libtorch
-    judges = (_torch_sys, _abi, _protobuf, _compiler, _mixed_folders) if libtorch.present else (_absent,)
-    for judge in judges:
+    if not libtorch.present:
+        message = f"{project.path} takes libtorch from {libtorch.folder} ({libtorch.via}), where there is none"
+        fix = Fix("set LIBTORCH to the folder that holds lib/ and include/") if project.crates else _RECONFIGURE
+        yield Claim(_warning("missing-library", message, [project.path], None, [], [fix]), asked=True)
+        return
+    for judge in (_torch_sys, _abi, _protobuf, _compiler, _mixed_folders):
         for result in judge(project, libtorch):
             yield result if isinstance(result, Skipped) else Claim(result, asked=True)
 
@@ -53,12 +57,6 @@ def _warning(
 ) -> Finding:
     subjects = (*parties, "libtorch")
     return Finding(rule, "warning", message, subjects, symptom=symptom, evidence=tuple(evidence), fixes=tuple(fixes))
-
-
-def _absent(project: Project, libtorch: Libtorch) -> Iterator[Finding]:
-    message = f"{project.path} takes libtorch from {libtorch.folder} ({libtorch.via}), where there is none"
-    fix = Fix("set LIBTORCH to the folder that holds lib/ and include/") if project.crates else _RECONFIGURE
-    yield _warning("missing-library", message, [project.path], None, [], [fix])
 
 
 def _torch_sys(project: Project, libtorch: Libtorch) -> Iterator[Finding | Skipped]:

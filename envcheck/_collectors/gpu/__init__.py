@@ -6,22 +6,13 @@ from dataclasses import replace
 
 from envcheck._collectors.gpu.driver import Nvidia, collect_amd, collect_nvidia
 from envcheck._collectors.installation import Installation
+from envcheck._rules.gpus import HOST_COMPILER_VARIABLES
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.gpu import Driver
 
-_VARIABLES = (
-    "CUDA_VISIBLE_DEVICES",
-    "CUDA_DEVICE_ORDER",
-    "CUDA_DISABLE_PTX_JIT",
-    "HIP_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES",
-    "HSA_OVERRIDE_GFX_VERSION",
-    "BNB_CUDA_VERSION",
-    "CC",
-    "NVCC_CCBIN",
-    "NVCC_PREPEND_FLAGS",
-    "NVCC_APPEND_FLAGS",
-)
+_CUDA = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_DISABLE_PTX_JIT")
+_ROCM = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION")
+_VARIABLES = (*_CUDA, *_ROCM, "BNB_CUDA_VERSION", *HOST_COMPILER_VARIABLES)
 
 
 def add_gpu(snapshot: Snapshot, installation: Installation, portable: bool) -> Snapshot:

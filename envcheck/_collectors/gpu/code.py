@@ -34,32 +34,30 @@ _STATIC_RUNTIME_SIZE = 400_000  # A smaller file cannot hold a CUDA runtime of i
 
 
 def collect_gpu_code(snapshot: Snapshot, installation: Installation, skipped: list[Skipped]) -> tuple[GpuCode, ...]:
-    reader = _Reader(installation, skipped)
+    system = installation.system
     found: dict[str, GpuCode] = {}
     for library in snapshot.libraries:
-        if any(name.startswith(_GPU_LIBRARIES) for name in library.needed) or reader.is_large(library.file.path):
-            code = reader.read(library.file.path, library.needed)
+        if any(name.startswith(_GPU_LIBRARIES) for name in library.needed) or _is_large(system, library.file.path):
+            code = _code_in(system, library.file.path, skipped, library.needed)
             if code.kernels or code.cuda:
                 owner = library.file.package or _importer(snapshot, library)
                 found[code.path] = replace(code, package=owner, late=late_parts(installation, library))
     for package in snapshot.packages:
         for user in users(package):
             folder, pattern = os.path.split(os.path.join(package.folder or "", user.file))
-            for name in fnmatch.filter(installation.system.list(folder), pattern)[:1]:
+            for name in fnmatch.filter(system.list(folder), pattern)[:1]:
                 path = os.path.join(folder, name)
                 # An optional part says nothing of whether the framework runs.
-                code = GpuCode(path) if user.only else reader.read(path)
+                code = GpuCode(path) if user.only else _code_in(system, path, skipped)
                 late = late_libraries(installation, package, path, user)
                 found[path] = replace(code, package=package.name, cuda=code.cuda or user.cuda, late=late)
     # What is found by now is a package's main code. Its other libraries are at times built for other cards.
     settled = {code.package for code in found.values() if code.kernels}
-    for name, path in _loaded_later(snapshot, reader, settled):
-        if path not in found and (code := reader.read(path)).kernels:
+    for name, path in _loaded_later(snapshot, installation, settled):
+        if path not in found and (code := _code_in(system, path, skipped)).kernels:
             found[path] = replace(code, package=name)
     with_kernels = {code.package for code in found.values() if code.kernels}
-    unread = (
-        package for package in snapshot.packages if package.variant == "rocm" and package.name not in with_kernels
-    )
+    unread = (each for each in snapshot.packages if each.variant == "rocm" and each.name not in with_kernels)
     return (*found.values(), *(code for package in unread for code in _rocblas(installation, package)))
 
 
@@ -77,39 +75,33 @@ def _importer(snapshot: Snapshot, library: Library) -> str | None:
     return next((package.name for top in tops for package in snapshot.packages if top in package.modules), None)
 
 
-def _loaded_later(snapshot: Snapshot, reader: _Reader, settled: set[str | None]) -> Iterator[tuple[str, str]]:
+def _loaded_later(snapshot: Snapshot, installation: Installation, done: set[str | None]) -> Iterator[tuple[str, str]]:
     """The libraries of frameworks and their extensions, which often load them on first use or inside a try."""
     frameworks = {row.module for row in rows("loading", "host", Host)}
     for package in snapshot.packages:
-        distribution = reader.installation.distributions.by_name.get(package.name)  # A libtorch folder has none.
-        if not distribution or not distribution.libraries or package.name in settled or package.variant == "cpu":
+        distribution = installation.distributions.by_name.get(package.name)  # A libtorch folder has none.
+        if not distribution or not distribution.libraries or package.name in done or package.variant == "cpu":
             continue
         uses = {name for module in package.modules for name in (module, *snapshot.imports.get(module, ()))}
-        extends = frameworks & {*uses, *reader.installation.installed.requirements.declared(distribution)}
+        extends = frameworks & {*uses, *installation.installed.requirements.declared(distribution)}
         if extends or in_stack(package.name):
-            yield from ((package.name, path) for path in distribution.libraries if extends or reader.is_large(path))
+            paths = (path for path in distribution.libraries if extends or _is_large(installation.system, path))
+            yield from ((package.name, path) for path in paths)
 
 
-class _Reader:
-    def __init__(self, installation: Installation, skipped: list[Skipped]) -> None:
-        self.installation = installation
-        self._skipped = skipped
-        self._vendor = re.compile("|".join(rows("gpu_libraries", "vendor", str)) or "$")
+def _is_large(system: System, path: str) -> bool:
+    return system.size(path) >= _STATIC_RUNTIME_SIZE
 
-    def is_large(self, path: str) -> bool:
-        return self.installation.system.size(path) >= _STATIC_RUNTIME_SIZE
 
-    def read(self, path: str, needed: Sequence[str] = ()) -> GpuCode:
-        if self._vendor.match(os.path.basename(path)):
-            return GpuCode(path)
-        system = self.installation.system
-        facts = system.memo("gpu code", path, lambda: _read(system, path))
-        if facts:
-            system.watch(path)
-        if "error" in facts:
-            self._skipped.append(Skipped(f"the GPU code in {os.path.basename(path)}", facts["error"]))
-        kernels = tuple(Kernels(tuple(targets), count, ptx) for targets, count, ptx in facts.get("kernels", ()))
-        return GpuCode(path, None, kernels, _runtime(facts.get("needed", needed), kernels))
+def _code_in(system: System, path: str, skipped: list[Skipped], needed: Sequence[str] = ()) -> GpuCode:
+    if any(re.match(pattern, os.path.basename(path)) for pattern in rows("gpu_libraries", "vendor", str)):
+        return GpuCode(path)
+    if facts := system.memo("gpu code", path, lambda: _read(system, path)):
+        system.watch(path)
+    if "error" in facts:
+        skipped.append(Skipped(f"the GPU code in {os.path.basename(path)}", facts["error"]))
+    kernels = tuple(Kernels(tuple(targets), count, ptx) for targets, count, ptx in facts.get("kernels", ()))
+    return GpuCode(path, None, kernels, _runtime(facts.get("needed", needed), kernels))
 
 
 def _read(system: System, path: str) -> dict[str, Any]:
@@ -124,10 +116,8 @@ def _read(system: System, path: str) -> dict[str, Any]:
             kernels = [[list(each.targets), count, each.ptx] for each, count in containers.most_common()]
             if not kernels:
                 return {}
-            return {
-                "kernels": kernels,
-                "needed": list(pe.read_pe(file).imports) if is_pe else elf.read_elf(file).needed,
-            }
+            needed = list(pe.read_pe(file).imports) if is_pe else elf.read_elf(file).needed
+            return {"kernels": kernels, "needed": needed}
     except (OSError, FormatError):
         return {}  # The loader's model reports a library that cannot be read.
 

@@ -9,7 +9,7 @@ import sys
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from envcheck._native.loader import LoadError, Process
+from envcheck._native.loader import Process
 from envcheck._rules.versions import release
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.gpu import Driver, DriverProblem, Gpu
@@ -70,11 +70,8 @@ def _find(process: Process | None, soname: str) -> File | None:
     candidates = process.loader.search.candidates(soname, process.program, process.program)
     on_nixos = [(f"{_NIXOS}/{soname}", "NixOS")] if process.loader.system.exists(f"{_NIXOS}/{soname}") else []
     for path, via in (*candidates, *on_nixos):
-        try:
-            elf = process.loader.map(path).elf
-        except LoadError:
-            continue
-        if elf.arch == process.program.elf.arch:
+        library = process.loader.try_map(path)
+        if library and library.elf.arch == process.program.elf.arch:
             return File(process.loader.system.realpath(path), via=via)
     return None
 
@@ -89,7 +86,10 @@ def _has_nvml(system: System, process: Process | None, driver: Driver) -> bool:
 
 
 def _through_nvml(system: System, driver: Driver, in_container: bool) -> Nvidia:
-    _watch_cards(system)
+    # These let the cache notice another set of cards. The driver's own files are not read: that too can hang.
+    system.watch("/dev")
+    for name in ("NVIDIA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"):
+        system.getenv(name)
     if own_python() is None:
         return Nvidia(driver, None, "this program has no Python executable in which to ask NVML")
     probe = os.path.join(os.path.dirname(__file__), "nvml_probe.py")
@@ -127,13 +127,6 @@ def _through_nvml(system: System, driver: Driver, in_container: bool) -> Nvidia:
     return Nvidia(driver, cards or (), f"NVML could not open every card: error {failure}" if failure else None)
 
 
-def _watch_cards(system: System) -> None:
-    """So that the cache notices another set of cards. The driver's own files are not read: that too can hang."""
-    system.watch("/dev")
-    for name in ("NVIDIA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"):
-        system.getenv(name)
-
-
 def _has_pci_card(system: System) -> bool:
     """The first function of a device of NVIDIA's, if it is not kept for a virtual machine."""
     # Each line has a slot, the vendor and device numbers, and at its end the driver that holds the device.
@@ -144,10 +137,8 @@ def _has_pci_card(system: System) -> bool:
 def collect_amd(system: System) -> tuple[Gpu, ...]:
     cards = []
     for node in sorted(system.list(_AMD_NODES), key=release):
-        found = re.search(
-            r"^gfx_target_version (\d{5,6})$", system.kernel_text(f"{_AMD_NODES}/{node}/properties"), re.M
-        )
-        if found:  # A CPU's node has 0.
+        properties = system.kernel_text(f"{_AMD_NODES}/{node}/properties")
+        if found := re.search(r"^gfx_target_version (\d{5,6})$", properties, re.M):  # A CPU's node has 0.
             number = int(found[1])
             cards.append(Gpu(gfx=f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"))
     return tuple(cards)

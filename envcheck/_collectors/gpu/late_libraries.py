@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
-from envcheck._native.loader import LoadError, Process
+from envcheck._native.loader import Process
 from envcheck._native.search import Loaded
 from envcheck._rules.gpu_libraries import User, parts_of
 from envcheck._snapshot.gpu import LateLibrary
@@ -23,9 +23,7 @@ def late_libraries(installation: Installation, package: Package, path: str, user
         return ()
     installation.imports.start(package.modules[0])  # Its result may have come from the cache.
     process = installation.imports.extensions.process_of(package.modules[0])
-    try:
-        opener = process.loader.map(path)
-    except LoadError:
+    if not (opener := process.loader.try_map(path)):
         return ()
     late = []
     for name in (*opener.elf.needed, *user.opens):
@@ -58,12 +56,11 @@ def late_parts(installation: Installation, library: Library) -> tuple[LateLibrar
 
 
 def _find(process: Process, name: str, opener: Loaded) -> File | None:
+    loader = process.loader
     if held := process.loaded.get(name):
-        return process.loader.file(held.path, held.via)
-    candidates = process.loader.search.candidates(name, opener, process.program)
-    return next(
-        (process.loader.file(path, via) for path, via in candidates if process.loader.system.exists(path)), None
-    )
+        return loader.file(held.path, held.via)
+    candidates = loader.search.candidates(name, opener, process.program)
+    return next((loader.file(path, via) for path, via in candidates if loader.system.exists(path)), None)
 
 
 def _resolve(installation: Installation, process: Process, name: str, opener: Loaded) -> LateLibrary:
@@ -80,11 +77,8 @@ def _resolve(installation: Installation, process: Process, name: str, opener: Lo
 
 def _parts(process: Process, whole: LateLibrary) -> Iterator[LateLibrary]:
     """Only those that are missing, or come from another copy."""
-    if whole.state == "missing" or whole.file is None or not parts_of(whole.name):
-        return
-    try:
-        opener = process.loader.map(whole.file.path)
-    except LoadError:
+    has_parts = whole.state != "missing" and parts_of(whole.name)
+    if not (has_parts and whole.file and (opener := process.loader.try_map(whole.file.path))):
         return
     system = process.loader.system
     for name in parts_of(whole.name):

@@ -119,9 +119,8 @@ class _Argument:
             for fault in linked.faults if asked else linked.faults[:1]:
                 if (key := (fault.cause.kind, fault.needer.path, names_wanted(fault))) not in seen_faults:
                     seen_faults.add(key)
-                    whole.faults.append(
-                        replace(self._with_copy(fault), arguments=asked) if asked else _of_plugin(fault)
-                    )
+                    fault = replace(self._with_copy(fault), arguments=asked) if asked else _of_plugin(fault)
+                    whole.faults.append(fault)
             whole.unseen += linked.unseen if asked else []
         return whole
 
@@ -158,9 +157,8 @@ class _Argument:
             return [*(path for path in programs if os.path.dirname(path) == self._path), *main]
         # Of the builds for several architectures, a machine runs only its own.
         native = [p for p in programs if not any(isinstance(f.cause, WrongArchitecture) for f in trees[p].faults)]
-        return [*(native or programs), *main] or [
-            path for path in trees if os.path.dirname(path) in tops and not self._needs_a_neighbour(trees[path])
-        ]
+        top_libraries = (p for p in trees if os.path.dirname(p) in tops and not self._needs_a_neighbour(trees[p]))
+        return [*(native or programs), *main] or list(top_libraries)
 
     def _needs_a_neighbour(self, linked: Linked) -> bool:
         """Whoever uses the folder may load its libraries in the right order, or put it on the search path."""

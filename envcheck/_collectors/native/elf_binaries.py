@@ -103,9 +103,7 @@ def findable(installation: Installation, root: Loaded) -> list[Loaded]:
         for name in (name for name in library.elf.needed if name not in seen):
             seen.add(name)
             for path, via in loader.search.candidates(name, library, root):
-                try:
-                    found = loader.map(path, via, library)
-                except LoadError:
+                if not (found := loader.try_map(path, via, library)):
                     break
                 if found.elf.arch == root.elf.arch:
                     tree.append(found)

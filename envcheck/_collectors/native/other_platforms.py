@@ -10,7 +10,6 @@ from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.elf_binaries import findable
 from envcheck._formats.binary import FormatError
 from envcheck._native.linked import names_wanted, without_symptom
-from envcheck._native.loader import LoadError
 from envcheck._native.macos import MacLoader
 from envcheck._native.needs import library_needs
 from envcheck._native.windows import WindowsLoader
@@ -29,11 +28,8 @@ def foreign_needs(snapshot: Snapshot, installation: Installation) -> Iterator[Li
     loader = installation.loader
     users: dict[str, Library] = {}
     for fault in (fault for fault in snapshot.faults if isinstance(fault.cause, WrongArchitecture)):
-        try:
-            tree = findable(installation, loader.map(fault.needer.path))
-        except LoadError:
-            continue
-        for library in tree:
+        root = loader.try_map(fault.needer.path)
+        for library in findable(installation, root) if root else ():
             earlier = users[library.path].loaded_by if library.path in users else ()
             users[library.path] = library_needs(loader, library, dict.fromkeys([*earlier, *fault.breaks]))
     known = {library.file.path for library in snapshot.libraries}

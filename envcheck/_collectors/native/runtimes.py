@@ -11,7 +11,7 @@ from envcheck._formats.binary import BinaryFile
 from envcheck._native.loader import LoadError, Process
 from envcheck._native.needs import highest_versions
 from envcheck._native.search import Loaded
-from envcheck._rules.openmp import openmp_vendor
+from envcheck._rules.binaries import openmp_vendor
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import WrongArchitecture
 from envcheck._snapshot.linking import Library
@@ -24,16 +24,11 @@ _SYSTEMS = {".dll": "windows", ".dylib": "macos"}
 def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
     system, process = installation.system, installation.process
     loaded = {system.watch(library.file.path) for library in snapshot.libraries}
-    copies = [
-        Library(
-            installation.loader.file(path),
-            snapshot.python.arch or "",
-            _SYSTEMS.get(os.path.splitext(path)[1].lower(), "linux"),
-            soname=os.path.basename(path),
-        )
-        for path in _openmp_files(installation)
-        if system.exists(path) and system.watch(path) not in loaded and not system.is_link(path)
-    ]
+    copies = []
+    for path in _openmp_files(installation):
+        if system.exists(path) and system.watch(path) not in loaded and not system.is_link(path):
+            file, os_name = installation.loader.file(path), _SYSTEMS.get(os.path.splitext(path)[1].lower(), "linux")
+            copies.append(Library(file, snapshot.python.arch or "", os_name, soname=os.path.basename(path)))
     if installation.interpreter.platform in ("win32", "darwin"):
         from envcheck._collectors.native.other_platforms import add_extension_links
 
@@ -43,12 +38,9 @@ def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
 
         copies += foreign_needs(snapshot, installation)
     has_executable_stack = bool(process and any(library.elf.executable_stack for library in process.global_scope))
-    return replace(
-        snapshot,
-        python=replace(snapshot.python, executable_stack=has_executable_stack),
-        libraries=(*snapshot.libraries, *copies),
-        env={**snapshot.env, **{name: value for name in _VARIABLES if (value := system.getenv(name))}},
-    )
+    python = replace(snapshot.python, executable_stack=has_executable_stack)
+    env = {**snapshot.env, **{name: value for name in _VARIABLES if (value := system.getenv(name))}}
+    return replace(snapshot, python=python, libraries=(*snapshot.libraries, *copies), env=env)
 
 
 def with_c_libraries(facts: Os, installation: Installation) -> Os:

@@ -38,23 +38,16 @@ def read_cargo(
     if rustc is None:
         skipped.append(Skipped("the version of rustc", rustc_via))
     manifest = _toml(system, root, "Cargo.toml")
-    project = Project(
-        path,
-        crates=crates,
-        rustc=rustc,
-        rustc_via=rustc_via if rustc else None,
-        debug_assertions={profile: config.debug_assertions(profile, manifest) for profile in ("dev", "release")},
-    )
+    assertions = {profile: config.debug_assertions(profile, manifest) for profile in ("dev", "release")}
+    via = rustc_via if rustc else None
+    project = Project(path, crates=crates, rustc=rustc, rustc_via=via, debug_assertions=assertions)
     if "torch-sys" not in crates:
         return project
     libtorch = _libtorch(installation, config, snapshot, skipped)
     follows_python = libtorch and libtorch.via == "LIBTORCH_USE_PYTORCH"
-    return replace(
-        project,
-        libtorch=libtorch,
-        cxx11_abi=None if follows_python else config.variable("LIBTORCH_CXX11_ABI") != "0",
-        skips_libtorch_check=config.variable("LIBTORCH_BYPASS_VERSION_CHECK") is not None,
-    )
+    cxx11_abi = None if follows_python else config.variable("LIBTORCH_CXX11_ABI") != "0"
+    skips_check = config.variable("LIBTORCH_BYPASS_VERSION_CHECK") is not None
+    return replace(project, libtorch=libtorch, cxx11_abi=cxx11_abi, skips_libtorch_check=skips_check)
 
 
 def _upwards(folder: str) -> Iterator[str]:
@@ -141,10 +134,8 @@ class _Config:
 
     def __init__(self, system: System, folder: str) -> None:
         self._system = system
-        homes = [
-            *(os.path.join(parent, ".cargo") for parent in _upwards(folder)),
-            _home(system, "CARGO_HOME", ".cargo"),
-        ]
+        homes = [os.path.join(parent, ".cargo") for parent in _upwards(folder)]
+        homes.append(_home(system, "CARGO_HOME", ".cargo"))
         # The nearest first, each with the folder that its relative paths start from.
         self._files = [
             (os.path.dirname(home), _toml(system, home, "config") or _toml(system, home, "config.toml"))

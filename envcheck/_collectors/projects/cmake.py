@@ -16,6 +16,7 @@ from envcheck._system import System
 
 # Entries that find_package(Torch) makes.
 _LIBTORCH_ENTRIES = ("Torch_DIR", "TORCH_LIBRARY", "C10_LIBRARY", "Caffe2_DIR")
+_ROOT = re.compile(r"(.+)[/\\](?:lib|lib64|share)[/\\]")  # The folder above lib/ or share/.
 # A function of libprotobuf that returns a std::string, by the ABI that spells it so.
 _PROTOBUF_SYMBOLS = {
     True: b"_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev",
@@ -30,7 +31,7 @@ def read_cmake(installation: Installation, path: str, cache_file: str, skipped: 
     flags = " ".join(cache.get(name, "") for name in ("CMAKE_CXX_FLAGS", f"CMAKE_CXX_FLAGS_{build_type}".upper()))
     abi = re.findall(r"-D ?_GLIBCXX_USE_CXX11_ABI=([01])", flags)
     compiler, compiler_version = _compiler(system, os.path.dirname(cache_file), cache)
-    roots = _libtorch_roots(cache)
+    roots = {name: match[1] for name in _LIBTORCH_ENTRIES if (match := _ROOT.match(cache.get(name, "")))}
     via = next(iter(roots), None)
     libtorch = read_libtorch(installation, roots[via], via) if via else None
     if libtorch is None:
@@ -49,12 +50,6 @@ def read_cmake(installation: Installation, path: str, cache_file: str, skipped: 
         protobuf=_protobuf(installation, cache),
         other_libtorch={name: root for name, root in roots.items() if system.realpath(root) != main},
     )
-
-
-def _libtorch_roots(cache: dict[str, str]) -> dict[str, str]:
-    """The folder above lib/ or share/, for each entry that points into libtorch."""
-    found = {name: re.match(r"(.+)[/\\](?:lib|lib64|share)[/\\]", cache.get(name, "")) for name in _LIBTORCH_ENTRIES}
-    return {name: match[1] for name, match in found.items() if match}
 
 
 def _entries(system: System, cache_file: str) -> dict[str, str]:
