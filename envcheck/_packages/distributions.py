@@ -23,11 +23,9 @@ class Distribution:
         self._system = system
         self.folder = folder
         self.info = os.path.join(folder, entry)
-        if entry.endswith(".dist-info"):
-            file = os.path.join(self.info, "METADATA")
-        else:
-            file = os.path.join(self.info, "PKG-INFO") if system.is_dir(self.info) else self.info
-        self._metadata_file = file
+        in_egg = not entry.endswith(".dist-info")
+        file = os.path.join(self.info, "PKG-INFO" if in_egg else "METADATA")
+        self._metadata_file = file = self.info if in_egg and not system.is_dir(self.info) else file
         system.watch(file)
         is_zipped = entry.endswith(".egg")
         header = _NO_HEADER if is_zipped else system.memo("header", file, lambda: self._files.header())
@@ -117,9 +115,8 @@ class Distributions:
     def lister(self, path: str) -> Distribution | None:
         """The distribution whose RECORD has the path, whether or not the file is there."""
         owner = self.owner(path)
-        if owner and os.path.relpath(path, owner.folder).replace(os.sep, "/") in self.record(owner):
-            return owner
-        return None
+        is_listed = owner and os.path.relpath(path, owner.folder).replace(os.sep, "/") in self.record(owner)
+        return owner if is_listed else None
 
     def editable(self, top: str) -> Distribution | None:
         return next((each for each in self._editables if top in each.modules), None)

@@ -107,6 +107,7 @@ class InfoFolder(metadata.Distribution):
         if not modules and (editable or not paths):
             modules = [own]
         modules.sort(key=lambda module: module.lower() != own)
+        own_commands = (point.value for point in self._entry_points() if point.name == name)
         return Contents(
             modules=modules,
             main_part=_main_part(modules[0], record, sources) if modules else "",
@@ -119,11 +120,7 @@ class InfoFolder(metadata.Distribution):
             tags=re.findall(r"^Tag: *(\S+)", self.read_text("WHEEL"), re.M),
             editable=editable,
             source=source,
-            commands=[
-                point.value.partition(":")[0].strip()
-                for point in self._entry_points()
-                if point.name == name and ":" in point.value
-            ],
+            commands=[value.partition(":")[0].strip() for value in own_commands if ":" in value],
         )
 
     def _entry_points(self) -> list[metadata.EntryPoint]:

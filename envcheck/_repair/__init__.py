@@ -42,13 +42,13 @@ def repair(request: Request, say: Say, agree: Agree) -> Report:
     if request.resolve:
         raise InputError("fix does not take --resolve; `envcheck check --resolve` prints the line to write")
     if request.snapshot or request.locks or request.image:
-        return _Repair(request, say, agree).run()
+        return _Repair(request, say, agree, None, NO_LOCK).run()
     if request.python:  # That backup may hold the environment's only `bin`.
         for folder in (Path(request.python), Path(request.python).parent.parent):
             refuse_old_backup(folder)
     interpreter = find_interpreter(System(os.environ), request.python)
     if interpreter.prefix == interpreter.base_prefix:
-        return _Repair(request, say, agree).run()
+        return _Repair(request, say, agree, None, NO_LOCK).run()
     refuse_old_backup(prefix := Path(interpreter.prefix))
     site = next((Path(each) for each in interpreter.sites if each.endswith("site-packages")), prefix)
     with locked(prefix, say) as lock:
@@ -79,9 +79,7 @@ def _recover(backup: Backup, prefix: Path, say: Say, agree: Agree) -> bool:
 
 
 class _Repair:
-    def __init__(
-        self, request: Request, say: Say, agree: Agree, site: Path | None = None, lock: Lock = NO_LOCK
-    ) -> None:
+    def __init__(self, request: Request, say: Say, agree: Agree, site: Path | None, lock: Lock) -> None:
         """`site` is the site-packages of a virtual environment on this machine, the only kind that is changed."""
         self._request, self._say, self._agree, self._site, self._lock = request, say, agree, site, lock
         self._live = not (request.snapshot or request.locks or request.image)
@@ -280,9 +278,8 @@ def _described(plan: Plan, snapshot: Snapshot, report: Report, lasting: list[str
     for finding, reasons in plan.left:
         yield f"  {finding.severity}[{finding.rule}]: {finding.message}"
         for fix in finding.fixes:
-            lines = filter(
-                None, [fix.summary, *shell_lines(fix, report._installer, report._python, report._conda_names)]
-            )
+            printed = shell_lines(fix, report._installer, report._python, report._conda_names)
+            lines = filter(None, [fix.summary, *printed])
             yield from (f"    {'' if index else 'try':<7} {line}" for index, line in enumerate(lines))
         yield from (f"    no plan {reason}" for reason in reasons)
         yield ""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from collections.abc import Collection, Iterator
+import zipfile
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
@@ -28,18 +29,17 @@ class Installed:
         self.packages = {package.name: package for package in snapshot.packages if _is_well_formed(package)}
         self._extras: dict[str, list[str]] = {}
         # A release from an index would not replace these, or would replace the user's own work.
-        self.fixed = {
-            package.name for package in snapshot.packages if package.via or package.source or source_of(package)
-        }
+        self.fixed = {each.name for each in snapshot.packages if each.via or each.source or source_of(each)}
         for package in self.packages.values():
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # Damaged, or on another machine.
                 for found in metadata.distributions(name=package.name, path=[*filter(None, [package.folder])]):
                     optional = [Requirement(line) for line in found.requires or () if "extra" in line.partition(";")[2]]
                     self._extras[package.name] = [str(requirement) for requirement in optional if not requirement.url]
 
-    def write_stand_ins(self, folder: Path, without: Collection[str], honoured: Collection[str]) -> None:
-        """Metadata alone, which uv takes for installed packages: it prefers them, and needs no index to have them.
+    def stand_ins(self, folder: Path, without: set[str], honoured: set[str], fixed: set[str]) -> Iterator[str]:
+        """Writes metadata alone, which uv takes for installed packages: it prefers them, and needs no index for them.
 
+        Yields a requirement by address for each of `fixed`, since uv would ask an index about a name that conflicts.
         A requirement that is unmet today is left out, unless it is about one of `honoured`. Most do no harm, and
         each would move packages that work. The project's own requirements are left out too, since they will follow.
         """
@@ -52,9 +52,14 @@ class Installed:
                 if counts and parsed(name + specifier):
                     lines.append(f"Requires-Dist: {name}{specifier}")
             lines += [f"Requires-Dist: {line}" for line in self._extras.get(package.name, ())]
-            info = folder / f"{package.name.replace('-', '_')}-{Version(package.version or '')}.dist-info"
-            info.mkdir()
-            (info / "METADATA").write_text("\n".join(lines) + "\n", encoding="utf-8")
+            stem = f"{package.name.replace('-', '_')}-{Version(package.version or '')}"
+            if package.name in fixed:
+                with zipfile.ZipFile(path := folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+                    wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
+                yield f"{package.name} @ {path.as_uri()}"
+            else:
+                (info := folder / f"{stem}.dist-info").mkdir()
+                (info / "METADATA").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
     def save(self, prefix: str) -> str:
         """Write a requirements file into the environment's folder, beside any earlier one, and return its path."""
@@ -86,8 +91,6 @@ def parsed(text: str) -> Requirement | None:
 
 
 def _is_well_formed(package: Package) -> bool:
-    try:
-        Version(package.version or "")
-    except ValueError:
-        return False
-    return bool(parsed(f"{package.name}=={package.version}"))
+    with contextlib.suppress(ValueError):
+        return bool(Version(package.version or "") and parsed(f"{package.name}=={package.version}"))
+    return False

@@ -13,13 +13,22 @@ from envcheck._repair.lock import Lock
 from envcheck._resolve.uv import find_uv
 from envcheck._secrets import masked
 
+_VARIABLES = {"--default-index": "UV_DEFAULT_INDEX", "--index-url": "PIP_INDEX_URL"}
+
 
 def run_installer(command: Sequence[str], environ: Mapping[str, str], folder: str | None, lock: Lock) -> int:
     """Returns its exit status. Its output goes to standard error, without the credentials of any index."""
+    # An address may hold a password, and every user of the machine can read a command line.
+    words, environ = [word for word in command if not word.startswith("--find-links=")], dict(environ)
+    if links := [word.partition("=")[2] for word in command if word not in words]:
+        environ["UV_FIND_LINKS"] = ",".join(links)
+    for option in _VARIABLES.keys() & words:
+        environ[_VARIABLES[option]] = words.pop(words.index(option) + 1)
+        words.remove(option)
     with contextlib.ExitStack() as stack:
         try:
             child = subprocess.Popen(
-                [find_uv() if command[0] == "uv" else command[0], *command[1:]],
+                [find_uv() if words[0] == "uv" else words[0], *words[1:]],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -73,18 +73,16 @@ def worth_fixing(report: Report) -> list[Finding]:
     return [finding for finding in findings if finding.severity != "note" and finding.rule != "unmet-requirement"]
 
 
+@dataclass
 class Planner:
-    def __init__(
-        self,
-        facts: Sequence[Snapshot],
-        request: Request,
-        resolver: Resolver,
-        tried: Collection[Fix],
-        prover: Prover | None,
-        conda: Conda | None,
-    ) -> None:
-        self._prover, self._conda = prover, conda
-        self._facts, self._request, self._resolver, self._tried = facts, request, resolver, tried
+    _facts: Sequence[Snapshot]
+    _request: Request
+    _resolver: Resolver
+    _tried: Collection[Fix]
+    _prover: Prover | None
+    _conda: Conda | None
+
+    def __post_init__(self) -> None:
         self._known = {finding.message for finding in self._predict(())}
         self._answers: dict[str, list[Change] | Unresolved] = {}
         self._deadline = time.monotonic() + _SECONDS
@@ -135,7 +133,7 @@ class Planner:
                 # A framework's wheels are too large to try one after another.
                 if not package or package.variant or name in self._resolver.installed.fixed:
                     continue
-                if pin := nearest(self._resolver.only_on(package.index), package, upward, works):
+                if pin := nearest(self._resolver.uv.only_on(package.index), package, upward, works):
                     return Fix(install=(pin,))
         return None
 
@@ -236,9 +234,8 @@ def _changed(snapshot: Snapshot, changes: Sequence[Change]) -> Snapshot:
     code = tuple(each for each in snapshot.gpu_code if each.package not in names)
     # Faults and a model's obstacles were read from the files of the present versions, so they say nothing of others.
     models = tuple(replace(model, obstacles=()) for model in snapshot.models)
-    return replace(
-        snapshot, origin="lock", packages=tuple(packages), libraries=(), faults=(), gpu_code=code, models=models
-    )
+    unread = replace(snapshot, origin="lock", libraries=(), faults=())
+    return replace(unread, packages=tuple(packages), gpu_code=code, models=models)
 
 
 def _together(fixes: Sequence[Fix]) -> Fix:

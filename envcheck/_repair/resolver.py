@@ -25,6 +25,7 @@ from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
+from envcheck._sources.locks import lock_snapshots
 from envcheck._sources.locks.markers import Platform
 
 
@@ -57,7 +58,8 @@ class Resolver:
         self._constraints, self._overrides = settings.limits(Platform(snapshot.os, snapshot.cpu, python, python))
         self._mirror = mirror_of(snapshot.packages)
         # On any other index, a stranger may have published these names.
-        self._tied = {p.name: p.index for p in snapshot.packages if p.index and not is_well_known(p.name)}
+        packages = _with_locked(snapshot, project) if live else snapshot.packages
+        self._tied = {p.name: p.index for p in packages if p.index and not is_well_known(p.name)}
         self._tied |= {p.name: p.index for p in snapshot.packages if p.index and p.index != self._mirror}
         self._unlisted = self.installed.fixed | self._tied.keys()  # No configured index is asked about these.
         self._lock = functools.cache(self._lock_entry)
@@ -73,11 +75,11 @@ class Resolver:
         if fixed := self.installed.fixed & (leaving | moving):
             source = present[min(fixed)].via or "a file, a folder or a repository"
             raise Unresolved(f"{min(fixed)} comes from {source}, and is left as it is")
-        own = {index for name, index in self._tied.items() if name in leaving | moving}
+        own = {index for name, index in self._tied.items() if name in leaving | moving | (named - present.keys())}
         if len(own) > 1:
             raise Unresolved("those packages come from different private indexes")
         if private := next(iter(own), None) or (private_index(fix) if fix.index else self._mirror):
-            self.only_on(private).check_access(sorted(named))
+            self.uv.only_on(private).check_access(sorted(named))
         self.uv.check_access([name for name in (*named, *self.installed.packages) if name not in self._unlisted])
         again = {name for name in leaving if f"{name}=={present[name].version}" in fix.install and not fix.index}
         # To remove 2.6.0+cpu and install 2.6.0 is to ask for another build.
@@ -99,7 +101,7 @@ class Resolver:
             if private and self._offers(private, f"{name}=={version}"):
                 index = private
             elif name in self._tied:
-                raise Unresolved(f"{self._tied[name]} has no {name} {version}")
+                raise Unresolved(f"{name} {version} would not come from {self._tied[name]}, its own index")
             changes.append(Change(name, old, version, index))
             if old and old.version and not (index or old.installer == "conda"):
                 self.uv.check_is_same_project(name, f"=={old.version.partition('+')[0]}", version)
@@ -115,13 +117,10 @@ class Resolver:
             with self._reaching(index):
                 self._at(index).unpack(pins, folder)
 
-    def only_on(self, index: str | None) -> Uv:
-        return self.uv.only_on(self.uv.settings.as_set(index)) if index else self.uv
-
     def _offers(self, index: str, pin: str) -> bool:
         # An index in a storage bucket answers 403 for each name that it lacks.
         with self._reaching(index), contextlib.suppress(Refused):
-            return self.uv.offers(self.uv.settings.as_set(index), pin)
+            return self.uv.offers(index, pin)
         return False
 
     def released(self, package: Package) -> datetime.date | None:
@@ -154,12 +153,16 @@ class Resolver:
             *extra, default = dict.fromkeys([*first, *uv.settings.order()])
             uv = uv.using(indexes=extra, default=default, strategy=FIRST_INDEX if private else FIRST_MATCH)
         for held, honoured in ((others, named), (others, set()), (frameworks, set()), (set(), set())):
-            roots = [f"{p.name}=={p.version}" if p.name in held | fixed else p.name for p in staying]
+            roots = [f"{p.name}=={p.version}" if p.name in held else p.name for p in staying]
             # The installer applies a constraint only to the packages that it installs.
             limits = [line for line in self._constraints if split_requirement(line)[0] not in held | fixed]
             try:
-                with self._reaching(private or index):
-                    return self._ask(uv, [*requirements, *roots], limits, gone, honoured)
+                with self._reaching(private or index), tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
+                    lines = [*requirements, *roots, *self.installed.stand_ins(Path(folder), gone, honoured, fixed)]
+                    options = ("--dry-run", f"--target={folder}")
+                    output = uv.run("install", lines, *options, constraints=limits, overrides=self._overrides)
+                added = re.findall(r"^ \+ ([a-z0-9][a-z0-9-]*)==([\w.+!-]+)", output, re.MULTILINE)
+                return {name: version for name, version in added if name not in fixed & self.installed.packages.keys()}
             except Unreachable:
                 raise
             except Unresolved as error:
@@ -168,13 +171,6 @@ class Resolver:
 
     def _at(self, index: str | None) -> Uv:
         return self.uv.using(default=self.uv.settings.as_set(index)) if index else self.uv
-
-    def _ask(self, uv: Uv, lines: list[str], limits: list[str], gone: set[str], honoured: set[str]) -> dict[str, str]:
-        with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
-            self.installed.write_stand_ins(Path(folder), gone, honoured)
-            options = ("--dry-run", f"--target={folder}")
-            output = uv.run("install", lines, *options, constraints=limits, overrides=self._overrides)
-        return dict(re.findall(r"^ \+ ([a-z0-9][a-z0-9-]*)==([\w.+!-]+)", output, re.MULTILINE))
 
     @contextlib.contextmanager
     def _reaching(self, index: str | None) -> Iterator[None]:
@@ -189,12 +185,22 @@ class Resolver:
                     raise InputError(str(error)) from None
                 # A 403 may be a bucket's answer for one name, so the default index is asked about the others.
                 names = sorted(self.snapshot.by_name.keys() - self._unlisted)
-                self.only_on(self.uv.settings.default).check_access(names)
+                self.uv.only_on(self.uv.settings.default).check_access(names)
             is_own = index and plain_address(index).startswith(str(error).split()[0])
             self._unreachable[index if is_own else None] = str(error)
             raise
         except Unresolved as error:
             raise Unresolved(str(error)[:400]) from None
+
+
+def _with_locked(snapshot: Snapshot, project: str | None) -> Sequence[Package]:
+    """The installed packages, and with their indexes those that only the project's lock file has."""
+    folder = Path(project or os.path.dirname(snapshot.python.prefix or ""))
+    paths = [str(folder / name) for name in ("uv.lock", "poetry.lock") if (folder / name).is_file()]
+    with contextlib.suppress(InputError):
+        absent = [p for each in lock_snapshots(paths, []) for p in each.packages if p.name not in snapshot.by_name]
+        return without_default_index(replace(snapshot, packages=(*absent, *snapshot.packages)), project).packages
+    return snapshot.packages
 
 
 def _by_index(changes: Sequence[Change]) -> dict[str | None, list[str]]:

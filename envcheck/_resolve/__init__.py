@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from envcheck._errors import InputError
+from envcheck._packages.origins import plain_address
 from envcheck._pipeline import judge
 from envcheck._pipeline.own_sources import from_own_sources
 from envcheck._pipeline.summary import report_on
@@ -64,6 +65,8 @@ class _Trial:
 
     def run(self) -> tuple[Snapshot, Report]:
         _say(f"resolving {self._listed.path} for Python {self._listed.platform.python}")
+        rivals = " and then ".join(plain_address(url) for url in self._uv.settings.order() if self._uv.settings.rivals)
+        skipped = [Skipped("whether pip or uv installs it", f"their indexes differ; asked {rivals}")] if rivals else []
         self._uv.check_access([each.name for each in self._listed.install.entries if is_fetched(each)])
         try:
             snapshot, report = self._check(self._listed, solve(self._uv, self._listed.install, self._listed.platform))
@@ -71,10 +74,10 @@ class _Trial:
             raise
         except Unresolved as error:
             snapshot = replace(self._declared, skipped=())
-            return snapshot, report_on([snapshot], [self._no_solution(str(error))], (), False)
+            return snapshot, report_on([snapshot], [self._no_solution(str(error))], tuple(skipped), False)
         self._in_use = {each.name: f"=={(each.version or '').partition('+')[0]}" for each in snapshot.packages}
         undated = sorted(self._uv.undated & self._in_use.keys())
-        skipped = [Skipped(f"--as-of for {name}", "its index gives no dates", asked=True) for name in undated]
+        skipped += [Skipped(f"--as-of for {name}", "its index gives no dates", asked=True) for name in undated]
         claims = from_own_sources(report._claims, self._declared.packages)
         errors = [claim for claim in claims if claim.finding.severity == "error"][:_MOST_PROVEN]
         claims = [self._with_proven_fix(each, snapshot, report) if each in errors else each for each in claims]
@@ -122,11 +125,9 @@ class _Trial:
         added = [parse_requirement(text, place) for text in fix.install]
         replaced = {entry.name for entry in added} | {split_requirement(text)[0] for text in fix.uninstall}
         # A package keeps its extras, and the place that it comes from.
-        olds = [next((old for old in install.entries if old.name == new.name and not old.conda), new) for new in added]
-        added = [
-            replace(new, extras=new.extras | old.extras, origin=old.origin, is_direct=old.is_direct)
-            for new, old in zip(added, olds)
-        ]
+        for number, new in enumerate(added):
+            old = next((each for each in install.entries if each.name == new.name and not each.conda), new)
+            added[number] = replace(new, extras=new.extras | old.extras, origin=old.origin, is_direct=old.is_direct)
         kept = [entry for entry in install.entries if entry.name not in replaced]
         return self._listed._replace(install=replace(install, entries=[*kept, *added]))
 

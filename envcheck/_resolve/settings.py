@@ -23,11 +23,8 @@ from envcheck._sources.locks.requirements import Reader
 
 FIRST_INDEX, FIRST_MATCH, BEST_MATCH = "first-index", "unsafe-first-match", "unsafe-best-match"
 _PYPI = "https://pypi.org/simple"
-_PIP_VARIABLES = {
-    "cert": ("SSL_CERT_FILE",),
-    "client-cert": ("SSL_CLIENT_CERT",),
-    "proxy": ("HTTP_PROXY", "HTTPS_PROXY"),
-}
+_PIP_VARIABLES = {"SSL_CERT_FILE": "cert", "SSL_CLIENT_CERT": "client-cert"}
+_PIP_VARIABLES |= {"HTTP_PROXY": "proxy", "HTTPS_PROXY": "proxy"}
 # The other settings of uv are not passed on: some have it build a package or write a file.
 _UV_KEYS = ("cache-dir", "no-cache", "offline", "native-tls", "system-certs", "keyring-provider", "exclude-newer")
 _UV_VARIABLES = {key: f"UV_{key}" for key in (*_UV_KEYS, "prerelease", "index-strategy", "torch-backend")}
@@ -42,6 +39,8 @@ class Settings:
     no_index: bool = False
     strategy: str = ""  # How the installer chooses among several indexes.
     names: dict[str, str] = field(default_factory=dict)  # By address. uv finds an index's password by its name.
+    homes: dict[str, str] = field(default_factory=dict)  # The index that a file ties a package to, by its name.
+    rivals: tuple[str, ...] = ()  # pip's default index and uv's, if they differ and either tool may install.
     trusted_hosts: list[str] = field(default_factory=list)
     constraint_files: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
@@ -77,18 +76,16 @@ def combined(*parts: Settings) -> Settings:
     defaults = list(dict.fromkeys(each.default for each in online if each.default))
     indexes = [*(url for each in online for url in each.indexes), *defaults[1:]]
     strategies = {each.strategy for each in online if each.indexes} or {BEST_MATCH}
+    lists = ("links", "trusted_hosts", "constraint_files", "constraints", "overrides")
+    joined: dict[str, Any] = {key: [item for each in parts for item in getattr(each, key)] for key in lists}
     return Settings(
         default=next(iter(defaults), ""),
         indexes=indexes,
-        links=[link for each in parts for link in each.links],
         no_index=len(online) < len(parts) and not (defaults or indexes),
         strategy=strategies.pop() if len(strategies) == 1 else FIRST_MATCH,
         names={url: name for each in parts for url, name in each.names.items()},
-        trusted_hosts=[host for each in parts for host in each.trusted_hosts],
-        constraint_files=[path for each in parts for path in each.constraint_files],
-        constraints=[line for each in parts for line in each.constraints],
-        overrides=[line for each in parts for line in each.overrides],
         variables={name: value for each in reversed(parts) for name, value in each.variables.items()},
+        **joined,
     )
 
 
@@ -111,7 +108,7 @@ def pip_settings(prefix: str) -> Settings:
     given = {name[4:].lower().replace("_", "-"): text for name, text in os.environ.items() if name.startswith("PIP_")}
     values = {key: text for each in (*sections.values(), given) for key, text in each.items() if text}
     values |= {key: located([values[key]])[0] for key in ("cert", "client-cert") if key in values}
-    variables = {name: values[key] for key, names in _PIP_VARIABLES.items() if key in values for name in names}
+    variables = {name: values[key] for name, key in _PIP_VARIABLES.items() if key in values}
     if bundle := os.getenv("REQUESTS_CA_BUNDLE") or os.getenv("CURL_CA_BUNDLE"):
         variables.setdefault("SSL_CERT_FILE", os.getenv("SSL_CERT_FILE") or bundle)
     return Settings(
@@ -216,7 +213,7 @@ def _uv_table(path: str, table: Any) -> Settings:
         links=[*flat, *located(each(table, "find-links", str), folder)],
         no_index=get(table, "no-index", bool),
         strategy=FIRST_MATCH if any("ignore-error-codes" in index for index in listed.values()) else "",
-        names={url: name for url, index in listed.items() if (name := get(index, "name", str))},
+        names={url: get(index, "name", str) for url, index in listed.items()},
         trusted_hosts=each(table, "allow-insecure-host", str),
         constraints=each(table, "constraint-dependencies", str),
         overrides=each(table, "override-dependencies", str),

@@ -6,12 +6,12 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from envcheck._packages.origins import is_public, is_pypi
-from envcheck._resolve.settings import BEST_MATCH, Settings, combined, located, pip_settings, uv_settings
+from envcheck._packages.origins import is_public, is_pypi, plain_address
+from envcheck._resolve.settings import BEST_MATCH, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
 from envcheck._resolve.uv import Unreachable, Unresolved, Uv, platform_option
 from envcheck._rules.versions import release
 from envcheck._sources.locks import Listed
@@ -38,40 +38,43 @@ def uv_for(listed: Listed, as_of: str | None) -> Uv:
 
 
 def _settings_for(listed: Listed) -> Settings:
-    """Either pip or uv may install the file, so the settings of both hold, and the file's own go first."""
+    """The settings of both pip and uv hold, but the indexes are the file's own, and then those of its tool."""
     install = listed.install
     folder = os.path.dirname(os.path.abspath(listed.path)) if os.path.isfile(listed.path) else os.getcwd()
     prefix = os.getenv("VIRTUAL_ENV") or os.getenv("CONDA_PREFIX") or sys.prefix
+    by_uv, by_pip = uv_settings(folder), pip_settings(prefix)
+    owner, other = (by_uv, by_pip) if install.tool == "uv" else (by_pip, by_uv)
+    if install.tool in ("uv", "pip") and (owner.default or owner.indexes):
+        other.default, other.indexes = "", []
+    as_set = combined(by_uv, by_pip).as_set  # A lock file has an index's address without its password.
 
     def places(addresses: Iterable[str]) -> list[str]:
-        return located(map(os.path.expandvars, filter(None, addresses)), folder)
+        return list(map(as_set, located(map(os.path.expandvars, filter(None, addresses)), folder)))
 
+    is_ordered = bool(install.index) and install.tool not in ("", "pip")
+    *first, last = [install.index, *install.extra_indexes] if is_ordered else [*install.extra_indexes, install.index]
+    default = "".join(places([last]))
+    tools = combined(*(replace(each, default=default or each.default) for each in (by_uv, by_pip)))
+    tied = {e.name: places([e.origin])[0] for e in install.entries if "://" in e.origin and is_fetched(e)}
     # A lock file names PyPI also where the installer is set to ask a mirror of it.
-    origins = (each.origin for each in install.entries if _has_own_index(each))
-    indexes = places([*(url for url in origins if install.index or not is_pypi(url)), *install.extra_indexes])
-    default = "".join(places([install.index]))
-    if default and "" in install.extra_indexes:
-        indexes, default = [default, *indexes], ""
-    tools = combined(
-        *(replace(each, default=default or each.default) for each in (uv_settings(folder), pip_settings(prefix)))
-    )
-    own = Settings(
-        indexes=[url for url in indexes if url not in tools.indexes],
-        links=places(install.find_links),
-        strategy=BEST_MATCH,
-        trusted_hosts=install.trusted_hosts,
-    )
+    origins = [url for url in tied.values() if install.index or not is_pypi(url)]
+    own = Settings(links=places(install.find_links), trusted_hosts=install.trusted_hosts, strategy=BEST_MATCH)
+    own.indexes = [url for url in (*origins, *places(first)) if url not in tools.indexes]
+    if is_ordered and install.tool == "uv" and not origins:
+        own.strategy = by_uv.strategy
+    elif is_ordered and not any(is_public(url) and not is_pypi(url) for url in own.indexes):
+        own.strategy = FIRST_MATCH  # With a framework's index, its old copies of other packages would win.
     whole = combined(tools, own)
-    no_index = install.is_offline or (whole.no_index and not default)
-    return replace(whole, default=default or whole.default, no_index=no_index)
+    whole.default, whole.no_index = default or whole.default, install.is_offline or (whole.no_index and not default)
+    whole.homes = {name: url for name, url in tied.items() if not (is_public(url) or whole.no_index)}
+    rivals = {plain_address(each.default).rstrip("/"): each.default for each in (by_pip, by_uv) if each.default}
+    if len(rivals) > 1 and not (default or whole.no_index or by_pip.no_index or by_uv.no_index):
+        whole.rivals, whole.strategy = (*rivals.values(),), whole.strategy if whole.indexes[1:] else FIRST_MATCH
+    return whole
 
 
 def is_fetched(entry: Entry) -> bool:
     return not (entry.conda or entry.is_direct) and bool(_PLAIN.fullmatch(entry.name))
-
-
-def _has_own_index(entry: Entry) -> bool:
-    return "://" in entry.origin and not entry.is_direct
 
 
 def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
@@ -83,7 +86,9 @@ def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
     held = [*install.constraints, *(entry for entry in install.entries if entry.conda)]
     constraints = [entry.name + entry.specifier for entry in held if entry.specifier]
     if not install.is_locked:
-        constraints += [*uv.settings.limits(platform)[0], *_own_index_limits(uv, entries)]
+        # Among all the indexes, uv would prefer a later release of that name to the one on a package's own.
+        tied = uv.pins([_line(entry) for entry in entries if entry.name in uv.settings.homes], "--no-deps")
+        constraints += [*uv.settings.limits(platform)[0], *(f"{n}<={v.partition('+')[0]}" for n, v in tied.items())]
     direct = {entry.name for entry in install.entries if entry.is_direct}
     direct |= install.own_names - {entry.name for entry in entries}
     overrides = [f"{name}; sys_platform == 'none'" for name in sorted(direct) if _PLAIN.fullmatch(name)]
@@ -123,15 +128,9 @@ def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
     if bare := [_line(entry) for entry in install.entries if entry.is_bare and not entry.is_direct]:
         with contextlib.suppress(Unresolved):  # It may have only a source archive.
             solution.pins.update(uv.pins(bare, "--no-deps"))
+    for name in solution.pins.keys() - uv.settings.homes.keys():
+        uv.check_rivals(name, solution.pins[name])
     return solution
-
-
-def _own_index_limits(uv: Uv, entries: list[Entry]) -> Iterator[str]:
-    """uv is told of no package's own index, and would prefer a later release of that name on another."""
-    for entry in entries:
-        if _has_own_index(entry) and not is_public(entry.origin):
-            pins = uv.only_on(os.path.expandvars(entry.origin)).pins([entry.name + entry.specifier], "--no-deps")
-            yield from (f"{name}<={version.partition('+')[0]}" for name, version in pins.items())
 
 
 def _plain(entries: list[Entry]) -> list[Entry]:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from envcheck._errors import InputError
-from envcheck._packages.origins import is_public, is_well_known, plain_address
+from envcheck._packages.origins import is_public, is_pypi, is_well_known, plain_address
 from envcheck._resolve.settings import FIRST_INDEX, Settings
+from envcheck._rules.requirements import split_requirement
 from envcheck._secrets import masked
 from envcheck._snapshot.packages import normalise
 from envcheck._system.child import run_child
@@ -81,33 +83,42 @@ class Uv:
         """With other settings, and without a date."""
         return Uv(self._options, replace(self.settings, **changes))
 
-    def only_on(self, index: str) -> Uv:
-        return self.using(default=index, indexes=[], links=[], no_index=False, strategy=FIRST_INDEX)
+    def only_on(self, index: str | None) -> Uv:
+        alone: dict[str, Any] = {"indexes": [], "links": [], "homes": {}, "no_index": False, "strategy": FIRST_INDEX}
+        return self.using(default=self.settings.as_set(index), **alone) if index else self
 
     def pins(self, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> dict[str, str]:
         """The version of each package. `files` are such as `overrides` and `constraints`."""
-        output = self.run("compile", requirements, "--no-header", "--no-annotate", *options, **files)
-        return dict(re.findall(r"^([a-z0-9][a-z0-9-]*)==([\w.+!-]+)", output, re.MULTILINE))
+        groups = self._by_home(requirements) if "--no-deps" in options else [(self, requirements)]
+        outputs = (uv.run("compile", lines, "--no-header", "--no-annotate", *options, **files) for uv, lines in groups)
+        return dict(re.findall(r"^([a-z0-9][a-z0-9-]*)==([\w.+!-]+)", "\n".join(outputs), re.MULTILINE))
 
-    def unpack(self, pins: Sequence[str], folder: str, *options: str) -> None:
-        self.run("install", pins, "--no-deps", f"--target={folder}", *options)
+    def unpack(self, pins: Sequence[str], folder: str) -> None:
+        for uv, lines in self._by_home(pins):
+            uv.run("install", lines, "--no-deps", f"--target={folder}")
+
+    def _by_home(self, requirements: Sequence[str]) -> Iterator[tuple[Uv, Sequence[str]]]:
+        """uv's pip commands cannot tie a package to an index, so each index gets a run of its own."""
+        homes = {line: self.settings.homes.get(split_requirement(line)[0]) for line in requirements}
+        for home in dict.fromkeys(homes.values()):
+            uv = copy.copy(self)  # It keeps the date.
+            uv.settings = self.only_on(home).settings
+            yield uv, [line for line in homes if homes[line] == home]
 
     def run(self, verb: str, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> str:
         """The date holds for choosing versions. Those that were chosen are installed as an installer would."""
         if not (self._as_of and verb == "compile"):
-            return self._run(verb, requirements, options, files)
+            return self._run(verb, requirements, *options, **files)
         while True:
             exempt = (f"--exclude-newer-package={name}=false" for name in sorted(self.undated))
             try:
-                return self._run(verb, requirements, [*options, f"--exclude-newer={self._as_of}", *exempt], files)
+                return self._run(verb, requirements, *options, f"--exclude-newer={self._as_of}", *exempt, **files)
             except _Undated as error:
                 if error.names <= self.undated:
                     raise
                 self.undated |= error.names
 
-    def _run(
-        self, verb: str, requirements: Sequence[str], options: Sequence[str], files: Mapping[str, Sequence[str]]
-    ) -> str:
+    def _run(self, verb: str, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> str:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
             command = [find_uv(), "pip", verb, f"--directory={folder}", *_ALWAYS, *self._options, *options]
             command += ["--no-index"] * self.settings.no_index
@@ -165,18 +176,28 @@ class Uv:
 
         Nothing records which index a package came from. One that lacks the release in use has only its name.
         """
-        if is_well_known(name) or self.settings.no_index:
+        if is_well_known(name) or self.settings.no_index or name in self.settings.homes:
             return
         public = self.settings.order()[-1]
         with contextlib.suppress(Refused):
             if not self.offers(public, name + before) and self.offers(public, f"{name}=={version}"):
                 raise Unresolved(f"{plain_address(public)} has no {name}{before}, so its {name} may be a stranger's")
 
+    def check_rivals(self, name: str, version: str) -> None:
+        """Nothing says which of two default indexes is the public one, so neither's namesake may be chosen."""
+        for index, other in zip(self.settings.rivals, self.settings.rivals[::-1]):
+            with contextlib.suppress(Unresolved):
+                if not (is_well_known(name) or is_pypi(index) or self.offers(index, f"{name}=={version}")):
+                    newest = self.only_on(index).pins([name], "--no-deps")[name]
+                    if not self.offers(other, f"{name}=={newest}"):
+                        both = f"pip and uv are set to {' and '.join(map(plain_address, self.settings.rivals))}"
+                        raise InputError(f"{both}, which have different packages named {name}; set both to one index")
+
 
 def _environ(settings: Settings) -> dict[str, str]:
     """Addresses may hold a password, so they go into variables and never into a command line or a file."""
     safe = {name: value for name, value in os.environ.items() if not name.startswith((*_UNSAFE, *_REPLACED))}
-    named = [f"{settings.names[url]}={url}" if url in settings.names else url for url in settings.order()]
+    named = [f"{settings.names[url]}={url}" if settings.names.get(url) else url for url in settings.order()]
     safe.pop("UV_INDEX", None)  # Other variables that begin so hold an index's password.
     own = {
         "UV_DEFAULT_INDEX": "".join(named[-1:]),

@@ -26,14 +26,13 @@ from envcheck._system.child import run_child
 from envcheck._system.interpreter import Interpreter, find_interpreter, with_only_site
 
 _SUFFIXES = {"linux": ".cpython-{}-{}-linux-gnu.so", "macos": ".cpython-{}-darwin.so", "windows": ".cp{}-win_amd64.pyd"}
+_SOURCE_ONLY = "it has only a source archive, which is not built"
 _PLATFORMS = {"linux": "linux", "macos": "darwin", "windows": "win32"}
 
 
 def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request) -> Snapshot:
     install, platform = listed.install, listed.platform
-    unread = [
-        Skipped(name, "it has only a source archive, which is not built", asked=True) for name in solution.source_only
-    ]
+    unread = [Skipped(name, _SOURCE_ONLY, asked=True) for name in solution.source_only]
     unread += (Skipped(each.name, "it comes from no index", asked=True) for each in install.entries if each.is_direct)
     is_partial = bool(unread or install.has_unnamed or any(entry.conda for entry in install.entries))
     with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
@@ -47,14 +46,8 @@ def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request)
     places = _places(listed, found.packages)
     gone = {*solution.source_only, *(entry.name for entry in install.entries if entry.conda or entry.is_direct)}
     gone |= install.own_names - solution.pins.keys()
-    packages = (
-        replace(
-            package,
-            declared_at=places.get(package.name),
-            requires=tuple(line for line in package.requires if split_requirement(line)[0] not in gone),
-        )
-        for package in found.packages
-    )
+    needs = {p.name: [line for line in p.requires if split_requirement(line)[0] not in gone] for p in found.packages}
+    packages = (replace(p, declared_at=places.get(p.name), requires=tuple(needs[p.name])) for p in found.packages)
     snapshot = Snapshot(
         "lock",
         all_packages=not is_partial,

@@ -16,6 +16,8 @@ import pytest
 from support import cli, run
 
 import envcheck
+from envcheck._repair.installer import run_installer
+from envcheck._repair.lock import NO_LOCK
 from envcheck._repair.state import examine
 from envcheck._request import Request
 from envcheck._resolve.settings import Settings, pip_settings
@@ -189,6 +191,99 @@ def test_an_index_of_a_uv_project_comes_before_the_default_one_and_keeps_it(publ
     project = f'[project]\ndependencies = ["corp", "hub"]\n[[tool.uv.index]]\nname = "own"\nurl = "{private.url}"\n'
     assert check(project, "pyproject.toml").ok and "corp" not in public.asked
     assert check(project + 'explicit = true\n[tool.uv.sources]\ncorp = { index = "own" }', "pyproject.toml").ok
+
+
+UV_INDEXES = '[[tool.uv.index]]\nurl = "{private}"\n[[tool.uv.index]]\nurl = "{public}"\n'
+PROJECT = '[project]\nname = "app"\nversion = "0"\ndependencies = ["corp", "hub"]\n'
+SCRIPT = f'/// script\ndependencies = ["corp", "hub"]\n{UV_INDEXES}default = true\n///'
+ORDERED = {
+    "uv": ("pyproject.toml", PROJECT + UV_INDEXES + "default = true"),
+    "uv without a default": ("pyproject.toml", PROJECT + UV_INDEXES),
+    "uv's older keys": ("pyproject.toml", PROJECT + '[tool.uv]\nindex-url="{public}"\nextra-index-url=["{private}"]'),
+    "script": ("run.py", "".join(f"# {line}\n" for line in SCRIPT.splitlines())),
+    "poetry": (
+        "pyproject.toml",
+        PROJECT + '[[tool.poetry.source]]\nname = "a"\nurl = "{private}"\npriority = "primary"\n'
+        '[[tool.poetry.source]]\nname = "b"\nurl = "{public}"\npriority = "supplemental"',
+    ),
+    "poetry without a priority": ("pyproject.toml", PROJECT + '[[tool.poetry.source]]\nname = "a"\nurl = "{private}"'),
+    "pipenv": (
+        "Pipfile",
+        '[[source]]\nname = "a"\nurl = "{private}"\n[[source]]\nname = "b"\nurl = "{public}"\n'
+        '[packages]\ncorp = "*"\nhub = "*"',
+    ),
+    "pixi": (
+        "pixi.toml",
+        '[pypi-options]\nindex-url = "{public}"\nextra-index-urls = ["{private}"]\n'
+        '[pypi-dependencies]\ncorp = "*"\nhub = "*"',
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ORDERED)
+def test_a_projects_indexes_are_asked_in_its_tools_order(public, private, monkeypatch, kind):
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    public.add("hub", "1.0")
+    public.add("corp", "9.0", NEEDS_GONE, ["hub"])
+    name, text = ORDERED[kind]
+    if kind == "uv without a default":
+        monkeypatch.setenv("UV_DEFAULT_INDEX", public.url)
+    assert check(text.format(private=private.url, public=public.url), name).ok
+    assert "corp-1.0-py3-none-any.whl" in private.asked and not [e for e in public.asked if e.startswith("corp-")]
+
+
+@pytest.mark.parametrize(
+    ("variable", "name", "text"),
+    [
+        ("UV_DEFAULT_INDEX", "pyproject.toml", '[project]\ndependencies = ["corp"]'),
+        ("PIP_INDEX_URL", "environment.yml", "dependencies: [pip: [corp]]"),
+    ],
+)
+def test_a_file_of_one_tool_gets_that_tools_index(public, private, monkeypatch, variable, name, text):
+    public.add("corp", "9.0")
+    monkeypatch.setenv(variable, private.url)
+    Path("uv.lock").touch()
+    assert check(text, name).ok and "corp" in private.asked and not public.asked
+
+
+@pytest.mark.parametrize("variable", ["PIP_INDEX_URL", "UV_DEFAULT_INDEX"])
+def test_two_default_indexes_are_named_and_no_namesake_is_chosen(public, private, monkeypatch, variable):
+    private.refusal = 401
+    monkeypatch.setenv(variable, f"http://me:{PASSWORD}@{private.host}/simple")
+    public.add("hub", "1.0")
+    public.add("hub", "2.0")
+    private.add("hub", "1.0")  # A mirror that lags has no other project.
+    report = check("corp\nhub\n")
+    assert report.ok and private.url in str(report) and public.url in str(report) and PASSWORD not in report.to_json()
+    public.add("corp", "9.0")
+    with pytest.raises(envcheck.InputError, match="different packages named corp") as error:
+        check("corp\n")
+    assert PASSWORD not in str(error.value)
+
+
+@pytest.mark.parametrize("more", ["", 'explicit = true\n[tool.uv.sources]\ncorp = { index = "own" }\n'])
+def test_the_password_in_a_projects_index_serves_its_lock(public, private, more):
+    private.refusal = 401
+    public.add("hub", "1.0")
+    index = f'[[tool.uv.index]]\nname = "own"\nurl = "http://me:{PASSWORD}@{private.host}/simple"\n'
+    Path("pyproject.toml").write_text(PROJECT + index + more)
+    assert run(find_uv(), "lock", "--python", sys.executable).returncode == 0
+    assert PASSWORD not in Path("uv.lock").read_text()
+    for name in ("uv.lock", "pyproject.toml"):
+        done = cli("check", "--lock", name, "--resolve", "--format", "json")
+        assert done.returncode == 0 and PASSWORD not in done.stdout + done.stderr
+    stored = [path for path in Path().rglob("*") if path.is_file() and PASSWORD.encode() in path.read_bytes()]
+    assert stored == [Path("pyproject.toml")]
+
+
+def test_a_locked_package_is_fetched_from_its_own_index_alone(private, serve):
+    mirror = serve()
+    mirror.add("hub", "0.1")
+    mirror.add("corp", "0.1", NEEDS_GONE, ["hub"])
+    private.add("corp", "0.1")
+    lock(hub=mirror.url, corp=private.url)
+    assert envcheck.check(locks="uv.lock", resolve=True).ok
+    assert not [each for each in mirror.asked if each.startswith("corp")]
 
 
 @pytest.mark.parametrize("status", [401, 403])
@@ -401,7 +496,7 @@ def test_a_private_package_does_not_move_to_make_room(public, private):
     site = environment(wheel("hub", "2.0"), wheel("corp", "0.1", "", ["hub>=2"]), user)
     Path("app.py").write_text("import user\n")
     lock(corp=private.url)
-    assert fix("app.py").returncode == 1 and "stranger" not in public.asked
+    assert fix("app.py").returncode == 1 and not {"corp", "stranger"} & set(public.asked)
     assert versions(site) == {"hub": "2.0", "corp": "0.1", "user": "1.0"}
 
 
@@ -431,6 +526,30 @@ def test_the_password_of_a_rules_index_is_used_and_not_shown(public, private, pa
     done = fix(*rule(["corp>=1"], f"http://me:{password}@{private.host}/simple"))
     assert done.returncode == status and password not in done.stdout + done.stderr
     assert not (site / "corp/__init__.py").read_text()
+
+
+def test_a_locked_private_package_that_is_absent_comes_from_its_index(public, private):
+    public.add("part", "9.0")
+    private.add("part", "1.0")
+    site = environment(wheel("corp", "0.1", "import part", ["part"]))
+    lock(part=private.url)
+    done = fix("app.py")
+    assert versions(site) == {"corp": "0.1", "part": "1.0"} and "part" not in public.asked, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "variable"),
+    [
+        ("--index-url {}", "PIP_INDEX_URL"),
+        ("--default-index {}", "UV_DEFAULT_INDEX"),
+        ("--find-links={}", "UV_FIND_LINKS"),
+    ],
+)
+def test_no_password_is_on_an_installers_command_line(options, variable):
+    address = f"http://me:{PASSWORD}@127.0.0.1/simple"
+    code = f"import os, sys; open('seen', 'w').write(' '.join([*sys.argv[1:], os.environ['{variable}']]))"
+    run_installer([sys.executable, "-c", code, *options.format(address).split(), "corp"], os.environ, None, NO_LOCK)
+    assert Path("seen").read_text() == f"corp {address}"
 
 
 def test_a_finding_with_masked_text_keeps_its_broken_modules():

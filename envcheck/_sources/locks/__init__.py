@@ -127,10 +127,8 @@ def _toml_installs(document: Document, platform: Platform) -> Iterator[Install]:
     data = document.data
     if "lock-version" in data:
         return resolved.read_pylock(document, platform)
-    if "version" in data and "distribution" in data:
-        return resolved.read_early_uv(document)
-    if "version" in data and ("package" in data or "requires-python" in data):
-        return resolved.read_uv(document, platform)
+    if "version" in data and data.keys() & {"package", "distribution", "requires-python"}:
+        return (replace(install, tool="uv") for install in resolved.read_uv(document, platform))
     if "package" in data and "metadata" in data:
         return resolved.read_poetry(document, platform)
     if os.path.basename(document.path).lower() == "pyproject.toml" or pyproject.TABLES & data.keys():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import yaml
 
@@ -45,7 +46,7 @@ def read(document: Document, platform: Platform) -> Install:
         else:
             for_conda.append(item)
     install = install_of(lines(for_conda, document.path), platform)
-    reader = Reader(platform, Install(python=install.python))
+    reader = Reader(platform, Install(python=install.python, tool="pip"))
     reader.add_lines(lines(for_pip, document.path))
     # pip runs after conda, so it replaces each package of which it asks for a version.
     by_pip = {entry.name for entry in reader.install.entries if entry.specifier}
@@ -61,11 +62,8 @@ def read_list(document: Document, platform: Platform) -> Install:
         if line and line[0] not in "#@":
             specs.append((Location(document.path, number), "=".join(file.groups() if file else line.split()[:3])))
     install = install_of(specs, platform)
-    entries = [
-        replace(each, conda=False, conda_name="", origin="") if each.origin == "pypi_0" else each
-        for each in install.entries
-    ]
-    return replace(install, entries=entries)
+    by_pip: dict[str, Any] = {"conda": False, "conda_name": "", "origin": ""}
+    return replace(install, entries=[replace(e, **by_pip) if e.origin == "pypi_0" else e for e in install.entries])
 
 
 def install_of(specs: Iterable[tuple[Location, str]], platform: Platform) -> Install:

@@ -46,9 +46,8 @@ def read(document: Document, platform: Platform) -> Install:
     install = Install(python=platform.settle(image.removeprefix("python:")))
     if not install.python or any(_OTHER_INSTALLERS.search(text) for _, text in stage.commands):
         install.leave_unread(f"the packages that {document.path} gets without pip", "only its pip lines are read")
-    settings = [
-        f"{flag}={url}" for name, flag in _INDEX_VARIABLES.items() for url in stage.variables.get(name, "").split()
-    ]
+    variables = ((flag, stage.variables.get(name, "")) for name, flag in _INDEX_VARIABLES.items())
+    settings = [f"{flag}={url}" for flag, urls in variables for url in urls.split()]
     for place, command in stage.commands:
         for verb, words, is_certain in _pip_runs(command):
             if not is_certain:

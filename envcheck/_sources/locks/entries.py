@@ -40,6 +40,7 @@ class Install:
     constraints: list[Entry] = field(default_factory=list)
     complete: bool = False  # It lists the dependencies of its dependencies too.
     is_locked: bool = False  # A resolver wrote it, and an installer adds nothing to it.
+    tool: str = ""  # The one that installs it, if the file says. All but pip ask their indexes in the order given.
     index: str = ""
     extra_indexes: list[str] = field(default_factory=list)  # An empty one stands for the installer's default.
     trusted_hosts: list[str] = field(default_factory=list)
@@ -73,13 +74,10 @@ def parse_requirement(text: str, place: Location) -> Entry:
     if not requirement.url:
         return entry
     wheel = wheel_entry(requirement.url, place)
-    return replace(
-        entry,
-        specifier=wheel.specifier if wheel else "",
-        origin=requirement.url,
-        is_direct=True,
-        conda=requirement.url.startswith("file:") and "conda" in requirement.url,  # As pip freeze shows conda's own.
-    )
+    # pip freeze shows conda's own packages as files in conda's build folders.
+    conda = requirement.url.startswith("file:") and "conda" in requirement.url
+    specifier = wheel.specifier if wheel else ""
+    return replace(entry, specifier=specifier, origin=requirement.url, is_direct=True, conda=conda)
 
 
 def wheel_entry(url: str, place: Location) -> Entry | None:

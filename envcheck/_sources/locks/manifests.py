@@ -46,14 +46,12 @@ def _pipenv(document: Document, platform: Platform, meta: Any, key: str, *tables
     main, development = (list(_table_entries(document, platform, table, urls)) for table in tables)
     first, *others = list(urls.values()) or [""]
     index = "" if re.search(r"//pypi\.(python\.)?org/", first) else first
-    install = Install(main, python=python, index=index, extra_indexes=others)
+    install = Install(main, python=python, tool="pipenv", index=index, extra_indexes=others)
     yield install
     yield replace(install, entries=[*main, *development], extra="dev")
 
 
-def _table_entries(
-    document: Document, platform: Platform, table: dict[str, Any], urls: dict[str, str]
-) -> Iterator[Entry]:
+def _table_entries(document: Document, platform: Platform, table: Any, urls: dict[str, str]) -> Iterator[Entry]:
     """From `name = "==1.2"` and `name = { version = "==1.2", extras = […] }`."""
     for name, value in table.items():
         form, place = {"version": value} if isinstance(value, str) else value, document.place_of(name)
@@ -75,22 +73,19 @@ def read_pixi(document: Document, platform: Platform, prefix: str = "") -> Itera
 
     def merged(features: list[Any], key: str) -> dict[str, Any]:
         places = (key, *(f"target.{target}.{key}" for target in targets if target))
-        return {
-            name: value for each in features for at in places for name, value in document.get(each, at, dict).items()
-        }
+        tables = (document.get(each, at, dict) for each in features for at in places)
+        return {name: value for table in tables for name, value in table.items()}
 
     environments = [each for each in document.get(root, "environments", dict).values() if isinstance(each, dict)]
-    apart = {
-        name for each in environments if each.get("no-default-feature") for name in document.each(each, "features", str)
-    }
+    apart = {name for e in environments if e.get("no-default-feature") for name in document.each(e, "features", str)}
     for name, feature in {"": {}, **document.get(root, "feature", dict)}.items():
         features = [feature] if name in apart else [root, feature]
         for_conda, options = merged(features, "dependencies"), merged(features, "pypi-options")
         versions = (v if isinstance(v, str) else document.get(v, "version", str) for v in for_conda.values())
         install = conda.install_of([(document.place_of(n), f"{n} {v}") for n, v in zip(for_conda, versions)], platform)
         install.entries += _table_entries(document, platform, merged(features, "pypi-dependencies"), {})
-        index, others = document.get(options, "index-url", str), document.each(options, "extra-index-urls", str)
-        yield replace(install, extra=normalise(name), index=index, extra_indexes=others)
+        index, *others = *document.each(options, "extra-index-urls", str), document.get(options, "index-url", str)
+        yield replace(install, extra=normalise(name), tool="uv", index=index, extra_indexes=others)
 
 
 def read_cog(document: Document, platform: Platform) -> Iterator[Install]:

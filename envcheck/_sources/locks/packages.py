@@ -70,13 +70,12 @@ def _package(entries: list[Entry], install: Install) -> Package:
     # The last parts of an address name the build; a host or a home folder does not.
     origins = ("/".join(entry.origin.rstrip("/").split("/")[-2:]) for entry in entries if "conda/" not in entry.origin)
     indexed = any(lead.name in row.packages for row in rows("locks", "indexed", Indexed))
+    unmet = (f"{each} at {places[each]}" for each in clauses if version and not is_met(version, each))
     return Package(
         lead.name,
         version,
         allowed=None if version else ",".join(clauses) or None,
-        ruled_out_by=next(
-            (f"{each} at {places[each]}" for each in clauses if version and not is_met(version, each)), None
-        ),
+        ruled_out_by=next(unmet, None),
         declared_at=lead.place,
         installer="conda" if lead.conda else None,
         conda_name=lead.conda_name or None,
@@ -121,9 +120,7 @@ def _apply_index(row: Indexed, install: Install, platform: Platform, packages: d
     family = [packages[name] for name in row.packages if name in packages]
     build = _build(install.index)
     # A page such as torch-2.6.0+cpu.html holds other packages that were built for that torch.
-    extra = [
-        part for url in (*install.extra_indexes, *install.find_links) for part in url.split("/") if _TAG.fullmatch(part)
-    ]
+    extra = list(filter(_TAG.fullmatch, "/".join([*install.extra_indexes, *install.find_links]).split("/")))
     host = packages.get(row.host)
     # pip prefers 2.5.1+cu121 to PyPI's 2.5.1, but takes PyPI's where the extra index lacks the release.
     if not build and len(extra) == 1 and host and package_satisfies(host, row.releases.get(extra[0], "<0")):

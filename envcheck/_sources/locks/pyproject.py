@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from envcheck._packages.origins import is_public
 from envcheck._snapshot.packages import normalise
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Entry, Install, from_poetry, parse_requirement, wheel_entry
@@ -35,6 +37,7 @@ def read(document: Document, platform: Platform) -> Iterator[Install]:
         yield Install(
             [project.sourced(entry, chosen) for entry in entries],
             [*fitting(project.entries("tool.uv.constraint-dependencies")), *overrides.values()],
+            tool=next(filter(project.is_managed_by, ("uv", "poetry")), ""),
             index=project.indexes[0],
             extra_indexes=project.indexes[1:],
             extra=choice[1],
@@ -68,6 +71,10 @@ class _Project:
         texts = self.document.each(self.document.data, keys, str)
         return [parse_requirement(text, self.document.place_of(text)) for text in texts]
 
+    def is_managed_by(self, tool: str) -> bool:
+        lock = os.path.join(os.path.dirname(self.document.path), f"{tool}.lock")
+        return bool(self.get(f"tool.{tool}", dict)) or os.path.isfile(lock)
+
     def own_names(self) -> set[str]:
         direct = (name for name, source in self.sources.items() if isinstance(source, dict) and "index" not in source)
         return set(filter(None, [self.name, *direct]))
@@ -76,10 +83,8 @@ class _Project:
         texts = [item for item in items if isinstance(item, str)]
         entries = self.lists[choice] = [parse_requirement(text, self.document.place_of(text)) for text in texts]
         groups = (self.document.get(item, "include-group", str) for item in items if not isinstance(item, str))
-        self.includes[choice] = [("group", normalise(group)) for group in groups]
-        self.includes[choice] += [
-            ("extra", extra) for entry in entries if entry.name == self.name for extra in entry.extras
-        ]
+        extras = (extra for entry in entries if entry.name == self.name for extra in entry.extras)
+        self.includes[choice] = [*(("group", normalise(each)) for each in groups), *(("extra", e) for e in extras)]
 
     def _read_dynamic(self) -> Install:
         reader = Reader(self.platform)
@@ -97,21 +102,21 @@ class _Project:
         """The index that is asked first for every package, or nothing for PyPI, and then the others."""
         get = self.document.get
         for_uv = [each for each in self.get("tool.uv.index", list) if not get(each, "explicit", bool)]
-        first = [
-            *(get(each, "url", str) for each in sorted(for_uv, key=lambda each: get(each, "default", bool))),
-            *self.document.each(self.document.data, "tool.uv.extra-index-url", str),
-            self.get("tool.uv.index-url", str),
-        ]
+        first = [get(each, "url", str) for each in sorted(for_uv, key=lambda each: get(each, "default", bool))]
+        first += self.document.each(self.document.data, "tool.uv.extra-index-url", str)
+        first.append(self.get("tool.uv.index-url", str))
         # uv asks its indexes before the default one, unless one of them takes its place.
         keeps_default = any(first) and not (first[-1] or any(get(each, "default", bool) for each in for_uv))
         others = []
-        for source in (*self.get("tool.pdm.source", list), *self.get("tool.poetry.source", list)):
-            priority = get(source, "priority", str)
-            if get(source, "name", str).lower() == "pypi" or priority in ("default", "primary"):
-                first.append(get(source, "url", str))
-                keeps_default |= not first[-1]
+        for source in (*self.get("tool.pdm.source", list), *(poetry := self.get("tool.poetry.source", list))):
+            priority, url = get(source, "priority", str), get(source, "url", str)
+            # Poetry takes a source without a priority for a primary one. Its older releases ask PyPI as well.
+            is_primary = source in poetry and not (priority or source.get("secondary") or is_public(url))
+            if get(source, "name", str).lower() == "pypi" or priority in ("default", "primary") or is_primary:
+                first.append(url)
+                keeps_default |= is_primary or not url
             elif priority != "explicit":
-                others.append(get(source, "url", str))
+                others.append(url)
         first = list(filter(None, first)) or [""]
         return [*first, *others, *([""] if keeps_default and first[0] else [])]
 
@@ -157,9 +162,7 @@ class _Project:
         get = self.document.get
         sources = self.sources.get(entry.name, [])
         for source in sources if isinstance(sources, list) else [sources]:
-            wanted = {
-                (kind, normalise(get(source, kind, str))) for kind in ("extra", "group") if get(source, kind, str)
-            }
+            wanted = {(kind, normalise(name)) for kind in ("extra", "group") if (name := get(source, kind, str))}
             if wanted <= set(chosen) and self.platform.applies(get(source, "marker", str), entry.place):
                 indexes = {get(index, "name", str): index for index in self.get("tool.uv.index", list)}
                 found = indexes.get(get(source, "index", str), source) if "index" in source else source

@@ -52,15 +52,11 @@ def _install(entries: list[Entry], extra: str = "") -> Install:
 def read_pylock(document: Document, platform: Platform) -> Iterator[Install]:
     """https://packaging.python.org/en/latest/specifications/pylock-toml/"""
     locked = _locked(document, "packages", "index", "archive.url", "archive.path", "vcs.url", "directory.path")
-    defaults, extras, groups = (
-        [normalise(name) for name in document.each(document.data, key, str)]
-        for key in ("default-groups", "extras", "dependency-groups")
-    )
+    keys = ("default-groups", "extras", "dependency-groups")
+    defaults, extras, groups = (list(map(normalise, document.each(document.data, key, str))) for key in keys)
+    marked = [(document.get(table, "marker", str), entry) for table, entry in locked]
     for choice in ("", *extras, *groups):
-        markers = ((document.get(table, "marker", str), entry) for table, entry in locked)
-        yield _install(
-            [entry for marker, entry in markers if platform.applies(marker, entry.place, [*defaults, choice])], choice
-        )
+        yield _install([e for marker, e in marked if platform.applies(marker, e.place, [*defaults, choice])], choice)
 
 
 def read_poetry(document: Document, platform: Platform) -> Iterator[Install]:
@@ -85,22 +81,16 @@ def read_poetry(document: Document, platform: Platform) -> Iterator[Install]:
         yield _install([entry for table, entry in locked if wanted(table, entry, group, extra)], group or extra)
 
 
-def read_early_uv(document: Document) -> Iterator[Install]:
-    """The first releases of uv wrote `distribution` for `package`."""
-    yield _install([entry for _, entry in _locked(document, "distribution")])
-
-
 def read_uv(document: Document, platform: Platform) -> Iterator[Install]:
     """uv puts markers on the edges between packages, so what is installed is what the project reaches."""
+    if "distribution" in document.data:  # The first releases of uv wrote that for `package`.
+        yield _install([entry for _, entry in _locked(document, "distribution")])
+        return
     locked = _locked(document, "package", *(f"source.{key}" for key in _UV_SOURCES))
     graph = _Graph(document, platform, locked)
     members = document.each(document.data, "manifest.members", str)
-    roots = [
-        (table, entry)
-        for table, entry in locked
-        if entry.name in members
-        or "." in (document.get(table, f"source.{key}", str) for key in ("editable", "virtual"))
-    ]
+    here = ({"editable": "."}, {"virtual": "."})
+    roots = [(table, entry) for table, entry in locked if entry.name in members or table.get("source") in here]
     for table, root in roots:
         base = document.each(table, "dependencies", dict)
         yield graph.reach(base, root.place)
