@@ -33,7 +33,9 @@ BROKEN = ["numpy==2.1.0", "pandas==2.0.3"]
         f"--proxy me:{SECRET}@proxy.example:3128",
         f"https://conda.example/t/{SECRET}/channel",
         f"https://dl.cloudsmith.io/{SECRET}/team/repo",
-        f"PGPASSWORD={SECRET} psql",
+        f"https://pypi.fury.io/{SECRET}/team/",
+        f"https://files.example/a.whl?{SECRET}",
+        f"PGPASSWORD=1.5{SECRET} MYSQL_PWD={SECRET} psql",
         f"DB_PASS='a {SECRET}'",
         f'OpenAI(api_key="{SECRET}")',
         f"token = '{SECRET}'",
@@ -57,6 +59,8 @@ def test_a_credential_is_masked_wherever_the_text_is_cut(text):
         "http://localhost:8080/simple, http://[::1]:80 and http://127.0.0.1:9.",
         "app:1.2@sha256:00ff needs std::locale::id@GLIBCXX_3.4 and ?show@@YAXPEAUstring@std@@@Z",
         "app.py passes use_auth_token= to hf_hub_download, with max_new_tokens=5",
+        "/src/sk-learn-experiments-with-random-forests/max_token=512/model.onnx",
+        "load(use_auth_token=True, pad_token=None, eos_token='</s>') from https://pypi.fury.io/team/",
         "did you mean https://index.example/simple?",
         "/opt/homebrew/opt/python@3.11/lib:/opt/homebrew/opt/openssl@3/lib",
     ],
@@ -76,7 +80,8 @@ def test_masking_twice_changes_nothing_more():
 def test_the_value_of_a_secret_variable_is_masked_in_any_text(monkeypatch):
     monkeypatch.setenv("INDEX_TOKEN", SECRET * 2)
     monkeypatch.setenv("DB_PASSWORD", "transformers")
-    assert masked(f"transformers from /{SECRET * 2}/simple") == "transformers from /****/simple"
+    assert masked(f"transformers from https://a.example/{SECRET * 2}/") == "transformers from https://a.example/****/"
+    assert masked(folder := f"/srv/{SECRET * 2}/venv") == folder
 
 
 @pytest.fixture
