@@ -99,6 +99,7 @@ def _check(
     import json
 
     from envcheck import _pipeline
+    from envcheck._pipeline.confirm import last_look
     from envcheck._pipeline.live import watched_system
     from envcheck._request import Caller, Request
     from envcheck._secrets import without_secrets
@@ -106,7 +107,10 @@ def _check(
 
     request = Request.of({**arguments, "stack_only": True, "caller": caller and Caller(*caller)})
     system = watched_system(request)
-    report = _pipeline.check(request, system)
+    facts = _pipeline.snapshots(request, system)
+    report = _pipeline.judge(facts, request)
+    if report.errors and not (request.python or request.snapshot or request.locks or request.image):
+        report = last_look(report, facts[0])
     warning = str(report) if report.warnings or not report.ok else ""
     failure = report if report.exit_status == 1 else None
     if verdicts and system.cacheable:

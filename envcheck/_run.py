@@ -1,7 +1,5 @@
 """Sends a request for a check to the part that can carry it out. Each is imported only when it is needed."""
 
-from __future__ import annotations
-
 from envcheck import _pipeline
 from envcheck._report import Report
 from envcheck._request import Request

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,5 +31,3 @@ class Memos:
     stored: dict[str, Any] = field(default_factory=dict)  # By earlier checks.
     code_key: str = ""  # It changes with envcheck itself, and is empty where nothing is to be kept.
     last_walk: dict[str, Any] | None = None
-    # Called with the key and the path of a memo that is wanted, it returns those that another process has made.
-    prefetched: Callable[[str, str], dict[str, Any]] = lambda key, path: {}

@@ -18,6 +18,7 @@ from envcheck._snapshot.packages import Location, Package
 
 MAYBE_REACHED = "some runs may never reach that line"
 UNCALLED = "nothing was seen to call that function"
+UNPROVEN = "this is not certain, since the package makes some names as it runs; --confirm settles it"
 _MOST_CALLS = 8
 
 
@@ -47,7 +48,7 @@ class Parties:
     def severity(self) -> Severity:
         fault = self.fault
         if fault.certainty != "certain":
-            return "warning" if fault.certainty == "possible" else "note"
+            return "note" if fault.certainty == "uncalled" else "warning"
         if fault.deferred:
             return "error" if fault.main_use else "warning"
         mains = {module for package in self.snapshot.packages for module in package.modules[:1]}
@@ -91,10 +92,8 @@ class Parties:
             places[_MOST_CALLS // 2 : -_MOST_CALLS // 2] = ["…"]
         if len(places) > 1:
             yield "reached by " + " → ".join(places)
-        if self.fault.certainty == "possible":
-            yield MAYBE_REACHED
-        elif self.fault.certainty == "uncalled":
-            yield UNCALLED
+        if self.fault.certainty != "certain":
+            yield {"possible": MAYBE_REACHED, "uncalled": UNCALLED, "unproven": UNPROVEN}[self.fault.certainty]
 
     def place(self, call: Call) -> str:
         return os.path.basename(call.file.path) if call.is_own else self.path(call.file)
@@ -114,7 +113,8 @@ class Parties:
             return upgrade(needer)
         if fixes := self.declared_fix(provider):
             return [*fixes, *upgrade(needer)]
-        if wanted := (needer and contemporary(needer, provider)) or releases_with(self.fault.cause, provider):
+        listed = releases_with(self.fault.cause, provider.name, provider.version)
+        if wanted := (needer and contemporary(needer, provider)) or listed:
             return [Fix(install=(provider.name + wanted,)), *(upgrade(needer) if "<" in wanted else ())]
         if needer:
             return upgrade(needer)
@@ -132,13 +132,10 @@ class Parties:
             return [Fix("keep the user's site-packages off the path", env={"PYTHONNOUSERSITE": "1"})]
         if provider.via == "LD_PRELOAD":
             return [Fix(f"stop preloading {provider.path}", env={"LD_PRELOAD": ""})]
-        if provider.via not in ("PYTHONPATH", "LD_LIBRARY_PATH") or not (
-            hidden or (self.provider and self.provider.shadows)
-        ):
+        package = self.provider
+        if provider.via not in ("PYTHONPATH", "LD_LIBRARY_PATH") or not (hidden or (package and package.shadows)):
             return []
-        folder = (
-            self.provider.folder if self.provider and provider.via == "PYTHONPATH" else os.path.dirname(provider.path)
-        )
+        folder = package.folder if package and provider.via == "PYTHONPATH" else os.path.dirname(provider.path)
         entries = self.snapshot.env.get(provider.via, "").split(os.pathsep)
         kept = [entry for entry in entries if entry and not f"{folder}".endswith(os.path.normpath(entry))]
         return [Fix(f"take {folder} off {provider.via}", env={provider.via: os.pathsep.join(kept)})]

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import argparse
 
 from envcheck._cli import options as shared

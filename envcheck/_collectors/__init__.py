@@ -12,10 +12,9 @@ from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.runtimes import add_runtimes, with_c_libraries
 from envcheck._collectors.python.imports import collect_imports
 from envcheck._collectors.python.packages import collect_packages
-from envcheck._collectors.python.programs import caller_faults, collect_program, without_supplied
+from envcheck._collectors.python.programs import collect_program, faults_of_caller, without_supplied
 from envcheck._collectors.toolchain import collect_toolchain
 from envcheck._errors import InputError
-from envcheck._python.read_ahead import reading_ahead
 from envcheck._python.starts import Start, find_start
 from envcheck._request import Request
 from envcheck._snapshot import Skipped, Snapshot
@@ -51,13 +50,11 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
     path = (*start.first_folders, *interpreter.path, *start.last_folders)
     interpreter = replace(interpreter, path=tuple(dict.fromkeys(path)))
     cpu = machine.collect_cpu(system, interpreter.executable)
-    coverage = None
-    with reading_ahead(system, interpreter, everything=not (request.program or request.only)):
-        installation = Installation(system, interpreter, cpu, skipped)
-        if request.program:
-            imports, coverage = collect_program(installation, start, request.program, skipped)
-        else:
-            imports = collect_imports(installation, request.only, skipped)
+    installation = Installation(system, interpreter, cpu, skipped)
+    if request.program:
+        imports, coverage = collect_program(installation, start, request.program, skipped)
+    else:
+        imports, coverage = collect_imports(installation, request.only, skipped), None
     snapshot = Snapshot(
         host=machine.host_name(system),
         python=python_facts(
@@ -79,7 +76,7 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
         from envcheck._collectors.native.binaries import add_binaries
 
         snapshot = guarded("binaries", lambda: add_binaries(snapshot, installation, request.binaries), snapshot, True)
-    loads = installation.evaluator.unwritten_loads()
+    loads = installation.engine.models.loads.unwritten()
     if request.models or loads:
         from envcheck._collectors.models import add_models
 
@@ -91,13 +88,11 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
         snapshot = guarded("project", lambda: add_project(snapshot, installation, project), snapshot, True)
     snapshot = guarded("gpu", lambda: add_gpu(snapshot, installation, request.portable), snapshot)
     if caller := request.caller:
-        faults = guarded("the calling program", lambda: caller_faults(installation, caller), snapshot.faults[:0])
-        snapshot = replace(snapshot, faults=(*snapshot.faults, *faults))
+        faults = snapshot.faults
+        faults = guarded("the calling program", lambda: faults_of_caller(installation, caller, faults), faults)
+        snapshot = replace(snapshot, faults=faults)
     if request.python is None and not request.locks:
         snapshot = replace(snapshot, faults=tuple(without_supplied(snapshot.faults, system)))
-    recorded = {
-        name: value
-        for name in (*variables, "LD_LIBRARY_PATH", "PYTHONPATH")
-        if (value := system.getenv(name)) is not None
-    }
+    values = {name: system.getenv(name) for name in (*variables, "LD_LIBRARY_PATH", "PYTHONPATH")}
+    recorded = {name: value for name, value in values.items() if value is not None}
     return replace(snapshot, env={**recorded, **snapshot.env}, skipped=(*skipped, *snapshot.skipped))

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._packages.distributions import Distributions
-from envcheck._python.evaluator import Evaluator
+from envcheck._python.engine import Engine
 from envcheck._python.installed import Installed
 from envcheck._rules.cpu import x86_level
 from envcheck._snapshot import Skipped
@@ -23,32 +23,28 @@ class Installation:
         self.system = system
         self.interpreter = interpreter
         self.distributions = Distributions(system, interpreter.path)
+        others = (each for each in interpreter.path if each + os.sep not in self.distributions.folders)
+        outside = (each for each in others if not each.startswith(interpreter.base_prefix + os.sep))
         system.watched.busy_folders = [
-            f
-            for f in interpreter.path
-            if f + os.sep not in self.distributions.folders
-            and not f.startswith(interpreter.base_prefix + os.sep)
-            and not f.endswith("-packages")
-            and system.is_dir(f)
+            each for each in outside if not each.endswith("-packages") and system.is_dir(each)
         ]
         # An embedded Python keeps its standard library in an archive.
         archives = (
-            each for each in interpreter.path if system.is_file(each) and not re.search(r"python\d+\.zip$", each)
+            each for each in filter(system.is_file, interpreter.path) if not re.search(r"python\d+\.zip$", each)
         )
-        skipped += (
-            Skipped(f"the packages in {each}", "archives on sys.path are not read", asked=True) for each in archives
-        )
+        why = "archives on sys.path are not read"
+        skipped += (Skipped(f"the packages in {each}", why, asked=True) for each in archives)
         self.cpu_level = x86_level(cpu) or 1
         self.loader = Loader(system, self.cpu_level, self.distributions.owner_name)
         self.is_musl = False
         self.faults: list[Fault] = []  # What stops the interpreter itself.
         # The interpreter before any import; None where the loader is not glibc's.
         self.process = self._start(skipped)
-        self.evaluator = self.new_evaluator()
-        self.installed, self.imports = self.evaluator.installed, self.evaluator.imports
+        self.engine = self.new_engine()
+        self.installed, self.imports = self.engine.installed, self.engine.imports
 
-    def new_evaluator(self) -> Evaluator:
-        return Evaluator(Installed(self.system, self.interpreter, self.distributions), self.process)
+    def new_engine(self) -> Engine:
+        return Engine(Installed(self.system, self.interpreter, self.distributions), self.process)
 
     def _start(self, skipped: list[Skipped]) -> Process | None:
         why = "outside Linux with glibc, links between binaries are followed only in part"

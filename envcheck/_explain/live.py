@@ -1,7 +1,5 @@
 """With an environment at hand, follows the program in the traceback, or reads the models that it was loading."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

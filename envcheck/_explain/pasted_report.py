@@ -1,7 +1,5 @@
 """Reads back envcheck's own report, as Markdown or as text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

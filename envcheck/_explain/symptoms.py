@@ -77,10 +77,8 @@ def load_symptoms() -> tuple[Symptom, ...]:
 
 def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
     """`{name|other}` in a symptom's texts stands for a group or a fact, or for `other` where that is unknown."""
-    cards = (
-        f"{card.name} (sm_{card.capability.replace('.', '')})" if card.capability else card.name or ""
-        for card in snapshot.gpu or _mentioned_cards(match)
-    )
+    gpus = snapshot.gpu or _mentioned_cards(match)
+    cards = (f"{c.name} (sm_{c.capability.replace('.', '')})" if c.capability else c.name or "" for c in gpus)
     values = {
         "needer": match.needer(symptom.subjects),
         "launcher": match.launcher,

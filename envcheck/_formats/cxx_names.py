@@ -1,7 +1,5 @@
 """The qualified name inside a mangled C++ symbol (https://itanium-cxx-abi.github.io/cxx-abi/abi.html#mangling)."""
 
-from __future__ import annotations
-
 import re
 
 _SPECIAL = {"TV": "vtable", "TI": "typeinfo", "TS": "typeinfo name", "TT": "VTT", "GV": "guard variable"}

@@ -3,8 +3,6 @@
 https://github.com/ggml-org/ggml/blob/master/docs/gguf.md
 """
 
-from __future__ import annotations
-
 import math
 import struct
 from typing import Any

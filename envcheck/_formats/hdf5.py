@@ -3,8 +3,6 @@
 https://support.hdfgroup.org/documentation/hdf5/latest/_f_m_t3.html
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 
 from envcheck._formats.binary import BinaryFile

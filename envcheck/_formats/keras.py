@@ -4,8 +4,6 @@ https://github.com/keras-team/keras/blob/v3.10.0/keras/src/saving/saving_lib.py
 https://github.com/keras-team/keras/blob/v3.10.0/keras/src/legacy/saving/legacy_h5_format.py
 """
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """/etc/ld.so.cache, as laid out in glibc's sysdeps/generic/dl-cache.h."""
 
-from __future__ import annotations
-
 import struct
 
 _NEW, _OLD = b"glibc-ld.so.cache1.1", b"ld.so-1.7.0"

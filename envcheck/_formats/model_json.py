@@ -1,7 +1,5 @@
 """The JSON in and beside models: parsed as their loaders parse it, within a limit on memory."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """Text files as people save them: with a BOM, in UTF-16, with any line ending."""
 
-from __future__ import annotations
-
 import io
 import json
 import re
@@ -25,7 +23,7 @@ def decode(data: bytes) -> str:
 
 def decode_source(data: bytes) -> str:
     """A Python file, in the encoding that its first lines declare. Raises `SyntaxError` where Python would."""
-    encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(data[:4000].decode(errors="replace").encode()).readline)
     return io.TextIOWrapper(io.BytesIO(data), encoding, "replace").read()
 
 

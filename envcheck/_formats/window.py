@@ -1,7 +1,5 @@
 """Many small reads from a large file, in constant memory and bounded time."""
 
-from __future__ import annotations
-
 import struct
 from typing import Any
 

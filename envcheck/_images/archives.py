@@ -1,7 +1,5 @@
 """Tar archives, listed in place. A compressed one is first unpacked, once, into a temporary file."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import io

@@ -32,6 +32,7 @@ class Launch(NamedTuple):
     folder: str
     script: str | None = None
     module: str | None = None
+    settings: str | None = None  # A Python file that the server runs before the program.
     named_by: str | None = None  # The script whose #! line names the interpreter.
     doubt: str | None = None  # What the command does that could not be followed, and may change the outcome.
 
@@ -230,4 +231,6 @@ def _with_application(launch: Launch, application: Application | None) -> Launch
     if application.search_path:
         launch.variables["PYTHONPATH"] = ":".join([*application.search_path, launch.variables.get("PYTHONPATH", "")])
     folder = os.path.normpath(os.path.join(launch.folder, application.folder))
-    return launch._replace(script=application.script, module=application.module, folder=folder)
+    return launch._replace(
+        script=application.script, module=application.module, folder=folder, settings=application.settings
+    )

@@ -20,6 +20,7 @@ from envcheck._formats.text import decode
 from envcheck._images.archives import Unpacker, members, parts_of
 from envcheck._system.files import RootFolder
 
+_INDEXES = ("oci-layout", "repositories", "manifest.json")
 _LARGEST_JSON = 8 << 20
 _DEEPEST_INDEX = 4
 _MOST_LAYERS = 1000
@@ -38,9 +39,8 @@ class Config:
 
 
 def is_layout(folder: str) -> bool:
-    return any(os.path.isfile(os.path.join(folder, name)) for name in ("oci-layout", "repositories")) or (
-        os.path.isfile(os.path.join(folder, "manifest.json")) and not os.path.lexists(os.path.join(folder, "usr"))
-    )
+    found = {name for name in _INDEXES if os.path.isfile(os.path.join(folder, name))}
+    return bool(found - {"manifest.json"} or (found and not os.path.lexists(os.path.join(folder, "usr"))))
 
 
 def read_layout(path: str, unpacker: Unpacker) -> tuple[Config, list[BinaryFile]]:

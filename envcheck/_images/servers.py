@@ -7,7 +7,8 @@ import os
 import re
 from typing import NamedTuple
 
-from envcheck._python.summary import parse
+from envcheck._python.outline.effects import last_name
+from envcheck._python.outline.parsing import parse
 from envcheck._system import System
 
 _SERVERS = ("uvicorn", "gunicorn", "hypercorn", "daphne", "granian")
@@ -21,6 +22,7 @@ class Application(NamedTuple):
     module: str | None = None
     folder: str = ""  # The server changes to it first.
     search_path: tuple[str, ...] = ()  # The server puts these folders on sys.path.
+    settings: str | None = None  # A Python file that the server runs first.
 
 
 def find_application(system: System, tool: str, arguments: list[str]) -> Application | None:
@@ -28,13 +30,14 @@ def find_application(system: System, tool: str, arguments: list[str]) -> Applica
     if tool == "flask":
         return _flask(system, options.get("--app") or options.get("-A") or system.getenv("FLASK_APP"))
     if tool in _SERVERS:
-        settings = (
-            _gunicorn_settings(system, options.get("-c") or options.get("--config")) if tool == "gunicorn" else {}
-        )
+        option = options.get("-c") or options.get("--config") or "gunicorn.conf.py"
+        given = system.abspath(option.removeprefix("file:"))
+        path = given if tool == "gunicorn" and system.exists(given) else None
+        settings = _gunicorn_settings(system.text(path) or "") if path else {}
         named = next(filter(None, map(_APPLICATION.fullmatch, [*arguments, settings.get("wsgi_app", "")])), None)
         folder = options.get("--app-dir") or options.get("--chdir") or settings.get("chdir", "")
         added = options.get("--pythonpath") or settings.get("pythonpath", "")
-        return Application(named[1], None, folder, tuple(filter(None, added.split(",")))) if named else None
+        return Application(named[1], None, folder, tuple(filter(None, added.split(","))), path) if named else None
     if tool in _RUNNERS and (file := next((word for word in arguments if word.endswith(".py")), None)):
         # fastapi imports the file as a part of its package.
         if tool == "fastapi" and re.fullmatch(r"(\w+/)+\w+\.py", file):
@@ -48,7 +51,8 @@ def _flask(system: System, given: str | None) -> Application | None:
     """As `prepare_import` and `ScriptInfo.load_app` in flask/cli.py. Without an attribute, the module is imported."""
     path, _, attribute = (given or "").partition(":")
     if not path and not system.exists(system.abspath(".flaskenv")):  # That file may name another application.
-        path = next((each for each in ("wsgi.py", "app.py") if system.exists(system.abspath(each))), "")
+        usual = ("wsgi.py", "app.py", "app/__init__.py")
+        path = next((each for each in usual if system.exists(system.abspath(each))), "")
     folder, module = os.path.split(system.abspath(path.removesuffix(".py").removesuffix("/__init__")))
     while folder != "/" and system.exists(os.path.join(folder, "__init__.py")):
         folder, module = os.path.dirname(folder), f"{os.path.basename(folder)}.{module}"
@@ -56,15 +60,12 @@ def _flask(system: System, given: str | None) -> Application | None:
     return Application(named[1], search_path=(folder,)) if named else None
 
 
-def _gunicorn_settings(system: System, given: str | None) -> dict[str, str]:
+def _gunicorn_settings(source: str) -> dict[str, str]:
     """The texts that its settings file gives a name once and for all."""
-    statements = parse(system.text(system.abspath((given or "gunicorn.conf.py").removeprefix("file:"))) or "") or []
+    statements = parse(source) or []
     nodes = (node for statement in statements for node in ast.walk(statement))
     bound = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-    return {
-        target.id: each.value.value
-        for each in statements
-        if isinstance(each, ast.Assign) and isinstance(each.value, ast.Constant) and isinstance(each.value.value, str)
-        for target in each.targets
-        if isinstance(target, ast.Name) and target.id in _GUNICORN_SETTINGS and bound.count(target.id) == 1
-    }
+    assigned = (each for each in statements if isinstance(each, ast.Assign))
+    values = {last_name(target): getattr(each.value, "value", None) for each in assigned for target in each.targets}
+    once = (name for name in _GUNICORN_SETTINGS if bound.count(name) == 1)
+    return {name: value for name in once if isinstance(value := values.get(name), str)}

@@ -1,7 +1,5 @@
 """The steps in an image's history, in words that are safe to print."""
 
-from __future__ import annotations
-
 import os
 import re
 

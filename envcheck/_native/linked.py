@@ -1,7 +1,5 @@
 """What the models of the three systems' loaders share when they follow one binary."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """A loaded binary's needs, in the form that a snapshot keeps."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from envcheck._native.loader import Loader

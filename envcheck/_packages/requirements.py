@@ -1,7 +1,5 @@
 """Declared requirements, as they apply to the checked interpreter."""
 
-from __future__ import annotations
-
 import re
 from functools import cache, cached_property
 
@@ -45,13 +43,9 @@ class Requirements:
     def unmet_in(self) -> set[str]:
         """The top-level modules whose version checks are worth reading exactly: some requirement is not met."""
         installed = self._distributions.by_name
-        return {
-            top
-            for distribution in installed.values()
-            for name, range_ in self.declared(distribution).items()
-            if name in installed and not is_met(installed[name].version, range_)
-            for top in distribution.modules
-        }
+        ranges = ((each, *pair) for each in installed.values() for pair in self.declared(each).items())
+        unmet = (each for each, name, span in ranges if name in installed and not is_met(installed[name].version, span))
+        return {top for each in unmet for top in each.modules}
 
     def _evaluate(self, marker: str) -> bool:
         try:

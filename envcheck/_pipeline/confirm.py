@@ -1,4 +1,4 @@
-"""Settles a prediction by experiment: each suspect is really imported, in a child process."""
+"""Settles a prediction by experiment: each suspect is really imported or looked up, in a child process."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from envcheck._checks.faults import UNPROVEN
 from envcheck._report import Claim, Finding, Report, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
 from envcheck._secrets import excerpt
 from envcheck._snapshot import Snapshot
-from envcheck._system.child import run_child
+from envcheck._snapshot.faults import Fault, MissingAttribute, MissingName, WrongCall
+from envcheck._snapshot.linking import File
+from envcheck._system.child import own_python, run_child
 
 _SECONDS = 120
 _MOST_SUBMODULES = 3
@@ -40,25 +43,51 @@ class Outcome:
 def confirm(report: Report, snapshot: Snapshot) -> Report:
     if snapshot.target:
         return replace(report, skipped=(*report.skipped, Skipped("confirmation", "the target is another machine")))
-    attempt = functools.cache(functools.partial(_attempt, snapshot))
-    claims = [replace(claim, finding=_confirmed(claim, snapshot, attempt)) for claim in report._claims]
+    attempt = functools.cache(functools.partial(run_code, snapshot))
+    return _with(report, [replace(claim, finding=_confirmed(claim, snapshot, attempt)) for claim in report._claims])
+
+
+def last_look(report: Report, snapshot: Snapshot) -> Report:
+    """For the guard, before it stops a program. The first error that stands makes further trials pointless."""
+    attempt, claims = functools.cache(functools.partial(run_code, snapshot)), []
+    for claim in report._claims:
+        if claim.finding.severity == "error":
+            trials = [*map(_imports, suspects(claim))] or [_look_up(fault, snapshot) for fault in claim.faults]
+            may_try = own_python() and trials and all(trials) and _is_installed(claim, snapshot)
+            if snapshot.target or not (may_try and all(attempt(code).worked for code in trials)):
+                return report
+            claim = replace(claim, finding=_confirmed(claim, snapshot, attempt))
+        claims.append(claim)
+    return _with(report, claims)
+
+
+def _is_installed(claim: Claim, snapshot: Snapshot) -> bool:
+    """Whether its trial would import none of the program's own modules."""
+    installed = {module for package in snapshot.packages if not package.editable for module in package.modules}
+    tops = (module.partition(".")[0] for modules in suspects(claim) for module in modules.split(", "))
+    files = (file for fault in claim.faults for file in (fault.provider, None if fault.calls else fault.needer))
+    return installed.issuperset(tops) and all(file.package for file in files if file)
+
+
+def _with(report: Report, claims: list[Claim]) -> Report:
     claims.sort(key=lambda claim: SEVERITIES.index(claim.finding.severity))
     return replace(report, findings=tuple(claim.finding for claim in claims), _claims=tuple(claims))
 
 
 def failing_imports(modules: Sequence[str], snapshot: Snapshot) -> dict[str, Outcome]:
     """The imports that fail or hang. One process does for all where none fails."""
-    if not modules or (len(modules) > 1 and _attempt(snapshot, ", ".join(modules)).worked):
+    if not modules or (len(modules) > 1 and run_code(snapshot, _imports(", ".join(modules))).worked):
         return {}
-    outcomes = {name: _attempt(snapshot, name) for name in modules}
+    outcomes = {name: run_code(snapshot, _imports(name)) for name in modules}
     return {name: outcome for name, outcome in outcomes.items() if not outcome.worked}
 
 
 def _confirmed(claim: Claim, snapshot: Snapshot, attempt: Callable[[str], Outcome]) -> Finding:
     finding, faults = claim.finding, claim.faults
-    outcomes = {modules: attempt(modules) for modules in suspects(claim)}
+    outcomes = {modules: attempt(_imports(modules)) for modules in suspects(claim)}
     if not outcomes:
-        return finding
+        look_ups = [_look_up(fault, snapshot) for fault in faults]
+        return _settled(claim, [attempt(code) for code in look_ups]) if look_ups and all(look_ups) else finding
     worked = [modules for modules, outcome in outcomes.items() if outcome.worked]
     lines = [f"{'confirmed: ' * (o.worked is False)}import {m} {o.text}" for m, o in outcomes.items() if not o.worked]
     if worked:
@@ -68,9 +97,43 @@ def _confirmed(claim: Claim, snapshot: Snapshot, attempt: Callable[[str], Outcom
     if len(worked) < len(outcomes):
         return finding
     # An import does not show whether a program loads, or whether a later use fails.
-    untested = any(fault.deferred or set(fault.arguments) - {snapshot.script} for fault in faults)
+    others = (set(fault.arguments) - {snapshot.script} for fault in faults if not fault.calls)
+    untested = any(others) or any(fault.deferred for fault in faults)
     severity = finding.severity if untested else "note" if faults or finding.severity != "error" else "warning"
     return replace(finding, severity=severity, message=f"not confirmed, since the import works: {finding.message}")
+
+
+def _look_up(fault: Fault, snapshot: Snapshot) -> str:
+    """Code that asks for the name that a program was predicted to miss, after the packages on the way are imported."""
+    cause, provider = fault.cause, _module_of(fault.provider, snapshot)
+    if not (isinstance(cause, MissingName) and fault.calls and provider) or isinstance(cause, WrongCall):
+        return ""
+    owner, _, name = cause.name.rpartition(".")
+    on_the_way = (_module_of(call.file, snapshot) for call in fault.calls if not call.is_own)
+    modules = ", ".join(each for each in dict.fromkeys([*on_the_way, provider]) if each and "__main__" not in each)
+    is_member = isinstance(cause, MissingAttribute)
+    code = f"from {provider} import {owner}\n{owner}.{name}" if is_member else f"from {owner} import {name}"
+    return f"{_imports(modules)}\n{code}" if all(map(str.isidentifier, cause.name.split("."))) else ""
+
+
+def _module_of(file: File | None, snapshot: Snapshot) -> str:
+    package = snapshot.by_name.get(file.package or "") if file else None
+    if not (file and package and package.folder) or package.editable:
+        return ""
+    parts = os.path.relpath(file.path, package.folder).partition(".")[0].split(os.sep)
+    return ".".join(parts).removesuffix(".__init__") if all(map(str.isidentifier, parts)) else ""
+
+
+def _settled(claim: Claim, outcomes: list[Outcome]) -> Finding:
+    finding, failed = claim.finding, [each for each in outcomes if each.worked is False]
+    if all(each.worked for each in outcomes):
+        return replace(finding, severity="note", message=f"not confirmed, since the name is there: {finding.message}")
+    # That a class lacks an attribute says nothing of its instances.
+    if not failed or any(isinstance(fault.cause, MissingAttribute) for fault in claim.faults):
+        return finding
+    severity = "error" if any(fault.certainty == "unproven" for fault in claim.faults) else finding.severity
+    evidence = (each for each in finding.evidence if each != UNPROVEN)
+    return replace(finding, severity=severity, evidence=(f"confirmed: the look-up {failed[0].text}", *evidence))
 
 
 def suspects(claim: Claim) -> list[str]:
@@ -82,14 +145,14 @@ def suspects(claim: Claim) -> list[str]:
     return [modules for modules in names if "__main__" not in modules]
 
 
-def _attempt(snapshot: Snapshot, modules: str) -> Outcome:
-    return run_code(snapshot, "\n".join(f"__import__({name!a})" for name in modules.split(", ")))
+def _imports(modules: str) -> str:
+    return "\n".join(f"__import__({name!a})" for name in modules.split(", "))
 
 
 def run_code(snapshot: Snapshot, code: str) -> Outcome:
     command = [snapshot.python.executable or "python", "-B", "-c", _PROGRAM, code, *snapshot.python.path]
     try:
-        status, output, errors = run_child(command, _SECONDS, os.environ)
+        status, output, errors = run_child(command, _SECONDS, {**os.environ, "ENVCHECK": "off"})
     except OSError as error:
         return Outcome(None, f"could not be tried: {error.strerror}")
     if status is None:

@@ -87,6 +87,9 @@ def _with_program(image: Image, launch: Launch | None, request: Request) -> Snap
     if launch and (launch.script or launch.module):
         try:
             program = collect_from(image.system, replace(request, script=launch.script, module=launch.module))
+            if launch.settings:
+                first = collect_from(image.system, replace(request, script=launch.settings))
+                program = replace(program, faults=(*first.faults, *program.faults))
             if _is_application(image.system, launch):
                 return program
             why = f"{program.script} is an installed tool, which may start code that its arguments or settings name"

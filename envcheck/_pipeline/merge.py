@@ -56,12 +56,8 @@ def _weight(claim: Claim) -> tuple[int, bool, int]:
 
 def _explains(proof: Claim, claim: Claim) -> bool:
     parties = set(claim.finding.subjects)
-    return (
-        claim.from_table
-        and _weight(proof) < _weight(claim)
-        and (len(parties) > 1 or claim.finding.symptom == proof.finding.symptom)
-        and parties <= set(proof.finding.subjects)
-    )
+    is_alike = len(parties) > 1 or claim.finding.symptom == proof.finding.symptom
+    return claim.from_table and is_alike and _weight(proof) < _weight(claim) and parties <= set(proof.finding.subjects)
 
 
 def combine(group: Sequence[Claim]) -> Claim:
@@ -88,15 +84,12 @@ def _fixes(claims: list[Claim]) -> tuple[Fix, ...]:
     combined = []
     for rank in range(max(map(len, choices), default=0)):
         fixes = [choice[min(rank, len(choice) - 1)] for choice in choices]
-        combined.append(
-            Fix(
-                some((fix.summary for fix in fixes if fix.summary), 2),
-                install=_unique(name for fix in fixes for name in fix.install),
-                uninstall=_unique(name for fix in fixes for name in fix.uninstall),
-                index=next((fix.index for fix in fixes if fix.index), None),
-                env={name: value for fix in fixes for name, value in fix.env.items()},
-            )
-        )
+        summary = some((fix.summary for fix in fixes if fix.summary), 2)
+        install = _unique(name for fix in fixes for name in fix.install)
+        uninstall = _unique(name for fix in fixes for name in fix.uninstall)
+        index = next((fix.index for fix in fixes if fix.index), None)
+        env = {name: value for fix in fixes for name, value in fix.env.items()}
+        combined.append(Fix(summary, install, uninstall, index, env))
     return tuple(combined)
 
 

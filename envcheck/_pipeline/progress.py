@@ -1,7 +1,5 @@
 """One line on a terminal, once a check has taken over a second."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

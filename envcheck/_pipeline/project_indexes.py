@@ -1,7 +1,5 @@
 """An installed package does not say which index it came from, but its project's lock file does."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Which claims the caller cares about."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 
 from envcheck._errors import InputError
@@ -24,12 +22,10 @@ def apply_ignores(claims: Sequence[Claim], ignore: Sequence[str], rule_ids: Coll
         ignored = [claim for claim in kept if claim.finding.rule == rule and (not package or _names(claim, package))]
         # What a table says of the same parties would have been merged into the ignored finding.
         parties = {(claim.victim, frozenset(claim.finding.subjects)) for claim in ignored if not claim.from_table}
-        kept = [
-            claim
-            for claim in kept
-            if claim not in ignored
-            and not (claim.from_table and (claim.victim, frozenset(claim.finding.subjects)) in parties)
+        tabled = [
+            each for each in kept if each.from_table and (each.victim, frozenset(each.finding.subjects)) in parties
         ]
+        kept = [claim for claim in kept if claim not in (*ignored, *tabled)]
     return kept
 
 
@@ -76,13 +72,9 @@ def absent_from_scope(facts: Sequence[Snapshot], only: Sequence[str]) -> Iterato
 
 def _outside_stack(claims: Sequence[Claim]) -> Claim:
     victims = tuple(dict.fromkeys(claim.victim for claim in claims if claim.victim))
-    finding = Finding(
-        "broken-outside-stack",
-        "warning",
-        f"{some(victims)} will fail, but the ML stack does not import {'it' if len(victims) == 1 else 'them'}",
-        subjects=victims,
-        breaks=tuple(dict.fromkeys(name for claim in claims for name in claim.finding.breaks)),
-        evidence=tuple(dict.fromkeys(claim.finding.message for claim in claims)),
-        fixes=(Fix("run `python -m envcheck` for each fix"),),
-    )
+    message = f"{some(victims)} will fail, but the ML stack does not import {'it' if len(victims) == 1 else 'them'}"
+    breaks = tuple(dict.fromkeys(name for claim in claims for name in claim.finding.breaks))
+    evidence = tuple(dict.fromkeys(claim.finding.message for claim in claims))
+    fixes = (Fix("run `python -m envcheck` for each fix"),)
+    finding = Finding("broken-outside-stack", "warning", message, victims, breaks, evidence=evidence, fixes=fixes)
     return Claim(finding)

@@ -57,11 +57,12 @@ class AbiMarkers:
 
     def _is_switched_off(self, marker: AbiMarker) -> bool:
         installed, tops = self._installed, [frame.top for frame in self._frames.stack]
-        return any(
-            installed.system.getenv(name) == value
-            or installed.mentions(rf"""{name}['"][\],= ]+['"]{value}""".encode(), tops)
-            for name, value in marker.unless_env.items()
-        )
+
+        def is_set(name: str, value: str) -> bool:
+            pieces = (code for _, each in installed.outlines(tops, name) for code in each.code_with(name))
+            return installed.system.getenv(name) == value or any({name, value} <= code.strings for code in pieces)
+
+        return any(is_set(name, value) for name, value in marker.unless_env.items())
 
     def _settled(self, path: str, found: tuple[AbiMarker, str, str]) -> tuple[AbiMarker, str, str]:
         """A distribution's extensions are built together, so one with a telling marker speaks for an ambiguous one."""
@@ -85,14 +86,8 @@ def read_markers(system: System, path: str) -> list[tuple[AbiMarker, str, str]]:
     ending = path if path.endswith(".py") else ".so"
     markers = [marker for marker in rows("abi_markers", "marker", AbiMarker) if ending.endswith(marker.files)]
     found = system.memo("markers", path, lambda: _search(system, path, markers))
-    return [
-        (
-            markers[index],
-            markers[index].made_for.format(minimum=minimum),
-            f">={minimum}" if minimum else markers[index].works_with,
-        )
-        for index, minimum in found
-    ]
+    hits = ((markers[index], minimum) for index, minimum in found)
+    return [(row, row.made_for.format(minimum=low), f">={low}" if low else row.works_with) for row, low in hits]
 
 
 @functools.cache

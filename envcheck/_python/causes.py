@@ -1,4 +1,4 @@
-"""Names the cause of a missing module or name, after ruling out the ways in which code can supply it at run time."""
+"""Names the cause of a failed import: a lost file, a package that lacks a module, or one that refuses."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
+from envcheck._python.supply import Supply
 from envcheck._python.values import Clue
 from envcheck._rules.calls import ListedCall
 from envcheck._rules.loading import Loading
@@ -20,7 +21,6 @@ from envcheck._rules.versions import dotted, release
 from envcheck._snapshot.faults import (
     FailingCall,
     Fault,
-    MissingAttribute,
     MissingFile,
     MissingModule,
     MissingName,
@@ -28,22 +28,11 @@ from envcheck._snapshot.faults import (
     OverwrittenPart,
     RefusedImport,
     WrongArchitecture,
-    WrongCall,
     WrongLibc,
     WrongPlatform,
     WrongPython,
 )
 from envcheck._snapshot.linking import File
-
-_ADDS_MODULES = rb"sys\.modules(?:\[(?!__name__\]).*\] *=[^=]|\.setdefault|\.update) | meta_path"
-_ADDS_SUBMODULES = (
-    _ADDS_MODULES + rb" | __path__(?:(?:\[.*\])? *\+?=[^=]|\.append|\.insert|\.extend) | declare_namespace"
-)
-# A module that hands its name to another's function, as to apipkg.initpkg, may be rebuilt by it.
-_HANDS_ITSELF_OVER = rb"\n(?![\w.]*(?i:log))[\w.]+\(\s*__name__ *,"
-_ADDS_OWN_FOLDER = rb"\nsys\.path\.(?:append|insert)\("
-_ADDS_HOOK = rb"meta_path\.(?:append|insert)"
-_EXTENDS_PATH = rb"sys\.path(?:(?:\[.*\])? *\+?=[^=]|\.append|\.insert|\.extend) | addsitedir"
 
 
 class Site(NamedTuple):
@@ -59,16 +48,12 @@ class Causes:
         self._finder = installed.finder
         self._frames = frames
         self.own_tops: set[str] = set()  # The top-level modules of the program that is being followed.
-        self.patches: set[tuple[str, str | None]] = set()  # Each module and name that it may have set; None for any.
-
-    def makes_submodules(self, package: Spec) -> bool:
-        patterns = (_ADDS_SUBMODULES, _HANDS_ITSELF_OVER)
-        return package.kind == "extension" or any(self._installed.has(each, package.path) for each in patterns)
+        self.supply = Supply(installed, frames, self.own_tops)
 
     def missing_module(self, name: str, site: Site) -> Failure | None:
         installed = self._installed
         symptom = f"ModuleNotFoundError: No module named '{name}'"
-        if self._supplied_at_run_time(name, site):
+        if self.supply.may_supply(name, site.spec):
             return None
         if fault := self._lost(name, symptom):
             return Failure("ModuleNotFoundError", fault)
@@ -79,57 +64,19 @@ class Causes:
         cause = MissingModule(installed.file(site.spec), symptom, name, provider, site.line, is_add_on)
         return Failure("ModuleNotFoundError", Fault(cause))
 
-    def sibling(self, name: str, importer: Spec) -> Spec | None:
-        """The module beside the importer, where a package has put its own folder on sys.path."""
-        folder = os.path.dirname(importer.path)
-        if f"{name}.py" not in self._finder.listing(folder):
-            return None
-        if self._installed.has(_ADDS_OWN_FOLDER, os.path.join(folder, "__init__.py")):
-            return Spec(name, "source", os.path.join(folder, f"{name}.py"))
-        return None
-
     def missing_name(self, spec: Spec, name: str, site: Site, symptom: str) -> Failure | None:
         """`symptom` starts with the name of the exception."""
         installed, raises = self._installed, symptom.partition(":")[0]
-        if spec.folders and self._finder.submodule(spec, name):
-            return None  # Code that was not followed may have imported it.
         if spec.folders and (fault := self._lost(f"{spec.name}.{name}", symptom)):
             return Failure(raises, fault)
-        if self.patches & {(spec.name, name), (spec.name, None)} or self.is_patched(name, [spec.top, site.spec.top]):
-            return None
-        if installed.mentions(rb"meta_path", [spec.top], rb"__dict__\.update"):
-            return None
-        if spec.kind == "source" and installed.has(_HANDS_ITSELF_OVER, spec.path):
-            return None
-        if spec.kind == "source" and spec.folders and installed.has(rb"meta_path", spec.path):
-            return None  # Its own finder may make a submodule of that name, as in gi.repository.
         if spec.kind == "namespace":
             return self.missing_module(f"{spec.name}.{name}", site) if raises == "ImportError" else None
         provider = installed.file(spec) if spec.kind not in ("opaque", "standard") else None
         cause = MissingName(installed.file(site.spec), symptom, f"{spec.name}.{name}", provider, site.line)
         return Failure(raises, Fault(cause))
 
-    def missing_attribute(self, spec: Spec, name: str, site: Site, symptom: str) -> Fault | None:
-        """`name` is that of the class and the attribute, and `spec` is the module of the class."""
-        word = name.rpartition(".")[2]
-        registers = rb"""register\w*\(['"]%b['"] | register\w*(?:\(.*\))?\ndef %b\(""" % (word.encode(), word.encode())
-        tops = self._loaded_tops()
-        if self.is_patched(word, [spec.top, site.spec.top]) or self._installed.mentions(registers, tops):
-            return None
-        patches = rb"""%b *=[^=] | %b, *['"]%b['"],""" % (re.escape(name).encode(), *name.encode().split(b".")[-2:])
-        if self._installed.mentions(patches, tops):
-            return None
-        file = self._installed.file
-        return Fault(MissingAttribute(file(site.spec), symptom, name, file(spec), site.line))
-
-    def wrong_call(self, spec: Spec, name: str, keyword: str, site: Site, symptom: str) -> Fault | None:
-        patches = rb"%b *=[^=]" % re.escape(name if "." in name else f"{spec.name.rpartition('.')[2]}.{name}").encode()
-        if self._installed.mentions(patches, self._loaded_tops()):
-            return None
-        file = self._installed.file
-        return Fault(WrongCall(file(site.spec), symptom, name, file(spec), site.line, keyword=keyword))
-
-    def _loaded_tops(self) -> list[str]:
+    def loaded_tops(self) -> list[str]:
+        """The packages that the running imports have loaded, and the program's own."""
         needed = (top for frame in self._frames.stack for top in self._frames.needed(frame.needs))
         return [*needed, *self.own_tops]
 
@@ -142,9 +89,6 @@ class Causes:
     def missing_program(self, name: str, site: Site, symptom: str = "") -> Fault:
         symptom = symptom or f"FileNotFoundError: [Errno 2] No such file or directory: '{name}'"
         return Fault(MissingProgram(self._installed.file(site.spec), symptom, name, site.line))
-
-    def may_extend_program_path(self) -> bool:
-        return self._installed.mentions(rb"""environ\[['"]PATH['"]\] *\+?=[^=]""", self.own_tops)
 
     def from_clues(self, clues: Sequence[Clue], symptom: str, site: Site) -> Fault:
         """For a `raise` that follows what the code has learned, the most telling clue first."""
@@ -170,28 +114,17 @@ class Causes:
             return None
         for path in (path for path in owner.libraries if os.path.dirname(path) == parent):
             other = distributions.owner(path)
-            if other and other is not owner and not installed.has(re.escape(name).encode(), path):
+            if other and other is not owner and not installed.holds(path, name):
                 lost = File(stubs.path, owner.name)
                 cause = OverwrittenPart(lost, symptom, f"{stubs.name}.{name}", File(path, other.name))
                 return Failure(symptom.partition(":")[0], Fault(cause))
         return None
 
-    def is_patched(self, name: str, tops: Iterable[str]) -> bool:
-        """Whether these packages, those being imported, or the program, assign an attribute of that name anywhere."""
-        word = name.encode()
-        assigns = rb"""\.%b *(?::[^=\n]+)?=[^=] | %b['"], *[^\n]""" % (word, word)
-        sets = rb"""\.%b *(?::[\w.\[\], |]+)?=[^=] | setattr\([^\n]*['"]%b['"]""" % (word, word)
-        running = [frame.top for frame in self._frames.stack]
-        return self._installed.mentions(assigns, [*tops, *running, *self.own_tops], sets)
-
     def lost_part(self, package: Spec, name: str, may_be_source: bool) -> Failure | None:
         """For `from package import name`, where the package's own module is for another platform, or deleted."""
         fault = self._lost(f"{package.name}.{name}", f"ImportError: cannot import name '{name}' from '{package.name}'")
-        return (
-            Failure("ImportError", fault)
-            if fault and (may_be_source or not fault.needer.path.endswith(".py"))
-            else None
-        )
+        is_lost = fault and (may_be_source or not fault.needer.path.endswith(".py"))
+        return Failure("ImportError", fault) if is_lost else None
 
     def _lost(self, name: str, symptom: str) -> Fault | None:
         distributions, suffixes = self._installed.distributions, self._installed.interpreter.suffixes
@@ -204,31 +137,6 @@ class Causes:
                 if owner := distributions.lister(path := os.path.join(folder, name.rpartition(".")[2] + ending)):
                     return Fault(MissingFile(File(path, owner.name), symptom))
         return None
-
-    def _supplied_at_run_time(self, name: str, site: Site) -> bool:
-        mentions = self._installed.mentions
-        parent_name, _, last = name.rpartition(".")
-        spelled = rb"""['"](?:[\w.]*\.)?%b['".]""" % last.encode()
-        if parent_name:
-            return mentions(_ADDS_SUBMODULES, [name.partition(".")[0], site.spec.top], spelled + rb" | meta_path")
-        # A program that names the module's file, or the .proto that it is made from, may write it before the import.
-        source = name.removesuffix("_grpc").removesuffix("_pb2").encode()
-        if mentions(rb"""%b\.py['"] | %b\.proto\b""" % (name.encode(), source), self.own_tops):
-            return True
-        # The evaluator follows the program's own changes to sys.path.
-        tops = {top for top in self._frames.needed(self._frames.current.needs) if top.isidentifier()} - self.own_tops
-        vendoring = [top for top in tops if self._holds_copy(top, name)]
-        # An import hook, such as that of Cython or of notebooks, loads a file with another ending.
-        entries = (entry for folder in self._finder.path for entry in self._finder.listing(folder))
-        if any(entry.startswith(f"{name}.") for entry in entries) and mentions(_ADDS_HOOK, tops):
-            return True
-        return mentions(_EXTENDS_PATH, vendoring) or mentions(_ADDS_MODULES, [site.spec.top], spelled)
-
-    def _holds_copy(self, top: str, name: str) -> bool:
-        distributions, spec = self._installed.distributions, self._finder.find(top)
-        owner = spec and distributions.owner(spec.path)
-        listed = "\n".join(distributions.record(owner) if owner else ())
-        return not listed or f"/{name}/" in listed or f"/{name}." in listed
 
     def refusal(self, symptom: str, consulted: Iterable[str], site: Site) -> Fault:
         """For a `raise` that follows a look at the versions of the `consulted` distributions, the latest first."""
@@ -267,9 +175,8 @@ class Causes:
 
 def is_one_slip(typed: str, meant: str) -> bool:
     """One letter left out, added, mistyped or swapped. Releases rename by case, number and underscores instead."""
-    if min(len(typed), len(meant)) < 4 or re.sub(r"[_\d]|s$", "", typed.lower()) == re.sub(
-        r"[_\d]|s$", "", meant.lower()
-    ):
+    stems = {re.sub(r"[_\d]|s$", "", each.lower()) for each in (typed, meant)}
+    if min(len(typed), len(meant)) < 4 or len(stems) == 1:
         return False
     start = len(os.path.commonprefix([typed, meant]))
     one, other = typed[start:], meant[start:]
@@ -280,11 +187,7 @@ def is_one_slip(typed: str, meant: str) -> bool:
 def _kind_of_mismatch(wanted: str, found: str) -> type[WrongPlatform]:
     """From two suffixes, such as .cpython-311-x86_64-linux-gnu.so and .cp310-win_amd64.pyd."""
     ours, theirs = wanted.split("-"), found.split("-")
-    if (
-        len(theirs) < 2
-        or found.endswith(".pyd") != wanted.endswith(".pyd")
-        or ("darwin" in found) != ("darwin" in wanted)
-    ):
+    if len(theirs) < 2 or any((system in found) != (system in wanted) for system in (".pyd", "darwin")):
         return WrongArchitecture
     if ours[:2] != theirs[:2]:
         return WrongPython

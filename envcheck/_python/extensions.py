@@ -31,9 +31,7 @@ from envcheck._snapshot.faults import (
 from envcheck._snapshot.linking import File
 
 _MOST_TRIED = 12
-_USES_CTYPES = rb"CDLL\( | LoadLibrary\( | load_library\( | load_nvidia_dynamic_lib\("
-_SHARES_SYMBOLS = rb"RTLD_GLOBAL"
-_BINDS_LAZILY = rb"RTLD_LAZY"
+_OPENERS = ("CDLL", "LoadLibrary", "load_library", "load_nvidia_dynamic_lib")
 
 
 class Extensions:
@@ -150,9 +148,7 @@ class Extensions:
         if not (self.interpreter and distribution.libraries) or top in _described():
             return
         linked = [path for path in distribution.libraries[:_MOST_TRIED] if self._hosts_of(path, top)]
-        if any(path in self.mapped for path in linked) or not (
-            linked and self._installed.mentions(_USES_CTYPES, [top])
-        ):
+        if any(path in self.mapped for path in linked) or not (linked and self._installed.uses([top], *_OPENERS)):
             return
         faults = []
         for path in linked:
@@ -248,15 +244,14 @@ class Extensions:
         described = _described()
         if isinstance(fault.cause, MissingLibrary):
             copies = self._installed.distributions.libraries.get(fault.cause.wanted[0], [])
-            if copies and self._installed.mentions(_USES_CTYPES, self._preloaders(copies, set(tops) - described)):
+            if copies and self._installed.uses(self._preloaders(copies, set(tops) - described), *_OPENERS):
                 return any(self._opens(process, path) for path in copies)
         elif isinstance(fault.cause, MissingSymbol):
             own = {self._frames.current.top} - described
             unattributed = fault.provider is None or fault.provider.package == fault.needer.package
             sharing = set(tops) - described if fault.provider is None else own
-            return self._installed.mentions(_BINDS_LAZILY, own) or (
-                unattributed and self._installed.mentions(_SHARES_SYMBOLS, sharing)
-            )
+            is_lazy = self._installed.uses(own, "RTLD_LAZY")
+            return is_lazy or (unattributed and self._installed.uses(sharing, "RTLD_GLOBAL"))
         return False
 
     def _preloaders(self, copies: list[str], tops: set[str]) -> Iterator[str]:
@@ -293,6 +288,5 @@ class Extensions:
 
 def _described() -> set[str]:
     """The packages of which the table says what libraries they open."""
-    return {
-        name.partition(".")[0] for name, rows in loading_rows().items() if any(r.loads or r.loads_one_of for r in rows)
-    }
+    loading = (name for name, rows in loading_rows().items() if any(row.loads or row.loads_one_of for row in rows))
+    return {name.partition(".")[0] for name in loading}

@@ -25,7 +25,7 @@ class Failure(Exception):
         """`raises` is the exception's class, or the name of a built-in one.
 
         Without a `fault`, nothing ties the exception to the environment. It then steers the evaluation and is never
-        reported, since it is as likely to come from something that the evaluator did not see.
+        reported, since it is as likely to come from something that the engine did not see.
         """
         self.raises = Opaque(f"builtins.{raises}") if isinstance(raises, str) else raises
         self.fault = fault

@@ -43,11 +43,8 @@ class Finder:
         self._listings: dict[str, frozenset[str]] = {}
         library = interpreter.standard_library
         parents = (library, os.path.dirname(library))
-        self._standard = {library} | {
-            folder
-            for folder in interpreter.path
-            if os.path.basename(folder) in ("lib-dynload", "DLLs") and os.path.dirname(folder) in parents
-        }
+        compiled = (folder for folder in interpreter.path if os.path.basename(folder) in ("lib-dynload", "DLLs"))
+        self._standard = {library, *(folder for folder in compiled if os.path.dirname(folder) in parents)}
         self._endings = (*interpreter.suffixes, ".py", ".pyc")
 
     def find(self, name: str) -> Spec | None:

@@ -1,7 +1,5 @@
 """Packages that each load alone, and clash over two copies of one soname when one is imported before the other."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,17 +21,11 @@ def order_faults(extensions: Extensions, needed: Mapping[str, Sequence[str]]) ->
         except LoadError as error:
             if error.fault.provider and error.fault.provider.path in extensions.processes[first].loaded:
                 orders = {name: extensions.import_order(name) for name, needs in needed.items() if second in needs}
-                doomed = [
-                    name
-                    for name, o in orders.items()
-                    if first in o and second in o and o.index(first) < o.index(second)
-                ]
+                with_both = ((name, order) for name, order in orders.items() if first in order and second in order)
+                doomed = [name for name, order in with_both if order.index(first) < order.index(second)]
                 fault = replace(error.fault, after=first, submodules=(second,))
-                yield replace(
-                    fault,
-                    breaks=tuple(name for name in doomed if name.isidentifier()),
-                    arguments=tuple(n for n in doomed if not n.isidentifier()),
-                )
+                modules = tuple(filter(str.isidentifier, doomed))
+                yield replace(fault, breaks=modules, arguments=tuple(name for name in doomed if name not in modules))
 
 
 def _rivals(extensions: Extensions) -> list[tuple[str, str]]:
@@ -46,6 +38,5 @@ def _rivals(extensions: Extensions) -> list[tuple[str, str]]:
             # Wheels bundle identical copies, and those cannot clash.
             build = (extensions.processes[top].loader.system.size(library.path), *library.elf.tables.values())
             holders.setdefault(library.elf.soname, {}).setdefault(build, top)
-    return list(
-        dict.fromkeys(pair for copies in holders.values() for pair in itertools.permutations(copies.values(), 2))
-    )
+    pairs = (pair for copies in holders.values() for pair in itertools.permutations(copies.values(), 2))
+    return list(dict.fromkeys(pairs))

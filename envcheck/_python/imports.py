@@ -67,7 +67,7 @@ class Imports:
         if parent and not self.require(parent, site):
             return False
         if (frame := self.frames.by_name.get(name)) is None:
-            spec = self._finder.find(name) or (None if parent else self.causes.sibling(name, importer.spec))
+            spec = self._finder.find(name) or (None if parent else self.causes.supply.sibling(name, importer.spec))
             if spec is None:
                 return self._missing(name, site)
             frame = self.execute(spec)
@@ -103,7 +103,7 @@ class Imports:
             return False
         if "." in name:
             package = self._finder.find(name.rpartition(".")[0])
-            if package is None or self.causes.makes_submodules(package):
+            if package is None or self.causes.supply.makes_submodules(package):
                 return False
         elif not self.is_path_known:
             row = known_names().get(("", name))
@@ -168,12 +168,13 @@ class Imports:
             installed.system.watch(spec.path.rpartition(os.sep)[0])
             if not installed.is_library(spec):
                 installed.system.watch(spec.path)  # The user's own code is edited in place.
-                self._check_syntax(spec)
-            installed.sources_run.setdefault(spec.top, {})[spec.path] = None
+            if not installed.is_library(spec) or installed.scans.of(spec).has_new_syntax:
+                self.check_syntax(spec)
+            installed.sources_run.setdefault(spec.top, {})[spec.path] = spec
             self.markers.check(spec.path)
             self._run_source(spec)
 
-    def _check_syntax(self, spec: Spec) -> None:
+    def check_syntax(self, spec: Spec) -> None:
         installed = self._installed
         if not (problem := unparsed(installed.system, spec.path, installed.interpreter.version)):
             return

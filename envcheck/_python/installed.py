@@ -1,17 +1,19 @@
-"""What the engine knows of an environment without evaluating anything: owners, versions and the text of modules."""
+"""What the engine knows of an environment without evaluating anything: owners, versions and the outlines of modules."""
 
 from __future__ import annotations
 
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
+from envcheck._formats.binary import FormatError
 from envcheck._packages.distributions import Distribution, Distributions
 from envcheck._packages.requirements import Requirements
-from envcheck._python import scanner
 from envcheck._python.finder import Finder, Spec
+from envcheck._python.outline import Outline, quick
+from envcheck._python.outline.parsing import without_comments
 from envcheck._rules.loading import Loading, dropped_from_python, known_names, loading_rows
 from envcheck._rules.versions import dotted, satisfies
 from envcheck._snapshot.faults import Fault
@@ -20,30 +22,31 @@ from envcheck._snapshot.packages import normalise
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
 
+_TEXT_FILES = (".pyi", ".py", ".pyx", ".pxi")
+
 
 class Scans:
-    """What the scanner says of each module, read once and remembered between runs."""
+    """The quick part of each module's outline, read once and remembered between runs."""
 
     def __init__(self, system: System, finder: Finder, version: tuple[int, ...]) -> None:
-        self._system = system
-        self._finder = finder
+        self._system, self._finder, self._version = system, finder, version
         self._dropped = {each for name in dropped_from_python(version) for each in (name, name.partition(".")[0])}
         self._names: dict[str, frozenset[str]] = {}
 
-    def of(self, spec: Spec) -> scanner.Scan:
-        def compute() -> scanner.Scan:
-            return scanner.scan(self._read(spec), spec.top, self._finder.standard_names, self._dropped)
+    def of(self, spec: Spec) -> quick.Scan:
+        def compute() -> quick.Scan:
+            return quick.scan(self._read(spec), spec.top, self._finder.standard_names, self._dropped, self._version)
 
-        return scanner.Scan(*self._system.memo("scan", spec.path, compute))
+        return quick.Scan(*self._system.memo("scan", spec.path, compute))
 
     def plain_names(self, spec: Spec) -> frozenset[str]:
         if spec.path not in self._names:
-            names = self._system.memo("names", spec.path, lambda: scanner.plain_names(self._read(spec)))
+            names = self._system.memo("names", spec.path, lambda: quick.plain_names(self._read(spec)))
             self._names[spec.path] = frozenset(names.split())
         return self._names[spec.path]
 
-    def exports(self, spec: Spec) -> scanner.Exports:
-        return scanner.Exports(*self._system.memo("exports", spec.path, lambda: scanner.exports(self._read(spec))))
+    def exports(self, spec: Spec) -> quick.Exports:
+        return quick.Exports(*self._system.memo("exports", spec.path, lambda: quick.exports(self._read(spec))))
 
     def _read(self, spec: Spec) -> bytes:
         return self._system.read(spec.path) or b""
@@ -57,11 +60,13 @@ class Installed:
         self.finder = Finder(system, interpreter)
         self.scans = Scans(system, self.finder, interpreter.version)
         self.requirements = Requirements(interpreter, distributions)
-        self.sources_run: dict[str, dict[str, None]] = {}  # The paths of each top-level package's imported modules.
+        self.sources_run: dict[str, dict[str, Spec]] = {}  # Each top-level package's imported modules, by path.
         self.deferred: dict[Fault, None] = {}  # Faults that let the import go on.
         self.asked_versions: set[str] = set()  # Distributions whose version some module reads.
         self._sites = tuple(folder + os.sep for folder in interpreter.sites)
-        self._matches: dict[tuple[bytes, str], bool] = {}
+        self.outlines_by_path: dict[str, Outline] = {}
+        self.holds = functools.cache(self._holds)
+        self.spells = functools.cache(self._spells)
 
     def owner(self, spec: Spec) -> Distribution | None:
         return self.distributions.owner(spec.path) or self.distributions.editable(spec.top)
@@ -85,15 +90,91 @@ class Installed:
         except SyntaxError:
             return ""
 
-    def subclass_may_define(self, spec: Spec, cls: str, name: str) -> bool:
-        """Whether a module of the class's package both names the class as a base and gives something the attribute."""
+    def outline(self, spec: Spec) -> Outline:
+        if spec.path not in self.outlines_by_path:
+            self.outlines_by_path[spec.path] = Outline(lambda: self.source(spec) if spec.kind == "source" else "")
+        return self.outlines_by_path[spec.path]
+
+    def outlines(self, tops: Iterable[str], *words: str) -> Iterator[tuple[Spec, Outline]]:
+        """Of the modules of these packages that have run so far, those whose files hold one of the words."""
+        specs = [spec for top in sorted(set(tops)) for spec in self.sources_run.get(top, {}).values()]
+        return ((spec, self.outline(spec)) for spec in specs if self.holds(spec.path, *words))
+
+    def uses(self, tops: Iterable[str], *names: str) -> bool:
+        return any(outline.uses(*names) for _, outline in self.outlines(tops, *names))
+
+    def _holds(self, path: str, *words: str) -> bool:
+        """Whether the bytes of a file hold one of the words. One that cannot be read may."""
+        encoded = [word.encode(errors="replace") for word in words]
+        try:
+            with self.system.open(path, watch=False) as file:
+                return any(word in chunk for chunk in file.chunks(0, file.size) for word in encoded)
+        except (OSError, FormatError):
+            return True
+
+    def _files_of(self, distribution: Distribution | None, *endings: str) -> list[str]:
+        listed = self.distributions.record(distribution) if distribution else {}
+        paths = (path for path in listed if path.endswith(endings) and "/tests/" not in path)
+        return [os.path.join(distribution.folder, path) for path in paths if distribution]
+
+    def _spells(self, spec: Spec, name: str, *, exactly: bool = False, as_text: bool = False) -> bool:
+        """Whether any file of the module's package has the name, in any case and with any underscores.
+
+        With `exactly`, it must stand as it is, and in code. With `as_text`, a source must have it in quotes.
+        """
+        fold = str if exactly else _folded
+        word = re.compile(rf"""['"]{fold(name)}['"]""" if as_text else rf"(?<![^\W_]){fold(name)}(?![^\W_])")
+        nearest = [re.sub(r"\.[^/\\]*$", ".pyi", spec.path), *self.sources_run.get(spec.top, ())]
+        for path in dict.fromkeys((*nearest, *self._files_of(self.owner(spec), *_TEXT_FILES))):
+            text = (self.system.read(path) or b"").decode("latin-1")
+            is_there = fold(name) in fold(text) and word.search(fold(without_comments(text)))
+            is_parsed = exactly and path.endswith(".py")
+            if is_there and (not is_parsed or self.outline(Spec("", "source", path)).mentions(name)):
+                return True
+        return self.binaries_spell(spec, name)
+
+    def binaries_spell(self, spec: Spec, name: str) -> bool:
+        return any(self.holds(path, name) or self._is_compressed(path) for path in self._binaries_for_python(spec))
+
+    def _is_compressed(self, path: str) -> bool:
+        """From 3.2 on, Cython compresses the names in a module."""
+        return self.holds(path, "cython_runtime") and self.holds(path, "decompress\0")
+
+    def _binaries_for_python(self, spec: Spec) -> list[str]:
+        """The smallest first. A package's other libraries know nothing of Python's names."""
+        paths = owner.libraries if (owner := self.owner(spec)) else [spec.path] * (spec.kind == "extension")
+        named = (path for path in paths if not re.match(r"lib(?!.*python)", os.path.basename(path)))
+        return sorted(named, key=self.system.size)
+
+    def binaries_name(self, spec: Spec, *modules: str) -> bool:
+        """Whether compiled code of its package knows a module by name, and so may make it or add to it.
+
+        Cython spells out every module that it imports, and sets their names no more often than Python code does.
+        """
+        handwritten = (path for path in self._binaries_for_python(spec) if not self.holds(path, "cython_runtime"))
+        return any(self.holds(path, *modules) for path in handwritten)
+
+    def may_define(self, spec: Spec, name: str) -> bool:
+        """Cython keeps the names that a module defines as plain text in its file, unless it compresses them."""
+        if spec.kind != "extension" or not self.holds(spec.path, "__pyx_capi__", "cython_runtime"):
+            return True
+        return not self.holds(spec.path, "__name__") or self.holds(spec.path, "decompress", name)
+
+    def subclass_may_have(self, spec: Spec, cls: str, name: str, bases: Collection[str]) -> bool:
+        """Whether it has a subclass, and any class but its `bases` such a member: in its package, users or program."""
         owner = self.owner(spec)
-        listed = self.distributions.record(owner) if owner else ()
-        modules = (path for path in listed if path.endswith(".py") and "/test" not in path)
-        paths = [os.path.join(owner.folder, path) for path in modules if owner]
-        derives = rb"\nclass \w+\([^)]*\b%b\b" % cls.encode()
-        defines = rb"def %b\( | \.%b *[:=][^=] | __getattr__" % (name.encode(), name.encode())
-        return not paths or any(self.has(derives, path) and self.has(defines, path) for path in paths)
+        others = (each for each in self.distributions.by_name.values() if each is not owner)
+        declared = self.requirements.declared
+        users = [each for each in others if not each.requires or (owner and owner.name in declared(each))]
+        own = (path for top in self.sources_run.values() for path in top if not self.distributions.owner(path))
+        paths = [*self._files_of(owner, ".py", ".pyi"), *own]
+        paths += (path for each in users for path in self._files_of(each, ".py") if self.holds(path, spec.top))
+
+        def with_word(*words: str) -> Iterator[Outline]:
+            return (self.outline(Spec("", "source", path)) for path in paths if self.holds(path, *words))
+
+        has_member = any(outline.gives_member(name, cls, bases) for outline in with_word(name, "__getattr__"))
+        return not owner or (has_member and any(outline.may_derive_from(cls) for outline in with_word(cls)))
 
     def file(self, spec: Spec) -> File:
         owner = self.owner(spec)
@@ -130,22 +211,6 @@ class Installed:
         cause = replace(fault.cause, symptom=symptom or fault.cause.symptom)
         self.deferred[replace(fault, cause=cause, deferred=True, main_use=symptom is not None)] = None
 
-    def mentions(self, pattern: bytes, tops: Iterable[str], also: bytes = b"") -> bool:
-        """Whether any module of these packages that has run so far has the pattern in its source, and `also`."""
-        paths = (path for top in set(tops) for path in self.sources_run.get(top, ()))
-        return any(self.has(pattern, path) and (not also or self.has(also, path)) for path in paths)
 
-    def has(self, pattern: bytes, path: str) -> bool:
-        """In the pattern, " | " parts alternatives that each start with literal text."""
-        if (pattern, path) not in self._matches:
-            source = self.system.read(path) or b""
-            found = any(start in source and part.search(source) for start, part in _parts(pattern))
-            self._matches[pattern, path] = found
-        return self._matches[pattern, path]
-
-
-@functools.lru_cache(maxsize=64)
-def _parts(pattern: bytes) -> list[tuple[bytes, re.Pattern[bytes]]]:
-    """Each alternative after the text that it starts with, which is several times quicker to look for."""
-    parts = pattern.split(b" | ")
-    return [(re.split(rb"(?!\\\.)[^\w.]", part)[0].replace(b"\\", b""), re.compile(part)) for part in parts]
+def _folded(text: str) -> str:
+    return text.lower().replace("_", "")

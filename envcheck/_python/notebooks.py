@@ -11,13 +11,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from envcheck._errors import InputError
-from envcheck._python.summary import parse
+from envcheck._python.outline.parsing import parse
 from envcheck._snapshot import Skipped
 
 _RUNS_ITS_CELL = re.compile(r"\s*%%(?:time|timeit|capture|prun)\b")
 _MAGIC = re.compile(r"(\s*)(?:([\w, ]+=) *)?([%!?](?!=).*|[\w.]+\?\??)$")
 _TIMED = re.compile(r"%time(?:it)? +(?!-)(.*)")
 _MOVES_PATH = re.compile(r"%+(?:run|load|writefile|file|env|set_env)\b|!.*\b(?:git|wget|curl|unzip|tar|cp)\b")
+_WRITES_FILE = re.compile(r"%%(?:writefile|file) +(?:-a +)?([^\s${]+)(?: |$)")
+_LOADS_EXTENSION = re.compile(r"%(?:re)?load_ext +([\w.]+)$")
 _CHANGES_FOLDER = re.compile(r"%(?:cd|pushd|popd)\b(.*)")
 _RUNS_OTHER_CODE = re.compile(r"^ *(%run|%%python[\d.]*)\b", re.M)
 # IPython takes a cell of one line for a magic if it starts with a magic's name, and is no assignment or call.
@@ -110,11 +112,15 @@ def _is_unfinished(code: str) -> bool:
 
 
 def _effect(command: str) -> str:
-    """A call that tells the evaluator what the magic may change: the folder, the modules found, or the packages."""
+    """A call that tells the engine what the magic may change: the folder, the modules found, or the packages."""
     if moved := _CHANGES_FOLDER.fullmatch(command):
         folder = moved[1].strip().strip("'\"")
         is_literal = re.fullmatch(r"[^-~$ {][^${]*", folder)
         return f"__import__('os').chdir({repr(folder) if is_literal else '...'}); {_PATH}"
+    if written := _WRITES_FILE.match(command):
+        return f"open({written[1]!r}, 'w')"
+    if (extension := _LOADS_EXTENSION.match(command)) and extension[1] not in ("autoreload", "storemagic"):
+        return f"__import__({extension[1]!r})"
     if _MOVES_PATH.match(command):
         return _PATH
     return f"__import__('os').system({command.lstrip('%!')!r})"

@@ -11,7 +11,7 @@ from envcheck._errors import InputError
 from envcheck._formats.text import LARGEST_TEXT, parse_toml
 from envcheck._python.finder import Finder
 from envcheck._python.notebooks import notebook_source
-from envcheck._python.summary import LARGEST_PARSED, parse
+from envcheck._python.outline.parsing import LARGEST_PARSED, parse
 from envcheck._python.syntax import unparsed
 from envcheck._snapshot import Skipped
 from envcheck._system import System
@@ -51,16 +51,13 @@ def find_start(system: System, program: str | None, module: str | None, version:
 def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
     path = system.abspath(name)
     if not (system.exists(path) and system.is_file(path) and system.is_readable(path)):
-        raise InputError(
-            f"the script {name} {'is not a file that can be read' if system.exists(path) else 'does not exist'}"
-        )
+        problem = "is not a file that can be read" if system.exists(path) else "does not exist"
+        raise InputError(f"the script {name} {problem}")
     is_notebook = name.lower().endswith(".ipynb")
     text, unread = _notebook(system, name) if is_notebook else (_script(system, name, version), ())
     folder = root = os.path.dirname(system.realpath(path))
     parts: list[str] = []
-    while (
-        not is_notebook and system.is_file(os.path.join(root, "__init__.py")) and os.path.basename(root).isidentifier()
-    ):
+    while not is_notebook and os.path.basename(root).isidentifier() and system.is_file(f"{root}{os.sep}__init__.py"):
         root, last = os.path.split(root)
         parts.insert(0, last)
     if parts:
@@ -72,7 +69,7 @@ def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
 def _script(system: System, name: str, version: tuple[int, ...]) -> str:
     path = system.abspath(name)
     is_named_python = name.lower().endswith((".py", ".pyw"))
-    if problem := unparsed(system, path, version):
+    if (problem := unparsed(system, path, version)) and not problem.is_readable:
         raise InputError(f"cannot follow the script {name}: {problem.why}{'' if is_named_python else _OTHER_FILES}")
     text = system.source(path)
     # Lists of requirements, and much JSON, YAML and TOML, are also valid Python that does nothing.

@@ -1,7 +1,5 @@
 """The files that an installer touches. All paths are relative to the environment, and written with slashes."""
 
-from __future__ import annotations
-
 import base64
 import csv
 import hashlib

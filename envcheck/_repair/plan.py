@@ -242,8 +242,6 @@ def _together(fixes: Sequence[Fix]) -> Fix:
     indexes = {fix.index for fix in fixes if fix.index}
     if len(indexes) > 1:
         raise Unresolved("the plan already takes its builds from another index")
-    return Fix(
-        install=tuple(dict.fromkeys(word for fix in fixes for word in fix.install)),
-        uninstall=tuple(dict.fromkeys(word for fix in fixes for word in fix.uninstall)),
-        index=next(iter(indexes), None),
-    )
+    install = tuple(dict.fromkeys(word for fix in fixes for word in fix.install))
+    uninstall = tuple(dict.fromkeys(word for fix in fixes for word in fix.uninstall))
+    return Fix(install=install, uninstall=uninstall, index=next(iter(indexes), None))

@@ -1,7 +1,5 @@
 """Makes a fix last where a requirements file lists the packages: the lines that the user is to change."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

@@ -49,11 +49,9 @@ class State:
         imports = self.snapshot.imports
         mains = {module: package for package in packages for module in package.modules[:1] if module not in self.broken}
         # A check of one program records the imports of only what it reaches, so declared requirements count too.
-        affected = [
-            module
-            for module, package in mains.items()
-            if touched & {module, *imports.get(module, ())} or changed & declared(package).keys()
-        ][:_MOST_WATCHED]
+        reached = {module for module in mains if touched & {module, *imports.get(module, ())}}
+        bound = {module for module, package in mains.items() if changed & declared(package).keys()}
+        affected = [module for module in mains if module in reached | bound][:_MOST_WATCHED]
         return set(affected) - failing_imports(affected, self.snapshot).keys()
 
     def still_has(self, finding: Finding, before: State) -> bool:
@@ -68,11 +66,8 @@ class State:
     def verdict(self, start: State) -> Report:
         """The report, with a finding for each import that a change should have mended and did not."""
         causes = start.broken
-        failures = (
-            Finding("failed-import", causes[module].severity, f"import {module} still {how}", causes[module].subjects)
-            for module, how in self.surprises.items()
-            if module in causes
-        )
+        known = [(causes[name], f"import {name} still {how}") for name, how in self.surprises.items() if name in causes]
+        failures = (Finding("failed-import", cause.severity, message, cause.subjects) for cause, message in known)
         return replace(self.report, findings=(*failures, *self.report.findings))
 
 

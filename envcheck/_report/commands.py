@@ -27,9 +27,8 @@ def is_requirement(word: str) -> bool:
 def shell(command: Sequence[str]) -> str:
     if os.name != "nt":
         return shlex.join(command)
-    return " ".join(
-        word if re.fullmatch(r"[\w.:/\\=+-]+", word) else '"{}"'.format(word.replace('"', '""')) for word in command
-    )
+    quoted = {word: word.replace('"', '""') for word in command if not re.fullmatch(r"[\w.:/\\=+-]+", word)}
+    return " ".join(f'"{quoted[word]}"' if word in quoted else word for word in command)
 
 
 def package_commands(fix: Fix, installer: str, python: str) -> list[list[str]]:

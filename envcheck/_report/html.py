@@ -1,7 +1,5 @@
 """The report as one page with no script and no outside resource, or as a fragment for a notebook."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The report as JSON; docs/schemas/report.json describes it."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict
 

@@ -1,7 +1,5 @@
 """The report for a bug tracker, without the home folder and the host name. `envcheck explain` reads it back."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -27,9 +25,8 @@ def render(report: Contents, *, verbose: bool = False) -> str:
     for finding in shown(report, verbose):
         blocks.append(f"### {finding.severity}[{_inline(finding.rule)}]: {_inline(mask(finding.message))}")
         rows = details(finding, report, verbose)
-        blocks.append(
-            _fenced(f"{'' if n else name:<8} {mask(line)}" for name, lines in rows for n, line in enumerate(lines))
-        )
+        labelled = (("" if number else name, line) for name, lines in rows for number, line in enumerate(lines))
+        blocks.append(_fenced(f"{label:<8} {mask(line)}" for label, line in labelled))
     blocks.append("\n".join(f"- {_inline(mask(str(note)))}" for note in (*report.skipped, *report._answer)))
     blocks.append(_inline(verdict(report, verbose)))
     blocks.append(_fenced(f"{name}=={version}" for name, version in sorted(report._versions.items())))

@@ -1,7 +1,5 @@
 """The report as SARIF 2.1.0: https://docs.oasis-open.org/sarif/sarif/v2.1.0/sarif-v2.1.0.html"""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path

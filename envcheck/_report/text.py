@@ -1,7 +1,5 @@
 """The report for a terminal or an exception: the cause, its proof, the text to search for, and a command."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from envcheck._formats.text import printable

@@ -1,7 +1,5 @@
 """The facts of resolved wheels, unpacked into a folder of their own."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile

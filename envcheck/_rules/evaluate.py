@@ -1,7 +1,5 @@
 """Applies a rule to a snapshot."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterator, Mapping

@@ -16,7 +16,6 @@ from pathlib import Path
 from envcheck._rules.requirements import is_met
 from envcheck._rules.tables import CONSTRAINTS
 from envcheck._snapshot.faults import Cause, MissingAttribute, MissingName, WrongCall
-from envcheck._snapshot.packages import Package
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def has_names(module: str) -> bool:
     return any(f"\n{module} " in text for text in _files().values())
 
 
-def releases_with(cause: Cause, package: Package) -> str | None:
+def releases_with(cause: Cause, package: str, version: str | None) -> str | None:
     """A range of the package's releases that have what this one was seen to lack."""
     if not isinstance(cause, MissingName):
         return None
@@ -71,5 +70,5 @@ def releases_with(cause: Cause, package: Package) -> str | None:
         scopes, name = [f"{cause.name}()"], cause.keyword
     else:
         scopes = [f"{owner}.", "*."] if isinstance(cause, MissingAttribute) else [owner]
-    spans = (span for scope in scopes for span in spans_of(re.escape(scope), name, package.name)) if name else ()
-    return next((span.wanted for span in spans if not is_met(package.version, span.wanted)), None)
+    spans = (span for scope in scopes for span in spans_of(re.escape(scope), name, package)) if name else ()
+    return next((span.wanted for span in spans if not is_met(version, span.wanted)), None)

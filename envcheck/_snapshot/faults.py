@@ -29,7 +29,8 @@ class Call:
 
 
 # Whether every run reaches a failure, only some may, or it lies in a function that nothing was seen to call.
-Certainty = Literal["certain", "possible", "uncalled"]
+# An unproven one is reached, but is of a name that was only not seen.
+Certainty = Literal["certain", "possible", "uncalled", "unproven"]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Reads snapshots of format 1, which had one flat record for every kind of fault. Nothing else has changed since."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from envcheck._snapshot.codec import field_kinds, variants

@@ -12,7 +12,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from envcheck._cache.fingerprint import content, stamp, variable
 from envcheck._cache.records import Memos, Watched
@@ -43,7 +43,6 @@ class System:
         self.memos = Memos()
         self.cacheable = True  # False after a fault that may not recur, such as a time-out.
         self.tick: Callable[[str], None] = lambda path: None  # It is told of each file, to show progress.
-        self._prefetched: dict[str, Any] = {}
 
     def getenv(self, name: str) -> str | None:
         name = name.upper() if self.platform == "win32" else name  # As os.environ keeps the names there.
@@ -168,19 +167,12 @@ class System:
         entry = memos.used.get(key)
         if entry is None:
             self.tick(path)
-            entry = memos.stored.get(key) or self._from_prefetch(key, path)
+            entry = memos.stored.get(key)
             if entry is None or entry[0] != self.note(path):
                 entry = [self.note(path), compute()]
             memos.used[key] = entry
         value: T = entry[1]
         return value
-
-    def _from_prefetch(self, key: str, path: str) -> Any:
-        if key not in self._prefetched:
-            self._prefetched.update(self.memos.prefetched(key, path))
-        if entry := self._prefetched.get(key):
-            self.watched.noted.setdefault(path, entry[0])  # The other process has only just taken this stamp.
-        return entry
 
     def parse(self, path: str, reader: Callable[[BinaryFile], T]) -> T:
         """What a reader makes of a binary file, as a memo. Raises `OSError` or `FormatError`."""

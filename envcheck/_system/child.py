@@ -38,7 +38,7 @@ def run_child(command: Sequence[str], seconds: float, environ: Mapping[str, str]
         pass
     finally:
         if status is None:
-            stop(child)
+            _stop(child)
     return status, output.decode(errors="replace"), errors.decode(errors="replace")
 
 
@@ -63,7 +63,7 @@ def _drain(child: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, bytes
     return bytes(output), bytes(errors)
 
 
-def stop(child: subprocess.Popen[bytes]) -> None:
+def _stop(child: subprocess.Popen[bytes]) -> None:
     """Kill a child that was started in a session of its own, with all that it started."""
     # A process stuck in a driver call outlives SIGKILL, so the wait is bounded too.
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):

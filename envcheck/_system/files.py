@@ -1,7 +1,5 @@
 """Where a system's files come from: this machine's disk, or a folder that stands for another machine's root."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

@@ -78,7 +78,7 @@ def _this_process(system: System) -> Interpreter:
         why = "it is frozen, so its modules are not files; check the environment that it was built from"
         return replace(interpreter, path=(), unseen=(Skipped("this program's packages", why, asked=True),))
     path = tuple(map(system.abspath, interpreter.path))
-    start_up = StartUp(system, path)
+    start_up = StartUp(system, path, sys.prefix)
     for folder in (folder for folder in path if folder.endswith("-packages")):
         start_up.add_site(folder)
     return replace(interpreter, path=path, start_up_lines=tuple(start_up.lines))
@@ -86,24 +86,17 @@ def _this_process(system: System) -> Interpreter:
 
 def _started(system: System, interpreter: Interpreter, python_path: tuple[str, ...]) -> Interpreter:
     """The interpreter as it would be after its start-up code."""
-    start_up = StartUp(system, [*python_path, *interpreter.path])
+    start_up = StartUp(system, [*python_path, *interpreter.path], interpreter.prefix)
     for folder in interpreter.sites:
         start_up.add_site(folder)
     start_up.customize("sitecustomize")
     if interpreter.user_site in interpreter.sites:
         start_up.customize("usercustomize")
     why = "only running {} would tell where they are; call envcheck.check() in that Python"
-    unseen = (
-        Skipped(f"the packages that {os.path.basename(file)} adds", why.format(file), asked=True)
-        for file in dict.fromkeys(start_up.unread)
-    )
-    return replace(
-        interpreter,
-        path=tuple(start_up.path),
-        start_up_lines=tuple(start_up.lines),
-        unseen=tuple(unseen),
-        is_partial=bool(start_up.unread),
-    )
+    unread = {file: f"the packages that {os.path.basename(file)} adds" for file in start_up.unread}
+    unseen = tuple(Skipped(what, why.format(file), asked=True) for file, what in unread.items())
+    path, lines = tuple(start_up.path), tuple(start_up.lines)
+    return replace(interpreter, path=path, start_up_lines=lines, unseen=unseen, is_partial=bool(unread))
 
 
 def with_only_site(system: System, interpreter: Interpreter, folder: str) -> Interpreter:

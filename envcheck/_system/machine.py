@@ -39,13 +39,9 @@ def collect_os(system: System) -> Os:
         return Os(name, version=(platform.mac_ver()[0] if name == "macos" else platform.version()) or None)
     kernel = platform.release()
     markers = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
-    return Os(
-        name,
-        distribution=_distribution(system),
-        version=kernel,
-        container=any(map(system.exists, markers)) or bool(system.getenv("KUBERNETES_SERVICE_HOST")),
-        wsl="microsoft" in kernel.lower(),
-    )
+    container = any(map(system.exists, markers)) or bool(system.getenv("KUBERNETES_SERVICE_HOST"))
+    is_wsl = "microsoft" in kernel.lower()
+    return Os(name, distribution=_distribution(system), version=kernel, container=container, wsl=is_wsl)
 
 
 def _distribution(system: System) -> str | None:
@@ -101,11 +97,8 @@ def _cpuid_flags() -> dict[str, bool]:
     except (ImportError, OSError, AttributeError):
         return {}
     leaf.restype = ctypes.POINTER(ctypes.c_uint32)
-    return {
-        flag: bool(leaf(index)[register] >> bit & 1)
-        for (index, register), flags in _CPUID_BITS.items()
-        for flag, bit in flags.items()
-    }
+    places = ((flag, place, bit) for place, flags in _CPUID_BITS.items() for flag, bit in flags.items())
+    return {flag: bool(leaf(index)[register] >> bit & 1) for flag, (index, register), bit in places}
 
 
 def parse_cpuinfo(text: str, arch: str) -> tuple[str | None, tuple[str, ...] | None]:

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from envcheck._system import System
 
 
 class StartUp:
-    def __init__(self, system: System, path: Iterable[str]) -> None:
-        self._system = system
+    def __init__(self, system: System, path: Iterable[str], prefix: str) -> None:
+        self._system, self._prefix = system, prefix
         self._sites: set[str] = set()
         self.path = list(path)
         self.lines: list[str] = []  # The statements that .pth and .start files make Python run.
@@ -32,6 +33,8 @@ class StartUp:
             if line.startswith(("import ", "import\t")):
                 self.lines.append(line)
                 self._follow(line, file, {"sitedir": folder})
+                for module in re.findall(r"\bimport\s+([\w.]+)", line):
+                    self._import(module, [folder], is_strict=True)
             elif self._system.exists(entry := self._system.abspath(os.path.join(folder, line))):
                 self.path.append(entry)
         # From Python 3.15 on, each line of a .start file names a function to call, as module:function.
@@ -39,11 +42,14 @@ class StartUp:
 
     def customize(self, module: str) -> None:
         """As importing sitecustomize or usercustomize."""
-        for folder in self.path:
-            for name in (os.path.join(module, "__init__.py"), f"{module}.py"):
-                if (source := self._system.text(file := os.path.join(folder, name))) is not None:
-                    self._follow(source, file, {"__file__": file})
-                    return
+        self._import(module, self.path, is_strict=False)
+
+    def _import(self, module: str, folders: list[str], *, is_strict: bool) -> None:
+        stems = [os.path.join(folder, *module.split(".")) for folder in folders]
+        for file in (stem + ending for stem in stems for ending in (f"{os.sep}__init__.py", ".py")):
+            if (source := self._system.text(file)) is not None:
+                return self._follow(source, file, {"__file__": file}, is_strict=is_strict)
+        return None
 
     def _lines(self, folder: str, suffix: str) -> Iterator[tuple[str, str]]:
         for name in self._system.list(folder):
@@ -52,8 +58,9 @@ class StartUp:
                 lines = map(str.rstrip, (self._system.text(file) or "").splitlines())
                 yield from ((file, line) for line in lines if line and not line.startswith("#") and "\0" not in line)
 
-    def _follow(self, source: str, file: str, variables: dict[str, str]) -> None:
-        if "addsitedir" not in source and "sys.path." not in source:
+    def _follow(self, source: str, file: str, variables: dict[str, str], *, is_strict: bool = False) -> None:
+        """Unless `is_strict`, an unknown entry of sys.path is passed over: the sitecustomize of Homebrew has some."""
+        if "addsitedir" not in source and "sys.path" not in source:
             return
         for node in _assignments_and_calls(source):
             if isinstance(node, ast.Assign):
@@ -61,16 +68,17 @@ class StartUp:
                 for name in (target.id for target in node.targets if isinstance(target, ast.Name)):
                     variables.pop(name, None)
                     variables.update({name: value} if value else {})
-            elif _last_name(node.func) == "addsitedir" and node.args:
+            elif isinstance(node, ast.Call) and _last_name(node.func) == "addsitedir" and node.args:
                 if folder := self._text(node.args[0], variables):
                     self.add_site(folder)
                 else:
                     self.unread.append(file)
-            elif node.args and (folder := self._text(node.args[-1], variables)):
-                call = ast.unparse(node.func)
-                if call in ("sys.path.append", "sys.path.insert"):
-                    is_first = call.endswith("insert") and ast.unparse(node.args[0]) in ("0", "1")
-                    self.path.insert(0 if is_first else len(self.path), self._system.abspath(folder))
+            else:
+                for entry, is_first in _added_to_path(node):
+                    if not (folder := self._text(entry, variables)):
+                        self.unread += [file] * is_strict
+                    elif not is_strict or self._system.exists(self._system.abspath(folder)):
+                        self.path.insert(0 if is_first else len(self.path), self._system.abspath(folder))
 
     def _text(self, node: ast.expr, variables: dict[str, str]) -> str | None:
         """The value of a literal path, or of one that os.path's functions make from literals."""
@@ -79,14 +87,9 @@ class StartUp:
         if isinstance(node, ast.Name):
             return variables.get(node.id)
         if not isinstance(node, ast.Call):
-            return None
-        functions: dict[str, Callable[[str], str]] = {
-            "fsdecode": str,
-            "dirname": os.path.dirname,
-            "abspath": self._system.abspath,
-            "realpath": self._system.realpath,
-            "expanduser": self._system.expanduser,
-        }
+            return self._prefix if isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.prefix" else None
+        functions: dict[str, Callable[[str], str]] = {"fsdecode": str, "dirname": os.path.dirname}
+        functions |= {name: getattr(self._system, name) for name in ("abspath", "realpath", "expanduser")}
         name = _last_name(node.func)
         parts = [part for argument in node.args if (part := self._text(argument, variables))]
         if not parts or len(parts) < len(node.args):
@@ -96,14 +99,24 @@ class StartUp:
         return functions[name](parts[0]) if name in functions else None
 
 
-def _assignments_and_calls(source: str) -> list[ast.Assign | ast.Call]:
+def _assignments_and_calls(source: str) -> list[ast.Assign | ast.AugAssign | ast.Call]:
     """In the order of the source. A condition around a call is taken to hold."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
-    nodes = [node for node in ast.walk(tree) if isinstance(node, (ast.Assign, ast.Call))]
+    nodes = [node for node in ast.walk(tree) if isinstance(node, (ast.Assign, ast.AugAssign, ast.Call))]
     return sorted(nodes, key=lambda node: (node.lineno, node.col_offset))
+
+
+def _added_to_path(node: ast.AugAssign | ast.Call) -> list[tuple[ast.expr, bool]]:
+    """Each entry that it adds to sys.path, and whether that goes first."""
+    changed, given = (node.func, node.args) if isinstance(node, ast.Call) else (node.target, [node.value])
+    how = ast.unparse(changed) if given and _last_name(changed) in ("append", "insert", "extend", "path") else ""
+    if how in ("sys.path", "sys.path.extend"):
+        return [(each, False) for each in getattr(given[0], "elts", given)]
+    is_first = how == "sys.path.insert" and ast.unparse(given[0]) in ("0", "1")
+    return [(given[-1], is_first)] if how in ("sys.path.append", "sys.path.insert") else []
 
 
 def _last_name(function: ast.expr) -> str:

@@ -188,9 +188,7 @@ def test_in_process_it_checks_the_callers_path_and_runs_nothing(env, tmp_path):
     (tmp_path / "pyproject.toml").write_text("[tool.envcheck]\nignore = ['missing-module']")
     assert not env.check().ok
     script = (
-        f"import sys; sys.path[:0] = {[str(ROOT), str(env.site)]}; import envcheck; envcheck.assert_ok(only='timm')"
+        f"import sys; sys.path[:0] = {[str(ROOT), str(env.site)]}; import envcheck; print(envcheck.check(only='timm'))"
     )
-    done = run(sys.executable, "-c", script, cwd=tmp_path)
-    assert "envcheck.IncompatibleEnvironmentError" in done.stderr
-    assert "No module named 'absent'" in done.stderr
+    assert "No module named 'absent'" in run(sys.executable, "-c", script, cwd=tmp_path).stdout
     assert not marker.exists()

@@ -1,23 +1,20 @@
 """The import walk, with a real import as the oracle."""
 
-import os
 import random
 import sys
 import textwrap
-import time
 import zipfile
 
 import pytest
 from support import run
 
-from envcheck._python import read_ahead, scanner
-from envcheck._system import System
-from envcheck._system.interpreter import find_interpreter
+from envcheck._python.outline import quick
 
 LIBRARY = {
     "lib/__init__.py": "__version__ = '2.0'\nfrom lib.core import *\nkept = 1\n",
     "lib/core.py": "__all__ = ['starred']\nstarred = hidden = 1\n",
-    "lib/sub.py": "class Version(str):\n    base_version = property(str)\n",
+    "lib/sub.py": "",
+    "lib/_packaging/version.py": "class Version(str):\n    base_version = property(str)\n",
 }
 
 FAILING = {
@@ -71,7 +68,8 @@ FAILING = {
         "missing-name",
     ),
     "a version kept in a variable": (
-        "import lib\nfrom lib.sub import Version\nfound = Version(Version(lib.__version__).base_version)\n"
+        "import lib\nfrom lib._packaging.version import Version\n"
+        "found = Version(Version(lib.__version__).base_version)\n"
         "if found < Version('2'):\n    pass\nelse:\n    from lib import gone",
         "missing-name",
     ),
@@ -308,27 +306,10 @@ def test_scanning_first_finds_what_parsing_everything_finds(env, monkeypatch):
     for number, source in enumerate(sources):
         env.install(f"app{number}", files={f"app{number}.py": source.encode()})
     scanned = env.check().findings
-    scan = scanner.scan
-    monkeypatch.setattr(scanner, "scan", lambda *arguments: scan(*arguments)._replace(is_plain=False))
-    monkeypatch.setattr(scanner, "plain_names", lambda _: "")
-    monkeypatch.setattr(read_ahead, "_has_spare_core", lambda: False)
+    scan = quick.scan
+    monkeypatch.setattr(quick, "scan", lambda *arguments: scan(*arguments)._replace(is_plain=False))
+    monkeypatch.setattr(quick, "plain_names", lambda _: "")
     assert scanned and env.check().findings == scanned
-
-
-@pytest.mark.parametrize("everything", [True, False])
-def test_the_second_process_reads_ahead_of_the_walk(env, monkeypatch, everything):
-    env.install("lib", files={"lib/__init__.py": "from . import part", "lib/part.py": "import os"})
-    monkeypatch.setattr(read_ahead, "_FEWEST_PACKAGES", 1)
-    monkeypatch.setattr(read_ahead, "_has_spare_core", lambda: True)
-    system, start, memos = System(os.environ), str(env.site / "lib/__init__.py"), {}
-    with read_ahead.reading_ahead(system, find_interpreter(system, str(env.python)), everything=everything):
-        memos |= {} if everything else system.memos.prefetched(f"scan {start}", start)
-        for _ in range(6000):
-            memos |= system.memos.prefetched("", "")
-            if part := memos.get(f"scan {env.site}/lib/part.py"):
-                break
-            time.sleep(0.01)
-    assert scanner.Scan(*part[1]).imports == "os"
 
 
 @pytest.mark.parametrize(

@@ -5,16 +5,17 @@ import inspect
 import json
 import os
 import random
+import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 from support import run
 
-from envcheck._python import scanner
-from envcheck._python.evaluator.signatures import Mismatch, match
 from envcheck._python.finder import Finder
-from envcheck._python.summary import Definition, Summary
+from envcheck._python.interpreter.signatures import Mismatch, match
+from envcheck._python.outline import Outline, quick
+from envcheck._python.outline.pieces import Definition
 from envcheck._python.values import Arguments, Signature
 from envcheck._system import System
 from envcheck._system.interpreter import find_interpreter
@@ -41,16 +42,16 @@ def parsed(statement):
 
 
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.name)
-def test_a_summary_is_the_syntax_tree_in_parts(path):
+def test_an_outline_is_the_syntax_tree_in_parts(path):
     text = path.read_text(encoding="utf-8")
-    statements = list(map(parsed, Summary(text).statements))
+    statements = list(map(parsed, Outline(lambda: text).statements))
     assert [(each.lineno, ast.dump(each)) for each in statements] == [
         (each.lineno, ast.dump(each)) for each in ast.parse(text).body
     ]
 
 
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.name)
-def test_the_scanner_sees_the_imports_that_the_parser_sees(path):
+def test_the_quick_outline_sees_the_imports_that_the_parser_sees(path):
     lines = []
     for node in ast.parse(path.read_bytes()).body:
         names = [alias.name for alias in getattr(node, "names", ())]
@@ -58,8 +59,8 @@ def test_the_scanner_sees_the_imports_that_the_parser_sees(path):
             lines.append(" ".join(["." * node.level + (node.module or ""), *names]))
         elif isinstance(node, ast.Import):
             lines += names
-    scan = scanner.scan(path.read_bytes(), path.stem, (), ())
-    certain = [line for line in scan.imports.splitlines() if line[0] not in (scanner.BRANCH, scanner.OPTIONAL)]
+    scan = quick.scan(path.read_bytes(), path.stem, (), (), sys.version_info[:2])
+    certain = [line for line in scan.imports.splitlines() if line[0] not in (quick.BRANCH, quick.OPTIONAL)]
     assert certain == lines or not scan.is_plain
 
 

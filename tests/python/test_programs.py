@@ -8,6 +8,8 @@ import textwrap
 import pytest
 from support import ROOT, run
 
+from envcheck._python.outline import Outline
+
 LIBRARY = {
     "lib/__init__.py": """
         import importlib.util
@@ -470,11 +472,14 @@ def test_a_match_of_constants_is_decided(env, app, pattern, fails):
     assert [finding.severity for finding in env.check(script=script).findings] == ["error"] * fails
 
 
-def test_the_type_syntax_of_a_newer_python_hides_no_missing_name(env, app):
+def test_type_syntax_is_judged_by_the_checked_python_and_hides_no_name(env, app):
     source = "type Row[T] = list[T]\ndef first[T: tuple[int]](rows): pass\nclass Box[T]: pass"
     env.install("typed", files={"typed.py": source})
     errors = env.check(script=app("from typed import Row, first, Box\nimport typed\ntyped.gone")).errors
-    assert [error.symptom for error in errors] == ["AttributeError: module 'typed' has no attribute 'gone'"]
+    assert [error.symptom.partition(":")[0] for error in errors] == [
+        env.import_error("typed; typed.gone").split(":")[0]
+    ]
+    assert [each.name for each in Outline(lambda: source).statements[1:]] == ["first", "Box"]
 
 
 def test_the_history_of_a_package_gives_the_bound_of_a_fix(env, app):

@@ -1,7 +1,5 @@
 """nvcc against the framework's CUDA, the host compiler and the cards, for those who build extensions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

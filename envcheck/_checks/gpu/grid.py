@@ -1,7 +1,5 @@
 """Cards, and the libraries that run on them, for the head of a report."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from envcheck._checks.gpu.builds import builds

@@ -1,7 +1,5 @@
 """A model that needs what the installed packages do not have."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -52,10 +52,8 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
     if isinstance(cause, MissingAttribute):
         used, message = cause.name, f"{user} uses {cause.name}, which {provider} does not have"
     elif cause.keyword:
-        used, message = (
-            f"{cause.keyword}=",
-            f"{user} passes {cause.keyword}= to {cause.name}, and {provider} does not take it",
-        )
+        used = f"{cause.keyword}="
+        message = f"{user} passes {used} to {cause.name}, and {provider} does not take it"
     else:
         used, message = "that call", f"{user} {_wrong_count(cause)} in {provider}"
     fixes = [*parties.unshadow(), *parties.agreeing_versions()]

@@ -25,26 +25,17 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
             yield _shadowing(package)
         if package.bad_metadata:
             message = f"the metadata of {package} is damaged, so its requirements were not checked"
-            finding = Finding(
-                "bad-metadata",
-                "warning",
-                message,
-                (package.name,),
-                evidence=(package.bad_metadata,),
-                fixes=tuple(reinstall(package)),
-            )
+            finding = Finding("bad-metadata", "warning", message, (package.name,), evidence=(package.bad_metadata,))
+            finding = replace(finding, fixes=tuple(reinstall(package)))
             yield Claim(finding, package.name)
 
 
 def _missing_file(cause: MissingFile, parties: Parties) -> Claim:
     entry = parties.fault.entry
     needs = f", and {parties.path(entry)} needs it" if entry else ""
-    claim = parties.claim(
-        f"files of {parties.name(cause.needer)} have been deleted",
-        [f"{parties.path(cause.needer)} is gone{needs}"],
-        reinstall(parties.needer),
-        group=f"files of {cause.needer.package}",
-    )
+    message = f"files of {parties.name(cause.needer)} have been deleted"
+    evidence = [f"{parties.path(cause.needer)} is gone{needs}"]
+    claim = parties.claim(message, evidence, reinstall(parties.needer), group=f"files of {cause.needer.package}")
     return replace(claim, victim=cause.needer.package)
 
 
@@ -52,15 +43,10 @@ def _missing_files(package: Package) -> Claim:
     # Images are often slimmed by deleting tests, or libraries that nothing loads.
     main = [f"{module}{ending}" for module in package.modules[:1] for ending in ("/__init__.py", ".py")]
     severity: Severity = "error" if set(main) & set(package.missing_files) else "note"
-    finding = Finding(
-        "missing-files",
-        severity,
-        f"files of {package} have been deleted, as when a package that shared them is uninstalled",
-        (package.name,),
-        symptom=f"AttributeError: module '{package.modules[0]}' has no attribute ..." if severity == "error" else None,
-        evidence=(f"its RECORD lists {some(package.missing_files, 2)}",),
-        fixes=tuple(reinstall(package)),
-    )
+    message = f"files of {package} have been deleted, as when a package that shared them is uninstalled"
+    symptom = f"AttributeError: module '{package.modules[0]}' has no attribute ..." if severity == "error" else None
+    evidence, fixes = (f"its RECORD lists {some(package.missing_files, 2)}",), tuple(reinstall(package))
+    finding = Finding("missing-files", severity, message, (package.name,), (), symptom, evidence, fixes=fixes)
     return Claim(finding, package.name, f"files of {package.name}")
 
 
@@ -83,26 +69,20 @@ def _overwritten(package: Package, overlap: Overlap, other: Package | None) -> C
 
 def _overwritten_part(cause: OverwrittenPart, parties: Parties) -> Claim:
     owner, other = parties.name(cause.needer), parties.name(cause.provider)
-    claim = parties.claim(
-        f"{other} overwrote the compiled module of {owner}, and does not have {cause.name}",
-        [f"{parties.path(cause.provider)} is now the file of {other}"],
-        reinstall(parties.needer, cause.provider.package or ""),
-        group=f"files of {cause.needer.package}",
-    )
+    message = f"{other} overwrote the compiled module of {owner}, and does not have {cause.name}"
+    evidence = [f"{parties.path(cause.provider)} is now the file of {other}"]
+    fixes = reinstall(parties.needer, cause.provider.package or "")
+    claim = parties.claim(message, evidence, fixes, group=f"files of {cause.needer.package}")
     # The overwriting is reported for the whole environment too, and the two must merge.
     return replace(claim, victim=cause.needer.package)
 
 
 def _shadowing(package: Package) -> Claim:
     source = package.via or package.folder
-    finding = Finding(
-        "shadowed-package",
-        "warning" if package.via else "note",
-        f"{package} from {source} hides another {package.name}, {package.shadows}",
-        (package.name,),
-        evidence=(f"{package.folder} comes first on sys.path",),
-        fixes=(Fix(f"remove the copy that you do not want, or take {package.folder} off the path"),),
-    )
+    message = f"{package} from {source} hides another {package.name}, {package.shadows}"
+    fix = Fix(f"remove the copy that you do not want, or take {package.folder} off the path")
+    finding = Finding("shadowed-package", "warning" if package.via else "note", message, (package.name,), fixes=(fix,))
+    finding = replace(finding, evidence=(f"{package.folder} comes first on sys.path",))
     return Claim(finding, package.name, f"shadowed from {source}")
 
 

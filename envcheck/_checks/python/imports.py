@@ -50,61 +50,44 @@ def _missing(cause: MissingModule | MissingName, parties: Parties) -> Claim:
     is_known = known and not parties.declared_fix(parties.provider)
     fixes = [*parties.unshadow(), *([*known, *upgrade(parties.needer)] if is_known else parties.agreeing_versions())]
     fixes += [] if parties.needer and fixes else [Fix(f"stop using {wanted} in {_place(cause, parties)}")]
-    return parties.claim(
-        f"{user} needs {wanted}, which {_provider(parties)} does not have", evidence, fixes, group=f"no {wanted}"
-    )
+    message = f"{user} needs {wanted}, which {_provider(parties)} does not have"
+    return parties.claim(message, evidence, fixes, group=f"no {wanted}")
 
 
 def _dropped(cause: MissingModule | MissingName, parties: Parties, row: Names, evidence: list[str]) -> Claim:
     snapshot, wanted = parties.snapshot, cause.name
     user, supplier = parties.name(cause.needer), snapshot.by_name.get(row.package)
     if row.package == "python":
-        lacks, fixes = (
-            f"Python {snapshot.python.version} does not have",
-            [*upgrade(parties.needer), Fix(f"use Python {row.exist_in}")],
-        )
+        lacks = f"Python {snapshot.python.version} does not have"
+        fixes = [*upgrade(parties.needer), Fix(f"use Python {row.exist_in}")]
         if satisfies(snapshot.python.version, row.exist_in):
             lacks, fixes = "this Python was built without", [Fix(f"install a Python that was built with {wanted}")]
     else:
         lacks = f"{supplier} does not have" if supplier else f"comes with {row.package}, and that is not installed"
         fixes = [Fix(install=(f"{row.package}{row.exist_in}",)), *upgrade(parties.needer)]
-    return parties.claim(
-        f"{user} needs {wanted}, which {lacks}", evidence, fixes, group=f"no {wanted}", subjects=[row.package]
-    )
+    message = f"{user} needs {wanted}, which {lacks}"
+    return parties.claim(message, evidence, fixes, group=f"no {wanted}", subjects=[row.package])
 
 
 def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidence: list[str]) -> Claim:
     snapshot, wanted = parties.snapshot, cause.name
-    absent = {
-        name: spec
-        for name, spec in (declared(parties.needer) if parties.needer else {}).items()
-        if name not in snapshot.by_name
-    }
+    wants = declared(parties.needer) if parties.needer else {}
+    absent = {name: spec for name, spec in wants.items() if name not in snapshot.by_name}
     known = [name for name in distributions_for(wanted) if name not in snapshot.by_name]
     # Never the module's own name: it is often not its distribution's, and could be a stranger's package.
     named = [name for name in absent if name in known or normalise(wanted.rpartition(".")[2]) in name]
     likely = named or known or list(absent)
-    fix = (
-        Fix(install=tuple(name + absent.get(name, "") for name in likely))
-        if likely
-        else Fix(f"install the package that provides {wanted}")
-    )
+    install = tuple(name + absent.get(name, "") for name in likely)
+    fix = Fix(install=install) if likely else Fix(f"install the package that provides {wanted}")
     severity: Severity | None = None
-    in_use = parties.fault.arguments or any(
-        in_stack(p.name) and set(p.modules[:1]) & set(parties.fault.breaks) for p in snapshot.packages
-    )
+    mains = {module for package in snapshot.packages if in_stack(package.name) for module in package.modules[:1]}
+    in_use = parties.fault.arguments or mains.intersection(parties.fault.breaks)
     is_add_on = isinstance(cause, MissingModule) and cause.is_add_on
     if not (absent or in_use) and (is_add_on or parties.severity != "error"):
         severity = "note"
     message = f"{parties.name(cause.needer)} needs the module {wanted}, which is not installed"
-    return parties.claim(
-        message,
-        evidence,
-        [fix],
-        group=f"no {wanted}",
-        severity=severity,
-        subjects=likely[:1] if len(likely) == 1 else [wanted],
-    )
+    subjects = likely if len(likely) == 1 else [wanted]
+    return parties.claim(message, evidence, [fix], group=f"no {wanted}", severity=severity, subjects=subjects)
 
 
 def _refused(cause: RefusedImport, parties: Parties) -> Claim:
@@ -112,32 +95,23 @@ def _refused(cause: RefusedImport, parties: Parties) -> Claim:
     user, evidence = parties.name(cause.needer), [f"{_place(cause, parties)} raises{'' if is_called else ' on import'}"]
     refuses = "refuses to run" if is_called else "refuses to be imported"
     if not (cause.provider and parties.provider):
-        severity: Severity | None = (
-            None
-            if parties.fault.arguments
-            or len(parties.fault.breaks) > 1
-            or (parties.needer and in_stack(parties.needer.name))
-            else "note"
-        )
-        return parties.claim(
-            f"{user} {refuses} here",
-            evidence,
-            [*upgrade(parties.needer)] or [Fix(f"do not import {user} here")],
-            severity=severity,
-        )
+        is_in_stack = parties.needer and in_stack(parties.needer.name)
+        matters = is_in_stack or parties.fault.arguments or len(parties.fault.breaks) > 1
+        fixes = upgrade(parties.needer) or [Fix(f"do not import {user} here")]
+        return parties.claim(f"{user} {refuses} here", evidence, fixes, severity=None if matters else "note")
     wanted = cause.works_with
-    fixes = [
-        *parties.unshadow(),
-        *([Fix(install=(parties.provider.name + wanted,))] if wanted else []),
-        *upgrade(parties.needer),
-    ]
+    fitting = [Fix(install=(parties.provider.name + wanted,))] if wanted else []
+    fixes = [*parties.unshadow(), *fitting, *upgrade(parties.needer)]
     needs = f"; it needs {parties.provider.name}{wanted}" if wanted else ""
     return parties.claim(f"{user} {refuses} with {_provider(parties)}{needs}", evidence, fixes)
 
 
 def _invalid_syntax(cause: InvalidSyntax, parties: Parties) -> Claim:
-    path = parties.path(cause.needer)
-    return parties.claim(f"{path} cannot be imported: {cause.reason}", [], [Fix(f"correct {path}")])
+    path, package = parties.path(cause.needer), parties.needer
+    older = [Fix(install=(f"{package.name}<{package.version}",))] if package and package.version else []
+    advice = "use a newer Python" if package else f"correct {path}, or use the Python that it was written for"
+    fixes = [*older, Fix(advice)]
+    return parties.claim(f"Python refuses {f'{path} of {package}' if package else path}: {cause.reason}", [], fixes)
 
 
 def _other_generation(cause: OtherGeneration, parties: Parties) -> Claim:
@@ -148,21 +122,11 @@ def _other_generation(cause: OtherGeneration, parties: Parties) -> Claim:
         fixes += upgrade(parties.needer) or [Fix(f"make {user} again with the installed {cause.provider.package}")]
     message = f"{user} {made} {cause.made_for}, but gets {_provider(parties)}"
     # Including pybind11's header is enough to leave its marker, so it counts only in a package that uses NumPy.
-    is_idle = (
-        parties.fault.deferred
-        and not parties.fault.main_use
-        and parties.needer
-        and not _uses(parties.snapshot, parties.needer, parties.provider)
-    )
+    is_aside = parties.fault.deferred and not parties.fault.main_use
+    is_idle = is_aside and parties.needer and not _uses(parties.snapshot, parties.needer, parties.provider)
     evidence = [f"{parties.path(cause.needer)} {made} {cause.made_for}"]
-    return parties.claim(
-        message,
-        evidence,
-        fixes,
-        rule=cause.rule,
-        group=f"{cause.provider.package}{cause.works_with[0]}{parties.fault.deferred and not parties.fault.main_use}",
-        severity="note" if is_idle else None,
-    )
+    group = f"{cause.provider.package}{cause.works_with[0]}{is_aside}"
+    return parties.claim(message, evidence, fixes, rule=cause.rule, group=group, severity="note" if is_idle else None)
 
 
 def _uses(snapshot: Snapshot, package: Package, other: Package | None) -> bool:

@@ -1,7 +1,5 @@
 """Pairs of releases that the tables of pairings and bounds rule out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from envcheck._report import Claim, Finding, Fix, Severity

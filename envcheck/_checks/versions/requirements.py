@@ -1,7 +1,5 @@
 """Requirements that are not met. Most such environments run, so only a file that cannot be installed is an error."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from envcheck._report import Claim, Finding, Fix

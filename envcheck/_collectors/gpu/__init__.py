@@ -1,7 +1,5 @@
 """GPUs, their driver, and what the installed binaries ask of them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from envcheck._collectors.gpu.driver import Nvidia, collect_amd, collect_nvidia

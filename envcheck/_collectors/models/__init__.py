@@ -13,7 +13,7 @@ from envcheck._collectors.models.hub import part_loaded, read_folder
 from envcheck._collectors.models.kinds import in_wrong_loader
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._errors import InputError
-from envcheck._python.evaluator.loads import Load
+from envcheck._python.models.loads import Load
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model, Obstacle
 from envcheck._system import System

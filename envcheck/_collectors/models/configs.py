@@ -10,9 +10,9 @@ from typing import Any
 
 from envcheck._collectors.models.folder import Folder
 from envcheck._collectors.models.loaders import Loaders
-from envcheck._python.evaluator.loads import Load
-from envcheck._python.summary import parse
-from envcheck._python.values import UNKNOWN
+from envcheck._python.models.loads import Load
+from envcheck._python.outline.parsing import parse
+from envcheck._python.values import Class
 from envcheck._snapshot.models import Obstacle
 
 _PACKAGE = "transformers"
@@ -61,7 +61,7 @@ def config_obstacles(
 
 def _known_type(loaders: Loaders, config: dict[str, Any], name: str, embeddings: dict[str, Any]) -> Iterator[Obstacle]:
     cls = loaders.value(_PACKAGE, name)
-    if cls is UNKNOWN:
+    if not isinstance(cls, Class):
         return
     refused = list(loaders.refused_keys("config.json", config, cls, _PACKAGE))
     yield from refused
@@ -167,6 +167,5 @@ def adapter_obstacles(loaders: Loaders, config: dict[str, Any]) -> Iterator[Obst
     # Later releases take out the keys that they do not know.
     elif listing and "unexpected keyword argument" not in loaders.source("peft.config"):
         cls = loaders.entry("peft.mapping", "PEFT_TYPE_TO_CONFIG_MAPPING", kind)
-        yield from (
-            replace(e, is_too_old=True) for e in loaders.refused_keys("adapter_config.json", config, cls, "peft")
-        )
+        refused = loaders.refused_keys("adapter_config.json", config, cls, "peft")
+        yield from (replace(each, is_too_old=True) for each in refused)

@@ -15,7 +15,7 @@ from envcheck._collectors.models.pickles import pickle_obstacles
 from envcheck._collectors.models.torch_load import weights_only_obstacles
 from envcheck._formats.gguf import TYPES, VERSIONS
 from envcheck._formats.stand_ins import is_lfs_pointer
-from envcheck._python.evaluator.loads import Load
+from envcheck._python.models.loads import Load
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.models import Model, Obstacle, WeightFile
 from envcheck._system import System
@@ -92,7 +92,7 @@ def _gguf_obstacles(loaders: Loaders, header: dict[str, Any]) -> Iterator[Obstac
         return
 
     def lacks(name: object) -> bool:
-        return not any(loaders.holds(path, f"{name}\0") for path in libraries)
+        return not any(loaders.installed.holds(path, f"{name}\0") for path in libraries)
 
     def obstacle(need: str, symptom: str, is_newer: bool = True) -> Obstacle:
         advice = "" if is_newer else "convert the model to GGUF again, or download a current file"

@@ -15,18 +15,12 @@ from envcheck._collectors.models.formats import MODEL_SUFFIXES, read_facts
 from envcheck._collectors.models.keras import saved_model_obstacles
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._collectors.models.tokenizers import tokenizer_obstacles
-from envcheck._python.evaluator.loads import Load
+from envcheck._python.models.loads import Load
 from envcheck._snapshot.models import Model, Obstacle, WeightFile
 
 # In the order in which the loaders look for them. Each may instead have an index of shards.
-_WEIGHTS = (
-    "model.safetensors",
-    "diffusion_pytorch_model.safetensors",
-    "adapter_model.safetensors",
-    "pytorch_model.bin",
-    "diffusion_pytorch_model.bin",
-    "adapter_model.bin",
-)
+_SAFETENSORS = ("model.safetensors", "diffusion_pytorch_model.safetensors", "adapter_model.safetensors")
+_WEIGHTS = (*_SAFETENSORS, "pytorch_model.bin", "diffusion_pytorch_model.bin", "adapter_model.bin")
 # What else such a folder holds. Any other file may be weights, for a runtime that envcheck does not know.
 _NOT_WEIGHTS = re.compile(
     r".*\.(?:json|txt|md|pyc?|jinja|ya?ml|model|spm|tiktoken|png|jpe?g|csv|log|incomplete)|[A-Z]+|events\.out\..*"
@@ -52,7 +46,7 @@ def read_folder(loaders: Loaders, name: str, path: str, load: Load | None) -> It
     elif "model_index.json" in folder.files:
         parts = folder.json("model_index.json")
         # The call can give a part of its own, as in safety_checker=None.
-        own = folder.files - set(load.keywords if load else ())
+        own = folder.files - set(map(str, load.keywords if load else ()))
         for part in (key for key, value in parts.items() if isinstance(value, list) and all(value) and key in own):
             yield from _pretrained(loaders, Folder(loaders.system, *folder.places(part)), load, is_part=True)
         obstacles = _pipeline_classes(loaders, parts)
@@ -74,9 +68,8 @@ def _pipeline_classes(loaders: Loaders, parts: dict[str, Any]) -> Iterator[Obsta
         listing = loaders.source(package) if package == "diffusers" and isinstance(name, str) else ""
         if listing and name not in listing:
             symptom = f"AttributeError: module diffusers has no attribute {name}"
-            yield Obstacle(
-                f"the class {name}", package, symptom=symptom, is_too_old=True, unless_keyword="custom_pipeline"
-            )
+            need = f"the class {name}"
+            yield Obstacle(need, package, symptom=symptom, is_too_old=True, unless_keyword="custom_pipeline")
             return
     yield from loaders.absent("diffusers", "its pipeline")
 
@@ -155,8 +148,7 @@ def _absent_weights(folder: Folder, config: dict[str, Any], load: Load | None, i
 
 def _widens(loaders: Loaders, config: dict[str, Any], load: Load | None) -> bool:
     """Before its release 5, transformers makes float32 of half-width weights unless it is told a dtype."""
-    is_told = load and (
-        load.has_unknown_keywords or {"dtype", "torch_dtype", "quantization_config"} & set(load.keywords)
-    )
+    keywords = ("dtype", "torch_dtype", "quantization_config")
+    is_told = load and (load.has_unknown_keywords or any(each in load.keywords for each in keywords))
     is_old = (loaders.version("transformers") or "").startswith(("3.", "4."))
     return is_old and "model_type" in config and "quantization_config" not in config and not is_told

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from envcheck._collectors.models.loaders import Loaders
-from envcheck._python.values import UNKNOWN, Value
+from envcheck._python.markers import UNKNOWN
+from envcheck._python.values import Value
 from envcheck._snapshot.models import Obstacle
 
 # The modules that change a config before its class gets it.
@@ -42,9 +43,8 @@ def keras_obstacles(loaders: Loaders, needs: dict[str, Any], is_from_keras_2: bo
 
 def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Iterator[Obstacle]:
     readers = "".join(loaders.source(f"{keras}.{name}") for name in _READERS)
-    known = "".join(
-        loaders.source(f"{keras}.{name}") for name in ("layers", "api.layers", "src.layers", "src.legacy.layers")
-    )
+    lists = ("layers", "api.layers", "src.layers", "src.legacy.layers")
+    known = "".join(loaders.source(f"{keras}.{name}") for name in lists)
     for layer in layers:
         name, module = layer["class_name"], layer.get("module")
         # Some releases of Keras 3 keep their public modules in keras/api, which they add to __path__.
@@ -55,12 +55,8 @@ def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Itera
             yield Obstacle(f"{name} with the argument {refused}", loaders.owner(keras), symptom=symptom)
             return
         is_own = module in (None, "__main__") and name not in (*_MODELS, "TensorFlowOpLayer")
-        if (
-            is_own
-            and known
-            and name.rpartition(">")[2] not in known
-            and not loaders.source(f"{keras}.src.ops.numpy").count(name)
-        ):
+        is_unlisted = is_own and known and name.rpartition(">")[2] not in known
+        if is_unlisted and name not in loaders.source(f"{keras}.src.ops.numpy"):
             yield Obstacle(
                 f"the class {name}, which is not part of Keras",
                 symptom=f"Could not locate class '{name}'",

@@ -7,7 +7,7 @@ from typing import Any
 from envcheck._collectors.models.formats import read_facts
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._collectors.models.torch_load import Torch
-from envcheck._python.evaluator.loads import Load
+from envcheck._python.models.loads import Load
 from envcheck._rules.loaders import Loader
 from envcheck._rules.tables import rows
 from envcheck._snapshot.models import Damage, Model, Obstacle

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Optional
 
 from envcheck._collectors.installation import Installation
-from envcheck._formats.binary import FormatError
 from envcheck._python.failure import Failure
+from envcheck._python.outline.effects import last_name
 from envcheck._python.questions import Questions, is_dotted_name
 from envcheck._python.values import Value
 from envcheck._report.wording import some
@@ -36,7 +36,7 @@ class Feature:
 
 class Loaders(Questions):
     def __init__(self, installation: Installation) -> None:
-        super().__init__(installation.evaluator)
+        super().__init__(installation.engine)
         self.system = installation.system
         self.installed = installation.installed
         self._own_tops = installation.imports.causes.own_tops
@@ -56,19 +56,15 @@ class Loaders(Questions):
         return next((each.version for each in found if family in (each.name, family_of(each.name))), None)
 
     def program_mentions(self, word: str) -> bool:
-        return self.installed.mentions(re.escape(word).encode(), self._own_tops)
+        word = word.strip(".(")
+        return any(outline.mentions(word) for _, outline in self.installed.outlines(self._own_tops, word))
 
-    def libraries_mention(self, pattern: bytes, but_for: str) -> bool:
-        """Whether a module that has been imported has the pattern, outside the program and one package."""
-        return self.installed.mentions(pattern, set(self.installed.sources_run) - {but_for, *self._own_tops})
-
-    def holds(self, library: str, text: str) -> bool:
-        """Whether a compiled file has the text. One that cannot be read is taken to."""
-        try:
-            with self.system.open(library) as file:
-                return bool(file.search(re.escape(text.encode(errors="replace"))))
-        except (OSError, FormatError):
-            return True
+    def libraries_change(self, module: str, function: str, *words: str) -> bool:
+        """Whether another package that has been imported replaces the function, or has one of the words in its code."""
+        others = set(self.installed.sources_run) - {module, *self._own_tops}
+        outlines = [outline for _, outline in self.installed.outlines(others, f"{module}.{function}", *words)]
+        targets = (last_name(write.target) for outline in outlines for write in outline.writes_to(function))
+        return module in targets or any(outline.mentions(word) for outline in outlines for word in words)
 
     def absent(self, module: str, why: str, symptom: str = "") -> Iterator[Obstacle]:
         if not self.has(module):
@@ -78,14 +74,8 @@ class Loaders(Questions):
         """For the readers that are compiled, and so cannot be asked."""
         for row in rows("model_features", "feature", Feature):
             if row.name in features and satisfies(self.version(row.package), row.fails_in):
-                yield Obstacle(
-                    row.need,
-                    row.package,
-                    symptom=row.symptom,
-                    works_in=row.works_in,
-                    is_sure=not row.unless_keyword,
-                    unless_keyword=row.unless_keyword,
-                )
+                obstacle = Obstacle(row.need, row.package, symptom=row.symptom, works_in=row.works_in)
+                yield replace(obstacle, is_sure=not row.unless_keyword, unless_keyword=row.unless_keyword)
 
     def obstacle(self, need: str, failure: Failure, package: Optional[str]) -> Obstacle:
         """`package` is the one to blame where the failure names none."""

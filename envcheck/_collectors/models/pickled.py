@@ -1,7 +1,5 @@
 """The facts of a pickle, and of torch's files, which are built on one."""
 
-from __future__ import annotations
-
 import io
 import re
 import zipfile

@@ -9,9 +9,10 @@ from itertools import islice
 from typing import Any
 
 from envcheck._collectors.models.loaders import Loaders
-from envcheck._python.evaluator.loads import Load
+from envcheck._python.markers import UNKNOWN
+from envcheck._python.models.loads import Load
 from envcheck._python.questions import is_dotted_name
-from envcheck._python.values import UNKNOWN, Value
+from envcheck._python.values import Value
 from envcheck._rules.tables import rows
 from envcheck._snapshot.models import Model, Obstacle
 
@@ -36,17 +37,13 @@ def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model, load
         yield from loaders.absent("lz4", "its compression", "ValueError: LZ4 is not installed")
     names = [name for name in needs["names"] if ".".join(name) not in _OF_DILL]
     if names != needs["names"] and load and load.loader.name in ("pickle.load", "joblib.load"):
-        yield Obstacle(
-            f"dill's unpickler, and {load.loader.name} does not use it",
-            advice="load it with dill.load",
-            unless_words=("sys.modules",),
-        )
+        need = f"dill's unpickler, and {load.loader.name} does not use it"
+        yield Obstacle(need, advice="load it with dill.load", unless_words=("sys.modules",))
     by_cause: dict[object, Obstacle] = {}
     for each in islice(_unresolved(loaders, names), _MOST_UNRESOLVED):
         # A program can register a module under the name that the pickle gives.
-        by_cause.setdefault(
-            (each.package, each.module), replace(each, unless_words=(*each.unless_words, "sys.modules"))
-        )
+        words = (*each.unless_words, "sys.modules")
+        by_cause.setdefault((each.package, each.module), replace(each, unless_words=words))
     yield from by_cause.values()
     yield from _foreign_paths(loaders, needs["called"])
     yield from [] if by_cause else _scikit_learn(loaders, needs)
@@ -78,9 +75,8 @@ def _unresolved(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
         elif (failure := loaders.failure(f"from {module} import {name} as found\nfound")) and failure.fault:
             obstacle = loaders.obstacle(need, failure, loaders.owner(top))
             if f"cannot import name '{name}'" in (obstacle.symptom or ""):
-                obstacle = replace(
-                    obstacle, symptom=f"AttributeError: Can't get attribute '{name}' on <module '{module}'"
-                )
+                symptom = f"AttributeError: Can't get attribute '{name}' on <module '{module}'"
+                obstacle = replace(obstacle, symptom=symptom)
             yield _with_doubt(loaders, obstacle, module, name)
 
 
@@ -94,7 +90,7 @@ def _bare_extensions(loaders: Loaders, module: str) -> list[str]:
 
 def _cython_helper(loaders: Loaders, libraries: list[str], module: str, name: str) -> Iterator[Obstacle]:
     """It is a C function, so its name is text in the library. Of other names, the bytes prove nothing."""
-    if name.startswith(_CYTHON_HELPER) and not any(loaders.holds(path, name) for path in libraries):
+    if name.startswith(_CYTHON_HELPER) and not any(loaders.installed.holds(path, name) for path in libraries):
         owner = loaders.installed.distributions.owner_name(libraries[0])
         yield Obstacle(f"{module}.{name}", owner, symptom=f"AttributeError: Can't get attribute '{name}'")
 
@@ -113,12 +109,10 @@ def _with_doubt(loaders: Loaders, obstacle: Obstacle, module: str, name: str) ->
 def _foreign_paths(loaders: Loaders, called: list[str]) -> Iterator[Obstacle]:
     foreign = "PosixPath" if loaders.installed.interpreter.platform == "win32" else "WindowsPath"
     if any(name.startswith("pathlib.") and name.endswith(f".{foreign}") for name in called):
-        yield Obstacle(
-            f"a pathlib.{foreign}, which cannot be made on this system",
-            symptom=f"NotImplementedError: cannot instantiate '{foreign}' on your system",
-            advice="save it again with its paths as plain text",
-            unless_words=(foreign,),
-        )
+        need = f"a pathlib.{foreign}, which cannot be made on this system"
+        symptom = f"NotImplementedError: cannot instantiate '{foreign}' on your system"
+        advice = "save it again with its paths as plain text"
+        yield Obstacle(need, symptom=symptom, advice=advice, unless_words=(foreign,))
 
 
 def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]:
@@ -126,11 +120,10 @@ def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]
     package, tree = loaders.owner("sklearn"), loaders.installed.finder.find("sklearn.tree._tree")
     for fields in (each.split(",") for each in needs["records"] if each.startswith("left_child,right_child")):
         for name in rows("model_features", "tree_fields", str) if tree else ():
-            if tree and (name in fields) != loaders.installed.has(name.encode(), tree.path):
+            if tree and (name in fields) != loaders.installed.holds(tree.path, name):
                 need = f"trees whose nodes {'have' if name in fields else 'lack'} {name}"
-                yield Obstacle(
-                    need, package, symptom="ValueError: node array from the pickle has an incompatible dtype"
-                )
+                symptom = "ValueError: node array from the pickle has an incompatible dtype"
+                yield Obstacle(need, package, symptom=symptom)
                 return
     for module, name, attributes in needs["estimators"]:
         cls = loaders.value(module, name) if module.startswith("sklearn.") else UNKNOWN

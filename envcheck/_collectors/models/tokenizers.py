@@ -10,7 +10,7 @@ from envcheck._collectors.models.configs import remote_code
 from envcheck._collectors.models.folder import Folder
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._formats.model_json import tokenizer_features
-from envcheck._python.evaluator.loads import Load
+from envcheck._python.models.loads import Load
 from envcheck._snapshot.models import Obstacle
 
 _VOCABULARIES = ("spiece.model", "tokenizer.model", "sentencepiece.bpe.model", "spm.model", "source.spm")

@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Optional
 
 from envcheck._collectors.models.loaders import Loaders
-from envcheck._python.evaluator.loads import Load
-from envcheck._python.values import MORE, Module, Opaque, is_constant, truth
+from envcheck._python.lattice import is_constant, truth
+from envcheck._python.markers import MORE
+from envcheck._python.models.loads import Load
+from envcheck._python.values import Module, Opaque
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import is_release, release
 from envcheck._snapshot.models import Obstacle
 
 _FORCE, _WAIVE = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 _FAILED = "UnpicklingError: Weights only load failed."
-_CHANGES_LOAD = rb"add_safe_globals\([^)] | TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD | torch\.load = "
+_CHANGES_LOAD = ("add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def weights_only_obstacles(loaders: Loaders, needs: dict[str, Any], load: Option
     yield replace(
         obstacle,
         advice=f"{obstacle.advice}, or {way_out}" if obstacle.advice else way_out,
-        is_sure=bool(load) and torch.is_measured and not loaders.libraries_mention(_CHANGES_LOAD, but_for="torch"),
+        is_sure=bool(load) and torch.is_measured and not loaders.libraries_change("torch", "load", *_CHANGES_LOAD),
         unless_words=() if load else obstacle.unless_words,
         unless_keyword="" if load or is_forced else "weights_only=False",
     )
@@ -79,18 +81,13 @@ def _refusal(torch: Torch, needs: dict[str, Any]) -> Optional[Obstacle]:
         script = Obstacle(f"TorchScript, {refused}", symptom=symptom, advice="load it with torch.jit.load")
         return script if "refuses-torchscript" in torch.traits else None
     if opcode := next((each for each in needs["opcodes"] if each not in torch.allowed), None):
-        return Obstacle(
-            f"the opcode {opcode} of pickle protocol {needs['protocol']}, {refused}",
-            symptom=f"{_FAILED} Unsupported operand",
-            advice="save it again with torch.save's default protocol" * (needs["protocol"] != 2),
-        )
+        need = f"the opcode {opcode} of pickle protocol {needs['protocol']}, {refused}"
+        advice = "save it again with torch.save's default protocol" * (needs["protocol"] != 2)
+        return Obstacle(need, symptom=f"{_FAILED} Unsupported operand", advice=advice)
     if name := next((each for each in map(".".join, needs["names"]) if each not in torch.allowed), None):
-        return Obstacle(
-            f"{name}, {refused}",
-            symptom=f"{_FAILED} Unsupported global: GLOBAL {name}",
-            advice="save only the state_dict, allow the name with torch.serialization.add_safe_globals",
-            unless_words=("safe_globals",),
-        )
+        symptom = f"{_FAILED} Unsupported global: GLOBAL {name}"
+        advice = "save only the state_dict, allow the name with torch.serialization.add_safe_globals"
+        return Obstacle(f"{name}, {refused}", symptom=symptom, advice=advice, unless_words=("safe_globals",))
     return None
 
 

@@ -1,7 +1,5 @@
 """A Linux program or library that an argument names, in the process that it would run in."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A Cargo project or a CMake build folder, and the libtorch that it builds against."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Imports every package on paper, and keeps what would fail and what was needed."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +9,7 @@ from envcheck._collectors.python.walk_cache import Imports, keep, recall
 from envcheck._formats.binary import PassingError
 from envcheck._native.needs import library_needs
 from envcheck._packages.distributions import Distribution
-from envcheck._python.evaluator import Evaluator
+from envcheck._python.engine import Engine
 from envcheck._python.failure import TooDeepError
 from envcheck._python.frames import Frame
 from envcheck._python.import_order import order_faults
@@ -30,15 +28,15 @@ def collect_imports(installation: Installation, only: Sequence[str], skipped: li
     if only:
         names = {*only, *map(normalise, only)}
         named = [each for each in everything if names & {each.name, family_of(each.name), *each.modules}]
-        return _collect(installation, installation.evaluator, named, skipped, is_partial=True)
+        return _collect(installation, installation.engine, named, skipped, is_partial=True)
     if installation.process and (last := recall(installation)):
-        evaluator = installation.new_evaluator()
-        if not any(evaluator.imports.start(name).failure for name in last.askers):
-            more = _collect(installation, evaluator, last.added, skipped, last.imports.needs)
+        engine = installation.new_engine()
+        if not any(engine.imports.start(name).failure for name in last.askers):
+            more = _collect(installation, engine, last.added, skipped, last.imports.needs)
             if imports := last.imports.joined(more):
                 return imports
     count = len(skipped)
-    imports = _collect(installation, installation.evaluator, everything, skipped)
+    imports = _collect(installation, installation.engine, everything, skipped)
     if len(skipped) == count:
         keep(installation, imports)
     return imports
@@ -46,7 +44,7 @@ def collect_imports(installation: Installation, only: Sequence[str], skipped: li
 
 def _collect(
     installation: Installation,
-    evaluator: Evaluator,
+    engine: Engine,
     distributions: Iterable[Distribution],
     skipped: list[Skipped],
     known: Container[str] = (),
@@ -54,16 +52,15 @@ def _collect(
     is_partial: bool = False,
 ) -> Imports:
     """With `is_partial`, the distributions that these import are walked as well."""
-    imports = evaluator.imports
+    imports = engine.imports
     roots: dict[str, Frame] = {}
     others: list[Fault] = []
-    # Large packages are walked last, so that the process which reads ahead has read them by then.
     pending = sorted(distributions, key=lambda each: (in_stack(each.name), each.contents["size"]))
     for distribution in pending:
         try:
-            started = {top: imports.start(top, distribution.info) for top in _tops(evaluator, distribution)}
+            started = {top: imports.start(top, distribution.info) for top in _tops(engine, distribution)}
             roots.update(started)
-            others += _beyond_plain_import(evaluator, distribution, roots)
+            others += _beyond_plain_import(engine, distribution, roots)
         except Exception as error:  # One odd package must not hide the findings of the others.
             if os.getenv("ENVCHECK_DEBUG"):
                 raise
@@ -74,26 +71,26 @@ def _collect(
             continue
         for frame in started.values() if is_partial else ():
             tops = filter(str.isidentifier, imports.frames.needed(frame.needs))
-            pending += (owner for owner in owners_of(evaluator, tops) if owner not in pending)
+            pending += (owner for owner in owners_of(engine, tops) if owner not in pending)
     skipped += imports.unread
-    return summarise(installation, evaluator, roots, others, known)
+    return summarise(installation, engine, roots, others, known)
 
 
-def owners_of(evaluator: Evaluator, modules: Iterable[str]) -> list[Distribution]:
-    specs = filter(None, map(evaluator.finder.find, modules))
-    return list(dict.fromkeys(filter(None, map(evaluator.installed.owner, specs))))
+def owners_of(engine: Engine, modules: Iterable[str]) -> list[Distribution]:
+    specs = filter(None, map(engine.finder.find, modules))
+    return list(dict.fromkeys(filter(None, map(engine.installed.owner, specs))))
 
 
 def summarise(
     installation: Installation,
-    evaluator: Evaluator,
+    engine: Engine,
     roots: dict[str, Frame],
     others: Iterable[Fault],
     known: Container[str] = (),
 ) -> Imports:
     """`others` are faults that stop something else than the `roots`. `known` are modules that needed no walk."""
-    imports, roots = evaluator.imports, dict(sorted(roots.items()))
-    faults = {fault: fault for fault in evaluator.installed.deferred}
+    imports, roots = engine.imports, dict(sorted(roots.items()))
+    faults = {fault: fault for fault in engine.installed.deferred}
     for name, frame in roots.items():
         if frame.failure and (key := frame.failure.fault):
             fault = faults.get(key, key)
@@ -110,72 +107,63 @@ def summarise(
     for name, needs in needed.items():
         for path in loaded_by.keys() & needs:
             loaded_by[path].append(name)
-    return Imports(
-        {
-            name: tuple(sorted(top for top in needs if (top in roots or top in known) and top != name))
-            for name, needs in needed.items()
-        },
-        tuple(
-            library_needs(installation.loader, imports.extensions.mapped[path], tops)
-            for path, tops in loaded_by.items()
-        ),
-        (*distinct, *order_faults(imports.extensions, needed)),
-    )
+    walked = {name: [top for top in needs if top in roots or top in known] for name, needs in needed.items()}
+    mapped = imports.extensions.mapped
+    libraries = tuple(library_needs(installation.loader, mapped[path], tops) for path, tops in loaded_by.items())
+    by_name = {name: tuple(sorted(top for top in tops if top != name)) for name, tops in walked.items()}
+    return Imports(by_name, libraries, (*distinct, *order_faults(imports.extensions, needed)))
 
 
-def _tops(evaluator: Evaluator, distribution: Distribution) -> Iterator[str]:
+def _tops(engine: Engine, distribution: Distribution) -> Iterator[str]:
     for top in distribution.modules:
         # Without a RECORD, the name is only a guess.
-        is_there = evaluator.finder.find(top) or evaluator.finder.foreign_build(top)
+        is_there = engine.finder.find(top) or engine.finder.foreign_build(top)
         if is_there and top not in rows("loading", "stray", str):
             yield top
 
 
-def _beyond_plain_import(evaluator: Evaluator, distribution: Distribution, roots: dict[str, Frame]) -> Iterator[Fault]:
+def _beyond_plain_import(engine: Engine, distribution: Distribution, roots: dict[str, Frame]) -> Iterator[Fault]:
     """Faults in the parts of a package that its users are likely to reach, though its plain import does not."""
     if any(roots[top].failure for top in distribution.modules[:1] if top in roots):
         return
-    for name in dict.fromkeys(_entries(evaluator, distribution)):
-        if evaluator.finder.find(name) and (failure := evaluator.imports.start(name).failure) and failure.fault:
+    for name in dict.fromkeys(_entries(engine, distribution)):
+        if engine.finder.find(name) and (failure := engine.imports.start(name).failure) and failure.fault:
             yield replace(failure.fault, submodules=(name,))
-    evaluator.imports.extensions.try_operators(distribution)
+    engine.imports.extensions.try_operators(distribution)
     generated = [os.path.join(distribution.folder, path) for path in distribution.contents["generated"]]
-    wants = evaluator.installed.requirements.declared(distribution)
+    wants = engine.installed.requirements.declared(distribution)
     markers = rows("abi_markers", "marker", AbiMarker)
     may_have_markers = any(marker.files == ".so" and marker.module in wants for marker in markers)
-    unloaded = [path for path in distribution.libraries if path not in evaluator.imports.extensions.mapped]
+    unloaded = [path for path in distribution.libraries if path not in engine.imports.extensions.mapped]
     for paths in (generated, unloaded[:_MOST_SAMPLED] if may_have_markers else []):
-        yield from _marker_sample(evaluator, distribution, paths)
+        yield from _marker_sample(engine, distribution, paths)
 
 
-def _entries(evaluator: Evaluator, distribution: Distribution) -> Iterator[str]:
+def _entries(engine: Engine, distribution: Distribution) -> Iterator[str]:
     contents, tops = distribution.contents, distribution.modules
     yield from contents["commands"]
-    main = evaluator.finder.find(tops[0]) if contents["main_part"] else None
-    if main and main.kind == "source" and not evaluator.installed.has(rb"import ", main.path):
+    main = engine.finder.find(tops[0]) if contents["main_part"] else None
+    outline = engine.installed.outline(main) if main and main.kind == "source" else None
+    if outline and not any(code.imported for code in outline.code_with("import")):
         yield contents["main_part"]
-    yield from (
-        name for name, listed in loading_rows().items() if listed[0].is_entry and name.partition(".")[0] in tops
-    )
+    entries = (name for name, listed in loading_rows().items() if listed[0].is_entry)
+    yield from (name for name in entries if name.partition(".")[0] in tops)
     # A namespace such as google or mlx runs nothing itself.
-    extensions = (
-        path.partition(".")[0]
-        for path in contents["libraries"]
-        if path.endswith(evaluator.installed.interpreter.suffixes[0])
-    )
+    suffix = engine.installed.interpreter.suffixes[0]
+    extensions = (path.partition(".")[0] for path in contents["libraries"] if path.endswith(suffix))
     for path in (*contents["roots"][:1], *(path for path in extensions if path.count("/") == 1 and "/_" not in path)):
-        top = evaluator.finder.find(path.partition("/")[0])
+        top = engine.finder.find(path.partition("/")[0])
         if top and top.kind == "namespace" and top.name not in rows("loading", "stray", str):
             yield path.replace("/", ".")
 
 
-def _marker_sample(evaluator: Evaluator, distribution: Distribution, paths: list[str]) -> Iterator[Fault]:
+def _marker_sample(engine: Engine, distribution: Distribution, paths: list[str]) -> Iterator[Fault]:
     """A package may ship files for several generations and choose among them, so only all failing is a fault."""
     first = None
     for path in paths:
-        if (distribution.name, path.endswith(".py")) in evaluator.imports.markers.fitting:
+        if (distribution.name, path.endswith(".py")) in engine.imports.markers.fitting:
             return
-        first = first or next(((path, Fault(cause)) for cause, _ in evaluator.imports.markers.faults(path)), None)
-    if first and (distribution.name, first[0].endswith(".py")) not in evaluator.imports.markers.fitting:
+        first = first or next(((path, Fault(cause)) for cause, _ in engine.imports.markers.faults(path)), None)
+    if first and (distribution.name, first[0].endswith(".py")) not in engine.imports.markers.fitting:
         name = os.path.relpath(first[0], distribution.folder).partition(".")[0].replace(os.sep, ".")
         yield replace(first[1], submodules=(name,))

@@ -1,7 +1,5 @@
 """Signs of a file's content that are the same in another environment with the same wheels, or on another host."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

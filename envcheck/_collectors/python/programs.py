@@ -1,7 +1,5 @@
 """Follows the program that was named, or the one that called the guard."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,32 +21,41 @@ from envcheck._system import System
 def collect_program(
     installation: Installation, start: Start, label: str, skipped: list[Skipped]
 ) -> tuple[Imports, Coverage]:
-    evaluator = installation.evaluator
-    start = with_module_file(start, evaluator.finder, installation.system, installation.interpreter.version)
-    program = Program(evaluator, start)
+    engine = installation.engine
+    start = with_module_file(start, engine.finder, installation.system, installation.interpreter.version)
+    program = Program(engine, start)
     faults = [replace(fault, arguments=(label,)) for fault in program.follow()]
-    imports = evaluator.imports
+    imports = engine.imports
     skipped += (*start.unread, *imports.unread)
     tops = [top for top in imports.frames.needed(program.frame.needs) if top.isidentifier() and top != "__main__"]
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
-    for owner in owners_of(evaluator, (top for top in tops if not roots[top].failure)):
+    for owner in owners_of(engine, (top for top in tops if not roots[top].failure)):
         imports.extensions.try_operators(owner)
-    return summarise(installation, evaluator, roots, faults), program.coverage()
+    return summarise(installation, engine, roots, faults), program.coverage()
 
 
-def caller_faults(installation: Installation, caller: Caller) -> tuple[Fault, ...]:
-    evaluator = installation.evaluator
+def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple[Fault, ...]) -> tuple[Fault, ...]:
+    """What will stop the running program, and those of the stack's faults that it does not work around."""
     if not (text := installation.system.source(caller.path)):
-        return ()
-    if any(may_forgive(installation.system.text(path) or "", line) for path, line in caller.outer_lines):
-        return ()
-    evaluator.imports.loaded = frozenset(sys.modules)
+        return of_stack
+    # An import that has failed by itself may work after what the program does first.
+    engine = installation.new_engine() if any(fault.breaks for fault in of_stack) else installation.engine
+    imports, is_path_known = engine.imports, engine.imports.is_path_known
+    imports.loaded = frozenset(sys.modules)
     # An import hook that the running program has installed may supply any module.
     hooks, plain = (getattr(finder, "__module__", "") for finder in sys.meta_path), rows("loading", "plain_hooks", str)
-    evaluator.imports.is_path_known &= all(any(fnmatchcase(name, each) for each in plain) for name in hooks)
-    start = Start(caller.path, text, package=caller.package, name=caller.name)
-    faults = Program(evaluator, start).follow_from(caller.line)
-    return tuple(replace(fault, arguments=(caller.path,)) for fault in faults)
+    imports.is_path_known &= all(any(fnmatchcase(name, each) for each in plain) for name in hooks)
+    own = Program(engine, Start(caller.path, text, package=caller.package, name=caller.name)).follow_from(caller.line)
+    if any(may_forgive(installation.system.text(path) or "", line) for path, line in caller.outer_lines):
+        own = []
+    faults = [replace(fault, arguments=(caller.path,)) for fault in own]
+    for fault in of_stack:
+        breaks = tuple(top for top in fault.breaks if not engine.finder.find(top) or imports.start(top).failure)
+        if breaks or not fault.breaks:
+            faults.append(replace(fault, breaks=breaks))
+        elif is_path_known and not imports.is_path_known:
+            faults.append(replace(fault, certainty="possible"))
+    return tuple(faults)
 
 
 def without_supplied(faults: Iterable[Fault], system: System) -> Iterator[Fault]:

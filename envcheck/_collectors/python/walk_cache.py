@@ -40,9 +40,8 @@ class Imports:
         libraries = {library.file.path: library for library in self.libraries}
         for library in added.libraries:
             known = libraries.get(library.file.path, library)
-            libraries[library.file.path] = replace(
-                known, loaded_by=tuple(sorted({*known.loaded_by, *library.loaded_by}))
-            )
+            loaded_by = tuple(sorted({*known.loaded_by, *library.loaded_by}))
+            libraries[library.file.path] = replace(known, loaded_by=loaded_by)
         ordered = (libraries[path] for path in sorted(libraries))
         return Imports(dict(sorted({**self.needs, **added.needs}.items())), tuple(ordered), self.faults)
 
@@ -55,7 +54,7 @@ class Recalled(NamedTuple):
 
 def keep(installation: Installation, imports: Imports) -> None:
     system, watched = installation.system, installation.system.watched
-    if not system.memos.code_key:
+    if not system.memos.code_key or without_secrets(imports.faults) != imports.faults:
         return
     distributions = installation.distributions.by_name.values()
     declared = {name for each in distributions for name in installation.installed.requirements.declared(each)}
@@ -70,7 +69,7 @@ def keep(installation: Installation, imports: Imports) -> None:
         "optional": watched.optional_names,
         "stamps": {path: [each, portable.of(path, each)] for path, each in {**watched.noted, **watched.stamps}.items()},
         "variables": dict(watched.variables),
-        "imports": without_secrets(encode(imports)),
+        "imports": encode(imports),
     }
     # The driver arrives with each host, and a library's symbols may have been patched unseen, so such faults stay here.
     if not any(isinstance(fault.cause, LinkCause) for fault in imports.faults):
@@ -117,9 +116,8 @@ def _still_valid(installation: Installation, walk: dict[str, Any]) -> Recalled |
         return None
     system.watched.imported_names.update(names, walk["optional"])
     lacks = installation.installed.finder.lacks
-    return Recalled(
-        imports, added, [each for top, askers in walk["optional"].items() if not lacks(top) for each in askers]
-    )
+    askers = [each for top, askers in walk["optional"].items() if not lacks(top) for each in askers]
+    return Recalled(imports, added, askers)
 
 
 def _described(installation: Installation) -> str:
@@ -134,11 +132,8 @@ def _spelled_prefix(installation: Installation) -> str:
 
 def _shared(installation: Installation) -> Entry:
     """The modules tell apart installs that have no RECORD."""
-    wheels = sorted(
-        (wheel_identity(installation.system, each.info), each.modules)
-        for each in installation.distributions.by_name.values()
-    )
+    distributions = installation.distributions.by_name.values()
+    wheels = sorted((wheel_identity(installation.system, each.info), each.modules) for each in distributions)
     interpreter = installation.interpreter
-    return Entry(
-        "facts", repr((installation.system.memos.code_key, interpreter.version, zlib.crc32(repr(wheels).encode())))
-    )
+    key = (installation.system.memos.code_key, interpreter.version, zlib.crc32(repr(wheels).encode()))
+    return Entry("facts", repr(key))

@@ -1,7 +1,5 @@
 """conda's environment.yml, and its lists of what is installed."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import replace

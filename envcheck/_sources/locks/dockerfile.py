@@ -68,9 +68,9 @@ def _installed(before: Install, words: list[str], stage: _Stage, place: Location
     replaced = {entry.name for entry in run.entries if entry.specifier or is_forced}
     kept = [entry for entry in before.entries if entry.name not in replaced]
     # An index holds for this run alone, and one without dependencies brings none to resolve.
+    overrides, is_bare = bool(before.entries), "--no-deps" in words
     later = [
-        replace(entry, origin=entry.origin or run.index, overrides=bool(before.entries), is_bare="--no-deps" in words)
-        for entry in run.entries
+        replace(each, origin=each.origin or run.index, overrides=overrides, is_bare=is_bare) for each in run.entries
     ]
     held = [entry for entry in before.constraints if entry.name not in replaced]
     return replace(run, entries=[*kept, *later], constraints=[*held, *run.constraints], index="")

@@ -44,8 +44,7 @@ def lines(nodes: list[yaml.Node], path: str) -> Iterator[tuple[Location, str]]:
     for node in nodes:
         place = Location(path, node.start_mark.line + 1)
         if not isinstance(node, yaml.ScalarNode):
-            raise InputError(
-                f"{path}:{place.line}: expected a package such as `- numpy=2.1`, not a nested list or table"
-            )
+            problem = "expected a package such as `- numpy=2.1`, not a nested list or table"
+            raise InputError(f"{path}:{place.line}: {problem}")
         if node.value:
             yield place, node.value

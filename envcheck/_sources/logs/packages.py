@@ -1,7 +1,5 @@
 """Package versions, as pip, uv, conda and the frameworks' own reports list them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Reads a log of any size as blocks of clean lines."""
 
-from __future__ import annotations
-
 import codecs
 import html
 import json

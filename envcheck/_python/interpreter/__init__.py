@@ -1,0 +1,1 @@
+"""What statements and expressions do. It knows no severity and no package."""

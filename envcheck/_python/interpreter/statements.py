@@ -1,0 +1,285 @@
+"""Assignments, branches and loops. Each method that starts with `run_` runs the kind of node that it is named for."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Sequence
+
+from envcheck._python.failure import Failure
+from envcheck._python.frames import with_room
+from envcheck._python.interpreter.definitions import Definitions
+from envcheck._python.interpreter.expressions import Expressions
+from envcheck._python.judge import Judge
+from envcheck._python.lattice import join, spelling, truth
+from envcheck._python.lookup import Lookup
+from envcheck._python.machine import Doubt, are_alike
+from envcheck._python.markers import ARRAY, MORE, UNBOUND, UNKNOWN
+from envcheck._python.models import Models
+from envcheck._python.models.search import PATH
+from envcheck._python.operators import compare, concatenate
+from envcheck._python.outline.code import writes_namespace
+from envcheck._python.outline.effects import (
+    BREAK,
+    CONTINUE,
+    NEXT,
+    RETURN,
+    captured_names,
+    effects_of,
+    last_name,
+    only_raises,
+)
+from envcheck._python.unseen import Unseen, peek
+from envcheck._python.values import Arguments, Class, Collection, Instance, OneOf, Value, is_open_ended
+
+_MOST_ROUNDS = 40
+
+
+class Statements:
+    def __init__(self, judge: Judge, unseen: Unseen, lookup: Lookup, models: Models, definitions: Definitions) -> None:
+        self._machine, self._heap, self._run = judge.machine, judge.machine.heap, judge.machine.run
+        self._judge, self._unseen, self._models, self._definitions = judge, unseen, models, definitions
+        self._variables, self._attributes, self._containers = lookup.variables, lookup.attributes, models.containers
+        self._expressions = Expressions(unseen, lookup, models, definitions)
+        self.value, self._bind = self._expressions.value, lookup.variables.bind
+
+    def skip(self, statements: Sequence[ast.stmt]) -> int:
+        """Allow for whatever the statements may do."""
+        scope, flows = self._machine.scope, 0
+        read = self._variables.read
+        variable = read if scope.is_on_demand else functools.partial(peek, scope, is_local=not scope.module.is_own)
+        for statement in statements:
+            if scope.kind == "module" and writes_namespace(statement):
+                self._unseen.forget(scope.module, "*")
+            self._unseen.run(statement, scope.module, variable)
+            effects = effects_of(statement)
+            for name in effects.bound:
+                self._bind(name, UNKNOWN)
+            # To return a variable as it is, as most decorators do, needs no evaluation.
+            results = (read(each.id) if isinstance(each, ast.Name) else UNKNOWN for each in effects.results)
+            self._machine.here.results += results
+            flows |= effects.flow & ~NEXT
+            if not effects.flow & NEXT:
+                break
+        else:
+            flows |= NEXT
+        self._unseen.call(Arguments())
+        return flows
+
+    def run_Pass(self, node: ast.Pass | ast.Break | ast.Continue) -> int:
+        return BREAK if isinstance(node, ast.Break) else CONTINUE if isinstance(node, ast.Continue) else NEXT
+
+    run_Break = run_Continue = run_Pass
+
+    def run_Expr(self, node: ast.Expr) -> int:
+        self.value(node.value)
+        return NEXT
+
+    def run_Return(self, node: ast.Return) -> int:
+        self._machine.here.results.append(self.value(node.value) if node.value else None)
+        return RETURN
+
+    def run_Global(self, node: ast.Global | ast.Nonlocal) -> int:
+        scope = self._machine.scope
+        for name in node.names:
+            outer = scope.parent
+            while outer and outer.parent and (isinstance(node, ast.Global) or name not in outer.names):
+                outer = outer.parent
+            scope.outer_names[name] = outer or scope
+        return NEXT
+
+    run_Nonlocal = run_Global
+
+    def run_Assert(self, node: ast.Assert) -> int:
+        clues = self._machine.context.clues
+        first_clue = len(clues)
+        if (answer := truth(self.value(node.test))) is False:
+            failure = Failure("AssertionError")
+            failure.message = spelling(self.value(node.msg)) if node.msg else ""
+            failure.fault = self._judge.blame_on(clues[first_clue:][::-1], failure)
+            raise failure
+        if answer is None:
+            self._machine.may_raise()
+            self._narrow(node.test, True)
+        return NEXT
+
+    def run_Assign(self, node: ast.Assign | ast.Delete) -> int:
+        value = self.value(node.value) if isinstance(node, ast.Assign) else UNBOUND
+        for target in node.targets:
+            self.assign(target, value)
+        return NEXT
+
+    run_Delete = run_Assign
+
+    def run_AnnAssign(self, node: ast.AnnAssign) -> int:
+        kind = self._machine.scope.kind
+        if node.value or kind == "class":
+            self.assign(node.target, self.value(node.value) if node.value else UNKNOWN)
+        if kind != "function":
+            self._definitions.read_annotation(node.annotation)
+        return NEXT
+
+    def run_AugAssign(self, node: ast.AugAssign) -> int:
+        left, right = self.value(node.target), self.value(node.value)
+        if isinstance(left, Collection) and isinstance(node.op, (ast.Add, ast.BitOr)):
+            self._heap.set_items(left, concatenate(left.items, self._containers.items_of(right)))
+        elif left == PATH:
+            self._models.search.extend_path()
+        elif left is not ARRAY:
+            self.assign(node.target, self._expressions.combine(type(node.op), left, right))
+            self._unseen.escape(left, 0)
+        return NEXT
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        if isinstance(target, ast.Name):
+            self._bind(target.id, value)
+        elif isinstance(target, ast.Attribute):
+            owner = self.value(target.value)
+            if target.attr == "path" and owner is self._variables.module_named("sys"):
+                self._models.search.extend_path()
+            else:
+                self._attributes.set(owner, self._variables.mangled(target.attr), value)
+        elif isinstance(target, ast.Subscript):
+            self._models.standard.set_item(self.value(target.value), self.value(target.slice), value)
+        elif isinstance(target, (ast.Tuple, ast.List)):
+            self._unpack(target.elts, value)
+        elif isinstance(target, ast.Starred):
+            self.assign(target.value, value)
+
+    def _unpack(self, targets: Sequence[ast.expr], value: Value) -> None:
+        items = (UNBOUND,) * len(targets) if value is UNBOUND else self._containers.items_of(value)
+        known = items[:-1] if is_open_ended(items) else items
+        star = next((index for index, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
+        if star is None and known is items and len(items) != len(targets):
+            known = ()
+            self._machine.may_raise()
+        for index, target in enumerate(targets):
+            self.assign(target, known[index] if index < len(known) and (star is None or index < star) else UNKNOWN)
+
+    def run_If(self, node: ast.If) -> int:
+        test, scope = node.test, self._machine.scope
+        first, *others = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or) else [test]
+        if last_name(first) == "TYPE_CHECKING":
+            scope.module.typing_blocks += node.body if scope.kind == "module" else []
+            if not others:
+                return self._run.block(node.orelse)
+        answer = truth(self.value(test))
+        if answer is None and (only_raises(node.body) or only_raises(node.orelse)):
+            # A run that raises there has failed earlier, so the other branch is certain.
+            self._machine.may_raise()
+            self._narrow(test, answer := not only_raises(node.body))
+        if answer is None:
+            return self._machine.fork(*(functools.partial(self._arm, node, answer) for answer in (True, False)))
+        return self._run.block(node.body) if answer else with_room(lambda: self._run.block(node.orelse))
+
+    def _arm(self, node: ast.If, answer: bool) -> int:
+        self._narrow(node.test, answer)
+        return self._run.block(node.body if answer else node.orelse)
+
+    def run_Match(self, node: ast.Match) -> int:
+        """Only constants are matched; otherwise any case may run, or none."""
+        self._unseen.escape(subject := self.value(node.subject))
+        for name in captured_names(node):
+            self._bind(name, UNKNOWN)
+        branches: list[Callable[[], int]] = []
+        for case in node.cases:
+            if (fits := _fits(subject, case.pattern)) is not False:
+                branches.append(functools.partial(self._run.block, case.body))
+            if fits and not case.guard:
+                break
+        else:
+            branches.append(lambda: NEXT)
+        return self._machine.fork(*branches) if branches[1:] else branches[0]()
+
+    def _narrow(self, test: ast.expr, answer: bool) -> None:
+        """Keep of a variable's values those for which the test gives that answer."""
+        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            return self._narrow(test.operand, not answer)
+        scope = self._machine.scope
+        is_class_test = isinstance(test, ast.Call) and last_name(test) == "isinstance" and len(test.args) == 2
+        subject = test.args[0] if isinstance(test, ast.Call) and is_class_test else getattr(test, "left", test)
+        if not isinstance(subject, ast.Name) or not (scope.kind == "function" or scope.module.is_own):
+            return None
+        value = scope.names.get(subject.id)
+        if value is UNKNOWN and isinstance(test, ast.Call) and answer and scope.module.is_own:
+            if isinstance(cls := self.value(test.args[1]), Class):
+                self._bind(subject.id, self._heap.new_instance(cls, is_exact=False))
+        elif isinstance(value, OneOf) and not any(isinstance(each, ast.Call) for each in ast.iter_child_nodes(test)):
+            kept = []
+            for option in value.options:
+                self._bind(subject.id, UNKNOWN if option is UNBOUND else option)
+                kept += [option] if truth(self.value(test)) in (answer, None) else []
+            self._bind(subject.id, join(kept))
+        return None
+
+    def run_For(self, node: ast.For | ast.AsyncFor) -> int:
+        items = self._containers.items_of(self.value(node.iter))
+        most = 3 if self._machine.is_own and items[_MOST_ROUNDS:] else _MOST_ROUNDS
+        known, flows = [item for item in items[:most] if item is not MORE], 0
+        for item in known:
+            self.assign(node.target, item)
+            flows |= (flow := self._run.block(node.body))
+            if not flow & (NEXT | CONTINUE):
+                return flows & RETURN | (NEXT if flows & BREAK else 0)
+            if flow & (RETURN | BREAK):
+                return self._rounds(node, flows)
+        if len(known) == len(items):
+            return self._run.block(node.orelse)
+        self._unseen.escape(tuple(each for each in items[most:] if isinstance(each, Instance)))
+        return self._rounds(node, flows)
+
+    run_AsyncFor = run_For
+
+    def run_While(self, node: ast.While) -> int:
+        if (answer := truth(self.value(node.test))) is False:
+            return self._run.block(node.orelse)
+        flow = self._run.block(node.body) if answer else NEXT
+        if not flow & (NEXT | CONTINUE):
+            return flow & RETURN | (NEXT if flow & BREAK else 0)
+        flow = self._rounds(node, flow)
+        may_break = any(effects_of(each).flow & BREAK for each in node.body)
+        is_endless = isinstance(node.test, ast.Constant) and not may_break
+        if is_endless and not flow & RETURN:
+            raise Failure("KeyboardInterrupt", is_clean_exit=True)
+        return flow & ~NEXT if is_endless else flow
+
+    def _rounds(self, node: ast.For | ast.AsyncFor | ast.While, flows: int) -> int:
+        """Any number of further rounds, in which what the body assigns may have any value."""
+        machine = self._machine
+        if machine.is_own:
+            # `while not ready()` waits or retries, and most runs never enter it.
+            is_wait = isinstance(node, ast.While) and isinstance(node.test, ast.UnaryOp)
+            doubt = Doubt.BRANCH if is_wait else Doubt.LOOP
+            machine.fork(functools.partial(self._round, node), lambda: NEXT, doubt=doubt)
+        elif (sibling := machine.context.sibling) and machine.counts_loops:
+            # A library often makes a call once in one branch, and for each item of its data in the other.
+            self._heap.begin()
+            try:
+                self._round(node)
+            except Failure as failure:
+                if are_alike(failure, sibling):
+                    raise
+            finally:
+                self._heap.roll_back()
+        return self.skip([node]) | flows & RETURN
+
+    def _round(self, node: ast.For | ast.AsyncFor | ast.While) -> int:
+        # A variable that the body only replaces by a value of its own class keeps that class in the first round.
+        names = self._machine.scope.names
+        for name in effects_of(node).bound:
+            if not isinstance(names.get(name), Instance):
+                self._bind(name, UNKNOWN)
+        for name in effects_of(node).changed:
+            if not isinstance(value := names.get(name), Instance):
+                self._unseen.escape(value if not isinstance(value, Class) else None, 1)
+        self._run.block(node.body)
+        return NEXT
+
+
+def _fits(subject: Value, pattern: ast.pattern) -> bool | None:
+    if isinstance(pattern, ast.MatchOr):
+        answers = {_fits(subject, each) for each in pattern.patterns}
+        return True in answers or (None if None in answers else False)
+    if isinstance(pattern, ast.MatchValue) and isinstance(pattern.value, ast.Constant):
+        return compare(ast.Eq, subject, pattern.value.value) if isinstance(pattern.value.value, (str, int)) else None
+    return True if isinstance(pattern, ast.MatchAs) and not pattern.pattern else None

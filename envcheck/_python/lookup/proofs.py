@@ -1,0 +1,204 @@
+"""Whether a name that no statement of its owner binds is proven to be absent, or has merely not been seen.
+
+An owner is closed if nothing else can have given it the name. Each way in which code can is looked for in turn, among
+the modules that have run. Openness belongs to one owner and one name, so a package that makes some names as it runs
+can still be shown to lack others.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
+
+from envcheck._python.judge import Absent, NotSeen
+from envcheck._python.lookup.classes import Classes, within
+from envcheck._python.lookup.reach import LISTS_OBJECTS, Reach, Writes, head_of
+from envcheck._python.lookup.variables import Variables
+from envcheck._python.machine import Machine
+from envcheck._python.markers import MORE, UNKNOWN
+from envcheck._python.outline.code import Write
+from envcheck._python.outline.effects import DEFINITIONS, last_name
+from envcheck._python.outline.pieces import Definition
+from envcheck._python.values import Class, Instance, Module, OneOf
+
+_RESPELLING = ("lower", "upper", "title", "capitalize", "casefold", "sub", "strip", "lstrip", "removeprefix")
+
+
+class Proofs:
+    def __init__(self, machine: Machine, variables: Variables, classes: Classes) -> None:
+        self._machine, self._installed, self._causes = machine, machine.installed, machine.imports.causes
+        self._variables, self._classes, self._reach = variables, classes, Reach(machine, variables, classes)
+        self._is_proving = False
+
+    def of_module(self, module: Module, name: str, *, is_thorough: bool) -> Absent | NotSeen:
+        """Unless `is_thorough`, only the packages that are nearest to the question are searched."""
+        return self._alone(functools.partial(self._of_module, module, name, is_thorough))
+
+    def of_class(self, cls: Class, name: str, *, is_thorough: bool) -> Absent | NotSeen:
+        return self._alone(functools.partial(self._of_class, cls, name, is_thorough))
+
+    def _alone(self, prove: Callable[[], Absent | NotSeen]) -> Absent | NotSeen:
+        """A proof runs code, which may ask for further proofs without end."""
+        if self._is_proving:
+            return NotSeen(is_expected=True)
+        self._is_proving = True
+        try:
+            return prove()
+        finally:
+            self._is_proving = False
+
+    def _of_module(self, module: Module, name: str, is_thorough: bool) -> Absent | NotSeen:
+        owners = list(self._with_star_sources(module, {})) if is_thorough else [module]
+        if self.is_assigned(owners, name, is_thorough=is_thorough):
+            return NotSeen(is_expected=True)
+        found = [Writes({name})] if name in module.names or any(MORE in owner.names for owner in owners) else []
+        found += self._opening(module, name, (each for owner in owners for each in self._reaching_module(owner, name)))
+        is_open = self._variables.is_open(module) or self._causes.supply.may_rebuild(module.spec)
+        is_open = is_open or any(self._is_left_out_of_all(owner, name) for owner in owners[1:])
+        if is_thorough and not (found or is_open):
+            found += self._registering(name)
+        is_in_binaries = not (found or is_open) and self._installed.binaries_name(module.spec, f"{module.spec.name}\0")
+        if is_open or (is_in_binaries and self._installed.spells(module.spec, name)):
+            found.append(Writes({"*"}))
+        return _verdict(name, found)
+
+    def _of_class(self, cls: Class, name: str, is_thorough: bool) -> Absent | NotSeen:
+        if self.is_assigned(cls.lineage, name, is_thorough=is_thorough):
+            return NotSeen(is_expected=True)
+        found = [Writes({name})] if any(name in each.names for each in cls.lineage) else []
+        for base in cls.lineage:
+            found += self._opening(base.module, name, self._reaching_class(base, name))
+        if self._classes.is_rewritten(cls, name) or any(MORE in each.names for each in cls.lineage):
+            found.append(Writes({"*"}))
+        if is_thorough and not found:
+            found += self._registering(name)
+        return _verdict(name, found)
+
+    def of_instance(self, instance: Instance, name: str, *, is_method: bool, is_thorough: bool) -> Absent | NotSeen:
+        """`is_method` says that the name is called, where the class's `__getattr__` and `setattr` only deal in data."""
+        cls = instance.cls
+        assert isinstance(cls, Class)
+        computed = (write for base in cls.lineage for write in within(base, base.module.outline.computed_writes))
+        is_set = any(write.via == "self" and fnmatchcase(name, write.name) for write in computed)
+        if not is_method and (is_set or MORE in instance.attributes):
+            return NotSeen(is_expected=True)
+        answer = self.of_class(cls, name, is_thorough=is_thorough)
+        if isinstance(answer, Absent) and not instance.is_exact and self.is_overridden(cls, name):
+            return NotSeen()
+        return answer
+
+    def _opening(self, home: Module, name: str, writers: Iterable[Writes]) -> Iterator[Writes]:
+        """Code that was not handed the owner can give it only a name that the package spells, or that it builds."""
+        for writes in (each for each in writers if each.may_set(name)):
+            is_near = not writes.is_remote or writes.may_build(name)
+            if is_near or self._installed.spells(home.spec, name, exactly=writes.words.isdisjoint(_RESPELLING)):
+                yield writes
+
+    def is_overridden(self, cls: Class, name: str) -> bool:
+        """Whether an instance that only an annotation says is of the class may have another member of that name."""
+        return self._installed.subclass_may_have(cls.module.spec, cls.name, name, [each.name for each in cls.lineage])
+
+    def is_assigned(
+        self, owners: Iterable[Module | Class], name: str, *, is_thorough: bool, by_others: bool = False
+    ) -> bool:
+        """Whether any code spells out a write of the name on an object that may be one of these."""
+        owners = list(owners)
+        tops = {(each if isinstance(each, Module) else each.module).spec.top for each in owners}
+        searched = self._tops(is_thorough) - tops if by_others else self._tops(is_thorough) | tops
+        for module in self._modules(searched, name):
+            for write in (each for each in module.outline.writes_to(name) if not each.in_place):
+                if write.via == "local" or self._is_on(owners, module, write):
+                    return True
+        return False
+
+    def is_replaced(self, owner: Module | Class, name: str) -> bool:
+        """Whether another package has put something else in the place of the owner's function."""
+        modules = self._modules(self._tops(is_thorough=True), name)
+        writes = (write for each in modules for write in each.outline.writes_to(name) if not write.in_place)
+        return any(last_name(write.target) == owner.name for write in writes)
+
+    def _is_on(self, owners: list[Module | Class], module: Module, write: Write) -> bool:
+        if write.via in ("self", "class"):
+            classes = (each for each in owners if isinstance(each, Class) and each.module is module)
+            return any(any(within(each, [write])) for each in classes)
+        target = self._reach.value(module, write.target) if write.target else module
+        target = target.cls if isinstance(target, Instance) else target
+        is_on_owner = target in owners or (isinstance(target, Class) and any(each in owners for each in target.lineage))
+        return is_on_owner or target is UNKNOWN or isinstance(target, OneOf)
+
+    def _tops(self, is_thorough: bool) -> set[str]:
+        running = {self._machine.scope.module.spec.top, *(frame.top for frame in self._machine.imports.frames.stack)}
+        return running | self._causes.own_tops | set(self._causes.loaded_tops() if is_thorough else ())
+
+    def _modules(self, tops: Iterable[str], *words: str) -> Iterator[Module]:
+        return (self._variables.module(spec) for spec, _ in self._installed.outlines(tops, *words))
+
+    def _with_star_sources(self, module: Module, found: dict[Module, None]) -> dict[Module, None]:
+        found[module] = None
+        for _, name in module.scope.stars if module.scope else ():
+            source = self._variables.module_named(name)
+            if isinstance(source, Module) and source not in found and source.spec.kind == "source":
+                self._with_star_sources(source, found)
+        return found
+
+    def _is_left_out_of_all(self, source: Module, name: str) -> bool:
+        """Whether the module has the name, and code that it calls may have added that to its `__all__`."""
+        if name not in self._installed.scans.plain_names(source.spec):
+            return False
+        called = (word for each in self._reach.on_import(source) for word in each.words)
+        return source.outline.is_mutated("__all__") or "__all__" in called
+
+    def _reaching_module(self, module: Module, name: str) -> Iterator[Writes]:
+        """Code that the module calls can find it by its name or its frame, and so can the rest of its package."""
+        if module.spec.kind != "source":
+            return
+        called = self._reach.on_import(module)
+        is_found = any(not each.words.isdisjoint(("modules", "import_module", module.name)) for each in called)
+        for writes in (each for each in called if is_found or each.finds_modules):
+            yield Writes({"*"}) if "__getattr__" in writes.names else writes
+        yield from self._reaching(module, name)
+        for other in self._modules([module.spec.top], "setattr", "__dict__"):
+            pieces = other.outline.code_with("setattr", "__dict__") if other.outline.computed_writes else ()
+            finders = (Writes(is_remote=True).add(code, on_import=False) for code in pieces)
+            yield from (each for each in finders if each.finds_modules and not each.only_hands_on)
+
+    def _reaching_class(self, cls: Class, name: str) -> Iterator[Writes]:
+        """Its decorators and hooks, its own methods, and code that is given it or lists the classes of its package."""
+        module, computed = cls.module, within(cls, cls.module.outline.computed_writes)
+        yield Writes({each.name for each in computed if each.via in ("class", "namespace")})
+        yield self._reach.of(module, head_of(cls.node))
+        yield self._reach.of_functions(self._classes.hooks(cls))
+        yield from self._reaching(cls, name)
+        for other in self._modules([module.spec.top], *(f"{word}(" for word in LISTS_OBJECTS)):
+            for writes in (each for each in self._reach.on_import(other) if each.lists_objects and each.may_set(name)):
+                if writes.sets_such(name) or self._installed.spells(module.spec, name, as_text=True):
+                    yield writes
+
+    def _reaching(self, owner: Module | Class, name: str) -> Iterator[Writes]:
+        """Code that names the owner: as the target of a computed write, or as a value that it hands on."""
+        home = owner if isinstance(owner, Module) else owner.module
+        for module in self._modules([home.spec.top, *self._causes.own_tops], owner.name):
+            yield Writes({each.name for each in module.outline.computed_writes if last_name(each.target) == owner.name})
+            # The program's own statements have been followed.
+            for statement, writes in () if module.is_own else self._reach.takers(module, owner):
+                is_plain = not isinstance(statement, DEFINITIONS)
+                writes = self._reach.left_out(module, statement) if is_plain and writes.may_set(name) else writes
+                is_compiled = is_plain and writes.calls_unknown and owner is not home
+                is_in_binary = is_compiled and self._installed.binaries_spell(home.spec, name)
+                yield Writes({"*"}) if is_in_binary else writes
+
+    def _registering(self, name: str) -> Iterator[Writes]:
+        """A decorator or a call that is given the name, as in `@register("name")`, may set it on any owner."""
+        words = (f'"{name}"', f"'{name}'", f"def {name}(", f"class {name}")
+        for module in self._modules(self._tops(is_thorough=True), *words):
+            for statement in (each for each in module.outline.statements if name in module.outline.text_at(each)):
+                if node := statement.node if isinstance(statement, Definition) else statement:
+                    code = head_of(node)
+                    is_given = getattr(node, "name", None) == name or name in code.strings
+                    if is_given and "*" in (writes := self._reach.of(module, code)).names:
+                        yield writes
+
+
+def _verdict(name: str, writers: list[Writes]) -> Absent | NotSeen:
+    return NotSeen(any(each.sets_such(name) for each in writers)) if writers else Absent()

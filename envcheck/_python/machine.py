@@ -1,0 +1,291 @@
+"""The stack of running code, and the three ways to run some: for certain, in a branch, and on demand."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+from envcheck._python.causes import Site
+from envcheck._python.failure import Failure, Step
+from envcheck._python.finder import Spec
+from envcheck._python.folder import WorkingFolder
+from envcheck._python.frames import with_room
+from envcheck._python.heap import Heap, Writes
+from envcheck._python.imports import Imports
+from envcheck._python.installed import Installed
+from envcheck._python.lattice import join
+from envcheck._python.markers import UNKNOWN
+from envcheck._python.outline.effects import NEXT, RETURN
+from envcheck._python.values import Arguments, Clue, Function, Lazy, Module, Scope, Store, Value
+
+# Budgets, in statements.
+_STEPS_OF_BRANCH = 300
+_STEPS_ON_DEMAND = 3000
+_DEEPEST_ON_DEMAND = 60
+
+
+class Runner(Protocol):
+    """What the parts below the interpreter may ask of it, since to look a name up can run code."""
+
+    def value(self, node: ast.expr) -> Value: ...
+
+    def assign(self, target: ast.expr, value: Value) -> None: ...
+
+    def block(self, statements: Sequence[ast.stmt]) -> int:
+        """Returns the ways in which control may leave it."""
+
+    def call(self, callee: Value, arguments: Arguments) -> Value: ...
+
+    def evaluate(self, module: Module) -> None:
+        """Give a module its namespace."""
+
+    def standard(self, name: str) -> Value:
+        """What a dotted name of the standard library stands for."""
+
+    def builtin_attribute(self, owner: Value, name: str) -> Value:
+        """Of a constant or a container."""
+
+
+class Doubt(IntEnum):
+    """Why the code that is being evaluated may not run."""
+
+    NONE = 0
+    LOOP = 1  # The program loops over unknown data.
+    BRANCH = 2  # The program's own test was not decided.
+    UNCALLED = 3  # Nothing was seen to call the program's function.
+    LIBRARY = 4  # A library's test was not decided. Such code is only read for the values that it leaves.
+
+
+@dataclass
+class Activation:
+    """A running function, or the body of a module or class."""
+
+    scope: Scope
+    function: Function | None = None
+    line: int = 0
+    first_clue: int = 0
+    results: list[Value] = field(default_factory=list)
+    handling: list[Failure | None] = field(default_factory=list)  # None for an exception that only may have happened.
+    has_yielded: bool = False
+    passed_on: frozenset[Value] = frozenset()  # The keywords that it took as **kwargs.
+    given: Arguments | None = None  # Those of its latest call, if it is the program's own code.
+
+
+class TryBlock(NamedTuple):
+    """A running `try` or `with`."""
+
+    catches: tuple[Value, ...]
+    risks: int | None  # `Context.risks` when the block was entered. None if all its handlers raise.
+
+
+@dataclass
+class Context:
+    """The part of the state that depends on who asks, and that code run on demand must not see."""
+
+    limit: int  # The step at which the budget ends.
+    doubt: Doubt = Doubt.NONE
+    calls: list[Activation] = field(default_factory=list)
+    try_blocks: list[TryBlock] = field(default_factory=list)
+    clues: list[Clue] = field(default_factory=list)
+    risks: int = 0  # Operations so far that may have raised.
+    unfollowed: int = 0  # Calls and statements so far whose effects are not known.
+    sibling: Failure | None = None  # How an earlier branch of the same undecided test has failed.
+    depth: int = 0  # How many runs on demand it lies within.
+    left_out: list[tuple[Module, ast.AST]] | None = None  # The code that was not followed, if a proof asks for it.
+
+
+@dataclass
+class Coverage:
+    """How much of a program was followed."""
+
+    functions: dict[ast.AST, Module] = field(default_factory=dict)  # Those that were entered.
+    defined: dict[ast.AST, Function] = field(default_factory=dict)  # The program's own.
+    handed_over: dict[Function, None] = field(default_factory=dict)  # Those of them that a library may call back.
+    routes: dict[Function, None] = field(default_factory=dict)  # Those that a web framework will.
+    imported: dict[str, None] = field(default_factory=dict)  # By the program's own code, for certain.
+    cut_short: int = 0  # Calls that were past the budget.
+
+
+class Machine:
+    def __init__(self, installed: Installed, imports: Imports, run: Runner) -> None:
+        self.installed, self.imports, self.heap, self.run = installed, imports, Heap(), run
+        self.folder = WorkingFolder(installed.system, imports, self.heap)
+        self.context = Context(0)
+        self.steps = 0
+        self.coverage = Coverage()
+        self.counts_loops = False  # The caller named the program, so a loop over data counts as run.
+        self.exit_doubt = Doubt.NONE  # The program may have ended by now, or changed its environment.
+
+    @property
+    def here(self) -> Activation:
+        return self.context.calls[-1]
+
+    @property
+    def scope(self) -> Scope:
+        return self.context.calls[-1].scope
+
+    @property
+    def site(self) -> Site:
+        return Site(self.scope.module.spec, self.here.line)
+
+    @property
+    def is_own(self) -> bool:
+        return self.context.calls[-1].scope.module.is_own
+
+    @property
+    def is_for_program(self) -> bool:
+        """Whether the running code is the program's, or was called by it."""
+        return any(call.scope.module.is_own for call in self.context.calls)
+
+    @property
+    def in_library_branch(self) -> bool:
+        return self.context.doubt == Doubt.LIBRARY
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether every run gets here, with no handler around."""
+        return not (self.context.doubt or self.context.try_blocks or self.exit_doubt)
+
+    def may_raise(self) -> Value:
+        """The result of an operation that may raise."""
+        self.context.risks += 1
+        return UNKNOWN
+
+    def doubt_the_rest(self) -> None:
+        """The program may have left here, or changed its environment in any way."""
+        if self.is_own and self.context.doubt < Doubt.UNCALLED:
+            self.exit_doubt = Doubt.BRANCH
+
+    @contextlib.contextmanager
+    def running(self, scope: Scope, function: Function | None = None, line: int = 0) -> Iterator[Activation]:
+        calls = self.context.calls
+        calls.append(activation := Activation(scope, function, line, len(self.context.clues)))
+        try:
+            yield activation
+        except Failure as failure:
+            failure.steps.append(_step(activation))
+            raise
+        finally:
+            calls.pop()
+
+    def traceback(self, failure: Failure) -> list[Step]:
+        """Outermost first."""
+        return [*map(_step, self.context.calls), *reversed(failure.steps)]
+
+    @contextlib.contextmanager
+    def doubting(self, doubt: Doubt) -> Iterator[None]:
+        context = self.context
+        before = context.doubt, context.limit
+        if doubt == Doubt.LIBRARY:
+            context.limit = min(context.limit, self.steps + _STEPS_OF_BRANCH)
+        context.doubt = max(context.doubt, doubt)
+        try:
+            yield
+        finally:
+            context.doubt, context.limit = before
+
+    def fork(self, *branches: Callable[[], int], doubt: Doubt = Doubt.BRANCH, is_unlikely: bool = False) -> int:
+        """Run each branch from the same state, and go on with what any of them may have left.
+
+        With `is_unlikely`, all but the first are handlers of exceptions that were not seen to happen.
+        """
+        outcomes: list[tuple[Writes, Store | None]] = []
+        failures: list[Failure] = []
+        flows = 0
+        for branch in branches:
+            self.heap.begin()
+            try:
+                is_read = self.is_own and not (is_unlikely and branch is not branches[0])
+                with self.doubting(doubt if is_read else Doubt.LIBRARY):
+                    flow = with_room(lambda: self._branch(branch, failures))  # noqa: B023
+            finally:
+                writes = self.heap.roll_back()
+            if flow:
+                outcomes.append((writes, self.scope.names if flow == RETURN else None))
+            flows |= flow
+        if not flows:
+            is_agreed = all(are_alike(other, failures[0]) for other in failures)
+            raise failures[0] if is_agreed else Failure(UNKNOWN)
+        self.heap.merge(outcomes)
+        return flows
+
+    def _branch(self, branch: Callable[[], int], failures: list[Failure]) -> int:
+        context, frame = self.context, self.imports.frames.current
+        needs, sibling = frame.needs, context.sibling
+        context.sibling = failures[0] if failures and failures[0].fault else None
+        try:
+            return branch()
+        except Failure as failure:
+            self.may_raise()
+            if failure.is_clean_exit:
+                self.doubt_the_rest()
+            failures.append(failure)
+            return 0
+        finally:
+            frame.needs, context.sibling = frame.needs if self.is_own else needs, sibling
+
+    def either(self, *choices: Callable[[], Value], doubt: Doubt = Doubt.BRANCH) -> Value:
+        values: list[Value] = []
+
+        def keeping(choice: Callable[[], Value]) -> Callable[[], int]:
+            def branch() -> int:
+                values.append(choice())
+                return NEXT
+
+            return branch
+
+        self.fork(*map(keeping, choices), doubt=doubt)
+        return join(values)
+
+    @contextlib.contextmanager
+    def isolated(self, steps: int = _STEPS_ON_DEMAND, depth: int | None = None) -> Iterator[Context]:
+        """Run code whose effects do not depend on who asked, and at no cost to the asker's budget."""
+        outer, spent = self.context, self.steps
+        self.context = Context(spent + steps, depth=outer.depth + 1 if depth is None else depth)
+        self.heap.begin(is_permanent=True)
+        try:
+            yield self.context
+        finally:
+            self.heap.commit()
+            self.context, self.steps = outer, spent
+
+    @contextlib.contextmanager
+    def aside(self, scope: Scope, steps: int = _STEPS_ON_DEMAND) -> Iterator[Context]:
+        """Run code to answer a question of our own. What it imports or raises is no part of the program's run."""
+        untracked = self.imports.untracked(Spec("", "opaque"))
+        with self.isolated(steps) as context, untracked, contextlib.suppress(Failure), self.running(scope):
+            yield context
+
+    def force(self, value: Value) -> Value:
+        if not isinstance(value, Lazy):
+            return value
+        if value.compute and not value.is_running and self.context.depth < _DEEPEST_ON_DEMAND:
+            with self.isolated() as context, self.imports.untracked(Spec("", "opaque")):
+                with_room(lambda: self._compute(value))
+            value.clues = tuple(dict.fromkeys(context.clues))
+        self.context.clues += value.clues
+        return value.value
+
+    def _compute(self, lazy: Lazy) -> None:
+        assert lazy.compute
+        lazy.is_running = True
+        with contextlib.suppress(Failure):
+            lazy.value = self.force(lazy.compute())
+        lazy.compute, lazy.is_running = None, False
+        for change in lazy.changes:
+            self.force(change)
+
+
+def are_alike(one: Failure, other: Failure) -> bool:
+    """Whether they differ at most in the line at which they happen."""
+    if one.fault and other.fault:
+        return one.fault.cause.symptom == other.fault.cause.symptom
+    return one.fault == other.fault
+
+
+def _step(activation: Activation) -> Step:
+    return Step(activation.scope.module, activation.function.name if activation.function else "", activation.line)

@@ -1,0 +1,20 @@
+"""What a call does where its code cannot or should not be followed, one module a subject."""
+
+from envcheck._python.judge import Judge
+from envcheck._python.lookup import Lookup
+from envcheck._python.machine import Machine
+from envcheck._python.models.containers import Containers
+from envcheck._python.models.listed import Listed
+from envcheck._python.models.loads import Loads
+from envcheck._python.models.process import Process
+from envcheck._python.models.search import Search
+from envcheck._python.models.standard import Standard
+from envcheck._python.unseen import Unseen
+
+
+class Models:
+    def __init__(self, machine: Machine, judge: Judge, unseen: Unseen, lookup: Lookup) -> None:
+        self.containers, self.listed = Containers(machine, unseen, lookup), Listed(machine)
+        self.search, process = Search(machine, lookup), Process(machine, judge, unseen)
+        self.standard = Standard(unseen, lookup, self.containers, self.search, process)
+        self.loads = Loads(machine, judge, process, self.listed)

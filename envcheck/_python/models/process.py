@@ -1,0 +1,132 @@
+"""The standard library's dealings with the process: its variables, its folder, and the programs that it starts."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+
+from envcheck._python.failure import Failure
+from envcheck._python.judge import Judge
+from envcheck._python.lattice import is_constant, spelling, truth
+from envcheck._python.machine import Machine
+from envcheck._python.markers import HOLE, MORE, UNKNOWN
+from envcheck._python.unseen import Unseen
+from envcheck._python.values import Arguments, Clue, Collection, Opaque, Store, Value
+from envcheck._rules.tables import rows
+
+ENVIRON, CHDIR = Opaque("os.environ"), Opaque("contextlib.chdir")
+_LONGEST_VARIABLE = 40
+_STARTS = ("Popen", "run", "call", "check_call", "check_output")
+_SHELLS = ("os.system", "os.popen", "subprocess.getoutput", "subprocess.getstatusoutput")
+
+
+class Process:
+    def __init__(self, machine: Machine, judge: Judge, unseen: Unseen) -> None:
+        self._machine, self._judge, self._unseen, self._folder = machine, judge, unseen, machine.folder
+        self._installed, self._system = machine.installed, machine.installed.system
+        self.variables = Store()  # Those that checked code has set.
+        self.calls: dict[str, Callable[[Arguments], Value]] = {
+            "os.getenv": self.getenv,
+            "os.environ.get": self.getenv,
+            "os.environ.setdefault": lambda given: self.put_variable(given.get(0), self.getenv(given)),
+            "os.environ.update": lambda _: self.put_variable(UNKNOWN, UNKNOWN),
+            "os.environ.pop": self._pop_variable,
+            "os.getcwd": lambda _: machine.folder.absolute("."),
+            "os.chdir": self._change_folder,
+            "os.fchdir": self._change_folder,
+            "contextlib.chdir": self._folder_changer,
+            "shutil.which": self._which,
+            "shlex.split": lambda given: machine.heap.new_list((given.get(0), MORE)),
+            **dict.fromkeys(_SHELLS, self._shell),
+            **dict.fromkeys((f"subprocess.{name}" for name in _STARTS), self._start),
+        }
+
+    def _change_folder(self, arguments: Arguments) -> None:
+        if self._machine.is_for_program:
+            self._folder.move_to(self._folder_at(arguments.get(0, "path")))
+        self._machine.may_raise()
+
+    def _folder_changer(self, arguments: Arguments) -> Value:
+        """Unless a `with` statement takes the result at once, it is not known when the change holds."""
+        folder = self._folder_at(arguments.get(0, "path"))
+        self._change_folder(Arguments())
+        return self._machine.heap.new_instance(CHDIR, folder=folder)
+
+    def _folder_at(self, path: Value) -> Value:
+        # A program that checks itself may have moved already, so the folder where it started is not known.
+        if self._installed.uses(self._machine.imports.causes.own_tops, "envcheck"):
+            return UNKNOWN
+        folder = self._folder.absolute(path, follows_links=True)
+        is_there = isinstance(folder, str) and self._system.exists(folder) and self._system.is_dir(folder)
+        return folder if is_there else UNKNOWN
+
+    def _pop_variable(self, arguments: Arguments) -> Value:
+        value = self.getenv(arguments)
+        self.put_variable(arguments.get(0), None)
+        return value
+
+    def getenv(self, arguments: Arguments) -> Value:
+        name, default, machine = arguments.get(0, "key"), arguments.get(1, "default", None), self._machine
+        if not isinstance(name, str) or MORE in self.variables:
+            return UNKNOWN
+        value = self.variables[name] if name in self.variables else self._system.getenv(name)
+        if value is None:
+            # A program is often checked in another shell than it runs in, and without its keys and settings.
+            is_setting = machine.is_own or (default is None and machine.here.function is not None)
+            return UNKNOWN if is_setting else default
+        is_switch = name in self.variables or (len(str(value)) < _LONGEST_VARIABLE and not machine.is_own)
+        return value if is_switch else UNKNOWN
+
+    def put_variable(self, name: Value, value: Value) -> Value:
+        if isinstance(name, str) or self._machine.is_own:
+            self._machine.heap.write(self.variables, name if isinstance(name, str) else MORE, value)
+        return value
+
+    def forget_variables(self, _: Arguments) -> Value:
+        self._machine.heap.write(self.variables, MORE, UNKNOWN)
+        return UNKNOWN
+
+    def _locate(self, program: str) -> bool | None:
+        """Whether a program of that name is on the PATH that the checked program will have."""
+        interpreter, own_tops = self._installed.interpreter, self._machine.imports.causes.own_tops
+        is_changed = "PATH" in self.variables or MORE in self.variables
+        if is_changed or interpreter.platform == "win32" or not re.fullmatch(r"[\w.+-]+", program):
+            return None
+        if self._system.which(program) or self._system.which(program, os.path.dirname(interpreter.executable)):
+            return True
+        outlines = self._installed.outlines(own_tops, "PATH")
+        writes = (write for _, each in outlines for write in each.writes_to("environ"))
+        if any(getattr(write.key, "value", None) == "PATH" for write in writes):
+            return None
+        self._machine.context.clues.append(Clue("absent program", program))
+        return False
+
+    def _which(self, arguments: Arguments) -> Value:
+        name = arguments.get(0, "cmd")
+        is_there = self._locate(name) if isinstance(name, str) and len(arguments.values) == 1 else None
+        return None if is_there is False else (is_there and self._system.which(str(name))) or UNKNOWN
+
+    def _shell(self, arguments: Arguments) -> Value:
+        """An installer may change any version. A build, a download or a command that is not known may add modules."""
+        line = " ".join(map(spelling, _words(arguments.get(0, "args"))))
+        words = {re.sub(r"[\d.]+$", "", os.path.basename(word)) for word in re.split(r"[\s;&|]+", line)}
+        if words.intersection(rows("calls", "installers", str)):
+            self._machine.doubt_the_rest()
+        is_supplier = HOLE in line.partition(" ")[0] or words.intersection(rows("calls", "suppliers", str))
+        self._judge.may_be_supplied |= bool(is_supplier) and self._machine.is_own
+        return self._unseen.call(Arguments())
+
+    def _start(self, arguments: Arguments) -> Value:
+        program = next(iter(_words(arguments.get(0, "args"))), None)
+        shell, executable, environ = (arguments.keywords.get(name) for name in ("shell", "executable", "env"))
+        others = arguments.keywords.get(MORE)
+        is_off = all(is_constant(each) and not truth(each) for each in (shell, executable, others))
+        name = program if isinstance(program, str) and is_off and environ in (None, ENVIRON) else ""
+        if name and self._locate(name) is False:
+            raise Failure("FileNotFoundError", self._machine.imports.causes.missing_program(name, self._machine.site))
+        return self._shell(arguments)
+
+
+def _words(command: Value) -> tuple[Value, ...]:
+    return command.items if isinstance(command, Collection) else command if isinstance(command, tuple) else (command,)

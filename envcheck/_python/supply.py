@@ -1,0 +1,111 @@
+"""The ways in which a library can supply a module that is no file on the path."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterable
+
+from envcheck._python.finder import Spec
+from envcheck._python.frames import Frames
+from envcheck._python.installed import Installed
+from envcheck._python.outline import Outline
+from envcheck._python.outline.effects import last_name
+
+
+class Supply:
+    def __init__(self, installed: Installed, frames: Frames, own_tops: set[str]) -> None:
+        self._installed, self._finder, self._frames, self._own_tops = installed, installed.finder, frames, own_tops
+
+    def makes_submodules(self, package: Spec) -> bool:
+        if package.kind != "source":
+            return package.kind == "extension"
+        outline = self._installed.outline(package)
+        # A package that copies another's namespace into its own takes that one's __path__ too.
+        writers = (write.function for write in outline.computed_writes if write.via == "namespace")
+        is_rebuilt = any(not name.startswith("__") for name in writers) and outline.uses("__dict__", "vars")
+        return is_rebuilt or _adds_submodules(outline) or _hands_itself_over(outline)
+
+    def may_rebuild(self, module: Spec) -> bool:
+        """Whether a finder of its own, or a function that is given its name, may give it any name."""
+        outline = self._installed.outline(module)
+        return bool(module.folders and _adds_hook(outline)) or _hands_itself_over(outline)
+
+    def sibling(self, name: str, importer: Spec) -> Spec | None:
+        """The module beside the importer, where a package has put its own folder on sys.path."""
+        folder = os.path.dirname(importer.path)
+        package = Spec("", "source", os.path.join(folder, "__init__.py"))
+        if f"{name}.py" in self._finder.listing(folder) and _changes(self._installed.outline(package), "path"):
+            return Spec(name, "source", os.path.join(folder, f"{name}.py"))
+        return None
+
+    def may_supply(self, name: str, importer: Spec) -> bool:
+        parent, _, last = name.rpartition(".")
+        if parent:
+            # A compiled module may put submodules of any part of its package into sys.modules, as OpenCV's does.
+            if (package := self._finder.find(parent)) and self._installed.binaries_name(
+                package, f"{name}\0", f"{name}."
+            ):
+                return True
+            suppliers = self._outlines([name.partition(".")[0], importer.top], last, "meta_path")
+            return any(_adds_hook(each) or (_adds_submodules(each) and _names(each, last)) for each in suppliers)
+        # A program that names the module's file, or the .proto that it is made from, may write it before the import.
+        files = (f"{name}.py", f"{name.removesuffix('_grpc').removesuffix('_pb2')}.proto")
+        if any(any(each.strings_with(file)) for each in self._outlines(self._own_tops, *files) for file in files):
+            return True
+        # The interpreter follows the program's own changes to sys.path.
+        tops = {top for top in self._frames.needed(self._frames.current.needs) if top.isidentifier()} - self._own_tops
+        # An import hook, such as that of Cython or of notebooks, loads a file with another ending.
+        entries = (entry for folder in self._finder.path for entry in self._finder.listing(folder))
+        has_file = any(entry.startswith(f"{name}.") for entry in entries)
+        if has_file and any(map(_adds_hook, self._outlines(tops, "meta_path"))):
+            return True
+        vendoring = self._outlines((top for top in tops if self._holds_copy(top, name)), "sys.path", "addsitedir")
+        suppliers = self._outlines([importer.top], name)
+        is_added = (_adds_modules(each) and _names(each, name) for each in suppliers)
+        return any(map(extends_path, vendoring)) or any(is_added)
+
+    def _outlines(self, tops: Iterable[str], *words: str) -> Iterable[Outline]:
+        return (outline for _, outline in self._installed.outlines(tops, *words))
+
+    def _holds_copy(self, top: str, name: str) -> bool:
+        distributions, spec = self._installed.distributions, self._finder.find(top)
+        owner = spec and distributions.owner(spec.path)
+        listed = "\n".join(distributions.record(owner) if owner else ())
+        return not listed or f"/{name}/" in listed or f"/{name}." in listed
+
+
+def _changes(outline: Outline, attribute: str) -> bool:
+    """Whether it changes that attribute of `sys`."""
+    return any(last_name(write.target).endswith("sys") for write in outline.writes_to(attribute))
+
+
+def extends_path(outline: Outline) -> bool:
+    return _changes(outline, "path") or outline.uses("addsitedir")
+
+
+def _adds_hook(outline: Outline) -> bool:
+    return _changes(outline, "meta_path")
+
+
+def _adds_modules(outline: Outline) -> bool:
+    """To put another object in its own place adds none."""
+    is_added = any(last_name(write.key) != "__name__" for write in outline.writes_to("modules") if write.in_place)
+    return is_added or _adds_hook(outline) or outline.is_mutated("modules")
+
+
+def _adds_submodules(outline: Outline) -> bool:
+    moves_path = any("__path__" in (*code.mutated, *code.stores) for code in outline.code_with("__path__"))
+    moves_path = moves_path or bool(outline.writes_to("__path__"))
+    return moves_path or _adds_modules(outline) or outline.uses("declare_namespace")
+
+
+def _names(outline: Outline, module: str) -> bool:
+    return any(module in text.split(".") for text in outline.strings_with(module))
+
+
+def _hands_itself_over(outline: Outline) -> bool:
+    """Whether it gives its name, and more, to a function that is run for its effect, as to apipkg.initpkg."""
+    statements = outline.run_on_import(lambda text: "__name__" in text)
+    calls = (each.value for each in statements if isinstance(each, ast.Expr) and isinstance(each.value, ast.Call))
+    return any(call.args[1:] and last_name(call.args[0]) == "__name__" for call in calls)

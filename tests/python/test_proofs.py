@@ -1,0 +1,152 @@
+"""An error needs a proof. The real interpreter says which names exist."""
+
+import ast
+import importlib
+import random
+import sys
+from pathlib import Path
+
+import pytest
+from support import run
+
+import envcheck
+
+# Each library makes the name `made` in a way that no statement of its owner shows.
+MAKERS = {
+    "a decorator": (
+        "import sys\ndef register(f):\n    setattr(sys.modules['lib'], f.__name__, f)\n    return f\n"
+        "def outer():\n    @register\n    def made(): pass\nouter()",
+        "lib.made",
+    ),
+    "a built name": (
+        "import sys\ndef variant(f):\n    name = f'{f.__name__}de'\n    setattr(sys.modules[f.__module__], name, f)\n"
+        "    return f\n@variant\ndef ma(): pass",
+        "lib.made",
+    ),
+    "another case": (
+        "import sys\ndef lowered(f):\n    setattr(sys.modules[f.__module__], f.__name__.lower(), f)\n    return f\n"
+        "@lowered\ndef Made(): pass",
+        "lib.made",
+    ),
+    "the caller's frame": ("from lib.part import fill\nfill()", "lib.made"),
+    "a namespace that is handed on": ("def fill(names): names['ma' + 'de'] = 1\nfill(globals())", "lib.made"),
+    "a loop over methods": (
+        "class Table: pass\nfor name in 'made other'.split():\n    setattr(Table, name, print)",
+        "lib.Table().made()",
+    ),
+    "a class decorator": (
+        "def fill(cls):\n    for name in ('ma', 'de'):\n        setattr(cls, 'ma' + name, print)\n    return cls\n"
+        "@fill\nclass Table: pass",
+        "lib.Table().made()",
+    ),
+    "a hook of the base": (
+        "class Base:\n    def __init_subclass__(cls): setattr(cls, cls.__name__.lower(), print)\n"
+        "class Made(Base): pass",
+        "lib.Made().made()",
+    ),
+    "a subclass behind an annotation": (
+        "import pickle\nclass Base: pass\nclass Real(Base):\n    def made(self): pass\n"
+        "def load() -> Base: return pickle.loads(pickle.dumps(Real()))",
+        "lib.load().made()",
+    ),
+    "a callback": (
+        "class Options: pass",
+        "o = lib.Options()\nlist(map(lambda p: setattr(o, *p), [('made', 1)]))\no.made",
+    ),
+}
+# In each of these, the name `gone` is proven to be absent, though the library has code that sets names.
+CLOSED = {
+    "a decorator that wraps": (
+        "def wraps(f):\n    def g(): pass\n    g.__defaults__ = f.__defaults__\n    g.__dict__.update(f.__dict__)\n"
+        "    g.__globals__\n    return g\n@wraps\ndef work(): 'It replaces gone.'",
+        "lib.gone",
+    ),
+    "a decorator that registers other names": (MAKERS["a built name"][0], "lib.gone"),
+    "a cached __getattr__": (
+        "import functools\n@functools.cache\ndef __getattr__(name):\n    if name == 'gone':\n"
+        "        raise AttributeError('gone was removed')\n    raise AttributeError(name)",
+        "lib.gone",
+    ),
+    "an annotation of a class without subclasses": (
+        "import pickle\nclass Font: pass\nclass Other:\n    def gone(self): pass\n"
+        "def load() -> Font: return pickle.loads(pickle.dumps(Font()))",
+        "lib.load().gone()",
+    ),
+    "an enum": (
+        "import enum\nclass Kind(enum.Enum):\n    kept = 1",
+        "lib.Kind.kept.value, lib.Kind.kept.name\nlib.Kind.gone",
+    ),
+}
+
+
+def verdicts(env, tmp_path, source, use):
+    part = "import sys\ndef fill(): sys._getframe(1).f_globals['made'] = 1"
+    env.install("lib", files={"lib/__init__.py": source, "lib/part.py": part})
+    (script := tmp_path / "app.py").write_text(f"import lib\n{use}")
+    return run(env.python, "-B", script).returncode == 0, env.check(script=script).ok
+
+
+@pytest.mark.parametrize(("source", "use"), MAKERS.values(), ids=MAKERS)
+def test_a_name_that_is_made_as_the_library_runs_is_not_absent(env, tmp_path, source, use):
+    assert verdicts(env, tmp_path, source, use) == (True, True)
+
+
+@pytest.mark.parametrize(("source", "use"), CLOSED.values(), ids=CLOSED)
+def test_openness_belongs_to_one_name(env, tmp_path, source, use):
+    assert verdicts(env, tmp_path, source, use) == (False, False)
+
+
+@pytest.mark.parametrize(
+    "step", ["sys._MEIPASS", "kind, number = 'cpu'.split(':')", "1 // 0", "{}['key']", "int('cuda')"]
+)
+def test_an_import_after_a_step_that_raises_is_not_reached(env, step):
+    handler = "except (AttributeError, ValueError, ArithmeticError, KeyError):"
+    env.install("lib", files={"lib.py": f"import sys\ntry:\n    {step}\n    import absent\n{handler}\n    pass"})
+    assert env.import_error("lib") is None
+    assert env.check().ok
+
+
+@pytest.mark.parametrize("folder", ["os.path.join(sys.prefix, 'sdk')", "''.join([sys.prefix, '/sdk'])"])
+@pytest.mark.parametrize("change", ["sys.path += [{}]", "sys.path.extend([{}])", "sys.path.insert(0, {})"])
+def test_a_module_that_start_up_code_puts_on_the_path_is_not_missing(env, change, folder):
+    env.install("sdk", files={"sdk.pth": "import _boot", "_boot.py": f"import os, sys\n{change.format(folder)}"})
+    env.install("lib", files={"lib.py": "import runtime"})
+    (env.prefix / "sdk").mkdir()
+    (env.prefix / "sdk/runtime.py").touch()
+    assert env.import_error("lib") is None
+    assert not env.check().errors
+
+
+def real_names(package):
+    """Those of the modules that importing it loads, and of their classes, each as the statement that reads it."""
+    importlib.import_module(package)
+    for path, module in sorted(sys.modules.items()):
+        if path.partition(".")[0] == package and getattr(module, "__name__", "") == path:
+            for name, value in ((name, value) for name, value in vars(module).items() if name.isidentifier()):
+                yield f"from {path} import {name}"
+                members = vars(value) if isinstance(value, type) and value.__module__ == path else ()
+                yield from (f"from {path} import {name} as owner; owner.{each}" for each in members if each[0] != "_")
+
+
+@pytest.mark.parametrize("package", ["packaging", "yaml", "psutil", "_pytest", "pluggy", "filelock", "execnet"])
+def test_no_name_that_a_real_import_lists_is_called_absent(tmp_path, package):
+    names = [each for each in real_names(package) if "@" not in each]
+    chosen = random.Random(package).sample(names, min(len(names), 200))
+    (script := tmp_path / "app.py").write_text("\n".join([f"import {package}", *chosen]))
+    assert [finding.message for finding in envcheck.check(script=script, cache=False).errors] == []
+
+
+@pytest.mark.parametrize("package", ["yaml", "pluggy", "filelock"])
+def test_comments_and_layout_change_no_verdict(env, tmp_path, package):
+    home = importlib.import_module(package).__path__[0]
+    sources = {f"{package}/{path.name}": path.read_text() for path in Path(home).glob("*.py")}
+    rng = random.Random(package)
+    uses = [each + rng.choice(["", "_gone"]) for each in rng.sample(sorted(real_names(package)), 40) if "@" not in each]
+    (script := tmp_path / "app.py").write_text("\n".join(uses))
+    # These words, in code, would open a module.
+    comment = "# setattr(sys.modules[__name__], name, 1); globals().update(exec); import *\n"
+    found = []
+    for change in (str, lambda text: ast.unparse(ast.parse(text)), lambda text: f"{comment}{text}\n{comment}"):
+        env.install(package, files={path: change(text).encode() for path, text in sources.items()})
+        found.append([(each.severity, each.symptom, each.location.line) for each in env.check(script=script).findings])
+    assert found[0] and found[0] == found[1] == found[2]
