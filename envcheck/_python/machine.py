@@ -20,12 +20,13 @@ from envcheck._python.installed import Installed
 from envcheck._python.lattice import join
 from envcheck._python.markers import UNKNOWN
 from envcheck._python.outline.effects import NEXT, RETURN
-from envcheck._python.values import Arguments, Clue, Function, Lazy, Module, Scope, Store, Value
+from envcheck._python.values import Arguments, Clue, Function, Instance, Lazy, Module, Scope, Store, Value
 
 # Budgets, in statements.
 _STEPS_OF_BRANCH = 300
 _STEPS_ON_DEMAND = 3000
 _DEEPEST_ON_DEMAND = 60
+_MOST_CHANGES = 20  # Statements that fill one object, each of which has a budget of its own.
 
 
 class Runner(Protocol):
@@ -276,6 +277,8 @@ class Machine:
         with contextlib.suppress(Failure):
             lazy.value = self.force(lazy.compute())
         lazy.compute, lazy.is_running = None, False
+        if isinstance(lazy.value, Instance) and len(lazy.changes) > _MOST_CHANGES:
+            lazy.value, lazy.changes = UNKNOWN, ()
         for change in lazy.changes:
             self.force(change)
 

@@ -65,6 +65,11 @@ class Supply:
         is_added = (_adds_modules(each) and _names(each, name) for each in suppliers)
         return any(map(extends_path, vendoring)) or any(is_added)
 
+    def is_named(self, module: Spec) -> bool:
+        """Whether a text in its package has its name."""
+        last = module.name.rpartition(".")[2]
+        return any(_names(each, last) for each in self._outlines([module.top], last))
+
     def _outlines(self, tops: Iterable[str], *words: str) -> Iterable[Outline]:
         return (outline for _, outline in self._installed.outlines(tops, *words))
 

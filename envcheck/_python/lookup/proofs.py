@@ -22,6 +22,8 @@ from envcheck._python.outline.effects import DEFINITIONS, last_name
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.values import Class, Instance, Module, OneOf
 
+# Code with one of these words may come to a module that no text names.
+_CHOOSING = ("__package__", "rpartition", "rsplit", "split", "walk_packages", "iter_modules", "f_back", "_getframe")
 _RESPELLING = ("lower", "upper", "title", "capitalize", "casefold", "sub", "strip", "lstrip", "removeprefix")
 
 
@@ -161,7 +163,9 @@ class Proofs:
         for other in self._modules([module.spec.top], "setattr", "__dict__"):
             pieces = other.outline.code_with("setattr", "__dict__") if other.outline.computed_writes else ()
             finders = (Writes(is_remote=True).add(code, on_import=False) for code in pieces)
-            yield from (each for each in finders if each.finds_modules and not each.only_hands_on)
+            for writes in (each for each in finders if each.finds_modules and not each.only_hands_on):
+                if not writes.words.isdisjoint(_CHOOSING) or self._causes.supply.is_named(module.spec):
+                    yield writes
 
     def _reaching_class(self, cls: Class, name: str) -> Iterator[Writes]:
         """Its decorators and hooks, its own methods, and code that is given it or lists the classes of its package."""

@@ -114,7 +114,8 @@ class _Reader:
         parameters = [each.arg for each in children(node.args) if isinstance(each, ast.arg)]
         is_method = isinstance(parent, ast.ClassDef) or (parent is None and node.col_offset > 0)
         of_class = "classmethod" in marks or name in ("__new__", "__init_subclass__")
-        inner = _Function(self._function.name or (SETTER if "setter" in marks else name), None, set(parameters))
+        outermost = self._function.name or (SETTER if "setter" in marks else name)
+        inner = _Function(name if name == "__getattr__" else outermost, None, set(parameters))
         if is_method and parameters and "staticmethod" not in marks:
             inner.receiver = parameters[0], "class" if of_class else "self"
         inner.outer = self._function
