@@ -53,10 +53,10 @@ def assert_ok(
 ) -> None:
     """Raise `IncompatibleEnvironmentError` if the ML stack, what it imports, or what the arguments name will fail.
 
-    It also reads the program that calls it, and raises if that is certain to fail after this call.
-    Lesser findings, and a fault in envcheck itself, make one `EnvcheckWarning`. With `strict`, warnings raise too.
-    `ENVCHECK=warn` turns the exception into a warning, and `ENVCHECK=off` skips the check. The other arguments
-    are those of `check`.
+    It also raises if the calling program is certain to fail after this call. Before it raises, and only then, a child
+    process imports the suspect packages or looks up the name, except with `python`. Lesser findings, and a fault in
+    envcheck, make one `EnvcheckWarning`. With `strict`, warnings raise too. `ENVCHECK=warn` turns the exception into a
+    warning, and `ENVCHECK=off` skips the check. The other arguments are those of `check`.
     """
     arguments = dict(locals())
     from envcheck._guard import guard
