@@ -192,7 +192,10 @@ class Installed:
         if not (row := known_names().get((spec.name, name))):
             return None
         if row.package == "python":
-            return satisfies(dotted(self.interpreter.version), row.exist_in)
+            # Only CPython was measured, and a program's own module or a backport may have a standard name.
+            top = self.finder.find(spec.top) or spec
+            is_measured = self.interpreter.implementation == "cpython" and top.kind == "standard"
+            return satisfies(dotted(self.interpreter.version), row.exist_in) if is_measured else None
         owner = self.owner(spec)
         return satisfies(owner.version, row.exist_in) if owner and owner.name == row.package else None
 
