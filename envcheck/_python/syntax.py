@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 import codecs
-import symtable
+import contextlib
 import sys
 from typing import NamedTuple
 
-from envcheck._python.outline.effects import DEFINITIONS, NEXT, effects_of, own_nodes
 from envcheck._python.outline.parsing import LARGEST_PARSED, parse, quiet
 from envcheck._rules.versions import dotted
 from envcheck._system import System
+
+_OPERANDS = {ast.Call: "func", ast.Subscript: "value", ast.Assert: "test"}
 
 
 class Unparsed(NamedTuple):
@@ -50,13 +51,16 @@ def unparsed(system: System, path: str, version: tuple[int, ...]) -> Unparsed | 
 def _require_valid(text: str, version: tuple[int, int]) -> None:
     """Raises the `SyntaxError` that a Python of that version would, which must not be newer than this one."""
     try:
-        statements = ast.parse(text := quiet(text), feature_version=version).body
+        tree = ast.parse(quiet(text), feature_version=version)
     except SyntaxError as error:
         if "Parenthesized context" not in error.msg:  # The parser also says this of some that are valid in 3.8.
             raise
         return
-    # `compile` would find the rest, but it prints warnings.
-    symtable.symtable(text, "", "exec")
-    for statement in (each for each in statements if not isinstance(each, DEFINITIONS)):
-        if effects_of(statement).flow != NEXT or any(isinstance(node, ast.Await) for node in own_nodes(statement)):
-            raise SyntaxError("a statement is outside its function or loop", ("", statement.lineno, 1, ""))
+    # The compiler finds the rest. It would print warnings for `is 1`, `1()`, `1[0]` and the like, so those are hidden.
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare):
+            node.ops = [ast.Eq()] * len(node.ops)
+        elif field := _OPERANDS.get(type(node)):
+            setattr(node, field, ast.copy_location(ast.Attribute(getattr(node, field), "_", ast.Load()), node))
+    with contextlib.suppress(RecursionError):  # Python compiles deeper code from text than from a tree.
+        compile(tree, "", "exec", dont_inherit=True)
