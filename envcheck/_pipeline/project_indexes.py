@@ -8,22 +8,23 @@ from dataclasses import replace
 from envcheck._errors import InputError
 from envcheck._packages.origins import is_public, is_well_known, mirror_of
 from envcheck._snapshot import Snapshot
+from envcheck._snapshot.packages import Package
 from envcheck._system import System
 
 # Most locks name no private index, and parsing one takes longer than a whole check from the cache.
-_INDEX = re.compile(r'(?:registry|type = "legacy"\nurl) = "(http[^"]+)"')
+_INDEX = re.compile(r'(?:registry|type = "legacy"\s+url) = "(http[^"]+)"')
 
 
-def with_indexes(snapshot: Snapshot, system: System) -> Snapshot:
-    """From the lock file beside a virtual environment."""
-    if snapshot.python.kind != "venv" or not snapshot.python.prefix:
+def with_indexes(snapshot: Snapshot, system: System, folder: str = "") -> Snapshot:
+    """From the lock file in the folder, or else from the one beside a virtual environment."""
+    beside = snapshot.python.kind == "venv" and os.path.dirname(snapshot.python.prefix or "")
+    if not (folder := folder or beside or ""):
         return snapshot
-    indexes: dict[str, str] = {}
-    for name in ("uv.lock", "poetry.lock"):
-        path = os.path.join(os.path.dirname(snapshot.python.prefix), name)
-        indexes |= _private_indexes(system, path)
+    paths = (os.path.join(folder, name) for name in ("uv.lock", "poetry.lock"))
+    indexes = {name: index for path in paths for name, index in _private_indexes(system, path).items()}
     packages = (replace(each, index=indexes[each.name]) if each.name in indexes else each for each in snapshot.packages)
-    return replace(snapshot, packages=tuple(packages)) if indexes else snapshot
+    locked = tuple(Package(name, index=index) for name, index in indexes.items() if name not in snapshot.by_name)
+    return replace(snapshot, packages=tuple(packages), locked=locked) if indexes else snapshot
 
 
 def _private_indexes(system: System, path: str) -> dict[str, str]:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from envcheck._errors import InputError
 from envcheck._packages.origins import is_public, is_well_known, mirror_of, plain_address
+from envcheck._pipeline.project_indexes import with_indexes
 from envcheck._repair.changes import Change, build_label, owner
 from envcheck._repair.installed import Installed, parsed
 from envcheck._report import Fix
@@ -25,8 +26,8 @@ from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
-from envcheck._sources.locks import lock_snapshots
 from envcheck._sources.locks.markers import Platform
+from envcheck._system import System
 
 
 def installer_environ() -> dict[str, str]:
@@ -38,7 +39,8 @@ def without_default_index(snapshot: Snapshot, project: str | None) -> Snapshot:
     """A command need not name the only index that the installer asks, and would lose its password if it did."""
     asked = [plain_address(url).rstrip("/") for url in _settings(snapshot, True, project).order()]
     packages = (replace(p, index=None) if [(p.index or "").rstrip("/")] == asked else p for p in snapshot.packages)
-    return replace(snapshot, packages=tuple(packages))
+    locked = (p for p in snapshot.locked if [(p.index or "").rstrip("/")] != asked)
+    return replace(snapshot, packages=tuple(packages), locked=tuple(locked))
 
 
 def private_index(fix: Fix) -> str | None:
@@ -57,9 +59,10 @@ class Resolver:
         python = snapshot.python.version or "{}.{}".format(*sys.version_info)
         self._constraints, self._overrides = settings.limits(Platform(snapshot.os, snapshot.cpu, python, python))
         self._mirror = mirror_of(snapshot.packages)
+        folder = project or os.path.dirname(snapshot.python.prefix or "")
+        facts = without_default_index(with_indexes(snapshot, System({}), folder), project) if live else snapshot
         # On any other index, a stranger may have published these names.
-        packages = _with_locked(snapshot, project) if live else snapshot.packages
-        self._tied = {p.name: p.index for p in packages if p.index and not is_well_known(p.name)}
+        self._tied = {p.name: p.index for p in facts.locked + facts.packages if p.index and not is_well_known(p.name)}
         self._tied |= {p.name: p.index for p in snapshot.packages if p.index and p.index != self._mirror}
         self._unlisted = self.installed.fixed | self._tied.keys()  # No configured index is asked about these.
         self._lock = functools.cache(self._lock_entry)
@@ -191,16 +194,6 @@ class Resolver:
             raise
         except Unresolved as error:
             raise Unresolved(str(error)[:400]) from None
-
-
-def _with_locked(snapshot: Snapshot, project: str | None) -> Sequence[Package]:
-    """The installed packages, and with their indexes those that only the project's lock file has."""
-    folder = Path(project or os.path.dirname(snapshot.python.prefix or ""))
-    paths = [str(folder / name) for name in ("uv.lock", "poetry.lock") if (folder / name).is_file()]
-    with contextlib.suppress(InputError):
-        absent = [p for each in lock_snapshots(paths, []) for p in each.packages if p.name not in snapshot.by_name]
-        return without_default_index(replace(snapshot, packages=(*absent, *snapshot.packages)), project).packages
-    return snapshot.packages
 
 
 def _by_index(changes: Sequence[Change]) -> dict[str | None, list[str]]:

@@ -58,6 +58,7 @@ class Snapshot:
     gpu: Optional[tuple[Gpu, ...]] = None
     env: dict[str, str] = field(default_factory=dict)  # Only the variables that a check or rule reads.
     packages: tuple[Package, ...] = ()
+    locked: tuple[Package, ...] = ()  # Those that are not installed, and that the project's lock ties to an index.
     # Each top-level module, and the script, with every top-level module that it cannot be imported without.
     imports: dict[str, tuple[str, ...]] = field(default_factory=dict)
     libraries: tuple[Library, ...] = ()

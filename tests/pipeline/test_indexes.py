@@ -537,6 +537,19 @@ def test_a_locked_private_package_that_is_absent_comes_from_its_index(public, pr
     assert versions(site) == {"corp": "0.1", "part": "1.0"} and "part" not in public.asked, done.stdout
 
 
+def test_the_lock_of_a_project_whose_environment_is_elsewhere_counts(public, private, monkeypatch):
+    public.add("part", "9.0")
+    private.add("part", "1.0")
+    site = environment(wheel("corp", "0.1", "import part", ["part"]))
+    monkeypatch.setenv("UV_PROJECT_ENVIRONMENT", str(env := Path("env").absolute()))
+    Path("project").mkdir()
+    monkeypatch.chdir("project")
+    Path("pyproject.toml").write_text('[project]\nname = "app"\nversion = "0"')
+    lock(part=private.url)
+    done = cli("fix", "--yes", "--python", env, "../app.py")
+    assert versions(site) == {"corp": "0.1", "part": "1.0"} and "part" not in public.asked, done.stdout
+
+
 @pytest.mark.parametrize(
     ("options", "variable"),
     [
