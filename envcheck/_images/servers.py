@@ -36,8 +36,9 @@ def find_application(system: System, tool: str, arguments: list[str]) -> Applica
         settings = _gunicorn_settings(system.text(path) or "") if path else {}
         named = next(filter(None, map(_APPLICATION.fullmatch, [*arguments, settings.get("wsgi_app", "")])), None)
         folder = options.get("--app-dir") or options.get("--chdir") or settings.get("chdir", "")
-        added = options.get("--pythonpath") or settings.get("pythonpath", "")
-        return Application(named[1], None, folder, tuple(filter(None, added.split(","))), path) if named else None
+        added = (options.get("--pythonpath") or settings.get("pythonpath", "")).split(",")
+        added += [system.working_folder()] if path else []  # gunicorn adds it before it runs its settings.
+        return Application(named[1], None, folder, tuple(filter(None, added)), path) if named else None
     if tool in _RUNNERS and (file := next((word for word in arguments if word.endswith(".py")), None)):
         # fastapi imports the file as a part of its package.
         if tool == "fastapi" and re.fullmatch(r"(\w+/)+\w+\.py", file):

@@ -121,6 +121,6 @@ def _effect(command: str) -> str:
         return f"open({written[1]!r}, 'w')"
     if (extension := _LOADS_EXTENSION.match(command)) and extension[1] not in ("autoreload", "storemagic"):
         return f"__import__({extension[1]!r})"
-    if _MOVES_PATH.match(command):
-        return _PATH
-    return f"__import__('os').system({command.lstrip('%!')!r})"
+    edited = re.findall(r"[\w./-]+\.py\b", command) if re.search(r"\b(?:sed|patch|2to3) ", command) else []
+    effect = _PATH if _MOVES_PATH.match(command) else f"__import__('os').system({command.lstrip('%!')!r})"
+    return ", ".join([*(f"open({path!r}, 'w')" for path in edited), effect])

@@ -18,6 +18,8 @@ from model_makers import verdicts
 from support import run
 from test_saved_models import ERROR, KERAS, POINTER, TORCH, TRANSFORMERS, WARNING, folder, program
 
+import envcheck
+
 DAMAGED, NO_WEIGHTS = [("damaged-model", "error")], [("missing-model-data", "error")]
 FORCE, WAIVE = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 LOAD = "pickle.load(open('m.pkl', 'rb'))"
@@ -103,6 +105,57 @@ def test_other_text_is_damage_only_where_no_model_is_text(stack):
 def test_the_program_may_replace_a_pointer(env, before, expected):
     Path("m.pkl").write_text(POINTER)
     assert verdicts(program(env, f"import pickle\n{before}\n{LOAD}")) == expected
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "shutil.copy('good', PLACE)",
+        "shutil.copyfile('good', dst=PLACE)",
+        "shutil.move('good', PLACE)",
+        "os.replace('good', PLACE)",
+        "shutil.copy('good', 'other.pkl')",
+        "shutil.copy(PLACE, 'other.pkl')",
+    ],
+)
+def test_a_copy_to_an_unknown_place_may_replace_a_pointer(env, copy):
+    Path("m.pkl").write_text(POINTER)
+    Path("good").write_bytes(pickle.dumps(1))
+    copy = copy.replace("PLACE", "min(glob.glob('m.*'))")
+    report = program(env, f"import glob, os, pathlib, pickle, shutil\n{copy}\n{LOAD}")
+    assert len(report.errors) == run(env.python, "-B", "app.py").returncode
+
+
+def test_a_load_from_a_folder_that_is_not_known_is_listed_as_not_checked(env):
+    Path("m.pkl").write_text(POINTER)
+    report = program(env, f"import os, pickle\nos.chdir(input())\n{LOAD}")
+    assert not report.findings and "the model m.pkl" in str(report).splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import onnx\nonnx.load('m')",
+        "from numpy import load\nload('m')",
+        "import pathlib, pickle\npickle.loads(pathlib.Path('m').read_bytes())",
+        "import safetensors\nsafetensors.safe_open('m', framework='np')",
+    ],
+)
+def test_a_real_loader_refuses_a_pointer(source):
+    Path("m").write_text(POINTER)
+    Path("app.py").write_text(source)
+    assert 'app.py", line 2' in run(sys.executable, "-B", "app.py").stderr
+    assert verdicts(envcheck.check(script="app.py", python=sys.executable, cache=False)) == DAMAGED
+
+
+@pytest.mark.parametrize("arguments", ["model_file='m'", "None, None, 'm'"])
+def test_a_booster_is_made_from_a_pointer(env, arguments):
+    booster = "class Booster:\n def __init__(self, params=None, cache=None, model_file=None): ..."
+    env.install(
+        "xgboost", files={"xgboost/__init__.py": "from xgboost.core import Booster", "xgboost/core.py": booster}
+    )
+    Path("m").write_text(POINTER)
+    assert verdicts(program(env, f"import xgboost\nxgboost.Booster({arguments})")) == DAMAGED
 
 
 def test_a_file_that_has_been_read_from_is_not_judged_by_its_start(env):

@@ -212,6 +212,38 @@ def test_behind_an_installed_launcher_every_package_is_checked(image, command):
     assert ["gone" in each.message for each in report.errors] == [True]
 
 
+SERVERS = {f"usr/bin/{name}": "#!/usr/bin/python3" for name in ("gunicorn", "flask")}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "is_read"),
+    [
+        ("gunicorn.conf.py", [], True),
+        ("other.py", ["-c", "other.py"], True),
+        ("other.py", ["--config=file:other.py"], True),
+        ("other.py", ["-c", "other.py", "--chdir", "src"], True),
+        ("other.py", [], False),
+    ],
+)
+def test_gunicorns_settings_file_is_followed(image, name, options, is_read):
+    files = {**SERVERS, "srv/web.py": "app = 1", "srv/src/web.py": "app = 1", f"srv/{name}": "import absent"}
+    report = envcheck.check(image=image(files, Cmd=["gunicorn", *options, "web:app"], WorkingDir="/srv"))
+    assert [(each.rule, each.location.file) for each in report.findings] == [
+        ("missing-module", f"/srv/{name}")
+    ] * is_read
+
+
+def test_gunicorns_settings_file_may_import_from_the_working_folder(image):
+    files = {**SERVERS, "srv/web.py": "app = 1", "srv/conf/server.py": "import web"}
+    assert found(image(files, Cmd=["gunicorn", "-c", "conf/server.py", "web:app"], WorkingDir="/srv")) == []
+
+
+def test_flask_finds_a_package_named_app(image):
+    files = {**SERVERS, "srv/app/__init__.py": "from . import views", "srv/app/views.py": "import absent"}
+    (error,) = envcheck.check(image=image(files, Cmd=["flask", "run"], WorkingDir="/srv")).findings
+    assert (error.rule, error.severity, error.location.file) == ("missing-module", "error", "/srv/app/views.py")
+
+
 def test_a_symbol_is_missed_in_a_library_that_also_needs_the_driver(image, tmp_path):
     driver = compile_library(tmp_path / "libcuda.so.1", "void cuInit(void) {}", "-nostdlib")
     for calls, expected in {"cuInit();": [], "cuInit(); gone();": [("error", "missing-symbol")]}.items():

@@ -172,6 +172,63 @@ def test_a_notebook_that_installs_packages_gets_no_error_for_them(env, project):
     assert env.check(script="app.ipynb").ok
 
 
+@pytest.mark.parametrize(
+    ("cells", "missing"),
+    [
+        (["%%writefile made.py\nsize = 1", "import made"], []),
+        (["%%writefile -a made.py\nsize = 1", "from made import size"], []),
+        (["%%writefile 'made.py'\nsize = 1", "import made"], []),
+        (["%%writefile $name\nsize = 1", "import made"], []),
+        (["%%writefile helper.py\nnew = 1", "from helper import new"], []),
+        (["%%writefile made.py\nsize = 1", "import absent"], ["absent"]),
+        (["%%writefile notes.txt\nimport made", "import absent"], ["absent"]),
+        (["%load_ext autoreload\n%autoreload 2\n%load_ext lib"], []),
+        (["%load_ext absent"], ["absent"]),
+        (["%reload_ext absent"], ["absent"]),
+        (["!sed -i s/old/new/ helper.py", "from helper import new"], []),
+        (["!sed -i s/absent/json/ broken.py", "import broken"], []),
+        (["!ls", "import broken"], ["absent"]),
+    ],
+)
+def test_what_a_magic_writes_edits_or_loads(env, project, cells, missing):
+    project({"app.ipynb": notebook(*cells), "helper.py": "old = 1", "broken.py": "import absent"})
+    errors = env.check(script="app.ipynb").errors
+    assert [each.symptom for each in errors] == [f"ModuleNotFoundError: No module named '{name}'" for name in missing]
+
+
+UVICORN = {
+    "uvicorn/__init__.py": "from uvicorn.main import run",
+    "uvicorn/main.py": """
+        import importlib, sys
+        def run(app, *, app_dir=None, **options):
+            if app_dir is not None:
+                sys.path.insert(0, app_dir)
+            module, _, name = app.partition(":")
+            getattr(importlib.import_module(module), name)
+    """,
+}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("'bad:app'", [("bad.py", 2)]),
+        ("app='bad:app', port=80", [("bad.py", 2)]),
+        ("'good:app'", []),
+        ("'good:other'", [("main.py", 4)]),
+        ("'absent:app'", [("main.py", 4)]),
+        ("'main:app'", []),
+        ("'inner:app', app_dir='src'", []),
+    ],
+)
+def test_the_module_that_uvicorn_is_given_by_name_is_followed(env, project, arguments, expected):
+    env.install("uvicorn", files=UVICORN)
+    project({"main.py": f"import uvicorn\napp = 1\nif __name__ == '__main__':\n    uvicorn.run({arguments})"})
+    project({"bad.py": f"{USE}app = 1", "good.py": "app = 1", "src/inner.py": "app = 1"})
+    assert run(env.python, "-B", "main.py").returncode == len(expected)
+    assert places(env.check(script="main.py")) == expected
+
+
 def test_the_program_may_extend_its_path(env, project):
     start = "import pathlib, sys\nsys.path.insert(0, str(pathlib.Path(__file__).parent / 'vendor'))\nimport work"
     project({"app.py": start, "vendor/work.py": USE})
