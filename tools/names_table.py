@@ -1,6 +1,6 @@
-"""Prints the generated part of constraints/tables/names.toml: names that NumPy and Python have in some releases only.
+"""Prints the generated part of constraints/tables/names.toml: names that NumPy has in some releases only.
 
-It installs each NumPy with uv and asks it. Usage: python tools/names_table.py PYTHON... (one of each minor version)
+It installs each NumPy with uv and asks it. Usage: python tools/names_table.py PYTHON... (3.9 and 3.12)
 """
 
 import json
@@ -9,36 +9,30 @@ import sys
 import textwrap
 
 NUMPY = {"3.9": "1.19 1.20 1.21 1.22 1.23 1.24 1.25 1.26 2.0", "3.12": "2.1 2.2 2.3 2.4 2.5"}
-STANDARD = ["collections", "typing", "inspect", "asyncio", "fractions", "ast", "enum", "pkgutil", "datetime"]
 # Names that __getattr__ serves are not in dir().
-EXTRA = "bool int float complex object str long unicode Mapping MutableMapping Sequence MutableSequence Set MutableSet"
-EXTRA += " Iterable Iterator Callable Hashable Sized Container Num Str Bytes NameConstant Ellipsis"
+EXTRA = "bool int float complex object str long unicode"
 ASK = """
-import importlib, json, sys, warnings
+import json, sys, warnings
 warnings.simplefilter("ignore")
-module = importlib.import_module(sys.argv[1])
-asked = set(sys.argv[2:]) | set(dir(module) if sys.argv[1] == "numpy" else getattr(module, "__all__", dir(module)))
+import numpy
 def has(name):
     try:
-        value = getattr(module, name)
+        return not isinstance(getattr(numpy, name), type(sys))
     except (AttributeError, RuntimeError):
         return False
-    # A standard module without __all__ also shows the variables of its own loops.
-    is_variable = sys.argv[1] != "numpy" and name.islower() and not callable(value)
-    return not is_variable and not isinstance(value, type(sys))
-print(json.dumps([name for name in asked if name[0] != "_" and has(name)]))
+print(json.dumps([name for name in {*sys.argv[1:], *dir(numpy)} if name[0] != "_" and has(name)]))
 """
 
 
-def names_in(commands, module):
+def names_in(commands):
     def ask(command, names):
-        return set(json.loads(subprocess.check_output([*command, "-c", ASK, module, *names])))
+        return set(json.loads(subprocess.check_output([*command, "-c", ASK, *names])))
 
     everything = set(EXTRA.split()).union(*(ask(command, ()) for command in commands.values()))
     return {version: ask(command, everything) for version, command in commands.items()}
 
 
-def print_rows(module, package, releases):
+def print_rows(releases):
     versions, rows = list(releases), {}
     for name in sorted(set().union(*releases.values())):
         has = [index for index, version in enumerate(versions) if name in releases[version]]
@@ -49,9 +43,7 @@ def print_rows(module, package, releases):
             rows.setdefault(",".join(bounds), []).append(name)
     for bounds, names in rows.items():
         listed = textwrap.fill(json.dumps(names)[1:-1], 118, initial_indent="  ", subsequent_indent="  ")
-        print(
-            f'\n[[names]]\nmodule = "{module}"\npackage = "{package}"\nexist_in = "{bounds}"\nnames = [\n{listed},\n]'
-        )
+        print(f'\n[[names]]\nmodule = "numpy"\npackage = "numpy"\nexist_in = "{bounds}"\nnames = [\n{listed},\n]')
 
 
 def main():
@@ -63,9 +55,7 @@ def main():
         for python, releases in NUMPY.items()
         for release in releases.split()
     }
-    print_rows("numpy", "numpy", names_in(numpys, "numpy"))
-    for module in STANDARD:
-        print_rows(module, "python", names_in(pythons, module))
+    print_rows(names_in(numpys))
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ class AbiMarker:
 class Names:
     """Names or modules that exist in some versions only, where the files cannot show it."""
 
-    module: str  # Empty for top-level modules.
+    module: str  # Empty if the names are given in full.
     package: str  # A distribution, or "python".
     exist_in: str
     names: tuple[str, ...]
@@ -75,8 +75,15 @@ def loading_rows() -> dict[str, list[Loading]]:
 
 
 @functools.cache
+def _standard_rows() -> list[Names]:
+    table = rows("standard_library", "names", dict[str, str])
+    return [Names("", "python", row["exist_in"], tuple(row["names"].split())) for row in table]
+
+
+@functools.cache
 def known_names() -> dict[tuple[str, str], Names]:
-    return {(row.module, name): row for row in rows("names", "names", Names) for name in row.names}
+    standard = {name.rpartition(".")[::2]: row for row in _standard_rows() for name in row.names}
+    return standard | {(row.module, name): row for row in rows("names", "names", Names) for name in row.names}
 
 
 @functools.cache
@@ -86,7 +93,5 @@ def backports() -> dict[str, str]:
 
 def dropped_from_python(version: tuple[int, ...]) -> list[str]:
     """The names, such as collections.Mapping, that other versions of the standard library have and this one lacks."""
-    lacking = (row for row in rows("names", "names", Names) if row.package == "python" and row.module)
-    return [
-        f"{row.module}.{name}" for row in lacking if not satisfies(dotted(version), row.exist_in) for name in row.names
-    ]
+    lacking = (row for row in _standard_rows() if not satisfies(dotted(version), row.exist_in))
+    return [name for row in lacking for name in row.names if "." in name]

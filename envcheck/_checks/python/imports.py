@@ -37,7 +37,7 @@ def _missing(cause: MissingModule | MissingName, parties: Parties) -> Claim:
     evidence = [f"{_place(cause, parties)} needs {wanted}{'' if parties.fault.calls else ' on import'}"]
     if isinstance(cause, MissingName) and (cause.nearest or is_own_slip(cause, parties)):
         return typo(cause, parties)
-    if row and (row.package == "python" or not cause.provider):
+    if row and not cause.provider:
         return _dropped(cause, parties, row, evidence)
     if cause.provider is None:
         return _not_installed(cause, parties, evidence)
@@ -46,7 +46,7 @@ def _missing(cause: MissingModule | MissingName, parties: Parties) -> Claim:
     if parties.provider is None and parties.needer and normalise(module.partition(".")[0]) in declared(parties.needer):
         fixes = [Fix(f"rename or remove {cause.provider.path}")]
         return parties.claim(f"{cause.provider.path} hides the {module} that {user} needs", evidence, fixes)
-    known = [Fix(install=(f"{row.package}{row.exist_in}",))] if row else []
+    known = [Fix(install=(f"{row.package}{row.exist_in}",))] if row and row.package != "python" else []
     is_known = known and not parties.declared_fix(parties.provider)
     fixes = [*parties.unshadow(), *([*known, *upgrade(parties.needer)] if is_known else parties.agreeing_versions())]
     fixes += [] if parties.needer and fixes else [Fix(f"stop using {wanted} in {_place(cause, parties)}")]
