@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import signal
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ from envcheck._system.child import own_python, run_child
 
 _SECONDS = 120
 _MOST_SUBMODULES = 3
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__), os.path.join(sys.base_prefix, "DLLs"))
 _DONE = "envcheck: imported"
 # This must run on Python 3.6 too. It ends with os._exit, because a library's thread could block a normal exit.
 _PROGRAM = f"""
@@ -49,7 +51,11 @@ def confirm(report: Report, snapshot: Snapshot) -> Report:
 
 def last_look(report: Report, snapshot: Snapshot) -> Report:
     """For the guard, before it stops a program. The first error that stands makes further trials pointless."""
-    attempt, claims = functools.cache(functools.partial(run_code, snapshot)), []
+    # Without the program's folders on its path, no package can import the program's own modules in the child.
+    folders = {package.folder for package in snapshot.packages if not package.editable}
+    path = tuple(each for each in snapshot.python.path if each in folders or each.startswith(_STANDARD_LIBRARY))
+    child = replace(snapshot, python=replace(snapshot.python, path=path))
+    attempt, claims = functools.cache(functools.partial(run_code, child)), []
     for claim in report._claims:
         if claim.finding.severity == "error":
             trials = [*map(_imports, suspects(claim))] or [_look_up(fault, snapshot) for fault in claim.faults]

@@ -42,6 +42,10 @@ class Unseen:
         """The result of a call that is not followed."""
         for value in arguments.values:
             self.escape(value)
+            # As `patch(model, "forward", other)` does, it may set an attribute whose name it is given.
+            for name in (*arguments.values, *arguments.keywords) if isinstance(value, Instance) else ():
+                if isinstance(name, str) and name.isidentifier() and self.machine.is_own:
+                    self.forget(value, name)
         self.machine.context.unfollowed += 1
         return self.machine.may_raise()
 

@@ -46,9 +46,13 @@ def test_the_child_has_the_guard_off_and_a_healthy_environment_starts_none(env, 
     assert (tmp_path / "ran").read_text() == "off"
 
 
-def test_the_programs_own_modules_are_never_run(guarded, tmp_path):
-    (tmp_path / "helper.py").write_text("open('ran', 'w')\nimport absent")
-    assert "IncompatibleEnvironmentError" in guarded("import helper").stderr
+@pytest.mark.parametrize(("last", "use"), [("import absent", "import helper"), ("", "import timm")])
+def test_the_programs_own_modules_are_never_run(env, guarded, tmp_path, last, use):
+    env.install(
+        "timm", files={"timm/__init__.py": "import helper, absent" * (not last)}, requires=["absent"][: not last]
+    )
+    (tmp_path / "helper.py").write_text(f"open('ran', 'w')\n{last}")
+    assert "IncompatibleEnvironmentError" in guarded(use).stderr
     assert not (tmp_path / "ran").exists()
 
 

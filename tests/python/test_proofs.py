@@ -49,6 +49,11 @@ MAKERS = {
         "def load() -> Base: return pickle.loads(pickle.dumps(Real()))",
         "lib.load().made()",
     ),
+    "a function made by eval": (
+        "class T: pass",
+        "o = lib.T()\neval('lambda o: setattr(o, \"made\", print)')(o)\no.made()",
+    ),
+    "an unknown function": ("class T: pass", "o = lib.T()\neval('SETATTR'.swapcase())(o, 'made', print)\no.made()"),
     "a callback": (
         "class Options: pass",
         "o = lib.Options()\nlist(map(lambda p: setattr(o, *p), [('made', 1)]))\no.made",

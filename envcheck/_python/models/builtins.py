@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 
 from envcheck._python.failure import Failure
@@ -11,6 +12,7 @@ from envcheck._python.lookup.classes import class_of, real_class
 from envcheck._python.markers import HOLE, MORE, UNKNOWN
 from envcheck._python.models.containers import Containers
 from envcheck._python.operators import LONGEST
+from envcheck._python.outline.parsing import parse
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import (
     SCALARS,
@@ -191,6 +193,13 @@ class Builtins:
     def _do_exec(self, arguments: Arguments) -> Value:
         self._machine.doubt_the_rest()  # The code may patch or install anything.
         self._unseen.forget(self._machine.scope.module, "*")
+        return self._unseen.call(arguments)
+
+    def _do_eval(self, arguments: Arguments) -> Value:
+        text = arguments.get(0) if len(arguments.values) == 1 else None
+        statement = (parse(text) or [None])[0] if isinstance(text, str) else None
+        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Lambda):
+            return self._machine.run.value(statement.value)
         return self._unseen.call(arguments)
 
     def _do_exit(self, _: Arguments) -> Value:
