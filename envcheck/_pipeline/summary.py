@@ -22,7 +22,7 @@ _MOST_FILES = 4
 
 def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple[Skipped, ...], strict: bool) -> Report:
     """Every command's findings pass here."""
-    claims = from_own_sources(claims, [package for each in facts for package in each.packages])
+    claims = from_own_sources(claims, [package for each in facts for package in each.packages + each.locked])
     first, findings = facts[0], tuple(claim.finding for claim in claims)
     involved = {name for finding in findings if finding.severity != "note" for name in finding.subjects}
     stack = [package for package in first.packages if in_stack(package.name)]

@@ -74,7 +74,7 @@ class State:
 def examine(request: Request, start: State | None = None, working: Collection[str] = ()) -> State:
     """Check, and then really import what was broken at the start and now seems whole, and what was `working`."""
     facts = snapshots(replace(request, cache=False) if start else request)
-    if not (request.snapshot or request.locks) and any(package.index for package in facts[0].packages):
+    if not (request.snapshot or request.locks) and any(each.index for each in facts[0].packages + facts[0].locked):
         project = project_of(facts[0].python)
         facts = [without_default_index(each, project.folder if project else None) for each in facts]
     report = judge(facts, request)

@@ -114,6 +114,9 @@ def test_the_program_may_replace_a_pointer(env, before, expected):
         "shutil.copyfile('good', dst=PLACE)",
         "shutil.move('good', PLACE)",
         "os.replace('good', PLACE)",
+        "pathlib.Path('good').rename(PLACE)",
+        "pathlib.Path('good').replace(PLACE)",
+        "pathlib.Path('good').replace('m.pkl')",
         "shutil.copy('good', 'other.pkl')",
         "shutil.copy(PLACE, 'other.pkl')",
     ],
@@ -139,6 +142,8 @@ def test_a_load_from_a_folder_that_is_not_known_is_listed_as_not_checked(env):
         "from numpy import load\nload('m')",
         "import pathlib, pickle\npickle.loads(pathlib.Path('m').read_bytes())",
         "import safetensors\nsafetensors.safe_open('m', framework='np')",
+        "from safetensors import safe_open\nwith safe_open('m', framework='np') as file: pass",
+        "from safetensors import safe_open as opened\nopened(filename='m', framework='np')",
     ],
 )
 def test_a_real_loader_refuses_a_pointer(source):

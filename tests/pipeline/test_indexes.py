@@ -537,6 +537,24 @@ def test_a_locked_private_package_that_is_absent_comes_from_its_index(public, pr
     assert versions(site) == {"corp": "0.1", "part": "1.0"} and "part" not in public.asked, done.stdout
 
 
+def test_the_command_for_an_absent_private_package_names_its_index(private):
+    environment(wheel("corp", "0.1", "import part", ["part"]))
+    lock(part=private.url)
+    fixes = [fix for finding in envcheck.check(script="app.py", python="env").findings for fix in finding.fixes]
+    assert {fix.index for fix in fixes if "part" in fix.install} == {private.url}
+
+
+def test_an_absent_package_is_fetched_with_the_password_of_the_default_index(private, monkeypatch):
+    private.add("part", "1.0")
+    private.add("corp", "0.1")
+    private.refusal = 401
+    site = environment(wheel("corp", "0.1", "import part", ["part"]))
+    lock(part=private.url)
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://me:{PASSWORD}@{private.host}/simple")
+    done = fix("app.py")
+    assert versions(site) == {"corp": "0.1", "part": "1.0"} and PASSWORD not in done.stdout + done.stderr
+
+
 def test_the_lock_of_a_project_whose_environment_is_elsewhere_counts(public, private, monkeypatch):
     public.add("part", "9.0")
     private.add("part", "1.0")

@@ -180,6 +180,9 @@ def test_a_notebook_that_installs_packages_gets_no_error_for_them(env, project):
         (["%%writefile 'made.py'\nsize = 1", "import made"], []),
         (["%%writefile $name\nsize = 1", "import made"], []),
         (["%%writefile helper.py\nnew = 1", "from helper import new"], []),
+        (["%%writefile pkg/made.py\nsize = 1", "import pkg.made"], []),
+        (["%%writefile pkg/made.py\nsize = 1", "from pkg import made"], []),
+        (["%%writefile fresh/made.py\nsize = 1", "import fresh.made"], []),
         (["%%writefile made.py\nsize = 1", "import absent"], ["absent"]),
         (["%%writefile notes.txt\nimport made", "import absent"], ["absent"]),
         (["%load_ext autoreload\n%autoreload 2\n%load_ext lib"], []),
@@ -192,6 +195,7 @@ def test_a_notebook_that_installs_packages_gets_no_error_for_them(env, project):
 )
 def test_what_a_magic_writes_edits_or_loads(env, project, cells, missing):
     project({"app.ipynb": notebook(*cells), "helper.py": "old = 1", "broken.py": "import absent"})
+    project({"pkg/__init__.py": "", "fresh/notes.txt": ""})
     errors = env.check(script="app.ipynb").errors
     assert [each.symptom for each in errors] == [f"ModuleNotFoundError: No module named '{name}'" for name in missing]
 

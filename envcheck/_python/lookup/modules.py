@@ -29,6 +29,7 @@ from envcheck._python.values import (
     Value,
     VersionText,
 )
+from envcheck._rules.loaders import loader_for
 from envcheck._rules.loading import backports
 from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import MissingModule
@@ -138,7 +139,8 @@ class Modules:
             symptom = f"{raises}: module '{spec.name}' has no attribute '{name}'"
             if lost := self._imports.causes.overwritten_part(spec, name, symptom):
                 raise lost
-        return self._not_seen(module, name, raises) if spec.kind == "extension" else machine.may_raise()
+        value = self._not_seen(module, name, raises) if spec.kind == "extension" else machine.may_raise()
+        return Opaque(f"{spec.name}.{name}") if loader_for(spec.name, name) else value  # A loader keeps its name.
 
     def _version(self, module: Module, value: Value) -> Value:
         owner = self._installed.owner(module.spec)

@@ -62,6 +62,7 @@ class Loads:
     def call(self, callee: Value, receiver: Value, name: str, arguments: Arguments) -> Value:
         """Make a call of the program's own that is written as `name(...)` or `receiver.name(...)`."""
         machine, given = self._machine, (*arguments.values, receiver)
+        is_move = isinstance(receiver, PurePath) and name in ("rename", "replace")
         if name in ("open", "read_bytes") or callee == Opaque("builtins.open"):
             is_method = isinstance(receiver, PurePath)
             path = receiver if is_method else arguments.get(0, "file")
@@ -71,14 +72,15 @@ class Loads:
                 machine.may_raise()
                 located = _Located(self._folder.located(path) or "")
                 return machine.heap.new_instance(FILE, is_exact=False, path=located or path)
-        elif _WRITES.search(name) or callee == Opaque("os.replace"):
+        elif _WRITES.search(name) or callee == Opaque("os.replace") or is_move:
             for value in given:
                 self._note_write(None if name == "write" and value in (".", "/") else value)
         elif machine.context.doubt < Doubt.UNCALLED and (loader := _loader(callee, receiver, name)):
             owner = receiver.name if isinstance(receiver, Class) and name == "from_pretrained" else ""
             self._note_load(loader, owner, arguments)
         standard = callee.name if isinstance(callee, Opaque) else ""
-        is_blind_copy = standard.startswith(_COPIES) and not isinstance(arguments.get(1, "dst"), (str, PurePath))
+        target = arguments.get(0, "target") if is_move else arguments.get(1, "dst")
+        is_blind_copy = (is_move or standard.startswith(_COPIES)) and not isinstance(target, (str, PurePath))
         is_command = is_blind_copy or standard.startswith(("subprocess.", "os.system"))
         self._has_run_command |= is_command or name in _UNPACKS
         self._judge.may_be_supplied |= name in _UNPACKS
@@ -91,7 +93,9 @@ class Loads:
         if not (isinstance(path, (str, PurePath)) and path):
             return
         if str(path).endswith(".py"):
-            self._machine.imports.supplied.add(PurePath(path).stem)
+            parts = PurePath(str(path)[:-3]).parts  # It is a module, and changes its package, from any folder above it.
+            names = (parts[start:end] for start in range(len(parts)) for end in (None, -1))
+            self._machine.imports.supplied.update(map(".".join, filter(None, names)))
         if (located := self._folder.located(path)) is not None:
             self._written.add(located)
         else:
