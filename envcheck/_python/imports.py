@@ -19,6 +19,7 @@ from envcheck._rules.loading import known_names, loading_rows
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.faults import Fault, InvalidSyntax
 
+_NOBODY = Spec("", "opaque")
 _DEEPEST = 500  # With its default recursion limit, Python itself stops at a third of this.
 
 
@@ -48,7 +49,7 @@ class Imports:
         return frame
 
     @contextlib.contextmanager
-    def untracked(self, spec: Spec) -> Iterator[Frame]:
+    def untracked(self, spec: Spec = _NOBODY) -> Iterator[Frame]:
         """What is imported meanwhile does not count among the needs of the running import."""
         self.frames.stack.append(frame := Frame(spec, spec.top))
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from envcheck._formats.binary import FormatError
@@ -66,7 +66,7 @@ class Installed:
         self._sites = tuple(folder + os.sep for folder in interpreter.sites)
         self.outlines_by_path: dict[str, Outline] = {}
         self.holds = functools.cache(self._holds)
-        self.spells = functools.cache(self._spells)
+        self.spells, self.subclass_may_have = functools.cache(self._spells), functools.cache(self._subclass_may_have)
 
     def owner(self, spec: Spec) -> Distribution | None:
         return self.distributions.owner(spec.path) or self.distributions.editable(spec.top)
@@ -160,12 +160,13 @@ class Installed:
             return True
         return not self.holds(spec.path, "__name__") or self.holds(spec.path, "decompress", name)
 
-    def subclass_may_have(self, spec: Spec, cls: str, name: str, bases: Collection[str]) -> bool:
+    def _subclass_may_have(self, spec: Spec, cls: str, name: str, bases: tuple[str, ...]) -> bool:
         """Whether it has a subclass, and any class but its `bases` such a member: in its package, users or program."""
-        owner = self.owner(spec)
+        if (owner := self.owner(spec)) is None:
+            return True
         others = (each for each in self.distributions.by_name.values() if each is not owner)
         declared = self.requirements.declared
-        users = [each for each in others if not each.requires or (owner and owner.name in declared(each))]
+        users = [each for each in others if not each.requires or owner.name in declared(each)]
         own = (path for top in self.sources_run.values() for path in top if not self.distributions.owner(path))
         paths = [*self._files_of(owner, ".py", ".pyi"), *own]
         paths += (path for each in users for path in self._files_of(each, ".py") if self.holds(path, spec.top))
@@ -174,7 +175,7 @@ class Installed:
             return (self.outline(Spec("", "source", path)) for path in paths if self.holds(path, *words))
 
         has_member = any(outline.gives_member(name, cls, bases) for outline in with_word(name, "__getattr__"))
-        return not owner or (has_member and any(outline.may_derive_from(cls) for outline in with_word(cls)))
+        return has_member and any(outline.may_derive_from(cls) for outline in with_word(cls))
 
     def file(self, spec: Spec) -> File:
         owner = self.owner(spec)

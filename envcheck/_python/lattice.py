@@ -7,62 +7,47 @@ from pathlib import PurePath
 
 from packaging.version import Version
 
+from envcheck._python import values as v
 from envcheck._python.markers import HOLE, MORE, UNBOUND, UNKNOWN
-from envcheck._python.values import (
-    SCALARS,
-    Builtin,
-    Class,
-    Collection,
-    Dict,
-    Function,
-    Instance,
-    Lazy,
-    Module,
-    OneOf,
-    Opaque,
-    Partial,
-    Text,
-    Value,
-    is_open_ended,
-)
+from envcheck._python.values import Value
 
 _MOST_OPTIONS = 4
 # The classes of values of which only the truth is known, such as `unknown or 1`.
-TRUTHY, FALSY = Opaque("truthy"), Opaque("falsy")
-OBJECT, MODULE_SPEC = Opaque("builtins.object"), Opaque("importlib.machinery.ModuleSpec")
+TRUTHY, FALSY = v.Opaque("truthy"), v.Opaque("falsy")
+OBJECT, MODULE_SPEC = v.Opaque("builtins.object"), v.Opaque("importlib.machinery.ModuleSpec")
 # Standard base classes that add no attribute to those of `object`, and leave construction alone.
-PLAIN_BASES = (OBJECT, *map(Opaque, ("abc.ABC", "typing.Generic", "typing.Protocol", "types.ModuleType")))
+PLAIN_BASES = (OBJECT, *map(v.Opaque, ("abc.ABC", "typing.Generic", "typing.Protocol", "types.ModuleType")))
 
 
 def is_constant(value: Value) -> bool:
-    return isinstance(value, SCALARS) or (type(value) is tuple and all(map(is_constant, value)))
+    return isinstance(value, v.SCALARS) or (type(value) is tuple and all(map(is_constant, value)))
 
 
 def is_key(value: Value) -> bool:
     """Whether two such values are equal exactly if the real ones are."""
-    return is_constant(value) or isinstance(value, (Class, Function, Module))
+    return is_constant(value) or isinstance(value, (v.Class, v.Function, v.Module))
 
 
 def may_be_unbound(value: Value) -> bool:
-    return value is UNBOUND or (isinstance(value, OneOf) and any(option is UNBOUND for option in value.options))
+    return value is UNBOUND or (isinstance(value, v.OneOf) and any(option is UNBOUND for option in value.options))
 
 
 def options_of(value: Value) -> tuple[Value, ...]:
-    return value.options if isinstance(value, OneOf) else (value,)
+    return value.options if isinstance(value, v.OneOf) else (value,)
 
 
 def spelling(value: Value) -> str:
     """What is known of a value as text."""
     if isinstance(value, (str, int, float, type(None), Version, PurePath)):
         return str(value)
-    return value.spelling if isinstance(value, Text) else HOLE
+    return value.spelling if isinstance(value, v.Text) else HOLE
 
 
 def join(values: Iterable[Value]) -> Value:
     """The value that is any one of these."""
     options: list[Value] = []
     for value in values:
-        for option in options_of(value.value if isinstance(value, Lazy) else value):
+        for option in options_of(value.value if isinstance(value, v.Lazy) else value):
             if not any(_is_same(option, other) for other in options):
                 options.append(option)
     unbound = [option for option in options if option is UNBOUND]
@@ -72,15 +57,15 @@ def join(values: Iterable[Value]) -> Value:
     if len(options) > _MOST_OPTIONS or any(option is UNKNOWN for option in options):
         options = [UNKNOWN]
     options += unbound
-    return OneOf(tuple(options)) if len(options) > 1 else options[0] if options else UNKNOWN
+    return v.OneOf(tuple(options)) if len(options) > 1 else options[0] if options else UNKNOWN
 
 
 def _is_same(one: Value, other: Value) -> bool:
-    return one is other or (type(one) is type(other) and isinstance(one, (*SCALARS, Opaque)) and one == other)
+    return one is other or (type(one) is type(other) and isinstance(one, (*v.SCALARS, v.Opaque)) and one == other)
 
 
 def _join_tuples(tuples: list[tuple[Value, ...]]) -> tuple[Value, ...]:
-    closed = [items[:-1] if is_open_ended(items) else items for items in tuples]
+    closed = [items[:-1] if v.is_open_ended(items) else items for items in tuples]
     columns = [column[0] if len(set(map(id, column))) == 1 else join(column) for column in zip(*closed)]
     return tuple(columns) if all(len(items) == len(columns) for items in tuples) else (*columns, MORE)
 
@@ -95,25 +80,25 @@ def known(answer: bool | None) -> Value:
 
 
 def truth(value: Value) -> bool | None:
-    if isinstance(value, SCALARS):
+    if isinstance(value, v.SCALARS):
         return bool(value)
-    if isinstance(value, (tuple, Collection)):
+    if isinstance(value, (tuple, v.Collection)):
         items = value if isinstance(value, tuple) else value.items
         return None if items and items[0] is MORE else bool(items)
-    if isinstance(value, Dict):
+    if isinstance(value, v.Dict):
         held = [item for item in value.entries.items() if item[1] is not UNBOUND]
         return any(key is not MORE and not may_be_unbound(item) for key, item in held) or (None if held else False)
-    if isinstance(value, OneOf):
+    if isinstance(value, v.OneOf):
         return agreed(map(truth, value.options))
-    if isinstance(value, Instance):
+    if isinstance(value, v.Instance):
         if value.cls in (TRUTHY, FALSY):
             return value.cls == TRUTHY
         return True if value.is_exact and _is_always_true(value.cls) else None
-    return True if isinstance(value, (Module, Function, Class, Partial, Builtin)) else None
+    return True if isinstance(value, (v.Module, v.Function, v.Class, v.Partial, v.Builtin)) else None
 
 
-def _is_always_true(cls: Class | Opaque) -> bool:
-    if isinstance(cls, Opaque):
+def _is_always_true(cls: v.Class | v.Opaque) -> bool:
+    if isinstance(cls, v.Opaque):
         return cls in (OBJECT, MODULE_SPEC)
-    is_plain = all(isinstance(base, Class) or base in PLAIN_BASES for base in cls.mro)
+    is_plain = all(isinstance(base, v.Class) or base in PLAIN_BASES for base in cls.mro)
     return is_plain and not any("__bool__" in base.names or "__len__" in base.names for base in cls.lineage)

@@ -11,7 +11,6 @@ from typing import NamedTuple, Protocol
 
 from envcheck._python.causes import Site
 from envcheck._python.failure import Failure, Step
-from envcheck._python.finder import Spec
 from envcheck._python.folder import WorkingFolder
 from envcheck._python.frames import with_room
 from envcheck._python.heap import Heap, Writes
@@ -115,6 +114,7 @@ class Machine:
     def __init__(self, installed: Installed, imports: Imports, run: Runner) -> None:
         self.installed, self.imports, self.heap, self.run = installed, imports, Heap(), run
         self.folder = WorkingFolder(installed.system, imports, self.heap)
+        self.environ = Store()  # The environment variables that checked code has set.
         self.context = Context(0)
         self.steps = 0
         self.coverage = Coverage()
@@ -141,6 +141,11 @@ class Machine:
     def is_for_program(self) -> bool:
         """Whether the running code is the program's, or was called by it."""
         return any(call.scope.module.is_own for call in self.context.calls)
+
+    @property
+    def is_near_program(self) -> bool:
+        """Whether the running code is the program's, or a function that it has called directly."""
+        return any(call.scope.module.is_own for call in self.context.calls[-2:])
 
     @property
     def in_library_branch(self) -> bool:
@@ -257,7 +262,7 @@ class Machine:
     @contextlib.contextmanager
     def aside(self, scope: Scope, steps: int = _STEPS_ON_DEMAND) -> Iterator[Context]:
         """Run code to answer a question of our own. What it imports or raises is no part of the program's run."""
-        untracked = self.imports.untracked(Spec("", "opaque"))
+        untracked = self.imports.untracked()
         with self.isolated(steps) as context, untracked, contextlib.suppress(Failure), self.running(scope):
             yield context
 
@@ -265,7 +270,7 @@ class Machine:
         if not isinstance(value, Lazy):
             return value
         if value.compute and not value.is_running and self.context.depth < _DEEPEST_ON_DEMAND:
-            with self.isolated() as context, self.imports.untracked(Spec("", "opaque")):
+            with self.isolated() as context, self.imports.untracked():
                 with_room(lambda: self._compute(value))
             value.clues = tuple(dict.fromkeys(context.clues))
         self.context.clues += value.clues

@@ -10,25 +10,10 @@ from pathlib import PurePath
 
 from packaging.version import InvalidVersion, Version
 
+from envcheck._python import values as v
 from envcheck._python.lattice import agreed, is_constant, is_key, may_be_unbound, options_of, spelling
 from envcheck._python.markers import ARRAY, HOLE, MORE, UNKNOWN
-from envcheck._python.values import (
-    Builtin,
-    Class,
-    Collection,
-    Descriptor,
-    Dict,
-    Function,
-    Instance,
-    Module,
-    OneOf,
-    Opaque,
-    Partial,
-    Text,
-    Value,
-    VersionText,
-    is_open_ended,
-)
+from envcheck._python.values import Value
 
 LONGEST = 20_000  # Of a text or a sequence that is worked out.
 _TESTS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
@@ -44,7 +29,7 @@ _ON_NUMBERS: dict[type[ast.operator], Callable[..., Value]] = {
     ast.BitOr: operator.or_,
     ast.BitAnd: operator.and_,
 }
-_OBJECTS = (Module, Function, Class, Instance, Collection, Dict, Partial, Builtin, Descriptor, tuple)
+_OBJECTS = (v.Module, v.Function, v.Class, v.Instance, v.Collection, v.Dict, v.Partial, v.Builtin, v.Descriptor, tuple)
 WIDE_FORMAT = re.compile(r"\d{4}|%[^a-z]*\*|:[^}]*\{")
 
 
@@ -53,7 +38,7 @@ def negate(answer: bool | None) -> bool | None:
 
 
 def compare(kind: type[ast.cmpop], left: Value, right: Value) -> bool | None:
-    if isinstance(left, OneOf) or isinstance(right, OneOf):
+    if isinstance(left, v.OneOf) or isinstance(right, v.OneOf):
         return agreed(compare(kind, one, other) for one in options_of(left) for other in options_of(right))
     if kind in (ast.Is, ast.IsNot):
         return _is(left, right) if kind is ast.Is else negate(_is(left, right))
@@ -64,19 +49,19 @@ def compare(kind: type[ast.cmpop], left: Value, right: Value) -> bool | None:
         return _compare_constants(COMPARISONS[kind], left, right)
     if kind in (ast.Eq, ast.NotEq) and is_key(left) and is_key(right):
         return (left is right) == (kind is ast.Eq)
-    if kind in (ast.Eq, ast.NotEq) and all(isinstance(each, (Class, Opaque)) for each in (left, right)):
+    if kind in (ast.Eq, ast.NotEq) and all(isinstance(each, (v.Class, v.Opaque)) for each in (left, right)):
         return compare(ast.Is if kind is ast.Eq else ast.IsNot, left, right)
     return None
 
 
 def _as_constant(value: Value) -> Value:
-    return value.items if isinstance(value, Collection) and value.kind is list and value.items else value
+    return value.items if isinstance(value, v.Collection) and value.kind is list and value.items else value
 
 
 def _compare_constants(test: Callable[..., object], left: Value, right: Value) -> bool | None:
     try:
         answer = bool(test(left, right))
-        if isinstance(left, VersionText) or isinstance(right, VersionText):
+        if isinstance(left, v.VersionText) or isinstance(right, v.VersionText):
             return answer if answer == test(Version(str(left)), Version(str(right))) else None
     except (TypeError, InvalidVersion):
         return None
@@ -86,12 +71,12 @@ def _compare_constants(test: Callable[..., object], left: Value, right: Value) -
 def _is(left: Value, right: Value) -> bool | None:
     if left is UNKNOWN or right is UNKNOWN or left is right is ARRAY:
         return None
-    if left is right or (isinstance(left, Opaque) and left == right):
+    if left is right or (isinstance(left, v.Opaque) and left == right):
         return True
-    if isinstance(left, Opaque) or isinstance(right, Opaque):
-        names = [each.name for each in (left, right) if isinstance(each, Opaque)]
+    if isinstance(left, v.Opaque) or isinstance(right, v.Opaque):
+        names = [each.name for each in (left, right) if isinstance(each, v.Opaque)]
         return False if all(name.startswith("builtins.") for name in names) else None
-    if any(isinstance(each, Instance) and not each.is_exact for each in (left, right)):
+    if any(isinstance(each, v.Instance) and not each.is_exact for each in (left, right)):
         return None
     is_singleton = any(each is None or isinstance(each, bool) for each in (left, right))
     return False if is_singleton or isinstance(left, _OBJECTS[:-1]) or isinstance(right, _OBJECTS[:-1]) else None
@@ -100,7 +85,7 @@ def _is(left: Value, right: Value) -> bool | None:
 def contains(container: Value, item: Value) -> bool | None:
     if isinstance(container, str):
         return item in container if isinstance(item, str) else None
-    if isinstance(container, Dict):
+    if isinstance(container, v.Dict):
         entries = container.entries
         if container.owner:
             return None  # A statement that was put off would see the names that later ones bind.
@@ -109,7 +94,7 @@ def contains(container: Value, item: Value) -> bool | None:
         if item in entries:
             return None if may_be_unbound(entries[item]) else True
         return None if MORE in entries else False
-    if not isinstance(container, (tuple, Collection)):
+    if not isinstance(container, (tuple, v.Collection)):
         return None
     items = container if isinstance(container, tuple) else container.items
     answers = {_is(each, item) or compare(ast.Eq, each, item) if each is not MORE else None for each in items}
@@ -117,7 +102,7 @@ def contains(container: Value, item: Value) -> bool | None:
 
 
 def concatenate(first: tuple[Value, ...], second: tuple[Value, ...]) -> tuple[Value, ...]:
-    if is_open_ended(first):
+    if v.is_open_ended(first):
         return first
     return first + second if len(first) + len(second) <= LONGEST else (*first, MORE)
 
@@ -126,8 +111,8 @@ def arithmetic(kind: type[ast.operator], left: Value, right: Value) -> Value:
     if kind is ast.Add and type(left) is tuple and type(right) is tuple:
         return concatenate(left, right)
     if not (is_constant(left) and is_constant(right)):
-        if kind is ast.Add and (isinstance(left, (str, Text)) or isinstance(right, (str, Text))):
-            return bounded(Text(spelling(left) + spelling(right))) if ARRAY not in (left, right) else UNKNOWN
+        if kind is ast.Add and (isinstance(left, (str, v.Text)) or isinstance(right, (str, v.Text))):
+            return bounded(v.Text(spelling(left) + spelling(right))) if ARRAY not in (left, right) else UNKNOWN
         if kind is ast.Mod and isinstance(left, str):
             return formatted(left, r"%[^a-z%]*[a-z]", right if isinstance(right, tuple) else (right,))
         is_elementwise = all(each is ARRAY or isinstance(each, (int, float)) for each in (left, right))
@@ -146,9 +131,9 @@ def arithmetic(kind: type[ast.operator], left: Value, right: Value) -> Value:
 def formatted(template: str, field: str, values: tuple[Value, ...]) -> Value:
     """What is known of a template once its fields, which fit that pattern, are filled in turn."""
     spellings = map(spelling, values)
-    return bounded(Text(re.sub(field, lambda _: next(spellings, HOLE), template)))
+    return bounded(v.Text(re.sub(field, lambda _: next(spellings, HOLE), template)))
 
 
 def bounded(value: Value) -> Value:
-    sized = value.spelling if isinstance(value, Text) else value
+    sized = value.spelling if isinstance(value, v.Text) else value
     return UNKNOWN if isinstance(sized, (str, tuple)) and len(sized) > LONGEST else value

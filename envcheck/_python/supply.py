@@ -61,7 +61,12 @@ class Supply:
         if has_file and any(map(_adds_hook, self._outlines(tops, "meta_path"))):
             return True
         vendoring = self._outlines((top for top in tops if self._holds_copy(top, name)), "sys.path", "addsitedir")
-        suppliers = self._outlines([importer.top], name)
+        # A folder that a module adds on import, and does not find from its own file, may hold anything.
+        for each in self._outlines(tops, "sys.path"):
+            is_changed = any(not w.function and last_name(w.target) == "sys" for w in each.writes_to("path"))
+            if is_changed and self._own_tops and not each.uses("__file__", "__name__"):
+                return True
+        suppliers = self._outlines([importer.top, *(tops if self._own_tops else ())], name)
         is_added = (_adds_modules(each) and _names(each, name) for each in suppliers)
         return any(map(extends_path, vendoring)) or any(is_added)
 

@@ -117,8 +117,7 @@ class Walk:
         frame = self._imports.frames.by_name.get(module.spec.name)
         if frame is None and self._machine.in_library_branch:
             return
-        untracked = self._imports.untracked(Spec("", "opaque"))
-        with self._machine.isolated(_STEPS_OF_MODULE), untracked, contextlib.suppress(Failure):
+        with self._machine.isolated(_STEPS_OF_MODULE), self._imports.untracked(), contextlib.suppress(Failure):
             if frame is None:
                 self._imports.require(module.spec.name)
             if module.scope is None and module.is_scanned:

@@ -6,6 +6,7 @@ import ast
 import functools
 from collections.abc import Iterable
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.frames import with_room
 from envcheck._python.interpreter.signatures import Match, Mismatch, match
@@ -14,26 +15,10 @@ from envcheck._python.lattice import is_constant, join, may_be_unbound
 from envcheck._python.lookup import Lookup
 from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
 from envcheck._python.models import Models
+from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import NEXT, RETURN
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import (
-    Arguments,
-    Builtin,
-    Class,
-    Descriptor,
-    Function,
-    Instance,
-    Lazy,
-    Module,
-    OneOf,
-    Opaque,
-    Partial,
-    Raised,
-    Scope,
-    Suspended,
-    Value,
-    is_open_ended,
-)
+from envcheck._python.values import Value
 
 _DEEPEST = 45
 _SHARE_OF_CALLEE = 0.7  # Of the steps that are left, so that one long call does not hide those after it.
@@ -45,49 +30,55 @@ class Calls:
         self._classes, self._declarations, self._proofs = lookup.classes, lookup.declarations, lookup.proofs
         self._attributes, self._standard = lookup.attributes, models.standard
 
-    def call(self, callee: Value, arguments: Arguments) -> Value:
-        if isinstance(callee, (Function, Class)):
+    def call(self, callee: Value, arguments: v.Arguments) -> Value:
+        if isinstance(callee, (v.Function, v.Class)):
             if model := self._standard.model_of(callee):
                 return model(arguments)
-            return self._construct(callee, arguments) if isinstance(callee, Class) else self._enter(callee, arguments)
-        if isinstance(callee, Partial):
+            return self._construct(callee, arguments) if isinstance(callee, v.Class) else self._enter(callee, arguments)
+        if isinstance(callee, v.Partial):
             first = callee.arguments
-            positional = first.positional + (() if is_open_ended(first.positional) else arguments.positional)
-            return self.call(callee.callee, Arguments(positional, {**first.keywords, **arguments.keywords}))
-        if isinstance(callee, Builtin):
+            positional = first.positional + (() if v.is_open_ended(first.positional) else arguments.positional)
+            return self.call(callee.callee, v.Arguments(positional, {**first.keywords, **arguments.keywords}))
+        if isinstance(callee, v.Builtin):
             return callee.run(arguments)
-        if isinstance(callee, Opaque):
+        if isinstance(callee, v.Opaque):
             return self._standard.call(callee.name, arguments)
-        if isinstance(callee, Instance) and isinstance(callee.cls, Class):
+        if isinstance(callee, v.Instance) and isinstance(callee.cls, v.Class):
             return self._attributes.call_special(callee, "__call__", arguments)
-        if isinstance(callee, Raised) and isinstance(callee.failure, Failure):
+        if isinstance(callee, v.Raised) and isinstance(callee.failure, Failure):
             raise callee.failure.again("ImportError")
-        if isinstance(callee, OneOf) and not self._machine.in_library_branch:
+        if isinstance(callee, v.OneOf) and not self._machine.in_library_branch:
             return self._machine.either(*(functools.partial(self.call, option, arguments) for option in callee.options))
         return self._unseen.call(arguments)
 
-    def _enter(self, function: Function, arguments: Arguments) -> Value:
+    def _enter(self, function: v.Function, arguments: v.Arguments) -> Value:
         matched = match(function.signature, arguments)
         if isinstance(matched, Mismatch):
             return self._wrong_call(function, matched, arguments, function.signature.names)
         if function.is_generator or isinstance(function.node, ast.AsyncFunctionDef):
-            return Suspended(function, arguments, functools.partial(self._run, function, matched, arguments))
+            return v.Suspended(function, arguments, functools.partial(self._run, function, matched, arguments))
         if function.results is None or arguments.keywords or not is_constant(arguments.positional):
             return self._run(function, matched, arguments)
+        # What is worked out on demand loads nothing for its caller, and its failures are not the program's.
+        if arguments.positional not in function.results and (function.module.is_own or code_of(function.node).imported):
+            first = self._run(function, matched, arguments)
+            if isinstance(first, (v.Instance, v.Dict, v.Collection)):
+                function.results[arguments.positional] = v.Lazy(lambda: first)
+            return first
         compute = functools.partial(self._outcome, function, matched)
-        result = self._machine.force(function.results.setdefault(arguments.positional, Lazy(compute)))
-        if isinstance(result, Raised) and isinstance(result.failure, Failure):
+        result = self._machine.force(function.results.setdefault(arguments.positional, v.Lazy(compute)))
+        if isinstance(result, v.Raised) and isinstance(result.failure, Failure):
             raise result.failure.again()
         return result
 
-    def _outcome(self, function: Function, matched: Match) -> Value:
+    def _outcome(self, function: v.Function, matched: Match) -> Value:
         """Its result, or the failure that each of its callers will meet."""
         try:
             return self._body(function, matched)
         except Failure as failure:
-            return Raised(failure) if failure.fault or failure.is_deliberate else UNKNOWN
+            return v.Raised(failure) if failure.fault or failure.is_deliberate else UNKNOWN
 
-    def _run(self, function: Function, matched: Match, arguments: Arguments) -> Value:
+    def _run(self, function: v.Function, matched: Match, arguments: v.Arguments) -> Value:
         machine, module = self._machine, function.module
         context, is_aside = machine.context, machine.in_library_branch or machine.context.depth
         is_recursive = sum(call.function is function for call in context.calls) > (0 if module.is_own else 2)
@@ -109,21 +100,21 @@ class Calls:
             context.limit = limit
         return self._as_annotated(function, result)
 
-    def _leave_out(self, function: Function, matched: Match, arguments: Arguments) -> Value:
+    def _leave_out(self, function: v.Function, matched: Match, arguments: v.Arguments) -> Value:
         self._unseen.hand_over(function)
         if (left_out := self._machine.context.left_out) is not None:
             left_out.append((function.module, function.node))
         for name, value in matched.named.items():
-            if isinstance(value, (Instance, Class, Module)):
+            if isinstance(value, (v.Instance, v.Class, v.Module)):
                 self._unseen.apply_writes(function.node, name, value)
-        if function.name.endswith(".__init__") and isinstance(instance := arguments.get(0), Instance):
+        if function.name.endswith(".__init__") and isinstance(instance := arguments.get(0), v.Instance):
             self._heap.write(instance.attributes, MORE, UNKNOWN)
         return self._unseen.call(arguments)
 
-    def _body(self, function: Function, matched: Match) -> Value:
+    def _body(self, function: v.Function, matched: Match) -> Value:
         machine, signature, node = self._machine, function.signature, function.node
         names = self._heap.store(matched.named.items())
-        scope = Scope(function.module, names, function.scope, "function", function.owner)
+        scope = v.Scope(function.module, names, function.scope, "function", function.owner)
         if signature.vararg:
             scope.names[signature.vararg] = matched.extra_positional
         if signature.kwarg:
@@ -138,7 +129,7 @@ class Calls:
         results = [*activation.results, *([None] if flow & NEXT else [])]
         return join(results) if flow & (NEXT | RETURN) else UNKNOWN
 
-    def _as_annotated(self, function: Function, result: Value) -> Value:
+    def _as_annotated(self, function: v.Function, result: Value) -> Value:
         """Where following does not tell a result's class, the function's annotation may."""
         annotation = None if isinstance(function.node, ast.Lambda) else function.node.returns
         is_vague = result is UNKNOWN or (type(result) is tuple and result and all(each is UNKNOWN for each in result))
@@ -147,47 +138,54 @@ class Calls:
         function.annotated = function.annotated or self._declarations.classes_in(function.scope, annotation)
         return result if (typed := self._declarations.instance_of(function.annotated)) is UNKNOWN else typed
 
-    def _wrong_call(self, callee: Function | Class, wrong: Mismatch, given: Arguments, known: Iterable[str]) -> Value:
+    def _wrong_call(
+        self, callee: v.Function | v.Class, wrong: Mismatch, given: v.Arguments, known: Iterable[str]
+    ) -> Value:
         """A class stands for the `__init__` that it was given as a dataclass."""
-        owner, name = (callee, f"{callee.name}.__init__") if isinstance(callee, Class) else (callee.owner, callee.name)
+        owner, name = (
+            (callee, f"{callee.name}.__init__") if isinstance(callee, v.Class) else (callee.owner, callee.name)
+        )
         failure = self._judge.wrong_call(callee.module, name, wrong.text, wrong.keyword, known)
-        if failure and not (failure.fault and self._proofs.is_replaced(owner or callee.module, name.split(".")[-1])):
+        if failure and not (failure.fault and self._proofs.is_patched(owner or callee.module, name.split(".")[-1])):
             raise failure
         return self._unseen.call(given)
 
-    def _construct(self, cls: Class, arguments: Arguments) -> Value:
+    def _construct(self, cls: v.Class, arguments: v.Arguments) -> Value:
         inherited = self._classes.inherited
-        metaclass = cls.metaclass.lineage if isinstance(cls.metaclass, Class) else []
-        if isinstance(hook := inherited(metaclass, "__call__"), Function):
+        metaclass = cls.metaclass.lineage if isinstance(cls.metaclass, v.Class) else []
+        if isinstance(hook := inherited(metaclass, "__call__"), v.Function):
             return self.call(hook, arguments.after(cls))
         make = inherited(cls.mro, "__new__")
-        make = make.function if isinstance(make, Descriptor) else make
-        instance = self.call(make, arguments.after(cls)) if isinstance(make, Function) else self._heap.new_instance(cls)
-        if isinstance(instance, Instance) and isinstance(instance.cls, Class) and cls in instance.cls.mro:
+        make = make.function if isinstance(make, v.Descriptor) else make
+        instance = (
+            self.call(make, arguments.after(cls)) if isinstance(make, v.Function) else self._heap.new_instance(cls)
+        )
+        if isinstance(instance, v.Instance) and isinstance(instance.cls, v.Class) and cls in instance.cls.mro:
             self._initialise(instance, instance.cls, arguments)
         return instance
 
-    def _initialise(self, instance: Instance, cls: Class, arguments: Arguments) -> None:
+    def _initialise(self, instance: v.Instance, cls: v.Class, arguments: v.Arguments) -> None:
         passed = [base for base in cls.lineage if base.fields is None and "__init__" not in base.names]
         makers = (base for base in cls.mro if base not in passed)
         first, initialiser = next(makers, None), self._classes.inherited(cls.mro, "__init__")
         is_rewritten = self._classes.is_rewritten(cls, "__init__")
-        if isinstance(first, Class) and "__init__" not in first.names:
+        if isinstance(first, v.Class) and "__init__" not in first.names:
             self._initialise_dataclass(instance, first, arguments)
-        elif isinstance(initialiser, Function) and not is_rewritten:
+        elif isinstance(initialiser, v.Function) and not is_rewritten:
             self.call(initialiser, arguments.after(instance))
         elif initialiser is not UNBOUND or is_rewritten or arguments.values:
             instance.attributes[MORE] = self._unseen.call(arguments)
 
-    def _initialise_dataclass(self, instance: Instance, cls: Class, arguments: Arguments) -> None:
+    def _initialise_dataclass(self, instance: v.Instance, cls: v.Class, arguments: v.Arguments) -> None:
         fields = {name: value for base in cls.lineage[::-1] for name, value in (base.fields or {}).items()}
         sure = [key for key, value in arguments.keywords.items() if isinstance(key, str) and not may_be_unbound(value)]
-        if UNKNOWN not in cls.mro and (unexpected := next((key for key in sure if key not in fields), None)):
+        is_whole = UNKNOWN not in cls.mro and (instance.cls is cls or not self._classes.hooks(instance.cls))
+        if is_whole and (unexpected := next((key for key in sure if key not in fields), None)):
             mismatch = Mismatch(f"got an unexpected keyword argument '{unexpected}'", unexpected)
             self._wrong_call(cls, mismatch, arguments, fields)
         is_plain = not arguments.positional and len(sure) == len(arguments.keywords)
         for name, default in fields.items():
             given = arguments.keywords[name] if name in sure else self._machine.force(default) if is_plain else UNKNOWN
             instance.attributes[name], instance.written[name] = given, self._machine.context.unfollowed
-        if isinstance(self._classes.inherited(cls.mro, "__post_init__"), Function):
-            self._attributes.call_special(instance, "__post_init__", Arguments((MORE,)))
+        if isinstance(self._classes.inherited(cls.mro, "__post_init__"), v.Function):
+            self._attributes.call_special(instance, "__post_init__", v.Arguments((MORE,)))

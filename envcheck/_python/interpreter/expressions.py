@@ -6,7 +6,9 @@ import ast
 import functools
 from collections.abc import Callable, Sequence
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
+from envcheck._python.frames import with_room
 from envcheck._python.interpreter.definitions import Definitions
 from envcheck._python.lattice import FALSY, TRUTHY, join, known, options_of, spelling, truth
 from envcheck._python.lookup import Lookup
@@ -17,18 +19,7 @@ from envcheck._python.models.search import MODULES
 from envcheck._python.operators import arithmetic, bounded, compare, concatenate, negate
 from envcheck._python.outline.effects import last_name
 from envcheck._python.unseen import Unseen, peek
-from envcheck._python.values import (
-    Arguments,
-    Collection,
-    Dict,
-    Function,
-    Module,
-    Scope,
-    Suspended,
-    Text,
-    Value,
-    is_open_ended,
-)
+from envcheck._python.values import Value
 from envcheck._rules.tables import rows
 
 _MOST_ITEMS = 60  # Of a comprehension that is worked out.
@@ -78,11 +69,11 @@ class Expressions:
         here.line, here.given = node.lineno, arguments
         if not self._machine.is_own:
             return self._models.listed.call(callee, receiver, last_name(node), arguments)
-        for function in (each for each in arguments.values if isinstance(each, Function)):
+        for function in (each for each in arguments.values if isinstance(each, v.Function)):
             self._unseen.hand_over(function)
         return self._models.loads.call(callee, receiver, last_name(node), arguments)
 
-    def _arguments(self, node: ast.Call) -> Arguments:
+    def _arguments(self, node: ast.Call) -> v.Arguments:
         positional = self._sequence(node.args)
         keywords: dict[Value, Value] = {}
         for keyword in node.keywords:
@@ -90,13 +81,13 @@ class Expressions:
             if keyword.arg:
                 keywords[keyword.arg] = value
                 is_route = self._machine.is_own and keyword.arg in rows("calls", "route_keywords", str)
-                if is_route and isinstance(value, Function):
+                if is_route and isinstance(value, v.Function):
                     self._machine.coverage.routes[value] = None
-            elif isinstance(value, Dict) and not value.owner:
+            elif isinstance(value, v.Dict) and not value.owner:
                 keywords = {**value.entries, **keywords}
             else:
                 keywords[MORE] = UNKNOWN
-        return Arguments(positional, keywords)
+        return v.Arguments(positional, keywords)
 
     def _sequence(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
         items: list[Value] = []
@@ -121,7 +112,7 @@ class Expressions:
         made = self._heap.new_dict()
         for key, value in zip(node.keys, node.values):
             if key is None:
-                self._containers.update(made, Arguments((self.value(value),)))
+                self._containers.update(made, v.Arguments((self.value(value),)))
             else:
                 self._containers.set_item(made, self.value(key), self.value(value))
         return made
@@ -129,12 +120,12 @@ class Expressions:
     def _of_JoinedStr(self, node: ast.JoinedStr) -> Value:
         parts = [self.value(part) for part in node.values]
         text = "".join(map(spelling, parts))
-        return bounded(text if all(isinstance(part, str) for part in parts) else Text(text))
+        return bounded(text if all(isinstance(part, str) for part in parts) else v.Text(text))
 
     def _of_FormattedValue(self, node: ast.FormattedValue) -> Value:
         value = self.value(node.value)
         if node.format_spec or HOLE in spelling(value):
-            return value if isinstance(value, Text) else UNKNOWN
+            return value if isinstance(value, v.Text) else UNKNOWN
         return repr(value) if node.conversion == ord("r") and type(value) is str else spelling(value)
 
     def _of_UnaryOp(self, node: ast.UnaryOp) -> Value:
@@ -144,18 +135,18 @@ class Expressions:
         return -value if isinstance(node.op, ast.USub) and isinstance(value, (int, float)) else UNKNOWN
 
     def _of_BinOp(self, node: ast.BinOp) -> Value:
-        return self.combine(type(node.op), self.value(node.left), self.value(node.right))
+        return self.combine(type(node.op), with_room(lambda: self.value(node.left)), self.value(node.right))
 
     def combine(self, kind: type[ast.operator], left: Value, right: Value) -> Value:
         containers = self._containers
-        if isinstance(left, Collection) and kind is (ast.Add if left.kind is list else ast.BitOr):
+        if isinstance(left, v.Collection) and kind is (ast.Add if left.kind is list else ast.BitOr):
             return self._heap.new_list(concatenate(left.items, containers.items_of(right)), left.kind)
-        if isinstance(left, Collection) and left.kind is set and kind in _ON_SETS:
+        if isinstance(left, v.Collection) and left.kind is set and kind in _ON_SETS:
             return containers.set_operation(left.items, _ON_SETS[kind], containers.items_of(right))
-        if isinstance(left, Dict) and kind is ast.BitOr:
-            containers.update(table := containers.as_dict(Arguments((left,))), Arguments((right,)))
+        if isinstance(left, v.Dict) and kind is ast.BitOr:
+            containers.update(table := containers.as_dict(v.Arguments((left,))), v.Arguments((right,)))
             return table
-        if (result := arithmetic(kind, left, right)) is UNKNOWN or isinstance(result, Text):
+        if (result := arithmetic(kind, left, right)) is UNKNOWN or isinstance(result, v.Text):
             self._machine.may_raise()
         return result
 
@@ -176,8 +167,8 @@ class Expressions:
         """Of sys.modules, or of a module's `__dict__` once its import has finished."""
         if namespace == MODULES:
             return self._models.search.is_imported(name)
-        machine, module = self._machine, namespace.owner if isinstance(namespace, Dict) else None
-        if not (isinstance(module, Module) and isinstance(name, str) and machine.here.function):
+        machine, module = self._machine, namespace.owner if isinstance(namespace, v.Dict) else None
+        if not (isinstance(module, v.Module) and isinstance(name, str) and machine.here.function):
             return None
         may_come = machine.imports.frames.is_running(module.spec.name) or self._variables.submodule(module, name)
         is_unbound = not may_come and self._variables.member(module, name) is UNBOUND
@@ -213,7 +204,7 @@ class Expressions:
         return value
 
     def _of_Await(self, node: ast.Await) -> Value:
-        return value.resume() if isinstance(value := self.value(node.value), Suspended) else self._machine.may_raise()
+        return value.resume() if isinstance(value := self.value(node.value), v.Suspended) else self._machine.may_raise()
 
     def _of_Yield(self, node: ast.Yield | ast.YieldFrom) -> Value:
         value, here = self.value(node.value) if node.value else None, self._machine.here
@@ -227,7 +218,7 @@ class Expressions:
         element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
         first = self._containers.items_of(self.value(node.generators[0].iter))
         here, outer = self._machine.here, self._machine.scope
-        here.scope = Scope(outer.module, self._heap.store(), outer, "function", outer.owner)
+        here.scope = v.Scope(outer.module, self._heap.store(), outer, "function", outer.owner)
         items: list[Value] = []
         try:
             is_whole = self._generate(node.generators, first, element, items)
@@ -242,7 +233,7 @@ class Expressions:
             items.append(MORE)
             self._unseen.run(element, outer.module, functools.partial(peek, outer), escapes=False)
         if isinstance(node, ast.DictComp):
-            return self._containers.as_dict(Arguments((tuple(items),)))
+            return self._containers.as_dict(v.Arguments((tuple(items),)))
         kind = set if isinstance(node, ast.SetComp) else list
         return tuple(items) if isinstance(node, ast.GeneratorExp) else self._heap.new_list(items, kind)
 
@@ -269,4 +260,4 @@ class Expressions:
                     machine.either(lambda: step(UNKNOWN, []), lambda: None, doubt=Doubt.LOOP)
                 return False
             is_whole &= step(item, items if is_whole else [])
-        return is_whole and len(source) <= _MOST_ITEMS and not is_open_ended(source)
+        return is_whole and len(source) <= _MOST_ITEMS and not v.is_open_ended(source)

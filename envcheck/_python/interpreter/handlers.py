@@ -17,6 +17,7 @@ from envcheck._python.markers import UNKNOWN
 from envcheck._python.models.loads import FILE
 from envcheck._python.models.process import CHDIR
 from envcheck._python.models.standard import EXIT_STACK, SUPPRESS
+from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import NEXT, effects_of, only_raises
 from envcheck._python.values import Arguments, Builtin, Class, Function, Instance, Opaque, Raised, Suspended, Value
 from envcheck._snapshot.faults import WrongCall
@@ -229,7 +230,10 @@ class Handlers:
             return [manager.attributes["catches"]]
         if isinstance(manager, Suspended):
             tries = [each for each in ast.walk(manager.function.node) if isinstance(each, ast.Try)]
-            return [UNKNOWN] if any(not only_raises(each.body) for block in tries for each in block.handlers) else []
+            forgives = any(not only_raises(each.body) for block in tries for each in block.handlers)
+            return [UNKNOWN] if forgives or "suppress" in code_of(manager.function.node).words else []
+        if isinstance(cls, Class) and SUPPRESS in cls.mro:
+            return [UNKNOWN]
         leave = self._classes.inherited(cls.mro, "__exit__") if isinstance(cls, Class) else None
         if isinstance(leave, Function) and not isinstance(leave.node, ast.Lambda):
             results = [result for statement in leave.node.body for result in effects_of(statement).results if result]

@@ -104,6 +104,8 @@ class Statements:
         return NEXT
 
     def run_Assign(self, node: ast.Assign | ast.Delete) -> int:
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.GeneratorExp) and self._machine.is_own:
+            return self.skip([node])  # It runs only as far as it is read, and only once.
         value = self.value(node.value) if isinstance(node, ast.Assign) else UNBOUND
         for target in node.targets:
             self.assign(target, value)

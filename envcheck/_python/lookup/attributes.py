@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.judge import Absent, Judge, NotSeen
 from envcheck._python.lattice import PLAIN_BASES, may_be_unbound, options_of, spelling
@@ -14,23 +15,7 @@ from envcheck._python.machine import TryBlock
 from envcheck._python.markers import ARRAY, HOLE, MORE, UNBOUND, UNKNOWN
 from envcheck._python.outline.code import SETTER
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import (
-    MAYBE,
-    Arguments,
-    Builtin,
-    Class,
-    Descriptor,
-    Dict,
-    Function,
-    Instance,
-    Module,
-    OneOf,
-    Opaque,
-    Partial,
-    Raised,
-    Super,
-    Value,
-)
+from envcheck._python.values import Value
 from envcheck._rules.tables import rows
 
 
@@ -44,20 +29,22 @@ class Attributes:
         if (value := self._find(owner, name, is_called)) is not UNBOUND:
             return value
         options = [each for each in options_of(owner) if each is not None]
-        classes = [each.cls if isinstance(each, Instance) else each for each in options]
+        classes = [each.cls if isinstance(each, v.Instance) else each for each in options]
         cls = classes[0]
-        if not (isinstance(cls, Class) and self._judge.may_accuse(*(each.module for each in cls.lineage))):
+        if not (isinstance(cls, v.Class) and self._judge.may_accuse(*(each.module for each in cls.lineage))):
             return self._machine.may_raise()
         answers = [self._prove(each, name, is_called) for each in options]
         answer = next((each for each in answers if isinstance(each, NotSeen)), answers[0])
-        subject = f"'{cls.name}' object" if isinstance(options[0], Instance) else f"type object '{cls.name}'"
+        subject = f"'{cls.name}' object" if isinstance(options[0], v.Instance) else f"type object '{cls.name}'"
         return self._judge.lacks_attribute(cls, subject, name, answer)
 
     def _prove(self, owner: Value, name: str, is_called: bool) -> Absent | NotSeen:
         is_thorough = not self._machine.context.try_blocks
-        if isinstance(owner, Class):
+        if isinstance(owner, v.Class):
             return self._proofs.of_class(owner, name, is_thorough=is_thorough)
-        if not (isinstance(owner, Instance) and isinstance(owner.cls, Class)) or (owner.has_escaped and not is_called):
+        if not (isinstance(owner, v.Instance) and isinstance(owner.cls, v.Class)) or (
+            owner.has_escaped and not is_called
+        ):
             return NotSeen(is_expected=True)
         is_method = is_called and _has_only_data_beside_members(owner.cls)
         return self._proofs.of_instance(owner, name, is_method=is_method, is_thorough=is_thorough)
@@ -67,29 +54,29 @@ class Attributes:
         machine = self._machine
         if owner is UNKNOWN:
             return machine.may_raise()
-        if isinstance(owner, Module):
+        if isinstance(owner, v.Module):
             if name == "__dict__":
                 self._variables.ensure_evaluated(owner)
-                return Dict(owner.names, owner)
+                return v.Dict(owner.names, owner)
             arrays = array_class()
             return arrays if arrays.name == f"{owner.spec.name}.{name}" else self._modules.attribute(owner, name)
-        if isinstance(owner, Instance):
+        if isinstance(owner, v.Instance):
             value = self._of_instance(owner, name, is_called)
             return self._modules.declarations.attribute(owner, name) if value is UNKNOWN and machine.is_own else value
-        if isinstance(owner, (Class, Super)):
-            return self._of_class(owner, name) if isinstance(owner, Class) else self._of_super(owner, name)
-        if isinstance(owner, Opaque):
+        if isinstance(owner, (v.Class, v.Super)):
+            return self._of_class(owner, name) if isinstance(owner, v.Class) else self._of_super(owner, name)
+        if isinstance(owner, v.Opaque):
             return machine.run.standard(f"{owner.name}.{name}")
-        if isinstance(owner, OneOf):
+        if isinstance(owner, v.OneOf):
             return self._of_any(owner, name, is_called)
-        if isinstance(owner, Function):
+        if isinstance(owner, v.Function):
             own = {"__name__": owner.name.rpartition(".")[2], "__module__": owner.module.spec.name}
-            return self._variables.assume_bound(owner.attributes.get(name, own.get(name, MAYBE)))
-        if isinstance(owner, Descriptor) and name in ("setter", "deleter"):
-            return Builtin(lambda given: replace(owner, setter=given.get(0)) if name == "setter" else owner)
-        return owner if isinstance(owner, Raised) and is_called else machine.run.builtin_attribute(owner, name)
+            return self._variables.assume_bound(owner.attributes.get(name, own.get(name, v.MAYBE)))
+        if isinstance(owner, v.Descriptor) and name in ("setter", "deleter"):
+            return v.Builtin(lambda given: replace(owner, setter=given.get(0)) if name == "setter" else owner)
+        return owner if isinstance(owner, v.Raised) and is_called else machine.run.builtin_attribute(owner, name)
 
-    def _of_any(self, owner: OneOf, name: str, is_called: bool) -> Value:
+    def _of_any(self, owner: v.OneOf, name: str, is_called: bool) -> Value:
         options = [option for option in owner.options if option is not None]
         self._machine.may_raise()
         if len(options) == 1:
@@ -99,31 +86,31 @@ class Attributes:
             self._unseen.escape(owner, 1)  # The method is not followed, and may change any of them.
         return UNBOUND if value is UNBOUND else UNKNOWN
 
-    def _of_class(self, cls: Class, name: str) -> Value:
+    def _of_class(self, cls: v.Class, name: str) -> Value:
         if name in ("__name__", "__qualname__", "__module__"):
             return cls.module.spec.name if name == "__module__" else cls.name
         if name == "__mro__" and UNKNOWN not in cls.mro:
             return (*cls.mro, MORE)
-        metaclass = cls.metaclass.mro if isinstance(cls.metaclass, Class) else ()
-        if isinstance(hook := self._inherited(metaclass, "__getattribute__"), Function):
-            self._machine.run.call(hook, Arguments((cls, name)))
+        metaclass = cls.metaclass.mro if isinstance(cls.metaclass, v.Class) else ()
+        if isinstance(hook := self._inherited(metaclass, "__getattribute__"), v.Function):
+            self._machine.run.call(hook, v.Arguments((cls, name)))
         if (value := self._inherited(cls.mro, name)) is not UNBOUND:
-            is_data = not isinstance(value, (Function, Descriptor, Class))
+            is_data = not isinstance(value, (v.Function, v.Descriptor, v.Class))
             is_changed = is_data and (self._classes.is_rewritten(cls) or self._classes.is_state(cls, name))
             return UNKNOWN if is_changed else self._bound(value, None, cls)
-        if isinstance(hook := self._inherited(metaclass, "__getattr__"), Function):
+        if isinstance(hook := self._inherited(metaclass, "__getattr__"), v.Function):
             return self._through_hook(hook, cls, name)
         return self._machine.may_raise() if metaclass or hasattr(type, name) or name.startswith("__") else UNBOUND
 
-    def _of_instance(self, instance: Instance, name: str, is_called: bool) -> Value:
+    def _of_instance(self, instance: v.Instance, name: str, is_called: bool) -> Value:
         cls, machine = instance.cls, self._machine
         if name in ("__class__", "__dict__"):
-            return class_of(instance) if name == "__class__" else Dict(instance.attributes, instance)
+            return class_of(instance) if name == "__class__" else v.Dict(instance.attributes, instance)
         value = instance.attributes.get(name, UNBOUND)
-        if not isinstance(cls, Class):
+        if not isinstance(cls, v.Class):
             return machine.may_raise() if value is UNBOUND else self._variables.assume_bound(value)
         member = self._inherited(cls.mro, name)
-        if value is not UNBOUND and not (isinstance(member, Descriptor) and member.kind == "property"):
+        if value is not UNBOUND and not (isinstance(member, v.Descriptor) and member.kind == "property"):
             return UNKNOWN if may_be_unbound(value) or self._may_have_changed(instance, cls, name) else value
         if member is not UNBOUND:
             return self._inherited_by(instance, cls, name, member)
@@ -137,7 +124,7 @@ class Attributes:
             return self._through_hook(hook, instance, name) if instance.is_exact else machine.may_raise()
         return UNBOUND if instance.is_exact or machine.is_own else machine.may_raise()
 
-    def _may_have_changed(self, instance: Instance, cls: Class, name: str) -> bool:
+    def _may_have_changed(self, instance: v.Instance, cls: v.Class, name: str) -> bool:
         """Whether code that was not followed may have replaced an attribute that was seen to be set."""
         if instance.written.get(name) == self._machine.context.unfollowed:
             return False
@@ -145,60 +132,60 @@ class Attributes:
         later = (each for each in writes if each.function not in ("__init__", SETTER) and each.via != "local")
         return any(later) or (len(writes) > 1 and MORE in instance.attributes)
 
-    def _inherited_by(self, instance: Instance, cls: Class, name: str, member: Value) -> Value:
+    def _inherited_by(self, instance: v.Instance, cls: v.Class, name: str, member: Value) -> Value:
         classes, machine = self._classes, self._machine
         is_read = machine.is_own and not machine.in_library_branch
         if not instance.is_exact and (not is_read or self._proofs.is_overridden(cls, name)):
             return machine.may_raise()
-        if isinstance(member, (Function, Descriptor)) or self._getter(member) is not UNBOUND:
-            is_replaced = not isinstance(member, Descriptor) and classes.writes(cls, name)
+        if isinstance(member, (v.Function, v.Descriptor)) or self._getter(member) is not UNBOUND:
+            is_replaced = not isinstance(member, v.Descriptor) and classes.writes(cls, name)
             return UNKNOWN if is_replaced else self._bound(member, instance, cls, name)
         is_default = MORE in instance.attributes or not instance.is_exact or classes.is_rewritten(cls)
         return UNKNOWN if is_default or classes.is_state(cls, name) else self._bound(member, instance, cls)
 
     def _through_hook(self, hook: Value, *given: Value) -> Value:
         try:
-            return self._machine.run.call(hook, Arguments(given))
+            return self._machine.run.call(hook, v.Arguments(given))
         except Failure as failure:
             if failure.fault:
                 raise
             return self._machine.may_raise()
 
-    def _of_super(self, found: Super, name: str) -> Value:
+    def _of_super(self, found: v.Super, name: str) -> Value:
         receiver = found.receiver
-        cls = receiver.cls if isinstance(receiver, Instance) else receiver
-        if not isinstance(cls, Class) or found.after not in cls.mro:
+        cls = receiver.cls if isinstance(receiver, v.Instance) else receiver
+        if not isinstance(cls, v.Class) or found.after not in cls.mro:
             return self._machine.may_raise()
         later = cls.mro[cls.mro.index(found.after) + 1 :]
         member = self._inherited(later, name)
-        if member is UNKNOWN and isinstance(receiver, Instance) and not set(later) <= set(PLAIN_BASES):
+        if member is UNKNOWN and isinstance(receiver, v.Instance) and not set(later) <= set(PLAIN_BASES):
             self._heap.write(receiver.attributes, MORE, UNKNOWN)
         if member is UNBOUND:
             inherited = self._machine.run.standard(f"builtins.object.{name}")
-            return inherited if name == "__new__" else Partial(inherited, Arguments((receiver,)))
-        return self._bound(member, receiver if isinstance(receiver, Instance) else None, cls, name)
+            return inherited if name == "__new__" else v.Partial(inherited, v.Arguments((receiver,)))
+        return self._bound(member, receiver if isinstance(receiver, v.Instance) else None, cls, name)
 
-    def _bound(self, member: Value, instance: Instance | None, cls: Class, name: str = "") -> Value:
-        if isinstance(member, Function):
-            return Partial(member, Arguments((instance,))) if instance and name != "__new__" else member
+    def _bound(self, member: Value, instance: v.Instance | None, cls: v.Class, name: str = "") -> Value:
+        if isinstance(member, v.Function):
+            return v.Partial(member, v.Arguments((instance,))) if instance and name != "__new__" else member
         getter = self._getter(member)
-        if getter is not UNBOUND and isinstance(member, Instance) and isinstance(member.cls, Class):
+        if getter is not UNBOUND and isinstance(member, v.Instance) and isinstance(member.cls, v.Class):
             # One that can also be set keeps a state of its own, and writes to it are not followed.
             is_plain = member.is_exact and self._inherited(member.cls.mro, "__set__") is UNBOUND
             is_followed = is_plain and instance
             return self._through_hook(getter, member, instance, cls) if is_followed else self._machine.may_raise()
-        if not isinstance(member, Descriptor):
-            return UNKNOWN if isinstance(member, (OneOf, Partial)) else member
+        if not isinstance(member, v.Descriptor):
+            return UNKNOWN if isinstance(member, (v.OneOf, v.Partial)) else member
         if member.kind in ("classmethod", "staticmethod"):
-            return Partial(member.function, Arguments((cls,))) if member.kind == "classmethod" else member.function
-        value = self._machine.run.call(member.function, Arguments((instance,))) if instance else member
+            return v.Partial(member.function, v.Arguments((cls,))) if member.kind == "classmethod" else member.function
+        value = self._machine.run.call(member.function, v.Arguments((instance,))) if instance else member
         if instance and member.kind == "cached_property":
             self.set(instance, name, value)
         return value
 
     def _getter(self, member: Value) -> Value:
-        cls = member.cls if isinstance(member, Instance) else None
-        return self._inherited(cls.lineage, "__get__") if isinstance(cls, Class) else UNBOUND
+        cls = member.cls if isinstance(member, v.Instance) else None
+        return self._inherited(cls.lineage, "__get__") if isinstance(cls, v.Class) else UNBOUND
 
     def has(self, owner: Value, name: str) -> tuple[bool | None, Value]:
         """For `hasattr` and for `getattr` with a default."""
@@ -210,7 +197,7 @@ class Attributes:
         context.try_blocks.append(TryBlock((ATTRIBUTE_ERROR,), None))
         try:
             value = self._find(owner, name)
-            is_worth_proving = value is UNBOUND and not (context.unfollowed and isinstance(owner, Instance))
+            is_worth_proving = value is UNBOUND and not (context.unfollowed and isinstance(owner, v.Instance))
             is_absent = is_worth_proving and isinstance(self._prove(owner, name, is_called=False), Absent)
         except Failure as failure:
             if self._classes.is_subclass(failure.raises, ATTRIBUTE_ERROR) is False:
@@ -218,45 +205,45 @@ class Attributes:
             return (False if failure.fault else None), UNKNOWN
         finally:
             context.try_blocks.pop()
-        is_sure, context.risks = context.risks == risks and not isinstance(value, Opaque), risks
+        is_sure, context.risks = context.risks == risks and not isinstance(value, v.Opaque), risks
         if value is UNBOUND:
             return (False if is_absent else None), UNKNOWN
         return (True if is_sure and value is not UNKNOWN else None), value
 
     def set(self, owner: Value, name: Value, value: Value) -> None:
         machine = self._machine
-        if isinstance(owner, Module):
+        if isinstance(owner, v.Module):
             self._variables.ensure_evaluated(owner)
-        if isinstance(owner, OneOf):
+        if isinstance(owner, v.OneOf):
             for option in owner.options:
                 self.set(option, name, UNKNOWN)
-        elif not isinstance(name, str):
+        elif not isinstance(name, str) or name in ("__class__", "__bases__"):
             self._unseen.forget(owner, spelling(name).replace(HOLE, "*"))
             self._unseen.escape(value)
             if owner is UNKNOWN and machine.context.left_out is not None and machine.here.function:
                 machine.context.left_out.append((machine.scope.module, machine.here.function.node))
-        elif isinstance(owner, Instance):
-            member = self._inherited(owner.cls.mro, name) if isinstance(owner.cls, Class) else None
-            if isinstance(member, Descriptor) and member.setter:
-                machine.run.call(member.setter, Arguments((owner, value)))
+        elif isinstance(owner, v.Instance):
+            member = self._inherited(owner.cls.mro, name) if isinstance(owner.cls, v.Class) else None
+            if isinstance(member, v.Descriptor) and member.setter:
+                machine.run.call(member.setter, v.Arguments((owner, value)))
             else:
-                self._heap.write(owner.attributes, name, value)
+                self._heap.write(owner.attributes, name, value if self._getter(member) is UNBOUND else UNKNOWN)
                 owner.written[name] = machine.context.unfollowed
-        elif isinstance(owner, (Module, Class, Function)):
-            if isinstance(owner, Module) and machine.is_own and owner.scope and owner.scope.stars:
+        elif isinstance(owner, (v.Module, v.Class, v.Function)):
+            if isinstance(owner, v.Module) and machine.is_own and owner.scope and owner.scope.stars:
                 self._variables.note_binding(owner.scope, name)  # Or a star import would seem to come later.
-            self._heap.write(owner.attributes if isinstance(owner, Function) else owner.names, name, value)
+            self._heap.write(owner.attributes if isinstance(owner, v.Function) else owner.names, name, value)
         else:
             self._unseen.escape(value)
 
-    def call_special(self, receiver: Value, name: str, arguments: Arguments) -> Value:
+    def call_special(self, receiver: Value, name: str, arguments: v.Arguments) -> Value:
         """A special method, which Python looks up on the class."""
-        cls = receiver.cls if isinstance(receiver, Instance) and receiver.is_exact else None
-        if isinstance(cls, Class) and isinstance(method := self._inherited(cls.mro, name), Function):
+        cls = receiver.cls if isinstance(receiver, v.Instance) and receiver.is_exact else None
+        if isinstance(cls, v.Class) and isinstance(method := self._inherited(cls.mro, name), v.Function):
             return self._machine.run.call(method, arguments.after(receiver))
         return self._unseen.call(arguments)
 
 
-def _has_only_data_beside_members(cls: Class) -> bool:
+def _has_only_data_beside_members(cls: v.Class) -> bool:
     listed = rows("calls", "data_attributes", str)
     return any(f"{base.module.spec.name}.{base.name}" in listed for base in cls.lineage)

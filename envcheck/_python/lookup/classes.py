@@ -10,31 +10,19 @@ from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from envcheck._python import values as v
 from envcheck._python.lattice import OBJECT, PLAIN_BASES, agreed
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
 from envcheck._python.markers import ARRAY, UNBOUND, UNKNOWN, Marker
 from envcheck._python.outline.code import SETTER, Write, code_of
 from envcheck._python.outline.effects import last_name
-from envcheck._python.values import (
-    SCALARS,
-    Class,
-    Collection,
-    Descriptor,
-    Dict,
-    Function,
-    Instance,
-    Module,
-    OneOf,
-    Opaque,
-    Value,
-    VersionText,
-)
+from envcheck._python.values import Value
 from envcheck._rules.tables import rows
 
 UNLOADED = "sys.modules."  # It starts the name of what is read from a module that no followed import has loaded.
 _MODULES_OF_TESTED_CLASSES = ("builtins", "collections.abc", "numbers", "pathlib", "datetime", "enum", "os")
-_PLAIN_METACLASSES = (None, Opaque("builtins.type"), Opaque("abc.ABCMeta"))
+_PLAIN_METACLASSES = (None, v.Opaque("builtins.type"), v.Opaque("abc.ABCMeta"))
 _STANDARD_BASES = {"importlib.metadata.PackageNotFoundError": ModuleNotFoundError}
 
 
@@ -49,36 +37,36 @@ class Classes:
     def inherited(self, bases: Sequence[Value], name: str) -> Value:
         """The first member of that name among the classes. UNKNOWN as soon as one that cannot be read may have it."""
         for base in bases:
-            if isinstance(base, Class):
+            if isinstance(base, v.Class):
                 if (value := self._machine.force(base.names.get(name, UNBOUND))) is not UNBOUND:
                     return self._variables.assume_bound(value)
             elif base not in PLAIN_BASES:
-                is_abstract = isinstance(base, Opaque) and base.name.startswith(("collections.abc.", "enum."))
+                is_abstract = isinstance(base, v.Opaque) and base.name.startswith(("collections.abc.", "enum."))
                 real = _tested_class(base) if is_abstract else real_class(base)
                 own = (vars(each) for each in real.__mro__[:-1]) if real else ()
                 if real is None or any(name in each for each in own):
                     return UNKNOWN
         return UNBOUND
 
-    def _writes(self, cls: Class, name: str) -> list[Write]:
+    def _writes(self, cls: v.Class, name: str) -> list[Write]:
         """Where the source of the class and its bases assigns to or changes an attribute of that name."""
         return [write for base in cls.lineage for write in within(base, base.module.outline.writes_to(name))]
 
-    def is_state(self, cls: Class, name: str) -> bool:
+    def is_state(self, cls: v.Class, name: str) -> bool:
         """Whether code that was not followed may have replaced the value that the class statement gives."""
         return any(write.function != SETTER for base in cls.lineage for write in base.module.outline.writes_to(name))
 
-    def _hooks(self, cls: Class) -> list[Function]:
+    def _hooks(self, cls: v.Class) -> list[v.Function]:
         """The functions that run as the class is made."""
         hooks = [self.inherited([base], "__init_subclass__") for base in cls.lineage[1:]]
-        for maker in cls.metaclass.lineage if isinstance(cls.metaclass, Class) else ():
+        for maker in cls.metaclass.lineage if isinstance(cls.metaclass, v.Class) else ():
             hooks += (self.inherited([maker], name) for name in ("__prepare__", "__new__", "__init__"))
-        functions = (hook.function if isinstance(hook, Descriptor) else hook for hook in hooks)
-        return [each for each in functions if isinstance(each, Function)]
+        functions = (hook.function if isinstance(hook, v.Descriptor) else hook for hook in hooks)
+        return [each for each in functions if isinstance(each, v.Function)]
 
-    def _is_rewritten(self, cls: Class, name: str = "") -> bool:
+    def _is_rewritten(self, cls: v.Class, name: str = "") -> bool:
         """Whether a metaclass or `__init_subclass__` may have changed that member, or without a name, any."""
-        if not (isinstance(cls.metaclass, Class) or cls.metaclass in _PLAIN_METACLASSES):
+        if not (isinstance(cls.metaclass, v.Class) or cls.metaclass in _PLAIN_METACLASSES):
             return True
         for hook in self.hooks(cls):
             code = code_of(hook.node)
@@ -90,16 +78,16 @@ class Classes:
         return False
 
     def is_subclass(self, cls: Value, parent: Value) -> bool | None:
-        if isinstance(parent, (tuple, Collection)):
+        if isinstance(parent, (tuple, v.Collection)):
             parents = parent if isinstance(parent, tuple) else parent.items
             return _any(self.is_subclass(cls, each) for each in parents)
-        if isinstance(parent, OneOf):
+        if isinstance(parent, v.OneOf):
             return agreed(self.is_subclass(cls, each) for each in parent.options if each is not None)
         if parent == OBJECT or (cls == parent and cls is not UNKNOWN):
             return True
         real_parent = _tested_class(parent)
-        if isinstance(cls, Class):
-            answer = _any(b is parent if isinstance(b, Class) else self.is_subclass(b, parent) for b in cls.mro)
+        if isinstance(cls, v.Class):
+            answer = _any(b is parent if isinstance(b, v.Class) else self.is_subclass(b, parent) for b in cls.mro)
             if answer is not False:
                 return answer
             if isinstance(real_parent, ABCMeta):
@@ -117,13 +105,13 @@ class Classes:
 
     def _is_nominal(self, cls: Value) -> bool:
         """Whether only inheritance makes a subclass of it. An abstract base class also takes those that register."""
-        if isinstance(cls, Class):
+        if isinstance(cls, v.Class):
             return self._is_nominal_class(cls)
         real = real_class(cls) or _tested_class(cls)
         return not isinstance(real, ABCMeta) if real else bool(_unloaded_name(cls)) or cls == array_class()
 
-    def _inherits_only(self, cls: Class) -> bool:
-        makers = cls.metaclass.lineage if isinstance(cls.metaclass, Class) else []
+    def _inherits_only(self, cls: v.Class) -> bool:
+        makers = cls.metaclass.lineage if isinstance(cls.metaclass, v.Class) else []
         hooks = ("__instancecheck__", "__subclasscheck__", "__subclasshook__")
         bases = (base.value if isinstance(base, ast.Subscript) else base for base in cls.node.bases)
         has_hook = any(hook in each.names for each in (*cls.lineage, *makers) for hook in hooks)
@@ -137,36 +125,36 @@ class Classes:
         return bool(makers or cls.metaclass in _PLAIN_METACLASSES) and "register" not in map(last_name, callees)
 
     def is_instance(self, value: Value, cls: Value) -> bool | None:
-        if isinstance(value, OneOf):
+        if isinstance(value, v.OneOf):
             return agreed(self.is_instance(option, cls) for option in value.options)
         if type(cls) is tuple:
             return _any([self.is_instance(value, each) for each in cls])
-        if isinstance(value, Instance) and not value.is_exact:
+        if isinstance(value, v.Instance) and not value.is_exact:
             return self.is_subclass(value.cls, cls) or None
-        if isinstance(value, (Function, Module)):
+        if isinstance(value, (v.Function, v.Module)):
             return False if real_class(cls) and cls != OBJECT else None
         if type(value) is tuple and isinstance(_tested_class(cls), ABCMeta):
             return None  # A tuple also stands for generators and views.
-        answer = self.is_subclass(class_of("" if isinstance(value, VersionText) else value), cls)
-        return None if answer is False and isinstance(value, VersionText) and not real_class(cls) else answer
+        answer = self.is_subclass(class_of("" if isinstance(value, v.VersionText) else value), cls)
+        return None if answer is False and isinstance(value, v.VersionText) and not real_class(cls) else answer
 
 
-def within(cls: Class, writes: Iterable[Write]) -> Iterator[Write]:
+def within(cls: v.Class, writes: Iterable[Write]) -> Iterator[Write]:
     return (write for write in writes if cls.node.lineno <= write.line <= (cls.node.end_lineno or 0))
 
 
 def class_of(value: Value) -> Value:
-    if isinstance(value, Instance):
+    if isinstance(value, v.Instance):
         return value.cls if value.is_exact else UNKNOWN
     if value is ARRAY:
         return array_class()
-    if isinstance(value, Collection):
-        return Opaque(f"builtins.{value.kind.__name__}")
-    if type(value).__module__ == "builtins" and isinstance(value, (*SCALARS, tuple)):
-        return Opaque(f"builtins.{type(value).__name__}")
-    if isinstance(value, Class):
-        return value.metaclass or Opaque("builtins.type")
-    return Opaque("builtins.dict") if isinstance(value, Dict) else UNKNOWN
+    if isinstance(value, v.Collection):
+        return v.Opaque(f"builtins.{value.kind.__name__}")
+    if type(value).__module__ == "builtins" and isinstance(value, (*v.SCALARS, tuple)):
+        return v.Opaque(f"builtins.{type(value).__name__}")
+    if isinstance(value, v.Class):
+        return value.metaclass or v.Opaque("builtins.type")
+    return v.Opaque("builtins.dict") if isinstance(value, v.Dict) else UNKNOWN
 
 
 def _any(each: Iterable[bool | None]) -> bool | None:
@@ -175,16 +163,16 @@ def _any(each: Iterable[bool | None]) -> bool | None:
 
 
 def _unloaded_name(value: Value) -> str:
-    return value.name.rpartition(".")[2] if isinstance(value, Opaque) and value.name.startswith(UNLOADED) else ""
+    return value.name.rpartition(".")[2] if isinstance(value, v.Opaque) and value.name.startswith(UNLOADED) else ""
 
 
-def array_class() -> Opaque:
-    return Opaque("".join(rows("calls", "array_class", str)))
+def array_class() -> v.Opaque:
+    return v.Opaque("".join(rows("calls", "array_class", str)))
 
 
 def _tested_class(value: Value) -> type | None:
     """Our own copy of a standard class that `isinstance` is often asked about. Their bases never change."""
-    module, _, name = value.name.rpartition(".") if isinstance(value, Opaque) else ("", "", "")
+    module, _, name = value.name.rpartition(".") if isinstance(value, v.Opaque) else ("", "", "")
     if module not in _MODULES_OF_TESTED_CLASSES:
         return None
     real = real_class(value) or getattr(importlib.import_module(module), name, None)
@@ -193,7 +181,7 @@ def _tested_class(value: Value) -> type | None:
 
 def real_class(value: Value) -> type | None:
     """The built-in class that the value names."""
-    if not isinstance(value, Opaque):
+    if not isinstance(value, v.Opaque):
         return None
     if value.name == "builtins.NoneType":
         return type(None)
@@ -202,11 +190,11 @@ def real_class(value: Value) -> type | None:
     return real if isinstance(real, type) else None
 
 
-def linearise(cls: Class, given: Iterable[Value]) -> tuple[Class | Opaque | Marker, ...]:
+def linearise(cls: v.Class, given: Iterable[Value]) -> tuple[v.Class | v.Opaque | Marker, ...]:
     """Python's C3 order, with the standard classes that add nothing left out."""
-    bases = [base if isinstance(base, (Class, Opaque)) else UNKNOWN for base in given if base != OBJECT]
-    lines = [list(base.mro) if isinstance(base, Class) else [base] for base in bases] + [bases]
-    order: list[Class | Opaque | Marker] = [cls]
+    bases = [base if isinstance(base, (v.Class, v.Opaque)) else UNKNOWN for base in given if base != OBJECT]
+    lines = [list(base.mro) if isinstance(base, v.Class) else [base] for base in bases] + [bases]
+    order: list[v.Class | v.Opaque | Marker] = [cls]
     while lines := [line for line in lines if line]:
         heads = (line[0] for line in lines if not any(line[0] in other[1:] for other in lines))
         order.append(next(heads, lines[0][0]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec, absolute
 from envcheck._python.judge import Absent, Judge, NotSeen
@@ -15,26 +16,13 @@ from envcheck._python.lookup.proofs import Proofs
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
 from envcheck._python.outline.code import code_of
-from envcheck._python.values import (
-    Arguments,
-    Class,
-    Clue,
-    Declared,
-    Function,
-    Lazy,
-    Module,
-    Opaque,
-    Raised,
-    Scope,
-    Value,
-    VersionText,
-)
+from envcheck._python.values import Value
 from envcheck._rules.loaders import loader_for
 from envcheck._rules.loading import backports
 from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import MissingModule
 
-ATTRIBUTE_ERROR = Opaque("builtins.AttributeError")
+ATTRIBUTE_ERROR = v.Opaque("builtins.AttributeError")
 _NO_SUCH_NAME = "no_module_has_this_name"
 
 
@@ -62,7 +50,7 @@ class Modules:
                 machine.may_raise()
         except Failure as failure:
             if failure.fault and isinstance(failure.fault.cause, MissingModule):
-                machine.context.clues.append(Clue("absent module", failure.fault.cause.name))
+                machine.context.clues.append(v.Clue("absent module", failure.fault.cause.name))
             raise
         return self.variables.module_named(name)
 
@@ -71,11 +59,11 @@ class Modules:
         listed = self._installed.is_listed(spec, name)
         return listed if listed is not None else spec.kind == "standard" or self._binds(spec, name, set())
 
-    def has_imported(self, module: Module, name: str) -> bool:
+    def has_imported(self, module: v.Module, name: str) -> bool:
         """Whether an import in the module has bound the name. To work out its value would read further modules."""
         if self._installed.is_listed(module.spec, name) is False or not self.variables.ensure_evaluated(module):
             return False
-        return isinstance(value := module.names.get(name), Lazy) and value.is_import
+        return isinstance(value := module.names.get(name), v.Lazy) and value.is_import
 
     def _binds(self, spec: Spec, name: str, seen: set[str]) -> bool:
         """Whether the module plainly binds the name, or one from which it imports everything."""
@@ -95,7 +83,7 @@ class Modules:
             return f" {name} " in f" {exports.names} "
         return not name.startswith("_") and self._binds(spec, name, seen)
 
-    def may_lack(self, module: Module, name: str) -> bool:
+    def may_lack(self, module: v.Module, name: str) -> bool:
         """Whether reading the attribute may raise, as far as can be told without loading anything."""
         if self.plainly_has(module.spec, name) or self._finder.submodule(module.spec, name):
             return False
@@ -105,7 +93,7 @@ class Modules:
             return False
         return may_be_unbound(self.variables.member(module, name))
 
-    def attribute(self, module: Module, name: str, raises: str = "AttributeError") -> Value:
+    def attribute(self, module: v.Module, name: str, raises: str = "AttributeError") -> Value:
         spec = module.spec
         listed = self._installed.is_listed(spec, name)
         if listed is False and name not in module.names:
@@ -118,6 +106,10 @@ class Modules:
         value = self.variables.member(module, name)
         if name == "__version__" and not (value is UNBOUND and not module.outline.mentions(name)):
             return self._version(module, value)
+        # Another module may have changed a setting, in code that was not followed.
+        is_setting = (value is None or type(value) in (bool, str)) and self._machine.is_for_program
+        if is_setting and not module.is_own and self.proofs.is_patched(module, name, is_thorough=False):
+            return UNKNOWN
         if not may_be_unbound(value) or (listed and value is UNBOUND):
             return UNKNOWN if value is UNBOUND else value
         return self._unbound(module, name, value, raises)
@@ -126,11 +118,11 @@ class Modules:
         """Code that is ready for an AttributeError may be asking for what only some builds have, as `sys._MEIPASS`."""
         value, blocks = self._machine.run.standard(name), self._machine.context.try_blocks
         is_ready = any(self.classes.is_subclass(ATTRIBUTE_ERROR, each.catches) for each in blocks)
-        if is_ready and isinstance(value, Opaque):
+        if is_ready and isinstance(value, v.Opaque):
             self._machine.may_raise()
         return value
 
-    def _compiled(self, module: Module, name: str, raises: str) -> Value:
+    def _compiled(self, module: v.Module, name: str, raises: str) -> Value:
         spec, machine = module.spec, self._machine
         if name == "__version__":
             machine.may_raise()
@@ -140,18 +132,18 @@ class Modules:
             if lost := self._imports.causes.overwritten_part(spec, name, symptom):
                 raise lost
         value = self._not_seen(module, name, raises) if spec.kind == "extension" else machine.may_raise()
-        return Opaque(f"{spec.name}.{name}") if loader_for(spec.name, name) else value  # A loader keeps its name.
+        return v.Opaque(f"{spec.name}.{name}") if loader_for(spec.name, name) else value  # A loader keeps its name.
 
-    def _version(self, module: Module, value: Value) -> Value:
+    def _version(self, module: v.Module, value: Value) -> Value:
         owner = self._installed.owner(module.spec)
         if owner and not module.is_own:
-            self._machine.context.clues.append(Clue("version", owner.name))
+            self._machine.context.clues.append(v.Clue("version", owner.name))
         if isinstance(value, str):
             return value
         version = self._installed.version_of_module(module.spec.name)
-        return VersionText(version) if version else self._machine.may_raise()
+        return v.VersionText(version) if version else self._machine.may_raise()
 
-    def _unbound(self, module: Module, name: str, value: Value, raises: str) -> Value:
+    def _unbound(self, module: v.Module, name: str, value: Value, raises: str) -> Value:
         """`value` is UNBOUND, or what only some runs bind."""
         variables, submodule = self.variables, self._finder.submodule(module.spec, name)
         if submodule and submodule.name in self._imports.frames.by_name:
@@ -162,43 +154,43 @@ class Modules:
         is_lazy = module.replacement or hook is not UNBOUND
         if value is UNBOUND and is_lazy and (module.replacement or not variables.is_open(module)):
             return self._lazy(module, name, hook, raises)
-        if isinstance(hook, Function) and (refusal := self._refusal_by_name(hook, name)):
+        if isinstance(hook, v.Function) and (refusal := self._refusal_by_name(hook, name)):
             return self._missing(module, name, raises, Absent(refusal.message))
         if value is not UNBOUND and (bound := variables.assume_bound(value)) is not UNKNOWN:
             return bound
         if submodule:
             return variables.module(submodule)  # Code that was not followed may have imported it.
-        if is_lazy and isinstance(self.declarations.origin(module, name), Declared):
+        if is_lazy and isinstance(self.declarations.origin(module, name), v.Declared):
             return self._declared(module, name)
         answer = self._missing if value is UNBOUND and not is_lazy else self._not_seen
         return answer(module, name, raises)
 
-    def _refusal_by_name(self, hook: Function, name: str) -> Failure | None:
+    def _refusal_by_name(self, hook: v.Function, name: str) -> Failure | None:
         """A `__getattr__` that has a `raise` of its own for the name shows that nothing else binds it."""
         own = self._refusal(hook, name)
         other = own and self._refusal(hook, _NO_SUCH_NAME)
         return own if own and other and other.steps[:1] != own.steps[:1] else None
 
-    def _refusal_of(self, hook: Function, name: str) -> Failure | None:
+    def _refusal_of(self, hook: v.Function, name: str) -> Failure | None:
         machine = self._machine
         with machine.aside(hook.scope):
             try:
-                machine.either(lambda: machine.run.call(hook, Arguments((name,))))
+                machine.either(lambda: machine.run.call(hook, v.Arguments((name,))))
             except Failure as failure:
                 return failure if failure.is_deliberate else None
         return None
 
-    def _lazy(self, module: Module, name: str, hook: Value, raises: str) -> Value:
+    def _lazy(self, module: v.Module, name: str, hook: Value, raises: str) -> Value:
         machine = self._machine
-        if isinstance(hook, Function) and not module.replacement:
+        if isinstance(hook, v.Function) and not module.replacement:
             try:
                 with machine.running(hook.scope):
-                    if (value := machine.run.call(hook, Arguments((name,)))) is not UNKNOWN:
+                    if (value := machine.run.call(hook, v.Arguments((name,)))) is not UNKNOWN:
                         return value
             except Failure as failure:
                 if failure.fault:
                     raise
-                is_import_error = self.classes.is_subclass(failure.raises, Opaque("builtins.ImportError"))
+                is_import_error = self.classes.is_subclass(failure.raises, v.Opaque("builtins.ImportError"))
                 if failure.is_deliberate and (is_import_error or failure.raises == ATTRIBUTE_ERROR):
                     refusal = Absent(failure.message) if self._refusal_by_name(hook, name) else None
                     raises = "ImportError" if is_import_error else raises
@@ -214,46 +206,52 @@ class Modules:
             return answer(module, name, raises)
         return self._declared(module, name)
 
-    def _lists_its_names(self, module: Module, name: str) -> bool:
+    def _lists_its_names(self, module: v.Module, name: str) -> bool:
         """Whether the lazy module is of a kind that has only the names which it spells out, and this is none."""
         if name in module.outline.strings_with(name) or not module.outline.uses(*rows("names", "closed_getattr", str)):
             return False
-        hook = self.classes.inherited(cls.mro, "__getattr__") if isinstance(cls := module.replacement, Class) else None
-        endings = [each for each in code_of(hook.node).strings if each.isalpha()] if isinstance(hook, Function) else []
+        hook = (
+            self.classes.inherited(cls.mro, "__getattr__") if isinstance(cls := module.replacement, v.Class) else None
+        )
+        endings = (
+            [each for each in code_of(hook.node).strings if each.isalpha()] if isinstance(hook, v.Function) else []
+        )
         return not name.endswith(tuple(endings)) and MORE not in self.declarations.stub(module).names
 
-    def _declared(self, module: Module, name: str) -> Value:
+    def _declared(self, module: v.Module, name: str) -> Value:
         """Load a lazy name from where the module tells type checkers that it is."""
         declared = self.declarations.origin(module, name)
-        if not isinstance(declared, Declared) or (declared.module, declared.name) == (module.spec.name, name):
+        if not isinstance(declared, v.Declared) or (declared.module, declared.name) == (module.spec.name, name):
             return self._machine.may_raise()
         try:
             source = self.load(declared.module)
         except Failure as failure:
             if not (failure.fault and isinstance(failure.fault.cause, MissingModule) and _has_stand_ins(module)):
                 raise
-            return Raised(failure)
-        if not (declared.name and isinstance(source, Module)):
+            return v.Raised(failure)
+        if not (declared.name and isinstance(source, v.Module)):
             return source
         if self.variables.submodule(source, declared.name) and self.variables.member(source, declared.name) is UNBOUND:
             return self.load(f"{declared.module}.{declared.name}")
-        with self._machine.running(source.scope or Scope(source, source.names)):
+        with self._machine.running(source.scope or v.Scope(source, source.names)):
             return self.attribute(source, declared.name)
 
-    def _missing(self, module: Module, name: str, raises: str, proof: Absent | None = None, message: str = "") -> Value:
+    def _missing(
+        self, module: v.Module, name: str, raises: str, proof: Absent | None = None, message: str = ""
+    ) -> Value:
         """For a name that neither the module's statements nor its `__getattr__` give."""
         machine = self._machine
         if not self._judge.may_accuse(module) or self._finder.submodule(module.spec, name):
             return machine.may_raise()
         is_thorough = not machine.context.try_blocks
         answer = proof or self.proofs.of_module(module, name, is_thorough=is_thorough)
-        is_patched = proof and self.proofs.is_assigned([module], name, is_thorough=is_thorough, by_others=True)
+        is_patched = proof and self.proofs.is_patched(module, name, is_thorough=is_thorough)
         if is_patched or (proof and module.names.get(MORE) is True):
             answer = NotSeen(is_expected=True)
         answer = answer._replace(message=answer.message or message) if isinstance(answer, Absent) else answer
         return self._judge.lacks_name(module.spec, name, answer, raises, self._names_in(module))
 
-    def _not_seen(self, module: Module, name: str, raises: str) -> Value:
+    def _not_seen(self, module: v.Module, name: str, raises: str) -> Value:
         """For a module that may well have names which cannot be read off it."""
         stars = (source for _, source in module.scope.stars) if module.scope else ()
         has_foreign_names = any(each.partition(".")[0] != module.spec.top for each in stars)
@@ -262,16 +260,16 @@ class Modules:
             return self._machine.may_raise()
         return self._judge.lacks_name(module.spec, name, NotSeen(), raises, ())
 
-    def _names_in(self, module: Module) -> Iterator[str]:
+    def _names_in(self, module: v.Module) -> Iterator[str]:
         yield from (name for name in (*module.names, *self.declarations.stub(module).names) if isinstance(name, str))
         for _, source in module.scope.stars if module.scope else ():
             if (spec := self._finder.find(source)) and spec.kind == "source":
                 yield from self._installed.scans.exports(spec).names.split()
 
 
-def _has_stand_ins(module: Module) -> bool:
+def _has_stand_ins(module: v.Module) -> bool:
     """Whether a lazy module gives, for a name whose back end is absent, an object that fails only when used."""
-    if not isinstance(cls := module.replacement, Class):
+    if not isinstance(cls := module.replacement, v.Class):
         return bool(cls)
     words = rows("loading", "placeholder_words", str)
     return any(each.outline.mentions(word) for each in (module, cls.module) for word in words)

@@ -52,21 +52,21 @@ class Proofs:
 
     def _of_module(self, module: Module, name: str, is_thorough: bool) -> Absent | NotSeen:
         owners = list(self._with_star_sources(module, {})) if is_thorough else [module]
-        if self.is_assigned(owners, name, is_thorough=is_thorough):
+        if self._may_be_assigned([*owners], name, is_thorough):
             return NotSeen(is_expected=True)
         found = [Writes({name})] if name in module.names or any(MORE in owner.names for owner in owners) else []
         found += self._opening(module, name, (each for owner in owners for each in self._reaching_module(owner, name)))
         is_open = self._variables.is_open(module) or self._causes.supply.may_rebuild(module.spec)
         is_open = is_open or any(self._is_left_out_of_all(owner, name) for owner in owners[1:])
         if is_thorough and not (found or is_open):
-            found += self._registering(name)
+            found += (*self._registering(name), *self._patching(module, name))
         is_in_binaries = not (found or is_open) and self._installed.binaries_name(module.spec, f"{module.spec.name}\0")
         if is_open or (is_in_binaries and self._installed.spells(module.spec, name)):
             found.append(Writes({"*"}))
         return _verdict(name, found)
 
     def _of_class(self, cls: Class, name: str, is_thorough: bool) -> Absent | NotSeen:
-        if self.is_assigned(cls.lineage, name, is_thorough=is_thorough):
+        if self._may_be_assigned([*cls.lineage], name, is_thorough):
             return NotSeen(is_expected=True)
         found = [Writes({name})] if any(name in each.names for each in cls.lineage) else []
         for base in cls.lineage:
@@ -74,7 +74,7 @@ class Proofs:
         if self._classes.is_rewritten(cls, name) or any(MORE in each.names for each in cls.lineage):
             found.append(Writes({"*"}))
         if is_thorough and not found:
-            found += self._registering(name)
+            found += (*self._registering(name), *(each for base in cls.lineage for each in self._patching(base, name)))
         return _verdict(name, found)
 
     def of_instance(self, instance: Instance, name: str, *, is_method: bool, is_thorough: bool) -> Absent | NotSeen:
@@ -99,26 +99,28 @@ class Proofs:
 
     def is_overridden(self, cls: Class, name: str) -> bool:
         """Whether an instance that only an annotation says is of the class may have another member of that name."""
-        return self._installed.subclass_may_have(cls.module.spec, cls.name, name, [each.name for each in cls.lineage])
+        return self._installed.subclass_may_have(cls.module.spec, cls.name, name, tuple(c.name for c in cls.lineage))
 
-    def is_assigned(
-        self, owners: Iterable[Module | Class], name: str, *, is_thorough: bool, by_others: bool = False
-    ) -> bool:
+    def _may_be_assigned(self, owners: list[Module | Class], name: str, is_thorough: bool) -> bool:
         """Whether any code spells out a write of the name on an object that may be one of these."""
-        owners = list(owners)
         tops = {(each if isinstance(each, Module) else each.module).spec.top for each in owners}
-        searched = self._tops(is_thorough) - tops if by_others else self._tops(is_thorough) | tops
-        for module in self._modules(searched, name):
-            for write in (each for each in module.outline.writes_to(name) if not each.in_place):
-                if write.via == "local" or self._is_on(owners, module, write):
-                    return True
-        return False
+        writes = self._writes(self._tops(is_thorough) | tops, name)
+        return any(write.via == "local" or self._is_on(owners, module, write) for module, write in writes)
 
-    def is_replaced(self, owner: Module | Class, name: str) -> bool:
-        """Whether another package has put something else in the place of the owner's function."""
-        modules = self._modules(self._tops(is_thorough=True), name)
-        writes = (write for each in modules for write in each.outline.writes_to(name) if not write.in_place)
-        return any(last_name(write.target) == owner.name for write in writes)
+    def is_patched(self, owner: Module | Class, name: str, *, is_thorough: bool = True) -> bool:
+        """Whether code that names the owner puts something there under that name, in place of what it has or lacks."""
+        home = owner if isinstance(owner, Module) else owner.module
+        writes = self._writes(self._tops(is_thorough) | {home.spec.top}, name)
+        is_spelled = any(self._names(owner, module, write) for module, write in writes if write.target)
+        return is_spelled or any(self._patching(owner, name, is_thorough=is_thorough))
+
+    def _writes(self, tops: Iterable[str], name: str) -> Iterator[tuple[Module, Write]]:
+        modules = self._modules(tops, name)
+        return ((each, write) for each in modules for write in each.outline.writes_to(name) if not write.in_place)
+
+    def _names(self, owner: Module | Class, module: Module, write: Write) -> bool:
+        target = write.target if write.via == "global" else None
+        return last_name(write.target) == owner.name or bool(target and self._reach.value(module, target) is owner)
 
     def _is_on(self, owners: list[Module | Class], module: Module, write: Write) -> bool:
         if write.via in ("self", "class"):
@@ -162,6 +164,7 @@ class Proofs:
         yield from self._reaching(module, name)
         for other in self._modules([module.spec.top], "setattr", "__dict__"):
             pieces = other.outline.code_with("setattr", "__dict__") if other.outline.computed_writes else ()
+            pieces = (code for code in pieces if other is module or not code.sets_only_own_module)
             finders = (Writes(is_remote=True).add(code, on_import=False) for code in pieces)
             for writes in (each for each in finders if each.finds_modules and not each.only_hands_on):
                 if not writes.words.isdisjoint(_CHOOSING) or self._causes.supply.is_named(module.spec):
@@ -191,6 +194,13 @@ class Proofs:
                 is_compiled = is_plain and writes.calls_unknown and owner is not home
                 is_in_binary = is_compiled and self._installed.binaries_spell(home.spec, name)
                 yield Writes({"*"}) if is_in_binary else writes
+
+    def _patching(self, owner: Module | Class, name: str, *, is_thorough: bool = True) -> Iterator[Writes]:
+        """Another package may set computed names on it, as a shim does, and its own may set a module's settings."""
+        top = (owner if isinstance(owner, Module) else owner.module).spec.top
+        for module in self._modules(self._tops(is_thorough) - {top} if is_thorough else {top}, "setattr("):
+            writes = module.outline.computed_writes if owner.name in module.outline.text else ()
+            yield from (Writes({"*"}) for w in writes if fnmatchcase(name, w.name) and self._names(owner, module, w))
 
     def _registering(self, name: str) -> Iterator[Writes]:
         """A decorator or a call that is given the name, as in `@register("name")`, may set it on any owner."""

@@ -5,31 +5,18 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.lattice import OBJECT, join, known, spelling, truth
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import class_of, real_class
+from envcheck._python.machine import Doubt
 from envcheck._python.markers import HOLE, MORE, UNKNOWN
 from envcheck._python.models.containers import Containers
 from envcheck._python.operators import LONGEST
 from envcheck._python.outline.parsing import parse
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import (
-    SCALARS,
-    Arguments,
-    Builtin,
-    Class,
-    Descriptor,
-    Dict,
-    Function,
-    Instance,
-    Module,
-    Opaque,
-    Partial,
-    Super,
-    Value,
-    is_open_ended,
-)
+from envcheck._python.values import Value
 
 _HARMLESS = frozenset(["print", "repr", "id", "hash", "format", "dir", "abs", "round", "sum", "min", "max", "slice"])
 
@@ -40,20 +27,20 @@ class Builtins:
         self._variables, self._classes, self._attributes = lookup.variables, lookup.classes, lookup.attributes
         self._containers = containers
 
-    def call(self, name: str, arguments: Arguments) -> Value:
-        model: Callable[[Arguments], Value] | None = getattr(self, f"_do_{name.replace('.', '_')}", None)
+    def call(self, name: str, arguments: v.Arguments) -> Value:
+        model: Callable[[v.Arguments], Value] | None = getattr(self, f"_do_{name.replace('.', '_')}", None)
         if model:
             return model(arguments)
         if name in ("classmethod", "staticmethod", "property"):
-            return Descriptor(name, arguments.get(0, "fget"), arguments.get(1, "fset", None))
+            return v.Descriptor(name, arguments.get(0, "fget"), arguments.get(1, "fset", None))
         if name in ("int", "float"):
             return self._number(name, arguments)
-        real = real_class(cls := Opaque(f"builtins.{name}"))
+        real = real_class(cls := v.Opaque(f"builtins.{name}"))
         if real and issubclass(real, BaseException):
             return self._heap.new_instance(cls, args=arguments.positional)
         return UNKNOWN if name in _HARMLESS else self._unseen.call(arguments)
 
-    def _number(self, name: str, arguments: Arguments) -> Value:
+    def _number(self, name: str, arguments: v.Arguments) -> Value:
         given = arguments.get(0)
         if len(arguments.positional) != 1 or not isinstance(given, (str, int, float)):
             return self._machine.may_raise()
@@ -62,93 +49,93 @@ class Builtins:
         except (ValueError, OverflowError):
             raise Failure("ValueError") from None
 
-    def _do_str(self, arguments: Arguments) -> Value:
+    def _do_str(self, arguments: v.Arguments) -> Value:
         return UNKNOWN if HOLE in (text := spelling(arguments.get(0, default=""))) else text
 
-    def _do_bool(self, arguments: Arguments) -> Value:
+    def _do_bool(self, arguments: v.Arguments) -> Value:
         return known(truth(arguments.get(0, default=False)))
 
-    def _do_len(self, arguments: Arguments) -> Value:
+    def _do_len(self, arguments: v.Arguments) -> Value:
         items = given if isinstance(given := arguments.get(0), str) else self._do_tuple(arguments)
-        return UNKNOWN if isinstance(items, tuple) and is_open_ended(items) else len(items)
+        return UNKNOWN if isinstance(items, tuple) and v.is_open_ended(items) else len(items)
 
-    def _do_tuple(self, arguments: Arguments) -> tuple[Value, ...]:
+    def _do_tuple(self, arguments: v.Arguments) -> tuple[Value, ...]:
         return self._containers.items_of(arguments.get(0, default=()))
 
-    def _do_list(self, arguments: Arguments) -> Value:
+    def _do_list(self, arguments: v.Arguments) -> Value:
         return self._heap.new_list(self._do_tuple(arguments))
 
-    def _do_set(self, arguments: Arguments) -> Value:
+    def _do_set(self, arguments: v.Arguments) -> Value:
         return self._heap.new_list(self._do_tuple(arguments), set)
 
     _do_frozenset = _do_set
 
-    def _do_sorted(self, arguments: Arguments) -> Value:
+    def _do_sorted(self, arguments: v.Arguments) -> Value:
         items = self._do_tuple(arguments)
         is_plain = not arguments.keywords and all(isinstance(item, str) for item in items)
         return self._heap.new_list(sorted(items, key=str) if is_plain else (MORE,))
 
-    def _do_dict(self, arguments: Arguments) -> Value:
+    def _do_dict(self, arguments: v.Arguments) -> Value:
         return self._containers.as_dict(arguments)
 
-    def _do_dict_fromkeys(self, arguments: Arguments) -> Value:
+    def _do_dict_fromkeys(self, arguments: v.Arguments) -> Value:
         value = arguments.get(1, default=None)
         pairs = tuple(key if key is MORE else (key, value) for key in self._do_tuple(arguments))
-        return self._do_dict(Arguments((pairs,)))
+        return self._do_dict(v.Arguments((pairs,)))
 
-    def _do_reversed(self, arguments: Arguments) -> Value:
-        return (MORE,) if is_open_ended(items := self._do_tuple(arguments)) else items[::-1]
+    def _do_reversed(self, arguments: v.Arguments) -> Value:
+        return (MORE,) if v.is_open_ended(items := self._do_tuple(arguments)) else items[::-1]
 
-    def _do_range(self, arguments: Arguments) -> Value:
+    def _do_range(self, arguments: v.Arguments) -> Value:
         given = [each for each in arguments.positional if type(each) is int and abs(each) < LONGEST]
         is_known = 0 < len(given) == len(arguments.positional) < 4 and 0 not in given[2:]
         return tuple(range(*given)) if is_known else (MORE,)
 
-    def _do_enumerate(self, arguments: Arguments) -> Value:
+    def _do_enumerate(self, arguments: v.Arguments) -> Value:
         start = arguments.get(1, "start", 0)
         numbered = enumerate(self._do_tuple(arguments), start if type(start) is int else 0)
         return tuple(item if item is MORE else (at if type(start) is int else UNKNOWN, item) for at, item in numbered)
 
-    def _do_zip(self, arguments: Arguments) -> Value:
+    def _do_zip(self, arguments: v.Arguments) -> Value:
         rows = zip(*map(self._containers.items_of, arguments.positional))
         return tuple(MORE if any(item is MORE for item in row) else row for row in rows)
 
-    def _do_map(self, arguments: Arguments) -> Value:
+    def _do_map(self, arguments: v.Arguments) -> Value:
         callee, items = arguments.get(0), self._containers.items_of(arguments.get(1))
-        if not isinstance(callee, Opaque) or len(arguments.positional) != 2:
+        if not isinstance(callee, v.Opaque) or len(arguments.positional) != 2:
             return self._unseen.call(arguments)
-        return tuple(item if item is MORE else self._machine.run.call(callee, Arguments((item,))) for item in items)
+        return tuple(item if item is MORE else self._machine.run.call(callee, v.Arguments((item,))) for item in items)
 
-    def _do_any(self, arguments: Arguments) -> Value:
+    def _do_any(self, arguments: v.Arguments) -> Value:
         answers = {truth(item) for item in self._do_tuple(arguments)}
         return True if True in answers else UNKNOWN if None in answers else False
 
-    def _do_all(self, arguments: Arguments) -> Value:
+    def _do_all(self, arguments: v.Arguments) -> Value:
         answers = {truth(item) for item in self._do_tuple(arguments)}
         return False if False in answers else UNKNOWN if None in answers else True
 
-    def _do_isinstance(self, arguments: Arguments) -> Value:
+    def _do_isinstance(self, arguments: v.Arguments) -> Value:
         return known(self._classes.is_instance(arguments.get(0), arguments.get(1)))
 
-    def _do_issubclass(self, arguments: Arguments) -> Value:
+    def _do_issubclass(self, arguments: v.Arguments) -> Value:
         return known(self._classes.is_subclass(arguments.get(0), arguments.get(1)))
 
-    def _do_callable(self, arguments: Arguments) -> Value:
-        if isinstance(given := arguments.get(0), (Function, Class, Partial, Builtin)):
+    def _do_callable(self, arguments: v.Arguments) -> Value:
+        if isinstance(given := arguments.get(0), (v.Function, v.Class, v.Partial, v.Builtin)):
             return True
-        return False if isinstance(given, (*SCALARS, tuple, Dict)) else UNKNOWN
+        return False if isinstance(given, (*v.SCALARS, tuple, v.Dict)) else UNKNOWN
 
-    def _do_type(self, arguments: Arguments) -> Value:
+    def _do_type(self, arguments: v.Arguments) -> Value:
         return class_of(arguments.get(0)) if len(arguments.positional) == 1 else self._unseen.call(arguments)
 
-    def _do_hasattr(self, arguments: Arguments) -> Value:
+    def _do_hasattr(self, arguments: v.Arguments) -> Value:
         owner, name = arguments.get(0), arguments.get(1)
         if not isinstance(name, str):
             return UNKNOWN
         is_plain = type(owner) in (str, int, float, type(None))
         return hasattr(owner, name) if is_plain else known(self._attributes.has(owner, name)[0])
 
-    def _do_getattr(self, arguments: Arguments) -> Value:
+    def _do_getattr(self, arguments: v.Arguments) -> Value:
         owner, name = arguments.get(0), arguments.get(1)
         if not isinstance(name, str):
             return self._machine.may_raise()
@@ -157,56 +144,59 @@ class Builtins:
         is_there, value = self._attributes.has(owner, name)
         return value if is_there else arguments.get(2) if is_there is False else join([value, arguments.get(2)])
 
-    def _do_setattr(self, arguments: Arguments) -> None:
+    def _do_setattr(self, arguments: v.Arguments) -> None:
         self._attributes.set(arguments.get(0), arguments.get(1), arguments.get(2))
 
     _do_object___setattr__ = _do_setattr
 
-    def _do_object(self, _: Arguments) -> Value:
+    def _do_object(self, _: v.Arguments) -> Value:
         return self._heap.new_instance(OBJECT)
 
-    def _do_object___new__(self, arguments: Arguments) -> Value:
-        return self._heap.new_instance(cls) if isinstance(cls := arguments.get(0), Class) else UNKNOWN
+    def _do_object___new__(self, arguments: v.Arguments) -> Value:
+        return self._heap.new_instance(cls) if isinstance(cls := arguments.get(0), v.Class) else UNKNOWN
 
-    def _do_object___init__(self, _: Arguments) -> None:
+    def _do_object___init__(self, _: v.Arguments) -> None:
         return None
 
-    def _do_super(self, arguments: Arguments) -> Value:
+    def _do_super(self, arguments: v.Arguments) -> Value:
         function, after, receiver = self._machine.here.function, arguments.get(0), arguments.get(1)
         if not arguments.positional and function and function.signature.positional:
             after, receiver = self._machine.scope.owner, self._variables.read(function.signature.positional[0])
-        return Super(after, receiver) if isinstance(after, Class) else UNKNOWN
+        return v.Super(after, receiver) if isinstance(after, v.Class) else UNKNOWN
 
-    def _do_globals(self, _: Arguments) -> Value:
-        return Dict(self._machine.scope.module.names, self._machine.scope.module)
+    def _do_globals(self, _: v.Arguments) -> Value:
+        return v.Dict(self._machine.scope.module.names, self._machine.scope.module)
 
-    def _do_vars(self, arguments: Arguments) -> Value:
+    def _do_vars(self, arguments: v.Arguments) -> Value:
         given, scope = arguments.get(0, default=None), self._machine.scope
         if given is None and scope.kind == "module":
             return self._do_globals(arguments)
         if given is None and scope.kind == "class":
             self._unseen.forget(scope.owner, "*")
-        return self._attributes.get(given, "__dict__") if isinstance(given, (Instance, Module)) else UNKNOWN
+        return self._attributes.get(given, "__dict__") if isinstance(given, (v.Instance, v.Module)) else UNKNOWN
 
     _do_locals = _do_vars
 
-    def _do_exec(self, arguments: Arguments) -> Value:
+    def _do_exec(self, arguments: v.Arguments) -> Value:
         self._machine.doubt_the_rest()  # The code may patch or install anything.
         self._unseen.forget(self._machine.scope.module, "*")
         return self._unseen.call(arguments)
 
-    def _do_eval(self, arguments: Arguments) -> Value:
+    def _do_eval(self, arguments: v.Arguments) -> Value:
         text = arguments.get(0) if len(arguments.values) == 1 else None
-        statement = (parse(text) or [None])[0] if isinstance(text, str) else None
+        statement = next(iter(parse(text) or ()), None) if isinstance(text, str) else None
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Lambda):
             return self._machine.run.value(statement.value)
         return self._unseen.call(arguments)
 
-    def _do_exit(self, _: Arguments) -> Value:
+    def _do_exit(self, arguments: v.Arguments) -> Value:
+        machine = self._machine
+        if machine.is_for_program and not machine.is_own and truth(arguments.get(0, default=None)) is False:
+            machine.exit_doubt = Doubt.BRANCH  # A launcher may hand the work to another process, and leave.
         raise Failure("SystemExit", is_clean_exit=True)
 
     _do_quit = _do_exit
 
-    def _do_next(self, arguments: Arguments) -> Value:
+    def _do_next(self, arguments: v.Arguments) -> Value:
         self._do_tuple(arguments)
         return self._machine.may_raise()

@@ -9,6 +9,7 @@ from pathlib import PurePath
 
 from packaging.version import Version
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.lattice import is_constant, is_key, join, may_be_unbound, options_of
 from envcheck._python.lookup import Lookup
@@ -16,19 +17,7 @@ from envcheck._python.machine import Machine
 from envcheck._python.markers import ARRAY, MORE, UNBOUND, UNKNOWN
 from envcheck._python.operators import LONGEST, WIDE_FORMAT, bounded, concatenate, contains, formatted
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import (
-    MAYBE,
-    Arguments,
-    Builtin,
-    Class,
-    Collection,
-    Dict,
-    Instance,
-    Opaque,
-    Suspended,
-    Value,
-    is_open_ended,
-)
+from envcheck._python.values import Value
 from envcheck._rules.tables import rows
 
 _TEXT_METHODS = re.compile(
@@ -55,45 +44,45 @@ class Containers:
 
     def items_of(self, value: Value) -> tuple[Value, ...]:
         """What iterating gives, with MORE last unless that is all."""
-        if isinstance(value, (tuple, Collection)):
+        if isinstance(value, (tuple, v.Collection)):
             return value if isinstance(value, tuple) else value.items
         if type(value) is str:
             return tuple(value)
-        if isinstance(value, Dict):
+        if isinstance(value, v.Dict):
             return _view(value, "keys")
-        if isinstance(value, Class) and value.members is not None:
+        if isinstance(value, v.Class) and value.members is not None:
             return value.members
-        if isinstance(value, Suspended):
+        if isinstance(value, v.Suspended):
             value.resume()
         self._machine.may_raise()
         return (MORE,)
 
     def attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, str) and _TEXT_METHODS.fullmatch(name):
-            return Builtin(functools.partial(self._text_method, owner, name))
+            return v.Builtin(functools.partial(self._text_method, owner, name))
         if owner is ARRAY and name in rows("calls", "array_methods", str):
             self._machine.may_raise()
-            return Builtin(lambda _: ARRAY)
-        if isinstance(owner, Dict):
+            return v.Builtin(lambda _: ARRAY)
+        if isinstance(owner, v.Dict):
             changed = None if name in ("get", *_VIEWS) else owner
-            return Builtin(functools.partial(self._dict_method, owner, name), changed)
-        if isinstance(owner, Collection):
-            return Builtin(functools.partial(self._collection_method, owner, name), owner)
+            return v.Builtin(functools.partial(self._dict_method, owner, name), changed)
+        if isinstance(owner, v.Collection):
+            return v.Builtin(functools.partial(self._collection_method, owner, name), owner)
         if type(owner) is tuple and name in _VERSION_FIELDS and len(owner) == 5:
             return owner[_VERSION_FIELDS.index(name)]  # Of sys.version_info.
         if any(isinstance(owner, kind) and name in names for kind, names in _PROPERTIES.items()):
             value: Value = getattr(owner, name)
             return value
         if isinstance(owner, PurePath) and name in ("parents", "resolve", "absolute"):
-            return tuple(owner.parents) if name == "parents" else Builtin(lambda _: self._absolute(owner, name))
+            return tuple(owner.parents) if name == "parents" else v.Builtin(lambda _: self._absolute(owner, name))
         return self._machine.may_raise()
 
     def _absolute(self, path: PurePath, method: str) -> Value:
         found = self._folder.absolute(path, follows_links=method == "resolve")
         return PurePath(found) if isinstance(found, str) else UNKNOWN
 
-    def _text_method(self, text: str, name: str, arguments: Arguments) -> Value:
-        given = [each.items if isinstance(each, Collection) else each for each in arguments.positional]
+    def _text_method(self, text: str, name: str, arguments: v.Arguments) -> Value:
+        given = [each.items if isinstance(each, v.Collection) else each for each in arguments.positional]
         keywords = {str(key): value for key, value in arguments.keywords.items()}
         if not all(map(is_constant, (*given, *keywords.values()))) or MORE in arguments.keywords:
             return formatted(text, r"\{[^{}]*\}", tuple(given) if "{}" in text else ()) if name == "format" else UNKNOWN
@@ -106,7 +95,7 @@ class Containers:
             return self._machine.may_raise()
         return self._heap.new_list(result) if isinstance(result, list) else bounded(result)
 
-    def _collection_method(self, collection: Collection, name: str, arguments: Arguments) -> Value:
+    def _collection_method(self, collection: v.Collection, name: str, arguments: v.Arguments) -> Value:
         items, first = collection.items, arguments.get(0)
         if name == "copy":
             return self._heap.new_list(items, collection.kind)
@@ -129,7 +118,7 @@ class Containers:
         result: bool | set[Value] = getattr(set(items), name)(others)
         return result if isinstance(result, bool) else self._heap.new_list(sorted(result, key=repr), set)
 
-    def _dict_method(self, table: Dict, name: str, arguments: Arguments) -> Value:
+    def _dict_method(self, table: v.Dict, name: str, arguments: v.Arguments) -> Value:
         if name in _VIEWS:
             return _view(table, name)
         if name == "copy":
@@ -148,13 +137,13 @@ class Containers:
             self.set_item(table, key, UNBOUND if name == "pop" else value)
         return self._variables.assume_bound(value)
 
-    def as_dict(self, arguments: Arguments) -> Dict:
+    def as_dict(self, arguments: v.Arguments) -> v.Dict:
         self.update(made := self._heap.new_dict(), arguments)
         return made
 
-    def update(self, table: Dict, arguments: Arguments) -> None:
+    def update(self, table: v.Dict, arguments: v.Arguments) -> None:
         source = arguments.get(0, default=())
-        if isinstance(source, Dict) and not source.owner:
+        if isinstance(source, v.Dict) and not source.owner:
             pairs = list(source.entries.items())
         else:
             items = (self.items_of(item) if item is not MORE else () for item in self.items_of(source))
@@ -163,33 +152,33 @@ class Containers:
             old = table.entries.get(key, UNBOUND) if is_key(key) and may_be_unbound(value) else UNBOUND
             self.set_item(table, key, value if old is UNBOUND else join([old, self._variables.assume_bound(value)]))
 
-    def _lookup(self, table: Dict, key: Value) -> Value:
+    def _lookup(self, table: v.Dict, key: Value) -> Value:
         if contains(table, key) is False:
             return UNBOUND
         # Code that was not followed may have set an instance's attributes.
-        is_known = is_key(key) and key in table.entries and not isinstance(table.owner, Instance)
-        return self._machine.force(table.entries[key]) if is_known else MAYBE
+        is_known = is_key(key) and key in table.entries and not isinstance(table.owner, v.Instance)
+        return self._machine.force(table.entries[key]) if is_known else v.MAYBE
 
     def item(self, container: Value, key: Value) -> Value:
-        if isinstance(container, Dict):
+        if isinstance(container, v.Dict):
             if (value := self._lookup(container, key)) is UNBOUND:
                 raise Failure("KeyError")
             return self._variables.assume_bound(value)
-        if isinstance(container, (Class, Opaque)):
+        if isinstance(container, (v.Class, v.Opaque)):
             # To subscript a generic class gives that class, for all that matters here.
-            is_generic = not container.metaclass if isinstance(container, Class) else "typing." in container.name
+            is_generic = not container.metaclass if isinstance(container, v.Class) else "typing." in container.name
             return container if is_generic else self._machine.may_raise()
         if container is ARRAY and slice in map(type, key if type(key) is tuple else (key,)):
             return ARRAY
-        if isinstance(container, Instance):
-            given = Arguments((UNKNOWN if type(key) is slice else key,))
+        if isinstance(container, v.Instance):
+            given = v.Arguments((UNKNOWN if type(key) is slice else key,))
             return self._attributes.call_special(container, "__getitem__", given)
-        if isinstance(container, Collection) and container.kind is list:
+        if isinstance(container, v.Collection) and container.kind is list:
             value = self.item(container.items, key)
             return self._heap.new_list(value) if type(key) is slice and type(value) is tuple else value
         if not isinstance(container, (str, tuple)) or not isinstance(key, (int, slice)):
             return self._machine.may_raise()
-        if isinstance(container, tuple) and is_open_ended(container):
+        if isinstance(container, tuple) and v.is_open_ended(container):
             is_known = isinstance(key, int) and 0 <= key < len(container) - 1
             return container[key] if is_known else self._machine.may_raise()
         try:
@@ -199,8 +188,8 @@ class Containers:
 
     def set_item(self, container: Value, key: Value, value: Value) -> None:
         """UNBOUND as the value deletes the item."""
-        if not isinstance(container, Dict):
-            self._unseen.escape((container if isinstance(container, Collection) else None, value), 1)
+        if not isinstance(container, v.Dict):
+            self._unseen.escape((container if isinstance(container, v.Collection) else None, value), 1)
         elif container.owner and not (isinstance(key, str) and container.owner is self._machine.scope.module):
             self._attributes.set(container.owner, key, value)
         elif is_key(key):
@@ -213,7 +202,7 @@ class Containers:
             self._unseen.escape(container, 0)
 
 
-def _view(table: Dict, name: str) -> tuple[Value, ...]:
+def _view(table: v.Dict, name: str) -> tuple[Value, ...]:
     pairs = () if table.owner else table.entries.items()
     sure = [_VIEWS[name](key, item) for key, item in pairs if key is not MORE and not may_be_unbound(item)]
     return tuple(sure) if len(sure) == len(table.entries) and not table.owner else (*sure, MORE)

@@ -83,7 +83,7 @@ class Loads:
         is_blind_copy = (is_move or standard.startswith(_COPIES)) and not isinstance(target, (str, PurePath))
         is_command = is_blind_copy or standard.startswith(("subprocess.", "os.system"))
         self._has_run_command |= is_command or name in _UNPACKS
-        self._judge.may_be_supplied |= name in _UNPACKS
+        self._judge.may_be_supplied |= name in _UNPACKS or standard == "shutil.copytree"
         result = self._listed.call(callee, receiver, name, arguments)
         for file in (each for each in given if isinstance(each, Instance) and each.cls == FILE):
             machine.heap.write(file.attributes, "path", UNKNOWN)  # It may no longer be at its start.

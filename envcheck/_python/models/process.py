@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from envcheck._python.failure import Failure
 from envcheck._python.judge import Judge
@@ -12,7 +12,7 @@ from envcheck._python.lattice import is_constant, spelling, truth
 from envcheck._python.machine import Machine
 from envcheck._python.markers import HOLE, MORE, UNKNOWN
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import Arguments, Clue, Collection, Opaque, Store, Value
+from envcheck._python.values import Arguments, Clue, Collection, Dict, Opaque, Value
 from envcheck._rules.tables import rows
 
 ENVIRON, CHDIR = Opaque("os.environ"), Opaque("contextlib.chdir")
@@ -25,12 +25,12 @@ class Process:
     def __init__(self, machine: Machine, judge: Judge, unseen: Unseen) -> None:
         self._machine, self._judge, self._unseen, self._folder = machine, judge, unseen, machine.folder
         self._installed, self._system = machine.installed, machine.installed.system
-        self.variables = Store()  # Those that checked code has set.
+        self.variables = machine.environ
         self.calls: dict[str, Callable[[Arguments], Value]] = {
             "os.getenv": self.getenv,
             "os.environ.get": self.getenv,
             "os.environ.setdefault": lambda given: self.put_variable(given.get(0), self.getenv(given)),
-            "os.environ.update": lambda _: self.put_variable(UNKNOWN, UNKNOWN),
+            "os.environ.update": self._update_variables,
             "os.environ.pop": self._pop_variable,
             "os.getcwd": lambda _: machine.folder.absolute("."),
             "os.chdir": self._change_folder,
@@ -61,6 +61,11 @@ class Process:
         is_there = isinstance(folder, str) and self._system.exists(folder) and self._system.is_dir(folder)
         return folder if is_there else UNKNOWN
 
+    def _update_variables(self, arguments: Arguments) -> None:
+        given = arguments.get(0, default=None)
+        for name in (*arguments.keywords, *(given.entries if isinstance(given, Dict) else [UNKNOWN] * bool(given))):
+            self.put_variable(name, UNKNOWN)
+
     def _pop_variable(self, arguments: Arguments) -> Value:
         value = self.getenv(arguments)
         self.put_variable(arguments.get(0), None)
@@ -74,9 +79,17 @@ class Process:
         if value is None:
             # A program is often checked in another shell than it runs in, and without its keys and settings.
             is_setting = machine.is_own or (default is None and machine.here.function is not None)
-            return UNKNOWN if is_setting else default
+            causes = machine.imports.causes
+            others = set(causes.loaded_tops() if causes.own_tops else ()) - {machine.scope.module.spec.top}
+            return UNKNOWN if is_setting or self._may_be_set(name, others) else default
         is_switch = name in self.variables or (len(str(value)) < _LONGEST_VARIABLE and not machine.is_own)
         return value if is_switch else UNKNOWN
+
+    def _may_be_set(self, name: str, tops: Iterable[str]) -> bool:
+        """Whether any code of these packages may set the variable, though it was not seen to."""
+        pieces = (code for _, each in self._installed.outlines(tops, "environ") for code in each.code_with(name))
+        setters = (code for code in pieces if "environ" in (*code.mutated, *(write.name for write in code.writes)))
+        return any(name in code.strings or name in code.words for code in setters)
 
     def put_variable(self, name: Value, value: Value) -> Value:
         if isinstance(name, str) or self._machine.is_own:
@@ -89,15 +102,13 @@ class Process:
 
     def _locate(self, program: str) -> bool | None:
         """Whether a program of that name is on the PATH that the checked program will have."""
-        interpreter, own_tops = self._installed.interpreter, self._machine.imports.causes.own_tops
+        interpreter = self._installed.interpreter
         is_changed = "PATH" in self.variables or MORE in self.variables
         if is_changed or interpreter.platform == "win32" or not re.fullmatch(r"[\w.+-]+", program):
             return None
         if self._system.which(program) or self._system.which(program, os.path.dirname(interpreter.executable)):
             return True
-        outlines = self._installed.outlines(own_tops, "PATH")
-        writes = (write for _, each in outlines for write in each.writes_to("environ"))
-        if any(getattr(write.key, "value", None) == "PATH" for write in writes):
+        if self._may_be_set("PATH", self._machine.imports.causes.own_tops):
             return None
         self._machine.context.clues.append(Clue("absent program", program))
         return False
@@ -112,10 +123,15 @@ class Process:
         line = " ".join(map(spelling, _words(arguments.get(0, "args"))))
         words = {re.sub(r"[\d.]+$", "", os.path.basename(word)) for word in re.split(r"[\s;&|]+", line)}
         if words.intersection(rows("calls", "installers", str)):
-            self._machine.doubt_the_rest()
+            self.install(arguments)
         is_supplier = HOLE in line.partition(" ")[0] or words.intersection(rows("calls", "suppliers", str))
-        self._judge.may_be_supplied |= bool(is_supplier) and self._machine.is_own
+        self._judge.may_be_supplied |= bool(is_supplier) and self._machine.is_near_program
         return self._unseen.call(Arguments())
+
+    def install(self, _: Arguments) -> Value:
+        self._machine.doubt_the_rest()
+        self._judge.may_be_supplied |= self._machine.is_for_program
+        return self._machine.may_raise()
 
     def _start(self, arguments: Arguments) -> Value:
         program = next(iter(_words(arguments.get(0, "args"))), None)

@@ -11,6 +11,7 @@ from pathlib import PurePath
 
 from packaging.version import InvalidVersion, Version
 
+from envcheck._python import values as v
 from envcheck._python.lattice import is_constant, known
 from envcheck._python.lookup import Lookup
 from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
@@ -19,27 +20,13 @@ from envcheck._python.models.containers import Containers
 from envcheck._python.models.process import ENVIRON, Process
 from envcheck._python.models.search import MODULES, PATH, Search
 from envcheck._python.operators import COMPARISONS, compare
-from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import last_name
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import (
-    Arguments,
-    Builtin,
-    Class,
-    Collection,
-    Descriptor,
-    Dict,
-    Function,
-    Lazy,
-    Opaque,
-    Partial,
-    Suspended,
-    Value,
-)
+from envcheck._python.values import Value
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import dotted
 
-SUPPRESS, EXIT_STACK = Opaque("contextlib.suppress"), Opaque("contextlib.ExitStack")
+SUPPRESS, EXIT_STACK = v.Opaque("contextlib.suppress"), v.Opaque("contextlib.ExitStack")
 _ALIASES = dict.fromkeys(("builtins.IOError", "builtins.EnvironmentError"), "builtins.OSError")
 _ALIASES["typing.OrderedDict"] = "collections.OrderedDict"
 _PATH_FUNCTIONS = ("join", "dirname", "basename", "normpath", "split", "splitext")
@@ -74,17 +61,19 @@ class Standard:
             "os.name": "nt" if is_windows else "posix",
             "os.sep": "\\" if is_windows else "/",
             "os.pardir": "..",
+            "os.sys": v.Opaque("sys"),
             "typing.TYPE_CHECKING": False,
             "builtins.__debug__": True,
             "builtins.NotImplemented": UNKNOWN,
-            **{alias: Opaque(name) for alias, name in _ALIASES.items()},
+            **{alias: v.Opaque(name) for alias, name in _ALIASES.items()},
         }
-        self._calls: dict[str, Callable[[Arguments], Value]] = {
+        self._calls: dict[str, Callable[[v.Arguments], Value]] = {
             **search.calls,
             **process.calls,
             **dict.fromkeys(_EXITS, leave),
+            **dict.fromkeys(("runpy.run_path", "runpy.run_module"), functools.partial(builtins.call, "exec")),
             **dict.fromkeys(_IDENTITIES, lambda given: given.get(0)),
-            **dict.fromkeys(_IDENTITY_MAKERS, lambda _: Builtin(lambda given: given.get(0))),
+            **dict.fromkeys(_IDENTITY_MAKERS, lambda _: v.Builtin(lambda given: given.get(0))),
             **{f"os.path.{name}": functools.partial(_on_paths, getattr(os.path, name)) for name in _PATH_FUNCTIONS},
             **{f"operator.{test.__name__}": functools.partial(_compared, kind) for kind, test in COMPARISONS.items()},
             "os.path.abspath": lambda given: folder.absolute(given.get(0)),
@@ -94,15 +83,15 @@ class Standard:
             "platform.python_version": lambda _: dotted(interpreter.version),
             "platform.python_implementation": lambda _: {"cpython": "CPython"}.get(interpreter.implementation, UNKNOWN),
             "argparse.ArgumentParser": lambda _: heap.new_instance(
-                Opaque("argparse.ArgumentParser"), exit=Builtin(leave), error=Builtin(leave)
+                v.Opaque("argparse.ArgumentParser"), exit=v.Builtin(leave), error=v.Builtin(leave)
             ),
-            "logging.getLogger": lambda _: Opaque("logging.Logger"),
+            "logging.getLogger": lambda _: v.Opaque("logging.Logger"),
             "typing.cast": lambda given: given.get(1),
             "functools.partial": _partial,
             "types.MethodType": _partial,
             "functools.cache": self._cached,
             "functools.lru_cache": self._cached,
-            "functools.cached_property": lambda given: Descriptor("cached_property", given.get(0)),
+            "functools.cached_property": lambda given: v.Descriptor("cached_property", given.get(0)),
             "collections.OrderedDict": containers.as_dict,
             "copy.copy": self._copy,
             "copy.deepcopy": lambda given: given.get(0) if is_constant(given.get(0)) else UNKNOWN,
@@ -111,34 +100,37 @@ class Standard:
             "dataclasses.dataclass": self._dataclass,
             "dataclasses.field": lambda given: given.keywords.get("default", UNKNOWN),
             "asyncio.run": lambda given: (
-                main.resume() if isinstance(main := given.get(0), Suspended) else unseen.call(given)
+                main.resume() if isinstance(main := given.get(0), v.Suspended) else unseen.call(given)
             ),
             "unittest.mock.patch.dict": self._patch_dict,
             # What constraints/tables/calls.toml says that some functions of other packages do.
             "a version": self._version,
             "any variables": process.forget_variables,
+            "an installer": process.install,
             "nothing": lambda _: None,
         }
         self._model_of = functools.cache(self._find_model)
 
     def named(self, name: str) -> Value:
-        return self._constants[name] if name in self._constants else Opaque(name)
+        return self._constants[name] if name in self._constants else v.Opaque(name)
 
-    def call(self, name: str, arguments: Arguments) -> Value:
+    def call(self, name: str, arguments: v.Arguments) -> Value:
         if name in self._calls:
             return self._calls[name](arguments)
         if name.startswith("builtins."):
             return self._builtins.call(name.partition(".")[2], arguments)
         if not name.startswith(_READERS):
             return self._unseen.call(arguments)
-        self._unseen.escape(tuple(each for each in arguments.values if isinstance(each, (Function, Partial, Builtin))))
+        self._unseen.escape(
+            tuple(each for each in arguments.values if isinstance(each, (v.Function, v.Partial, v.Builtin)))
+        )
         return UNKNOWN if name.startswith(_LOGGERS) else self._machine.may_raise()
 
-    def model_of(self, callee: Function | Class) -> Callable[[Arguments], Value] | None:
+    def model_of(self, callee: v.Function | v.Class) -> Callable[[v.Arguments], Value] | None:
         """For a function of a package that is not followed, because what it does is known."""
         return self._model_of(f"{callee.module.spec.name}.{callee.name}")
 
-    def _find_model(self, name: str) -> Callable[[Arguments], Value] | None:
+    def _find_model(self, name: str) -> Callable[[v.Arguments], Value] | None:
         listed = (row["does"] for row in rows("calls", "models", dict[str, str]) if fnmatchcase(name, row["call"]))
         return self._calls.get(next(listed, name))
 
@@ -146,7 +138,7 @@ class Standard:
         if container == MODULES:
             return self._search.module_item(key)
         if container == ENVIRON:
-            value = self._process.getenv(Arguments((key, UNKNOWN)))
+            value = self._process.getenv(v.Arguments((key, UNKNOWN)))
             return self._machine.may_raise() if value is UNKNOWN else value
         return self._containers.item(container, key)
 
@@ -160,45 +152,47 @@ class Standard:
         else:
             self._containers.set_item(container, key, value)
 
-    def _version(self, arguments: Arguments) -> Value:
+    def _version(self, arguments: v.Arguments) -> Value:
         try:
             return Version(text) if isinstance(text := arguments.get(0), str) else self._machine.may_raise()
         except InvalidVersion:
             return self._machine.may_raise()
 
-    def _patch_dict(self, arguments: Arguments) -> Value:
+    def _patch_dict(self, arguments: v.Arguments) -> Value:
         if arguments.get(0) in (MODULES, MODULES.name):
             return self._search.put_modules(arguments.get(1, "values"))
         is_environ = arguments.get(0) in (ENVIRON, ENVIRON.name)
         return self._process.put_variable(UNKNOWN, UNKNOWN) if is_environ else self._unseen.call(arguments)
 
-    def _cached(self, arguments: Arguments) -> Value:
+    def _cached(self, arguments: v.Arguments) -> Value:
         function = arguments.get(0, default=None)
-        # What is worked out on demand loads nothing for its caller, so a function that imports is run each time.
-        if isinstance(function, Function) and not (function.module.is_own or code_of(function.node).imported):
+        if isinstance(function, v.Function):
             function.results = {}
-        return Builtin(self._cached) if function is None or isinstance(function, int) else function
+        return v.Builtin(self._cached) if function is None or isinstance(function, int) else function
 
-    def _copy(self, arguments: Arguments) -> Value:
-        if isinstance(given := arguments.get(0), (Dict, Collection)):
-            return self._machine.run.call(self._containers.attribute(given, "copy"), Arguments())
+    def _copy(self, arguments: v.Arguments) -> Value:
+        if isinstance(given := arguments.get(0), (v.Dict, v.Collection)):
+            return self._machine.run.call(self._containers.attribute(given, "copy"), v.Arguments())
         return given if is_constant(given) else UNKNOWN
 
-    def _dataclass(self, arguments: Arguments) -> Value:
+    def _dataclass(self, arguments: v.Arguments) -> Value:
         if (cls := arguments.get(0, default=None)) is None:
             makes_init = arguments.keywords.get("init", True) is True and MORE not in arguments.keywords
-            return Builtin(self._dataclass if makes_init else lambda given: given.get(0))
-        if isinstance(cls, Class):
-            names = [last_name(each.target) for each in cls.node.body if isinstance(each, ast.AnnAssign)]
-            cls.fields = {name: Lazy(functools.partial(self._default, cls, name)) for name in names}
+            return v.Builtin(self._dataclass if makes_init else lambda given: given.get(0))
+        if isinstance(cls, v.Class):
+            statements = (
+                each for top in cls.node.body for each in (ast.walk(top) if isinstance(top, ast.If) else [top])
+            )
+            names = [last_name(each.target) for each in statements if isinstance(each, ast.AnnAssign)]
+            cls.fields = {name: v.Lazy(functools.partial(self._default, cls, name)) for name in names}
         return cls
 
-    def _default(self, cls: Class, name: str) -> Value:
+    def _default(self, cls: v.Class, name: str) -> Value:
         """It is unknown where `field` gives a factory."""
         return UNKNOWN if (value := self._machine.force(cls.names.get(name, UNKNOWN))) is UNBOUND else value
 
 
-def _on_paths(function: Callable[..., Value], arguments: Arguments) -> Value:
+def _on_paths(function: Callable[..., Value], arguments: v.Arguments) -> Value:
     if not all(isinstance(each, (str, PurePath)) for each in arguments.positional) or arguments.keywords:
         return UNKNOWN
     try:
@@ -207,9 +201,9 @@ def _on_paths(function: Callable[..., Value], arguments: Arguments) -> Value:
         return UNKNOWN
 
 
-def _compared(kind: type[ast.cmpop], arguments: Arguments) -> Value:
+def _compared(kind: type[ast.cmpop], arguments: v.Arguments) -> Value:
     return known(compare(kind, arguments.get(0), arguments.get(1)))
 
 
-def _partial(arguments: Arguments) -> Value:
-    return Partial(arguments.get(0), Arguments(arguments.positional[1:], arguments.keywords))
+def _partial(arguments: v.Arguments) -> Value:
+    return v.Partial(arguments.get(0), v.Arguments(arguments.positional[1:], arguments.keywords))

@@ -52,6 +52,11 @@ class Code:
     stores: list[str] = field(default_factory=list)  # A variable for each time that it gets a value other than None.
     declared_global: set[str] = field(default_factory=set)
 
+    @property
+    def sets_only_own_module(self) -> bool:
+        targets = {ast.unparse(write.target) for write in self.writes if write.target and "*" in write.name}
+        return targets == {"sys.modules[__name__]"}
+
 
 @dataclass
 class _Function:
