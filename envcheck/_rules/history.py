@@ -1,9 +1,10 @@
 """Which releases of a well-known package have a module, a name, an attribute or a keyword: constraints/history/.
 
 tools/history.py writes the files. A file's first line lists the releases that were read, each with `@` and its year.
-Every other line holds a scope, the indexes of the first and last of those releases that have its names, `>` and the
-module that the names moved to, and the names. A scope is a module, `Class.` for attributes, `*.` for those of the
-package's base classes, or `function()` for keywords. A field of the instances ends in `=`.
+Every other line holds a scope, the indexes of the first and last of those releases that have its names, `!` before each
+run of releases that were imported and proved to lack them, `>` and the module that the names moved to, and the names. A
+scope is a module, `Class.` for attributes, `*.` for those of the package's base classes, or `function()` for keywords.
+A field of the instances ends in `=`.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.version import Version
 
 from envcheck._rules.requirements import is_met
 from envcheck._rules.tables import CONSTRAINTS
@@ -39,9 +42,22 @@ def _files(only: str = "") -> dict[str, str]:
     return {path.stem: path.read_text("utf-8") for path in paths if only in ("", path.stem)}
 
 
+def is_measured_absent(package: str, version: str | None, scope: str, name: str) -> bool:
+    """A proof: another release has the name, and this one, or the measured ones on both sides of it, refused it."""
+    text = _files(package).get(package, "")
+    # A pre-release, or a build with another local label than PyTorch's own, may come from any commit.
+    plain = re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})*(?:\.post\d{1,9})?)(?:\+(?:cpu|cu\d+))?", version or "", re.ASCII)
+    row = re.search(rf"\n{re.escape(scope)} (\S+)(?: \S+)*? {re.escape(name)}(?!\S)", text)
+    if not (plain and row):
+        return False
+    releases = [Version(each.partition("@")[0]) for each in text[: text.index("\n")].split()[1:]]
+    runs = re.findall(r"!(\d+)-(\d+)", row[1])
+    return any(releases[int(first)] <= Version(plain[1]) <= releases[int(last)] for first, last in runs)
+
+
 def spans_of(scope: str, name: str, only: str = "") -> list[Span]:
     """`scope` is a regular expression, and `only` a package."""
-    row = re.compile(rf"^({scope}) (\d+)-(\d+)(?:>(\S+))?(?: \S+)*? {re.escape(name)}(=?)(?!\S)", re.MULTILINE)
+    row = re.compile(rf"^({scope}) (\d+)-(\d+)[!\d-]*(?:>(\S+))?(?: \S+)*? {re.escape(name)}(=?)(?!\S)", re.MULTILINE)
     spans = []
     for package, text in _files(only).items():
         releases, _, years = zip(*(each.partition("@") for each in text[: text.index("\n")].split()[1:]))
