@@ -15,6 +15,7 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import Call, Cause, Fault
 from envcheck._snapshot.linking import File
 from envcheck._snapshot.packages import Location, Package
+from envcheck._snapshot.programs import meets
 
 MAYBE_REACHED = "some runs may never reach that line"
 UNCALLED = "nothing was seen to call that function"
@@ -50,7 +51,7 @@ class Parties:
         if fault.certainty != "certain":
             return "note" if fault.certainty == "uncalled" else "warning"
         if fault.deferred:
-            return "error" if fault.main_use else "warning"
+            return "error" if fault.main_use and meets(self.snapshot.coverage, fault.met_by) else "warning"
         mains = {module for package in self.snapshot.packages for module in package.modules[:1]}
         return "error" if fault.arguments or mains.intersection(fault.breaks) else "warning"
 

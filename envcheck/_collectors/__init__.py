@@ -50,6 +50,8 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
     path = (*start.first_folders, *interpreter.path, *start.last_folders)
     interpreter = replace(interpreter, path=tuple(dict.fromkeys(path)))
     cpu = machine.collect_cpu(system, interpreter.executable)
+    # These import libraries, whose new bytecode would change folders that the walk has begun to watch.
+    host_os, memory = machine.collect_os(system), guarded("memory", lambda: machine.collect_memory(system), Memory())
     installation = Installation(system, interpreter, cpu, skipped)
     if request.program:
         imports, coverage = collect_program(installation, start, request.program, skipped)
@@ -60,9 +62,9 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
         python=python_facts(
             system, interpreter, installation.process.program.elf.arch if installation.process else cpu.arch
         ),
-        os=with_c_libraries(machine.collect_os(system), installation),
+        os=with_c_libraries(host_os, installation),
         cpu=cpu,
-        memory=guarded("memory", lambda: machine.collect_memory(system), Memory()),
+        memory=memory,
         toolchain=guarded("compiler", lambda: collect_toolchain(system, skipped), Toolchain()),
         packages=collect_packages(installation),
         imports=imports.needs,

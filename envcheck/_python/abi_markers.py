@@ -37,7 +37,7 @@ class AbiMarkers:
             swallowing = [row for row in (installed.rows_for(top) if top else ()) if cause.rule in row.swallows]
             if raises and not swallowing:
                 raise Failure(raises, Fault(cause))
-            installed.defer(Fault(cause), swallowing[0].symptom if swallowing else None)
+            installed.defer(Fault(cause), next(iter(swallowing), None))
 
     def faults(self, path: str) -> Iterator[tuple[OtherGeneration, str | None]]:
         """Each with the name of the exception, or None if the import goes on."""

@@ -105,7 +105,7 @@ class Extensions:
                 raise
             cause = failure.fault.cause
             if (isinstance(cause, OtherGeneration) and cause.rule in row.swallows) or "*" in row.swallows:
-                self._installed.defer(failure.fault, row.symptom)
+                self._installed.defer(failure.fault, row)
             elif row.symptom and not row.swallows and failure.raises == Opaque("builtins.OSError"):
                 reworded = replace(failure.fault, cause=replace(cause, symptom=row.symptom))
                 raise Failure(row.symptom.partition(":")[0], reworded) from None

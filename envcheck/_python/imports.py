@@ -34,6 +34,7 @@ class Imports:
         self.markers = AbiMarkers(installed, self.frames)
         self.extensions = Extensions(installed, self.frames, self.markers, process, self.require)
         self.supplied: set[str] = set()  # Modules that are in sys.modules by other means than an import seen here.
+        self.hooked: set[str] = set()  # Modules that are no files, and that their package is taken to make.
         self.loaded: frozenset[str] = frozenset()  # Those that a running program has already imported.
         self.unread: dict[Skipped, None] = {}  # The user's own modules that could not be parsed.
         # False once the program or start-up code has put an unknown folder on sys.path.
@@ -105,6 +106,7 @@ class Imports:
         if "." in name:
             package = self._finder.find(name.rpartition(".")[0])
             if package is None or self.causes.supply.makes_submodules(package):
+                self.hooked.add(name)
                 return False
         elif not self.is_path_known:
             row = known_names().get(("", name))

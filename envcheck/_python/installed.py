@@ -210,10 +210,11 @@ class Installed:
         self.asked_versions.add(normalise(name))
         return self.distributions.by_name.get(normalise(name))
 
-    def defer(self, fault: Fault, symptom: str | None) -> None:
-        """`symptom` is what the main use of a package that swallows the fault raises; None if nothing does."""
-        cause = replace(fault.cause, symptom=symptom or fault.cause.symptom)
-        self.deferred[replace(fault, cause=cause, deferred=True, main_use=symptom is not None)] = None
+    def defer(self, fault: Fault, row: Loading | None) -> None:
+        """`row` is that of a package which swallows the fault. Its symptom is what the main use then raises."""
+        if row and row.symptom:
+            fault = replace(fault, cause=replace(fault.cause, symptom=row.symptom), main_use=True, met_by=row.met_by)
+        self.deferred[replace(fault, deferred=True)] = None
 
 
 def _folded(text: str) -> str:

@@ -107,6 +107,7 @@ class Coverage:
     handed_over: dict[Function, None] = field(default_factory=dict)  # Those of them that a library may call back.
     routes: dict[Function, None] = field(default_factory=dict)  # Those that a web framework will.
     imported: dict[str, None] = field(default_factory=dict)  # By the program's own code, for certain.
+    uses: set[str] = field(default_factory=set)  # As the snapshot's `Coverage` has them.
     cut_short: int = 0  # Calls that were past the budget.
 
 

@@ -133,4 +133,5 @@ class Program:
         own = sum(module.is_own for module in entered)
         specs = filter(None, map(installed.finder.find, coverage.imported))
         modules = tuple(spec.name for spec in specs if installed.is_library(spec))
-        return Coverage(own, len(entered) - own, tuple(sorted(packages)), coverage.cut_short, modules)
+        uses = tuple(sorted((coverage.uses | self._engine.imports.hooked) - {""}))
+        return Coverage(own, len(entered) - own, tuple(sorted(packages)), coverage.cut_short, modules, uses)

@@ -16,6 +16,7 @@ from envcheck._rules.versions import is_release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.packages import Package, normalise
+from envcheck._snapshot.programs import meets
 
 
 def evaluate(rule: Rule, snapshot: Snapshot, require: tuple[str, ...] = ()) -> Iterator[Claim]:
@@ -48,7 +49,7 @@ def _claim(rule: Rule, facts: Facts, met: Conditions) -> Claim:
     bound = (facts.binding.get(path[:2]) for path in met)
     packages = list({package.name: package for package in bound if isinstance(package, Package)}.values())
     model = facts.binding.get(("model",))
-    certain = all(is_release(package.version) for package in packages)
+    certain = all(is_release(package.version) for package in packages) and meets(facts.snapshot.coverage, file.met_by)
     breaks = file.breaks or tuple(filter(None, [words.get("breaks")]))
     fixes = (replace(fix, summary=fill(fix.summary), install=tuple(map(fill, fix.install))) for fix in file.fixes)
     finding = Finding(

@@ -55,6 +55,7 @@ class RuleFile:
     details: str = ""
     subjects: tuple[str, ...] = ()  # Parties beside the packages in `when`, such as driver or cpu.
     breaks: tuple[str, ...] = ()  # Top-level modules whose plain import fails.
+    met_by: tuple[str, ...] = ()  # If only the main use fails: the calls by which a program gets to it.
     reproduce: Optional[Reproduction] = None
     reproduced: bool = False
     withdrawn: Optional[str] = None  # Why it no longer fires. Its id stays valid.

@@ -22,6 +22,7 @@ class Loading:
     retries_after: tuple[str, ...] = ()  # What it preloads, from any folder of sys.path, if a load fails.
     then_imports: tuple[str, ...] = ()  # Its own submodules, where they exist.
     swallows: tuple[str, ...] = ()  # Kinds of fault that let the import go on, and break the main use instead.
+    met_by: tuple[str, ...] = ()  # The calls by which a program gets to that use.
     symptom: Optional[str] = None
     enforces: tuple[str, ...] = ()  # Declared requirements that it checks.
     enforces_minimum: tuple[str, ...] = ()  # Those of which it checks only the lower bound.

@@ -44,6 +44,7 @@ class Fault:
     arguments: tuple[str, ...] = ()  # The script or binaries that fail.
     deferred: bool = False  # The load succeeds, and the failure comes on use.
     main_use: bool = False  # That use is what the package is for.
+    met_by: tuple[str, ...] = ()  # The calls by which a program gets to that use.
     after: Optional[str] = None  # It fails only when this module was imported first.
     calls: tuple[Call, ...] = ()  # How a program gets there, outermost first.
     certainty: Certainty = "certain"

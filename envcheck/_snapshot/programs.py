@@ -1,6 +1,8 @@
 """How much of a program was followed."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Optional
 
 
 @dataclass(frozen=True)
@@ -10,3 +12,11 @@ class Coverage:
     packages: tuple[str, ...] = ()  # Those that the library functions belong to.
     cut_short: int = 0  # Calls that were past the budget.
     modules: tuple[str, ...] = ()  # Those of libraries that its own code imports in every run.
+    # The last names of what every run calls in libraries, and the modules that it expects from an import hook.
+    uses: Optional[tuple[str, ...]] = None
+
+
+def meets(coverage: Optional[Coverage], patterns: tuple[str, ...]) -> bool:
+    """Whether a program gets to a package's main use. Where no program was named, that use is what is judged."""
+    uses = coverage.uses if coverage and patterns else None
+    return uses is None or any(fnmatchcase(use, pattern) for use in uses for pattern in patterns)

@@ -79,9 +79,9 @@ def _this_process(system: System) -> Interpreter:
         return replace(interpreter, path=(), unseen=(Skipped("this program's packages", why, asked=True),))
     path = tuple(map(system.abspath, interpreter.path))
     start_up = StartUp(system, path, sys.prefix)
-    for folder in (folder for folder in path if folder.endswith("-packages")):
+    for folder in (sites := tuple(folder for folder in path if folder.endswith("-packages"))):
         start_up.add_site(folder)
-    return replace(interpreter, path=path, start_up_lines=tuple(start_up.lines))
+    return replace(interpreter, path=path, sites=sites, start_up_lines=tuple(start_up.lines))
 
 
 def _started(system: System, interpreter: Interpreter, python_path: tuple[str, ...]) -> Interpreter:

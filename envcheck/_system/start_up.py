@@ -86,6 +86,9 @@ class StartUp:
             return os.fsdecode(node.value).partition("\0")[0]
         if isinstance(node, ast.Name):
             return variables.get(node.id)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add) and not isinstance(node.left, ast.BinOp):
+            left, right = self._text(node.left, variables), self._text(node.right, variables)
+            return left and right and left + right
         if not isinstance(node, ast.Call):
             return self._prefix if isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.prefix" else None
         functions: dict[str, Callable[[str], str]] = {"fsdecode": str, "dirname": os.path.dirname}

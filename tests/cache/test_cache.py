@@ -32,8 +32,8 @@ def verdict(env, **arguments):
 @pytest.fixture
 def scans(monkeypatch):
     """Grows by one with each real check."""
-    calls, check = [], _pipeline.check
-    monkeypatch.setattr(_pipeline, "check", lambda *arguments: calls.append(1) or check(*arguments))
+    calls, collect = [], _pipeline.snapshots
+    monkeypatch.setattr(_pipeline, "snapshots", lambda *arguments: calls.append(1) or collect(*arguments))
     return calls
 
 

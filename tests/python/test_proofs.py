@@ -2,12 +2,13 @@
 
 import ast
 import importlib
+import os
 import random
 import sys
 from pathlib import Path
 
 import pytest
-from support import run
+from support import ROOT, run
 
 import envcheck
 
@@ -120,6 +121,21 @@ def test_a_module_that_start_up_code_puts_on_the_path_is_not_missing(env, change
     (env.prefix / "sdk/runtime.py").touch()
     assert env.import_error("lib") is None
     assert not env.check().errors
+
+
+def test_a_placeholder_on_the_path_hides_no_fault(env):
+    """The finder of an editable install by setuptools adds one."""
+    finder = "import sys\nMARK = 'demo.finder' + '.__path_hook__'\nsys.path.append(MARK)"
+    env.install("demo", files={"demo.pth": "import _finder", "_finder.py": finder, "demo.py": "import absent"})
+    assert "absent" in env.import_error("demo")
+    assert not env.check(only="demo").ok
+
+
+def test_a_package_without_metadata_is_not_the_programs_own(env, tmp_path):
+    (env.site / "bare.py").write_text("def unused(): pass")
+    (script := tmp_path / "app.py").write_text("import bare")
+    code = f"import envcheck; print(envcheck.collect(script={str(script)!r}).coverage.own_functions)"
+    assert run(env.python, "-c", code, env={"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path[1:]])}).stdout == "0\n"
 
 
 def real_names(package):

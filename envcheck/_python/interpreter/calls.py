@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+from collections import Counter
 from collections.abc import Iterable
 
 from envcheck._python import values as v
@@ -13,6 +14,7 @@ from envcheck._python.interpreter.signatures import Match, Mismatch, match
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import is_constant, join, may_be_unbound
 from envcheck._python.lookup import Lookup
+from envcheck._python.machine import Doubt
 from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
 from envcheck._python.models import Models
 from envcheck._python.outline.code import code_of
@@ -21,6 +23,7 @@ from envcheck._python.unseen import Unseen
 from envcheck._python.values import Value
 
 _DEEPEST = 45
+_MOST_DOUBTFUL_CALLS = 8  # Of one function of the program, on ways that only some runs take.
 _SHARE_OF_CALLEE = 0.7  # Of the steps that are left, so that one long call does not hide those after it.
 
 
@@ -29,6 +32,7 @@ class Calls:
         self._machine, self._heap, self._judge, self._unseen = judge.machine, judge.machine.heap, judge, unseen
         self._classes, self._declarations, self._proofs = lookup.classes, lookup.declarations, lookup.proofs
         self._attributes, self._standard = lookup.attributes, models.standard
+        self._doubtful_calls: Counter[ast.AST] = Counter()
 
     def call(self, callee: Value, arguments: v.Arguments) -> Value:
         if isinstance(callee, (v.Function, v.Class)):
@@ -82,7 +86,10 @@ class Calls:
         machine, module = self._machine, function.module
         context, is_aside = machine.context, machine.in_library_branch or machine.context.depth
         is_recursive = sum(call.function is function for call in context.calls) > (0 if module.is_own else 2)
-        is_spent = machine.steps >= context.limit and not module.is_own
+        # Without a limit, each way through a large project would go through all its helpers again.
+        self._doubtful_calls[function.node] += module.is_own and context.doubt >= Doubt.BRANCH
+        is_repeated = context.doubt >= Doubt.BRANCH and self._doubtful_calls[function.node] > _MOST_DOUBTFUL_CALLS
+        is_spent = is_repeated if module.is_own else machine.steps >= context.limit
         if is_spent or is_recursive or len(context.calls) > _DEEPEST or (module.is_own and machine.in_library_branch):
             machine.coverage.cut_short += not (is_aside or is_recursive)
             return self._as_annotated(function, self._leave_out(function, matched, arguments))

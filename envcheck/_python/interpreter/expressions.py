@@ -67,6 +67,9 @@ class Expressions:
             receiver, callee = None, self.value(node.func)
         arguments, here = self._arguments(node), self._machine.here
         here.line, here.given = node.lineno, arguments
+        context, is_own = self._machine.context, isinstance(callee, (v.Function, v.Class)) and callee.module.is_own
+        if context.doubt <= Doubt.LOOP and not (is_own or context.depth):
+            self._machine.coverage.uses |= {last_name(node), last_name(getattr(node.func, "value", None))}
         if not self._machine.is_own:
             return self._models.listed.call(callee, receiver, last_name(node), arguments)
         for function in (each for each in arguments.values if isinstance(each, v.Function)):
