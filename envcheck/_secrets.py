@@ -1,7 +1,5 @@
 """Masks credentials. Reports, snapshots, error messages and printed lines all pass through here."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re

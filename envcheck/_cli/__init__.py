@@ -66,9 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(words: list[str]) -> int:
     if not words or (words[0] not in ("-h", "--help", "--version") and _is_for_check(words[0])):
         words.insert(0, "check")
-    parser = _Parser(
-        prog="envcheck", description="Says whether an ML environment will fail, before it runs.", epilog=_EXIT_STATUS
-    )
+    description = "Says whether an ML environment will fail, before it runs."
+    parser = _Parser(prog="envcheck", description=description, epilog=_EXIT_STATUS)
     parser.add_argument("--version", action="version", version=f"envcheck {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary in COMMANDS.items():

@@ -1,7 +1,5 @@
 """Turns what a system holds into the facts of a snapshot, one subject a module."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace

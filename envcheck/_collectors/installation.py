@@ -25,13 +25,9 @@ class Installation:
         self.distributions = Distributions(system, interpreter.path)
         others = (each for each in interpreter.path if each + os.sep not in self.distributions.folders)
         outside = (each for each in others if not each.startswith(interpreter.base_prefix + os.sep))
-        system.watched.busy_folders = [
-            each for each in outside if not each.endswith("-packages") and system.is_dir(each)
-        ]
+        system.watched.busy_folders = [p for p in outside if not p.endswith("-packages") and system.is_dir(p)]
         # An embedded Python keeps its standard library in an archive.
-        archives = (
-            each for each in filter(system.is_file, interpreter.path) if not re.search(r"python\d+\.zip$", each)
-        )
+        archives = (p for p in filter(system.is_file, interpreter.path) if not re.search(r"python\d+\.zip$", p))
         why = "archives on sys.path are not read"
         skipped += (Skipped(f"the packages in {each}", why, asked=True) for each in archives)
         self.cpu_level = x86_level(cpu) or 1

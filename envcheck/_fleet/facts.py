@@ -1,7 +1,5 @@
 """A snapshot as a flat table, in which the same fact of two machines has the same key."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

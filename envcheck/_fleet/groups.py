@@ -1,7 +1,5 @@
 """Sorts nodes into groups that are alike, and judges each group once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 

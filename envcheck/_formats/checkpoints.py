@@ -3,8 +3,6 @@
 https://github.com/pytorch/pytorch/blob/v2.5.1/torch/serialization.py
 """
 
-from __future__ import annotations
-
 import re
 import zipfile
 from collections import Counter

@@ -1,7 +1,5 @@
 """What the Windows loader reads of a program or DLL (https://learn.microsoft.com/windows/win32/debug/pe-format)."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple

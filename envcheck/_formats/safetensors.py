@@ -3,8 +3,6 @@
 https://github.com/huggingface/safetensors#format
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from typing import Any, NamedTuple

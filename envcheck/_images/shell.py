@@ -1,7 +1,5 @@
 """Splits a shell script into simple commands, as far as that can be done without running it."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator, Mapping

@@ -12,16 +12,8 @@ from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._native.binding import Binder, Unbound
 from envcheck._native.search import LibrarySearch, Loaded
 from envcheck._rules.binaries import DRIVER_SYMBOL, LINKED_FROM_THE_DRIVER
-from envcheck._snapshot.faults import (
-    CorruptLibrary,
-    Fault,
-    MissingLibrary,
-    MissingSymbol,
-    MissingVersion,
-    OtherStringAbi,
-    WrongArchitecture,
-    WrongLibc,
-)
+from envcheck._snapshot import faults
+from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.linking import File
 from envcheck._system import System
 
@@ -81,7 +73,7 @@ class Loader:
             detail, symptom, truncated = f"it is truncated: {error}", "Bus error", True
         else:
             detail, symptom = str(error), f"{name}: invalid ELF header"
-        return Fault(CorruptLibrary(self.file(path, via), symptom, detail, is_truncated=truncated))
+        return Fault(faults.CorruptLibrary(self.file(path, via), symptom, detail, is_truncated=truncated))
 
 
 class Process:
@@ -187,15 +179,17 @@ class Process:
         if foreign and foreign.via != "the system":
             if foreign.elf.bits != self.program.elf.bits:
                 symptom = f"{os.path.basename(name)}: wrong ELF class: ELFCLASS{foreign.elf.bits}"
-            return Fault(WrongArchitecture(self._file(foreign), symptom, foreign.elf.arch, self.program.elf.arch))
+            return Fault(
+                faults.WrongArchitecture(self._file(foreign), symptom, foreign.elf.arch, self.program.elf.arch)
+            )
         if re.match(r"libc\.musl-|ld-musl-", name):
-            return Fault(WrongLibc(self._file(requester), symptom, "musl", "glibc"))
+            return Fault(faults.WrongLibc(self._file(requester), symptom, "musl", "glibc"))
         search = self.loader.search
         folders = search.folders(requester, self.program)
         own = (f"{os.path.normpath(folder)} ({via})" for folder, via in folders if via != "the system")
         searched = (*dict.fromkeys(own), "the system's libraries")
         others = tuple(self.loader.file(*other) for other in search.other_versions(name, requester, self.program))
-        return Fault(MissingLibrary(self._file(requester), symptom, (name,), searched, other_versions=others))
+        return Fault(faults.MissingLibrary(self._file(requester), symptom, (name,), searched, other_versions=others))
 
     def _link(self, new: list[Loaded], scope: list[Loaded], *, lazily: bool) -> None:
         for library in new:
@@ -227,7 +221,7 @@ class Process:
                 newest = next((each for each in reversed(offered) if each.rstrip("0123456789._") == family), None)
                 needer, symptom = self._file(library), f"{name}: version `{missing[0]}' not found"
                 hidden = self._shadowed(provider, library)
-                cause = MissingVersion(needer, symptom, tuple(missing), self._file(provider), newest, hidden)
+                cause = faults.MissingVersion(needer, symptom, tuple(missing), self._file(provider), newest, hidden)
                 raise LoadError(Fault(cause))
 
     def _unbound(self, library: Loaded, missing: list[Unbound], scope: list[Loaded]) -> Fault:
@@ -239,8 +233,8 @@ class Process:
         symbols = tuple(dict.fromkeys(symbol.name for symbol in (first, *missing)))[:_MOST_SYMBOLS_KEPT]
         file, hidden = (self._file(provider), self._shadowed(provider, library)) if provider else (None, ())
         if twin and file:
-            return Fault(OtherStringAbi(needer, symptom, symbols, file, twin[1], hidden))
-        return Fault(MissingSymbol(needer, symptom, symbols, file, hidden))
+            return Fault(faults.OtherStringAbi(needer, symptom, symbols, file, twin[1], hidden))
+        return Fault(faults.MissingSymbol(needer, symptom, symbols, file, hidden))
 
     def _shadowed(self, provider: Loaded, library: Loaded) -> tuple[File, ...]:
         """The next copy on the search path, which would be loaded if the provider were not in the way."""

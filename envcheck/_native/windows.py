@@ -12,14 +12,8 @@ from envcheck._formats.pe import Pe, read_exports, read_pe
 from envcheck._native.linked import Copies, Linked
 from envcheck._native.loader import Loader
 from envcheck._rules.binaries import is_listed, ship_together
-from envcheck._snapshot.faults import (
-    AbsentExport,
-    AbsentLibrary,
-    CorruptLibrary,
-    DebugRelease,
-    Fault,
-    MixedArchitectures,
-)
+from envcheck._snapshot import faults
+from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.linking import Library
 
 _MOST_SYMBOLS_KEPT = 50
@@ -95,12 +89,12 @@ class WindowsLoader:
             try:
                 pe = self.read(path)
             except (OSError, FormatError) as error:
-                unusable.append(Fault(CorruptLibrary(self._file(path), _INVALID, str(error))))
+                unusable.append(Fault(faults.CorruptLibrary(self._file(path), _INVALID, str(error))))
                 continue
             if pe.arch == root.arch or pe.is_hybrid or root.is_hybrid:
                 return path
             symptom, user = f"{_INVALID}, or status 0xc000007b", self._file(needer)
-            unusable.append(Fault(MixedArchitectures(user, symptom, self._file(path), root.arch, pe.arch)))
+            unusable.append(Fault(faults.MixedArchitectures(user, symptom, self._file(path), root.arch, pe.arch)))
         if unusable and paths:
             linked.faults.append(unusable[0])
         elif not self._is_live and is_listed(name, "installed_apart"):
@@ -109,7 +103,9 @@ class WindowsLoader:
             searched = ["the system's folders", *["PATH"] * self._searches_path] if self._is_live else []
             symptom = "[WinError 126] The specified module could not be found"
             unproven = not (self._is_live or ship_together(needer, name))
-            cause = AbsentLibrary(self._file(needer), symptom, (name,), "windows", (folders[0], *searched), unproven)
+            cause = faults.AbsentLibrary(
+                self._file(needer), symptom, (name,), "windows", (folders[0], *searched), unproven
+            )
             linked.faults.append(Fault(cause))
         return None
 
@@ -121,10 +117,10 @@ class WindowsLoader:
             # The two runtimes lay out std::string and the containers differently.
             standard = [symbol for symbol in cxx if "@std@@" in symbol]
             symptom, shared = "vector<T> too long, or an access violation", tuple(standard or cxx)[:_MOST_SYMBOLS_KEPT]
-            yield Fault(DebugRelease(needer, symptom, shared, provider, ours, unproven=not standard))
+            yield Fault(faults.DebugRelease(needer, symptom, shared, provider, ours, unproven=not standard))
         elif missing := self._lacking(path, name, dll):
             symptom = "[WinError 127] The specified procedure could not be found"
-            yield Fault(AbsentExport(needer, symptom, tuple(missing), provider))
+            yield Fault(faults.AbsentExport(needer, symptom, tuple(missing), provider))
 
     def _lacking(self, path: str, name: str, dll: str) -> list[str]:
         def compute() -> list[str]:

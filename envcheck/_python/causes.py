@@ -18,20 +18,8 @@ from envcheck._rules.calls import ListedCall
 from envcheck._rules.loading import Loading
 from envcheck._rules.requirements import is_met
 from envcheck._rules.versions import dotted, release
-from envcheck._snapshot.faults import (
-    FailingCall,
-    Fault,
-    MissingFile,
-    MissingModule,
-    MissingName,
-    MissingProgram,
-    OverwrittenPart,
-    RefusedImport,
-    WrongArchitecture,
-    WrongLibc,
-    WrongPlatform,
-    WrongPython,
-)
+from envcheck._snapshot import faults
+from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.linking import File
 
 
@@ -61,7 +49,7 @@ class Causes:
         provider = installed.file(parent) if parent and parent.kind != "namespace" else None
         owner = None if provider else installed.owner(site.spec)
         is_add_on = bool(owner and owner.is_about(name.partition(".")[0]))
-        cause = MissingModule(installed.file(site.spec), symptom, name, provider, site.line, is_add_on)
+        cause = faults.MissingModule(installed.file(site.spec), symptom, name, provider, site.line, is_add_on)
         return Failure("ModuleNotFoundError", Fault(cause))
 
     def missing_name(self, spec: Spec, name: str, site: Site, symptom: str) -> Failure | None:
@@ -72,7 +60,7 @@ class Causes:
         if spec.kind == "namespace":
             return self.missing_module(f"{spec.name}.{name}", site) if raises == "ImportError" else None
         provider = installed.file(spec) if spec.kind not in ("opaque", "standard") else None
-        cause = MissingName(installed.file(site.spec), symptom, f"{spec.name}.{name}", provider, site.line)
+        cause = faults.MissingName(installed.file(site.spec), symptom, f"{spec.name}.{name}", provider, site.line)
         return Failure(raises, Fault(cause))
 
     def loaded_tops(self) -> list[str]:
@@ -84,11 +72,17 @@ class Causes:
         """Name what the program's author meant, where one slip of a finger explains it."""
         nearest = next((each for each in sorted(set(known)) if is_one_slip(name, each)), None)
         cause = fault.cause
-        return Fault(replace(cause, nearest=nearest)) if nearest and isinstance(cause, MissingName) else fault
+        return Fault(replace(cause, nearest=nearest)) if nearest and isinstance(cause, faults.MissingName) else fault
 
     def missing_program(self, name: str, site: Site, symptom: str = "") -> Fault:
         symptom = symptom or f"FileNotFoundError: [Errno 2] No such file or directory: '{name}'"
-        return Fault(MissingProgram(self._installed.file(site.spec), symptom, name, site.line))
+        return Fault(faults.MissingProgram(self._installed.file(site.spec), symptom, name, site.line))
+
+    def mutable_default(self, name: str, site: Site) -> Failure:
+        symptom = f"ValueError: mutable default for field {name} is not allowed: use default_factory"
+        why = f"from 3.11 on, the field {name} of a dataclass cannot have a mutable default"
+        cause = faults.InvalidSyntax(self._installed.file(site.spec), symptom, why, site.line, last_python="3.10")
+        return Failure("ValueError", Fault(cause))
 
     def from_clues(self, clues: Sequence[Clue], symptom: str, site: Site) -> Fault:
         """For a `raise` that follows what the code has learned, the most telling clue first."""
@@ -97,13 +91,13 @@ class Causes:
             return self.missing_program(first.name, site, symptom)
         if first.kind == "version":
             return self.refusal(symptom, [clue.name for clue in clues if clue.kind == "version"], site)
-        return Fault(MissingModule(self._installed.file(site.spec), symptom, first.name, line=site.line))
+        return Fault(faults.MissingModule(self._installed.file(site.spec), symptom, first.name, line=site.line))
 
     def failing_call(self, row: ListedCall, name: str, site: Site) -> Failure:
         """The first package in the row's versions makes the call, and the last is the one that it disagrees with."""
         installed, other = self._installed, self._finder.find([site.spec.top, *row.versions][-1])
         provider = installed.file(other or site.spec)
-        cause = FailingCall(installed.file(site.spec), row.symptom, name, provider, row.because, row.install)
+        cause = faults.FailingCall(installed.file(site.spec), row.symptom, name, provider, row.because, row.install)
         return Failure((row.symptom or "Exception").partition(":")[0], Fault(cause))
 
     def overwritten_part(self, stubs: Spec, name: str, symptom: str) -> Failure | None:
@@ -116,7 +110,7 @@ class Causes:
             other = distributions.owner(path)
             if other and other is not owner and not installed.holds(path, name):
                 lost = File(stubs.path, owner.name)
-                cause = OverwrittenPart(lost, symptom, f"{stubs.name}.{name}", File(path, other.name))
+                cause = faults.OverwrittenPart(lost, symptom, f"{stubs.name}.{name}", File(path, other.name))
                 return Failure(symptom.partition(":")[0], Fault(cause))
         return None
 
@@ -135,7 +129,7 @@ class Causes:
         for folder in self._finder.folders_for(name):
             for ending in (".py", f"{os.sep}__init__.py", *suffixes):
                 if owner := distributions.lister(path := os.path.join(folder, name.rpartition(".")[2] + ending)):
-                    return Fault(MissingFile(File(path, owner.name), symptom))
+                    return Fault(faults.MissingFile(File(path, owner.name), symptom))
         return None
 
     def refusal(self, symptom: str, consulted: Iterable[str], site: Site) -> Fault:
@@ -146,10 +140,10 @@ class Causes:
         others = [other for other in map(installed.distribution, consulted) if other and other is not owner]
         unmet = (other for other in others if not is_met(other.version, declared.get(other.name, "")))
         if (other := next(unmet, others[0] if others else None)) is None:
-            return Fault(RefusedImport(installed.file(site.spec), symptom, line=site.line))
+            return Fault(faults.RefusedImport(installed.file(site.spec), symptom, line=site.line))
         provider = File(other.info, other.name, installed.interpreter.via(other.folder))
         wanted = declared.get(other.name, "")
-        return Fault(RefusedImport(installed.file(site.spec), symptom, provider, wanted, site.line))
+        return Fault(faults.RefusedImport(installed.file(site.spec), symptom, provider, wanted, site.line))
 
     def enforce(self, row: Loading, spec: Spec) -> None:
         """Raises `Failure` if a version check that the table describes would."""
@@ -169,7 +163,7 @@ class Causes:
                 wanted = stated if specifier in stated else ",".join(filter(None, [stated, specifier]))
                 provider = File(other.info, name, installed.interpreter.via(other.folder))
                 symptom = row.symptom and row.symptom.format(name=name, range=specifier)
-                fault = Fault(RefusedImport(installed.file(spec), symptom, provider, wanted))
+                fault = Fault(faults.RefusedImport(installed.file(spec), symptom, provider, wanted))
                 raise Failure((symptom or "ImportError").partition(":")[0], fault)
 
 
@@ -184,11 +178,11 @@ def is_one_slip(typed: str, meant: str) -> bool:
     return is_swap or one[1:] in (other[1:], other) or one == other[1:]
 
 
-def _kind_of_mismatch(wanted: str, found: str) -> type[WrongPlatform]:
+def _kind_of_mismatch(wanted: str, found: str) -> type[faults.WrongPlatform]:
     """From two suffixes, such as .cpython-311-x86_64-linux-gnu.so and .cp310-win_amd64.pyd."""
     ours, theirs = wanted.split("-"), found.split("-")
     if len(theirs) < 2 or any((system in found) != (system in wanted) for system in (".pyd", "darwin")):
-        return WrongArchitecture
+        return faults.WrongArchitecture
     if ours[:2] != theirs[:2]:
-        return WrongPython
-    return WrongLibc if ours[:3] == theirs[:3] else WrongArchitecture
+        return faults.WrongPython
+    return faults.WrongLibc if ours[:3] == theirs[:3] else faults.WrongArchitecture

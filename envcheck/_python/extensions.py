@@ -19,15 +19,8 @@ from envcheck._python.installed import Installed
 from envcheck._python.values import Opaque
 from envcheck._rules.loading import Host, Loading, loading_rows
 from envcheck._rules.tables import rows
-from envcheck._snapshot.faults import (
-    CorruptLibrary,
-    Fault,
-    MissingFile,
-    MissingLibrary,
-    MissingSymbol,
-    OtherGeneration,
-    OtherStringAbi,
-)
+from envcheck._snapshot import faults
+from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.linking import File
 
 _MOST_TRIED = 12
@@ -87,7 +80,7 @@ class Extensions:
 
     def rescues(self, importer: str, fault: Fault | None) -> bool:
         """A package that cannot find a library alone does load after another has brought that library in."""
-        if not (self.interpreter and importer and fault and isinstance(fault.cause, MissingLibrary)):
+        if not (self.interpreter and importer and fault and isinstance(fault.cause, faults.MissingLibrary)):
             return False
         return fault.cause.wanted[0] in self.process_of(importer).loaded
 
@@ -104,7 +97,7 @@ class Extensions:
             if failure.fault is None:
                 raise
             cause = failure.fault.cause
-            if (isinstance(cause, OtherGeneration) and cause.rule in row.swallows) or "*" in row.swallows:
+            if (isinstance(cause, faults.OtherGeneration) and cause.rule in row.swallows) or "*" in row.swallows:
                 self._installed.defer(failure.fault, row)
             elif row.symptom and not row.swallows and failure.raises == Opaque("builtins.OSError"):
                 reworded = replace(failure.fault, cause=replace(cause, symptom=row.symptom))
@@ -135,9 +128,9 @@ class Extensions:
                 failures += filter(None, [failure.fault])
         if failures:
             # An alternative that found its libraries, and failed all the same, tells more.
-            if fault := next((each for each in failures if not isinstance(each.cause, MissingLibrary)), None):
+            if fault := next((each for each in failures if not isinstance(each.cause, faults.MissingLibrary)), None):
                 raise Failure("OSError", fault)
-            causes = [each.cause for each in failures if isinstance(each.cause, MissingLibrary)]
+            causes = [each.cause for each in failures if isinstance(each.cause, faults.MissingLibrary)]
             wanted = tuple(dict.fromkeys(cause.wanted[0] for cause in causes))
             raise Failure("OSError", replace(failures[0], cause=replace(causes[0], wanted=wanted)))
         return None
@@ -150,21 +143,21 @@ class Extensions:
         linked = [path for path in distribution.libraries[:_MOST_TRIED] if self._hosts_of(path, top)]
         if any(path in self.mapped for path in linked) or not (linked and self._installed.uses([top], *_OPENERS)):
             return
-        faults = []
+        failed = []
         for path in linked:
             try:
                 self.process_of(top).fork().dlopen(path)
             except LoadError as error:
-                faults.append(error.fault)
+                failed.append(error.fault)
         # It may ship a library for each release of its host, and choose among them.
-        if len(faults) == len(linked):
-            self.note_swallowed(faults[0])
+        if len(failed) == len(linked):
+            self.note_swallowed(failed[0])
 
     def note_swallowed(self, fault: Fault) -> None:
         """A library may lack an optional back end, but one that does not fit another installed package is a fault."""
         provider = fault.provider
         is_other = provider and provider.package not in (None, fault.needer.package)
-        if is_other and isinstance(fault.cause, (MissingSymbol, OtherStringAbi, OtherGeneration)):
+        if is_other and isinstance(fault.cause, (faults.MissingSymbol, faults.OtherStringAbi, faults.OtherGeneration)):
             self._installed.defer(fault, None)
 
     def _preload(self, row: Loading) -> bool:
@@ -185,7 +178,7 @@ class Extensions:
         is_found = search.other_versions(name, program, program) or any(search.candidates(name, program, program))
         if not (is_found or self._installed.system.supplies(name)):
             needer = self._installed.file(self._frames.current.spec)
-            raise Failure("OSError", Fault(MissingLibrary(needer, None, (name,), ("the system's libraries",))))
+            raise Failure("OSError", Fault(faults.MissingLibrary(needer, None, (name,), ("the system's libraries",))))
 
     def _matches(self, folder: str, pattern: str) -> list[str]:
         return self._installed.system.glob(folder, pattern)
@@ -201,14 +194,14 @@ class Extensions:
             except LoadError as error:
                 self._note(error.mapped)
                 cause = error.fault.cause
-                if isinstance(cause, MissingLibrary) and self._installed.system.supplies(cause.wanted[0]):
+                if isinstance(cause, faults.MissingLibrary) and self._installed.system.supplies(cause.wanted[0]):
                     self._markers.check(path)
                     return
                 if not self._may_be_preloaded(error.fault, process):
                     fault = self._with_installed_copy(error.fault)
-                    crashes = isinstance(fault.cause, CorruptLibrary) and fault.cause.is_truncated
+                    crashes = isinstance(fault.cause, faults.CorruptLibrary) and fault.cause.is_truncated
                     raise Failure(SIGNAL if crashes else raises, fault) from None
-                if not isinstance(error.fault.cause, MissingLibrary):
+                if not isinstance(error.fault.cause, faults.MissingLibrary):
                     tree = process.dlopen(path, is_global=is_global, bind=False)
                     break
         else:
@@ -242,11 +235,11 @@ class Extensions:
         """A package that no table describes may open libraries through ctypes; assume that it does so well."""
         tops = [self._frames.current.top, *self._imported.get(self._frames.current.top, ())]
         described = _described()
-        if isinstance(fault.cause, MissingLibrary):
+        if isinstance(fault.cause, faults.MissingLibrary):
             copies = self._installed.distributions.libraries.get(fault.cause.wanted[0], [])
             if copies and self._installed.uses(self._preloaders(copies, set(tops) - described), *_OPENERS):
                 return any(self._opens(process, path) for path in copies)
-        elif isinstance(fault.cause, MissingSymbol):
+        elif isinstance(fault.cause, faults.MissingSymbol):
             own = {self._frames.current.top} - described
             unattributed = fault.provider is None or fault.provider.package == fault.needer.package
             sharing = set(tops) - described if fault.provider is None else own
@@ -263,7 +256,7 @@ class Extensions:
             library = process.dlopen(path, bind=False)[0]
         except LoadError as error:
             # The copy has needs of its own, which the package may preload likewise.
-            name = error.fault.cause.wanted[0] if isinstance(error.fault.cause, MissingLibrary) else ""
+            name = error.fault.cause.wanted[0] if isinstance(error.fault.cause, faults.MissingLibrary) else ""
             others = self._installed.distributions.libraries.get(name, [])
             if not others or name in self._trying:
                 return False
@@ -275,13 +268,13 @@ class Extensions:
     def _with_installed_copy(self, fault: Fault) -> Fault:
         """Add the installed files of the wanted name: one may have been deleted, or lie off the search path."""
         cause = fault.cause
-        if not isinstance(cause, MissingLibrary):
+        if not isinstance(cause, faults.MissingLibrary):
             return fault
         distributions = self._installed.distributions
         for path in distributions.libraries.get(cause.wanted[0], ()):
             file = File(path, distributions.owner_name(path))
             if not self._installed.system.exists(path):
-                return Fault(MissingFile(file, cause.symptom), entry=cause.needer)
+                return Fault(faults.MissingFile(file, cause.symptom), entry=cause.needer)
             fault = replace(fault, cause=replace(cause, provider=file))
         return fault
 

@@ -7,8 +7,7 @@ from pathlib import PurePath
 
 from envcheck._python.heap import Heap
 from envcheck._python.imports import Imports
-from envcheck._python.markers import UNKNOWN
-from envcheck._python.values import Store, Value
+from envcheck._python.values import UNKNOWN, Store, Value
 from envcheck._system import System
 
 

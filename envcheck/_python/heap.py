@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from envcheck._python.lattice import is_constant, join
-from envcheck._python.markers import MORE, UNBOUND
-from envcheck._python.values import Class, Collection, Dict, Instance, Opaque, Store, Value
+from envcheck._python.values import MORE, UNBOUND, Class, Collection, Dict, Instance, Opaque, Store, Value
 
 # By the identity of a store and a key: the store, the key and a value.
 Writes = dict[tuple[int, Value], tuple[Store, Value, Value]]

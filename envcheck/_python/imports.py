@@ -79,9 +79,14 @@ class Imports:
             return frame.is_imported
         if frame.top != importer.top and not parent:
             self.extensions.note_import(importer.top, frame.top)
-        if frame.failure and name not in self.loaded and not self.extensions.rescues(importer.top, frame.failure.fault):
+        if frame.failure and not (self.is_loaded(name) or self.extensions.rescues(importer.top, frame.failure.fault)):
             raise frame.failure.again()
         return frame.failure is None
+
+    def is_loaded(self, name: str) -> bool:
+        """The guard's verdict then holds only for starts that have the module too."""
+        self._installed.system.watched.loaded_modules.update(self.loaded.intersection([name]))
+        return name in self.loaded
 
     def set_path(self, path: Sequence[str]) -> None:
         self._finder.set_path(path)
@@ -101,7 +106,7 @@ class Imports:
                     self.supplied.add(name)
 
     def _missing(self, name: str, site: Site | None) -> bool:
-        if name in self.loaded:
+        if self.is_loaded(name):
             return False
         if "." in name:
             package = self._finder.find(name.rpartition(".")[0])

@@ -14,6 +14,7 @@ from envcheck._packages.requirements import Requirements
 from envcheck._python.finder import Finder, Spec
 from envcheck._python.outline import Outline, quick
 from envcheck._python.outline.parsing import without_comments
+from envcheck._rules.history import is_measured_absent
 from envcheck._rules.loading import Loading, dropped_from_python, known_names, loading_rows
 from envcheck._rules.versions import dotted, satisfies
 from envcheck._snapshot.faults import Fault
@@ -133,6 +134,10 @@ class Installed:
                 return True
         return self.binaries_spell(spec, name)
 
+    def may_make(self, spec: Spec, name: str) -> bool:
+        """Whether any file could give the name to the module or its classes. Compiled code respells none."""
+        return self.spells(spec, name, exactly=spec.kind != "source") or self.outline(spec).builds(name)
+
     def binaries_spell(self, spec: Spec, name: str) -> bool:
         return any(self.holds(path, name) or self._is_compressed(path) for path in self._binaries_for_python(spec))
 
@@ -199,6 +204,11 @@ class Installed:
             return satisfies(dotted(self.interpreter.version), row.exist_in) if is_measured else None
         owner = self.owner(spec)
         return satisfies(owner.version, row.exist_in) if owner and owner.name == row.package else None
+
+    def is_measured_absent(self, spec: Spec, scope: str, name: str) -> bool:
+        """`scope` is the module's name, or that of one of its classes with a dot."""
+        owner = self.distributions.owner(spec.path)
+        return owner is not None and is_measured_absent(owner.name, owner.version, scope, name)
 
     def version_of_module(self, name: str) -> str | None:
         spec = self.finder.find(name)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from envcheck._python.failure import Failure, Step
 from envcheck._python.finder import Spec
+from envcheck._python.lattice import is_constant
 from envcheck._python.machine import Doubt, Machine
-from envcheck._python.values import Class, Clue, Module, Value
+from envcheck._python.outline.effects import effects_of, last_name
+from envcheck._python.values import Arguments, Clue, Function, Module, Value
 from envcheck._rules.history import releases_with
 from envcheck._snapshot.faults import Call, Certainty, Fault, MissingAttribute, MissingName, WrongCall
 
@@ -28,6 +31,9 @@ class NotSeen(NamedTuple):
     is_expected: bool = False  # Code that makes just such names has run, or the owner's names are data.
 
 
+Answer = Union[Absent, NotSeen]
+
+
 class _Found(NamedTuple):
     """A failure that reaches the program's own code."""
 
@@ -41,6 +47,8 @@ class Judge:
     def __init__(self, machine: Machine) -> None:
         self.machine, self._installed, self._causes = machine, machine.installed, machine.imports.causes
         self._found: list[_Found] = []
+        self._given: dict[str, str] = {}  # The program's keywords and texts, each with the argument that it is in.
+        self.latest_result: tuple[Function | None, Value] = (None, None)  # Of the program's calls into libraries.
         self.may_be_supplied = False  # The program has run something that may have added modules.
 
     def may_accuse(self, *providers: Module) -> bool:
@@ -49,7 +57,7 @@ class Judge:
         is_internal = not user.is_own and any(each.is_own or each.spec.top == user.spec.top for each in providers)
         return not (is_internal or machine.in_library_branch)
 
-    def lacks_name(self, spec: Spec, name: str, answer: Absent | NotSeen, raises: str, known: Iterable[str]) -> Value:
+    def lacks_name(self, spec: Spec, name: str, answer: Answer, raises: str, known: Iterable[str]) -> Value:
         """`known` are the names that the module does have. Raises `Failure` if the lack is proven."""
         words = answer.message if isinstance(answer, Absent) else ""
         usual = f"module '{spec.name}' has no attribute '{name}'"
@@ -59,17 +67,23 @@ class Judge:
         is_removed = self._installed.is_listed(spec, name) is not None or "remove" in words
         return self._lacks(failure, spec, name, answer, () if is_removed else known)
 
-    def lacks_attribute(self, cls: Class, subject: str, name: str, answer: Absent | NotSeen) -> Value:
-        provider, site = next((base for base in cls.lineage if not base.module.is_own), cls), self.machine.site
-        spec, file = provider.module.spec, self._installed.file
-        symptom = f"AttributeError: {subject} has no attribute '{name}'"
-        cause = MissingAttribute(file(site.spec), symptom, f"{provider.name}.{name}", file(spec), site.line)
-        known = (each for base in cls.lineage for each in base.names if isinstance(each, str))
+    def lacks_attribute(self, spec: Spec, cls: str, who: str, name: str, answer: Answer, known: Iterable[str]) -> Value:
+        site, file = self.machine.site, self._installed.file
+        symptom = f"AttributeError: {who} has no attribute '{name}'"
+        cause = MissingAttribute(file(site.spec), symptom, f"{cls}.{name}", file(spec), site.line)
         return self._lacks(Failure("AttributeError", Fault(cause)), spec, name, answer, known)
 
-    def _lacks(
-        self, failure: Failure | None, spec: Spec, name: str, answer: Absent | NotSeen, known: Iterable[str]
-    ) -> Value:
+    def lacks_on_result(self, result: Value, name: str) -> None:
+        """Raises `Failure` if the None or the tuple is what the program's latest call spells out as its only result."""
+        function, latest = self.latest_result
+        nodes = function.node.body if function and latest is result and isinstance(function.node.body, list) else []
+        results = [each for node in nodes for each in effects_of(node).results]
+        is_spelled = all(isinstance(each, ast.Tuple) or getattr(each, "value", each) is None for each in results)
+        if function and nodes and is_spelled:
+            subject = f"'{type(result).__name__}' object"
+            self.lacks_attribute(function.module.spec, f"{function.name}()", subject, name, Absent(), ())
+
+    def _lacks(self, failure: Failure | None, spec: Spec, name: str, answer: Answer, known: Iterable[str]) -> Value:
         machine = self.machine
         if not (failure and failure.fault):
             return machine.may_raise()
@@ -79,7 +93,7 @@ class Judge:
         if not (answer.is_expected or machine.context.depth) and machine.is_own and machine.is_certain:
             package = self._installed.owner(spec)
             is_elsewhere = package and releases_with(failure.fault.cause, package.name, package.version)
-            if is_elsewhere or not (self._installed.spells(spec, name) or self._installed.outline(spec).builds(name)):
+            if is_elsewhere or not self._installed.may_make(spec, name):
                 self._found.append(_Found(failure.fault, Doubt.BRANCH, machine.traceback(failure), is_proven=False))
         return machine.may_raise()
 
@@ -94,6 +108,21 @@ class Judge:
         symptom = f"TypeError: {name}() {text}"
         cause = WrongCall(file(user.spec), symptom, name, file(provider.spec), caller.line, keyword=keyword)
         return Failure("TypeError", self._as_typo(Fault(cause), keyword, known, user))
+
+    def note_given(self, arguments: Arguments) -> None:
+        """The program calls a library, which may keep the constants and refuse one in a later call."""
+        self._given.update({each: repr(each) for each in arguments.positional if type(each) is str})
+        for key, value in arguments.keywords.items():
+            if isinstance(key, str) and is_constant(value):
+                self._given.update(dict.fromkeys([key, value] if type(value) is str else [key], f"{key}={value!r}"))
+
+    def refused(self, function: Function, failure: Failure) -> Fault | None:
+        """A library raises on purpose, whatever the data. That counts if it names a constant that the program gave."""
+        words = re.findall(r"[\w+-]{2,}", failure.message)
+        given = next(filter(None, map(self._given.get, words)), "")
+        site, file, spec = self.machine.site, self._installed.file, failure.steps[0].module.spec
+        cause = WrongCall(file(site.spec), failure.symptom, function.name, file(spec), site.line, given=given)
+        return Fault(cause) if given and not failure.steps[0].module.is_own else None
 
     def _as_typo(self, fault: Fault, name: str, known: Iterable[str], user: Module | None = None) -> Fault:
         is_own = (user or self.machine.scope.module).is_own
@@ -123,9 +152,21 @@ class Judge:
         machine, context = self.machine, self.machine.context
         may_have_left = any(block.risks is not None and block.risks < context.risks for block in context.try_blocks)
         may_be_there = self.may_be_supplied and failure.fault and failure.fault.cause.kind in _SUPPLIED
-        doubt = max(context.doubt, machine.exit_doubt, Doubt.BRANCH if may_have_left or may_be_there else Doubt.NONE)
+        may_differ = may_have_left or may_be_there or (failure.fault and self._rests_on_patch(failure))
+        doubt = max(context.doubt, machine.exit_doubt, Doubt.BRANCH if may_differ else Doubt.NONE)
         if failure.fault and doubt < Doubt.LIBRARY and not context.depth:
             self._found.append(_Found(failure.fault, doubt, machine.traceback(failure)))
+
+    def _rests_on_patch(self, failure: Failure) -> bool:
+        """Whether another package replaces a function on the way, or a setting that one has read."""
+        on_the_way = {(step.module, step.function) for step in failure.steps if step.function}
+        others = set(self._causes.loaded_tops()) - self._causes.own_tops
+        for module, name in (each for each in on_the_way | self.machine.context.settings if not each[0].is_own):
+            owner, last = f"{module.name}.{name}".split(".")[-2:]
+            outlines = (outline for _, outline in self._installed.outlines(others - {module.spec.top}, module.spec.top))
+            if any(last_name(write.target) == owner for outline in outlines for write in outline.writes_to(last)):
+                return True
+        return False
 
     def start_over(self) -> None:
         """All that came before has already run."""

@@ -8,8 +8,7 @@ from pathlib import PurePath
 from packaging.version import Version
 
 from envcheck._python import values as v
-from envcheck._python.markers import HOLE, MORE, UNBOUND, UNKNOWN
-from envcheck._python.values import Value
+from envcheck._python.values import HOLE, MORE, UNBOUND, UNKNOWN, Value
 
 _MOST_OPTIONS = 4
 # The classes of values of which only the truth is known, such as `unknown or 1`.
@@ -54,10 +53,14 @@ def join(values: Iterable[Value]) -> Value:
     options = [option for option in options if option is not UNBOUND]
     if len(tuples := [option for option in options if isinstance(option, tuple)]) == len(options) > 1:
         options = [_join_tuples(tuples)]
-    if len(options) > _MOST_OPTIONS or any(option is UNKNOWN for option in options):
+    if len(options) > _MOST_OPTIONS or (options[1:] and any(map(_may_be_anything, options))):
         options = [UNKNOWN]
     options += unbound
     return v.OneOf(tuple(options)) if len(options) > 1 else options[0] if options else UNKNOWN
+
+
+def _may_be_anything(value: Value) -> bool:
+    return value is UNKNOWN or isinstance(value, v.Compiled)
 
 
 def _is_same(one: Value, other: Value) -> bool:

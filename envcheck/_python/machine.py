@@ -17,9 +17,8 @@ from envcheck._python.heap import Heap, Writes
 from envcheck._python.imports import Imports
 from envcheck._python.installed import Installed
 from envcheck._python.lattice import join
-from envcheck._python.markers import UNKNOWN
 from envcheck._python.outline.effects import NEXT, RETURN
-from envcheck._python.values import Arguments, Clue, Function, Instance, Lazy, Module, Scope, Store, Value
+from envcheck._python.values import UNKNOWN, Arguments, Clue, Function, Instance, Lazy, Module, Scope, Store, Value
 
 # Budgets, in statements.
 _STEPS_OF_BRANCH = 300
@@ -91,6 +90,7 @@ class Context:
     calls: list[Activation] = field(default_factory=list)
     try_blocks: list[TryBlock] = field(default_factory=list)
     clues: list[Clue] = field(default_factory=list)
+    settings: set[tuple[Module, str]] = field(default_factory=set)  # Libraries' own, as the program's line read them.
     risks: int = 0  # Operations so far that may have raised.
     unfollowed: int = 0  # Calls and statements so far whose effects are not known.
     sibling: Failure | None = None  # How an earlier branch of the same undecided test has failed.

@@ -12,23 +12,16 @@ from packaging.version import InvalidVersion, Version
 
 from envcheck._python import values as v
 from envcheck._python.lattice import agreed, is_constant, is_key, may_be_unbound, options_of, spelling
-from envcheck._python.markers import ARRAY, HOLE, MORE, UNKNOWN
-from envcheck._python.values import Value
+from envcheck._python.values import ARRAY, HOLE, MORE, UNKNOWN, Value
 
 LONGEST = 20_000  # Of a text or a sequence that is worked out.
 _TESTS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 COMPARISONS: dict[type[ast.cmpop], Callable[..., bool]]
 COMPARISONS = dict(zip((ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE), _TESTS))
-_ON_NUMBERS: dict[type[ast.operator], Callable[..., Value]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.BitOr: operator.or_,
-    ast.BitAnd: operator.and_,
-}
+_ON_NUMBERS: dict[type[ast.operator], Callable[..., Value]]
+_OPERATIONS = (operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod)
+_ON_NUMBERS = dict(zip((ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod), _OPERATIONS))
+_ON_NUMBERS |= {ast.BitOr: operator.or_, ast.BitAnd: operator.and_}
 _OBJECTS = (v.Module, v.Function, v.Class, v.Instance, v.Collection, v.Dict, v.Partial, v.Builtin, v.Descriptor, tuple)
 WIDE_FORMAT = re.compile(r"\d{4}|%[^a-z]*\*|:[^}]*\{")
 

@@ -13,12 +13,11 @@ from envcheck._python.finder import Spec
 from envcheck._python.frames import Frame
 from envcheck._python.interpreter.bodies import STEPS_OF_PROGRAM
 from envcheck._python.machine import Doubt
-from envcheck._python.markers import MORE, UNKNOWN
 from envcheck._python.outline import Outline
 from envcheck._python.outline.effects import last_name, only_raises
 from envcheck._python.outline.parsing import parse
 from envcheck._python.starts import Start
-from envcheck._python.values import Arguments, Function, Module, Scope, Suspended
+from envcheck._python.values import MORE, UNKNOWN, Arguments, Function, Module, Scope, Suspended
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.programs import Coverage
 

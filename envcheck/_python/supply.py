@@ -43,9 +43,8 @@ class Supply:
         parent, _, last = name.rpartition(".")
         if parent:
             # A compiled module may put submodules of any part of its package into sys.modules, as OpenCV's does.
-            if (package := self._finder.find(parent)) and self._installed.binaries_name(
-                package, f"{name}\0", f"{name}."
-            ):
+            package = self._finder.find(parent)
+            if package and self._installed.binaries_name(package, f"{name}\0", f"{name}."):
                 return True
             suppliers = self._outlines([name.partition(".")[0], importer.top], last, "meta_path")
             return any(_adds_hook(each) or (_adds_submodules(each) and _names(each, last)) for each in suppliers)

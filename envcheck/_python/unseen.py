@@ -9,11 +9,10 @@ from fnmatch import fnmatchcase
 from envcheck._python import values as v
 from envcheck._python.lattice import OBJECT
 from envcheck._python.machine import Machine
-from envcheck._python.markers import MORE, UNKNOWN
 from envcheck._python.operators import concatenate
 from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import effects_of, last_name, root_name
-from envcheck._python.values import Value
+from envcheck._python.values import MORE, UNKNOWN, Value
 
 _CODE = (v.Function, v.Class, v.Module, v.Opaque, v.Descriptor, v.Lazy)
 

@@ -9,14 +9,28 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import PurePath
-from typing import Literal, NamedTuple, Union
+from typing import Final, Literal, NamedTuple, Union
 
 from packaging.version import Version
 
 from envcheck._python.finder import Spec
-from envcheck._python.markers import MORE, UNBOUND, UNKNOWN, Marker
 from envcheck._python.outline import Outline
+
+
+class Marker(Enum):
+    UNKNOWN = "any value"
+    UNBOUND = "no value: the name or key is not there"
+    ARRAY = "an array of the compiled class that constraints/tables/calls.toml describes"
+    MORE = "last in a tuple, or as a key: there may be other items, of which nothing is known"
+
+
+UNKNOWN: Final = Marker.UNKNOWN
+UNBOUND: Final = Marker.UNBOUND
+ARRAY: Final = Marker.ARRAY
+MORE: Final = Marker.MORE
+HOLE = "…"  # In a text, a part that is not known.
 
 
 class VersionText(str):
@@ -79,6 +93,13 @@ class Opaque:
     """Something that has a name and no source to read: it is built in, standard or compiled."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class Compiled(Opaque):
+    """What a package's compiled code makes. It may be any value, but the package's files tell of its members."""
+
+    home: Spec
 
 
 @dataclass(eq=False)
@@ -203,6 +224,7 @@ class Class:
     mro: tuple[Class | Opaque | Marker, ...] = ()
     metaclass: Value = None
     fields: dict[str, Value] | None = None  # Of a dataclass, with their defaults.
+    is_unhashable: bool = False
     members: tuple[Value, ...] | None = None  # Of an enum.
 
     @property

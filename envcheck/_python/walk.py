@@ -7,9 +7,8 @@ from envcheck._python.finder import Spec, absolute
 from envcheck._python.interpreter.importing import Importing
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Machine
-from envcheck._python.markers import UNKNOWN
-from envcheck._python.outline.quick import BRANCH, NEW_ANNOTATIONS, OPTIONAL
-from envcheck._python.values import Module, Opaque, Scope
+from envcheck._python.outline.quick import BRANCH, OPTIONAL
+from envcheck._python.values import UNKNOWN, Module, Opaque, Scope
 from envcheck._rules.loading import backports
 
 _STEPS_OF_MODULE = 5000
@@ -97,7 +96,7 @@ class Walk:
 
     def _doubtful_part(self, use: str) -> str:
         """The attribute of a dotted name, such as numpy.linalg.gone, that its module may lack."""
-        if use in NEW_ANNOTATIONS:
+        if "." not in use:  # It is a sign of code that only some Pythons take.
             return use
         if use not in self._doubted:
             owner, _, name = use.rpartition(".")

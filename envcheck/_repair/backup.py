@@ -4,8 +4,6 @@ A step is a numbered folder. Its journal is written last and deleted first, so a
 Restoring renames each saved file into place, and can be repeated from any point.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json

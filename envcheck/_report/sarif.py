@@ -17,9 +17,7 @@ _PROJECT_FILES = ("pyproject.toml", "requirements.txt", "environment.yml", "Pipf
 
 def render(report: Contents, *, verbose: bool = False) -> str:
     findings = shown(report, verbose)
-    notifications = [
-        {"level": "error" if each.required else "note", "message": _message(str(each))} for each in report.skipped
-    ]
+    notifications = [{"level": "error" if s.required else "note", "message": _message(str(s))} for s in report.skipped]
     ids = dict.fromkeys(finding.rule for finding in findings)
     rules = [{"id": rule, "help": _message(f"Run `envcheck rules {rule}` for the details.")} for rule in ids]
     run = {

@@ -3,8 +3,6 @@
 https://pip.pypa.io/en/stable/topics/configuration/ and https://docs.astral.sh/uv/concepts/configuration-files/
 """
 
-from __future__ import annotations
-
 import configparser
 import os
 import sys

@@ -1,7 +1,5 @@
 """The dated tables in constraints/tables/."""
 
-from __future__ import annotations
-
 import datetime
 import functools
 import os

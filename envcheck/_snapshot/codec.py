@@ -1,7 +1,5 @@
 """Frozen records to and from JSON or TOML values, driven by their annotations."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping

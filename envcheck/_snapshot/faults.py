@@ -92,6 +92,7 @@ class WrongCall(MissingName):
 
     kind = "wrong-call"
     keyword: str = ""  # One that it does not know.
+    given: str = ""  # An argument, as the needer spells it, that the provider's own validation refuses.
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,7 @@ class InvalidSyntax(Cause):
     kind = "invalid-syntax"
     reason: str
     line: Optional[int] = None
+    last_python: str = ""  # The newest that takes the code, if that is too old and not too new.
 
 
 @dataclass(frozen=True)

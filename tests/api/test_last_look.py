@@ -70,6 +70,15 @@ def test_what_the_program_does_about_a_fault_counts(env, guarded, tmp_path, mend
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_a_stub_counts_only_in_the_starts_that_have_it(env, guarded, tmp_path):
+    env.install("timm", files={"timm/__init__.py": "import absent"}, requires=["absent"])
+    stub = "if os.path.exists('stubbed'): sys.modules['absent'] = os"
+    (tmp_path / "stubbed").touch()
+    assert guarded("import timm", before=stub).returncode == 0
+    (tmp_path / "stubbed").unlink()
+    assert "IncompatibleEnvironmentError" in run(sys.executable, "-B", "app.py", cwd=tmp_path).stderr
+
+
 @pytest.mark.parametrize(("name", "before", "after"), [("x", "error", "note"), ("gone", "error", "error")])
 def test_confirm_settles_a_name(env, tmp_path, name, before, after):
     env.install("lib", files=LIBRARY)

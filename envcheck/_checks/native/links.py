@@ -14,18 +14,7 @@ from envcheck._formats.cxx_names import readable, uses_new_string
 from envcheck._report import Claim, Fix
 from envcheck._report.wording import count, some
 from envcheck._rules.tables import rows
-from envcheck._snapshot import Snapshot
-from envcheck._snapshot.faults import (
-    CorruptLibrary,
-    MissingLibrary,
-    MissingSymbol,
-    MissingVersion,
-    OtherStringAbi,
-    WrongArchitecture,
-    WrongLibc,
-    WrongPlatform,
-    WrongPython,
-)
+from envcheck._snapshot import Snapshot, faults
 from envcheck._snapshot.linking import File
 
 
@@ -50,7 +39,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
         yield _in_this_order(Parties(snapshot, fault), claim) if fault.after else claim
 
 
-def _missing_library(cause: MissingLibrary, parties: Parties) -> Claim:
+def _missing_library(cause: faults.MissingLibrary, parties: Parties) -> Claim:
     wanted, user = cause.wanted[0], parties.name(parties.fault.entry or cause.needer)
     evidence = [f"{parties.path(cause.needer)} needs {some(cause.wanted, 6).replace(' and ', ' or ')}"]
     if mismatch := variant_mismatch(parties.snapshot, parties.victim):
@@ -86,7 +75,7 @@ def _missing_library(cause: MissingLibrary, parties: Parties) -> Claim:
     return parties.claim(message, evidence, fixes, group=group, subjects=subjects)
 
 
-def _missing_symbol(cause: MissingSymbol | OtherStringAbi, parties: Parties) -> Claim:
+def _missing_symbol(cause: faults.MissingSymbol | faults.OtherStringAbi, parties: Parties) -> Claim:
     more = f" and {count(len(cause.wanted) - 1, 'more symbol')}" if len(cause.wanted) > 1 else ""
     lacking = f"{parties.path(cause.provider)} lacks" if cause.provider else "no library that it loads defines"
     evidence = [f"{parties.path(cause.needer)} needs {readable(cause.wanted[0])}{more}, which {lacking}"]
@@ -108,7 +97,7 @@ def _missing_symbol(cause: MissingSymbol | OtherStringAbi, parties: Parties) -> 
     if provider and provider is parties.needer:
         return parties.claim(f"the files of {user} come from different builds", evidence, reinstall(provider))
     made_for = built_for(parties.needer, provider)
-    if isinstance(cause, OtherStringAbi) and not made_for:
+    if isinstance(cause, faults.OtherStringAbi) and not made_for:
         return _other_abi(cause, parties, evidence)
     if provider and not provider.via:
         message = f"{user} was built for {made_for or f'another {provider.name}'}, but {provider} is installed"
@@ -118,7 +107,7 @@ def _missing_symbol(cause: MissingSymbol | OtherStringAbi, parties: Parties) -> 
     return parties.claim(message, [*evidence, *_shadowing(parties, cause.hidden)], fixes, rule="missing-symbol")
 
 
-def _other_abi(cause: OtherStringAbi, parties: Parties, evidence: list[str]) -> Claim:
+def _other_abi(cause: faults.OtherStringAbi, parties: Parties, evidence: list[str]) -> Claim:
     used = int(uses_new_string(cause.wanted[0]))
     user, provider = parties.name(cause.needer), parties.name(cause.provider)
     ours, theirs = ("C++11", "old") if used else ("old", "C++11")
@@ -130,7 +119,7 @@ def _other_abi(cause: OtherStringAbi, parties: Parties, evidence: list[str]) -> 
     return parties.claim(message, [*evidence, proof], fixes, severity="error" if parties.fault.arguments else None)
 
 
-def _missing_version(cause: MissingVersion, parties: Parties) -> Claim:
+def _missing_version(cause: faults.MissingVersion, parties: Parties) -> Claim:
     wanted = max(cause.wanted, key=lambda version: [int(number) for number in re.findall(r"\d{1,9}", version)])
     library = _library(cause.provider)
     message = f"{parties.name(cause.needer)} needs a newer {library} than {_described(parties, cause.provider)}"
@@ -166,23 +155,23 @@ def _library(file: File) -> str:
     return os.path.basename(file.path).partition(".so")[0]
 
 
-def _wrong_platform(cause: WrongPlatform, parties: Parties) -> Claim:
+def _wrong_platform(cause: faults.WrongPlatform, parties: Parties) -> Claim:
     has, needs = (_platform(cause, text) for text in (cause.built_for, cause.needed))
-    what = {WrongPython: "Python", WrongLibc: "C library"}.get(type(cause), "architecture")
+    what = {faults.WrongPython: "Python", faults.WrongLibc: "C library"}.get(type(cause), "architecture")
     message = f"{parties.name(cause.needer)} was built for another {what}: {has}, not {needs}"
     evidence = [f"{parties.path(cause.needer)} is for {has}"]
     return parties.claim(message, evidence, reinstall(parties.needer), group=f"{cause.kind} {has}")
 
 
-def _platform(cause: WrongPlatform, text: str) -> str:
+def _platform(cause: faults.WrongPlatform, text: str) -> str:
     """In words, from an extension module's suffix."""
     match = re.fullmatch(r"\.(?:cpython-|cp)(\d)(\d+)(\w*)-(.+)\.\w+", text)
-    if match and isinstance(cause, WrongPython):
+    if match and isinstance(cause, faults.WrongPython):
         return f"{match[1]}.{match[2]}{match[3]}"
     return match[4] if match else text
 
 
-def _corrupt(cause: CorruptLibrary, parties: Parties) -> Claim:
+def _corrupt(cause: faults.CorruptLibrary, parties: Parties) -> Claim:
     owner = f" of {parties.needer}" if parties.needer else ""
     message = f"{os.path.basename(cause.needer.path)}{owner} cannot be loaded: {cause.reason}"
     return parties.claim(message, [cause.needer.path], reinstall(parties.needer))
@@ -207,12 +196,12 @@ def _in_this_order(parties: Parties, claim: Claim) -> Claim:
 
 
 WORDING: Wording = {
-    MissingLibrary: _missing_library,
-    MissingSymbol: _missing_symbol,
-    OtherStringAbi: _missing_symbol,
-    MissingVersion: _missing_version,
-    WrongArchitecture: _wrong_platform,
-    WrongPython: _wrong_platform,
-    WrongLibc: _wrong_platform,
-    CorruptLibrary: _corrupt,
+    faults.MissingLibrary: _missing_library,
+    faults.MissingSymbol: _missing_symbol,
+    faults.OtherStringAbi: _missing_symbol,
+    faults.MissingVersion: _missing_version,
+    faults.WrongArchitecture: _wrong_platform,
+    faults.WrongPython: _wrong_platform,
+    faults.WrongLibc: _wrong_platform,
+    faults.CorruptLibrary: _corrupt,
 }

@@ -51,6 +51,8 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
     user, provider = parties.name(cause.needer), parties.name(cause.provider)
     if isinstance(cause, MissingAttribute):
         used, message = cause.name, f"{user} uses {cause.name}, which {provider} does not have"
+    elif cause.given:
+        used, message = cause.given, f"{user} gives {cause.given}, which {provider} refuses in {cause.name}"
     elif cause.keyword:
         used = f"{cause.keyword}="
         message = f"{user} passes {used} to {cause.name}, and {provider} does not take it"

@@ -110,7 +110,7 @@ def _invalid_syntax(cause: InvalidSyntax, parties: Parties) -> Claim:
     path, package = parties.path(cause.needer), parties.needer
     older = [Fix(install=(f"{package.name}<{package.version}",))] if package and package.version else []
     advice = "use a newer Python" if package else f"correct {path}, or use the Python that it was written for"
-    fixes = [*older, Fix(advice)]
+    fixes = [*upgrade(package), Fix(f"use Python {cause.last_python}")] if cause.last_python else [*older, Fix(advice)]
     return parties.claim(f"Python refuses {f'{path} of {package}' if package else path}: {cause.reason}", [], fixes)
 
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from envcheck._collectors.models.loaders import Loaders
-from envcheck._python.markers import UNKNOWN
-from envcheck._python.values import Value
+from envcheck._python.values import UNKNOWN, Value
 from envcheck._snapshot.models import Obstacle
 
 # The modules that change a config before its class gets it.

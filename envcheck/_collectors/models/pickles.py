@@ -9,10 +9,9 @@ from itertools import islice
 from typing import Any
 
 from envcheck._collectors.models.loaders import Loaders
-from envcheck._python.markers import UNKNOWN
 from envcheck._python.models.loads import Load
 from envcheck._python.questions import is_dotted_name
-from envcheck._python.values import Value
+from envcheck._python.values import UNKNOWN, Value
 from envcheck._rules.tables import rows
 from envcheck._snapshot.models import Model, Obstacle
 

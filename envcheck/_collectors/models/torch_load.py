@@ -6,9 +6,8 @@ from typing import Any, Optional
 
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._python.lattice import is_constant, truth
-from envcheck._python.markers import MORE
 from envcheck._python.models.loads import Load
-from envcheck._python.values import Module, Opaque
+from envcheck._python.values import MORE, Module, Opaque
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import is_release, release
 from envcheck._snapshot.models import Obstacle

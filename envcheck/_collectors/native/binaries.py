@@ -20,17 +20,8 @@ from envcheck._native.windows import WindowsLoader
 from envcheck._packages.distributions import Distributions
 from envcheck._report.wording import some
 from envcheck._rules.binaries import matches, products, ship_together
-from envcheck._snapshot import Skipped, Snapshot
-from envcheck._snapshot.faults import (
-    AbsentLibrary,
-    CorruptLibrary,
-    Fault,
-    IdlePlugin,
-    MissingLibrary,
-    MissingSymbol,
-    WrongArchitecture,
-    WrongPlatform,
-)
+from envcheck._snapshot import Skipped, Snapshot, faults
+from envcheck._snapshot.faults import Fault
 from envcheck._system import System
 
 _MOST_ENTRIES = 100_000
@@ -127,7 +118,11 @@ class _Argument:
     def _with_copy(self, fault: Fault) -> Fault:
         """Name a copy of the missing library that lies off the search path."""
         cause = fault.cause
-        if isinstance(cause, MissingLibrary) and not cause.provider and (copies := self._copies(cause.wanted[0])):
+        if (
+            isinstance(cause, faults.MissingLibrary)
+            and not cause.provider
+            and (copies := self._copies(cause.wanted[0]))
+        ):
             return replace(fault, cause=replace(cause, provider=self._installation.loader.file(copies[0])))
         return fault
 
@@ -156,14 +151,16 @@ class _Argument:
             # In a product's own archive, the programs further down are its tests and tools.
             return [*(path for path in programs if os.path.dirname(path) == self._path), *main]
         # Of the builds for several architectures, a machine runs only its own.
-        native = [p for p in programs if not any(isinstance(f.cause, WrongArchitecture) for f in trees[p].faults)]
+        native = [
+            p for p in programs if not any(isinstance(f.cause, faults.WrongArchitecture) for f in trees[p].faults)
+        ]
         top_libraries = (p for p in trees if os.path.dirname(p) in tops and not self._needs_a_neighbour(trees[p]))
         return [*(native or programs), *main] or list(top_libraries)
 
     def _needs_a_neighbour(self, linked: Linked) -> bool:
         """Whoever uses the folder may load its libraries in the right order, or put it on the search path."""
         causes = (fault.cause for fault in linked.faults)
-        return any(isinstance(cause, MissingLibrary) and self._copies(cause.wanted[0]) for cause in causes)
+        return any(isinstance(cause, faults.MissingLibrary) and self._copies(cause.wanted[0]) for cause in causes)
 
 
 def _of_plugin(fault: Fault) -> Fault:
@@ -171,20 +168,20 @@ def _of_plugin(fault: Fault) -> Fault:
     cause = fault.cause
     if _is_proven(fault):
         return replace(fault, deferred=True)
-    lacks = cause.needed if isinstance(cause, WrongPlatform) else names_wanted(fault)[0]
-    return Fault(IdlePlugin(fault.entry or fault.needer, None, lacks))
+    lacks = cause.needed if isinstance(cause, faults.WrongPlatform) else names_wanted(fault)[0]
+    return Fault(faults.IdlePlugin(fault.entry or fault.needer, None, lacks))
 
 
 def _is_proven(fault: Fault) -> bool:
     cause = fault.cause
-    if isinstance(cause, AbsentLibrary):
+    if isinstance(cause, faults.AbsentLibrary):
         return ship_together(cause.needer.path, cause.wanted[0])
-    if isinstance(cause, MissingLibrary):
+    if isinstance(cause, faults.MissingLibrary):
         return bool(cause.provider or cause.other_versions)
-    if isinstance(cause, MissingSymbol) and not cause.wanted[0].startswith("_Z"):
+    if isinstance(cause, faults.MissingSymbol) and not cause.wanted[0].startswith("_Z"):
         # The library that should define a C symbol is a guess from its prefix, which the host's symbols may share.
         return bool(cause.hidden)
-    return bool(fault.provider) or isinstance(cause, CorruptLibrary)
+    return bool(fault.provider) or isinstance(cause, faults.CorruptLibrary)
 
 
 def _os_of(system: System, path: str) -> str | None:

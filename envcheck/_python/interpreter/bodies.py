@@ -13,13 +13,12 @@ from envcheck._python.interpreter.importing import Importing
 from envcheck._python.interpreter.statements import Statements
 from envcheck._python.judge import Judge
 from envcheck._python.lookup import Lookup
-from envcheck._python.markers import UNBOUND, UNKNOWN
 from envcheck._python.models import Models
 from envcheck._python.outline.code import code_of, writes_namespace
 from envcheck._python.outline.effects import DEFINITIONS, NEXT, RETURN, effects_of, last_name
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import Collection, Dict, Lazy, Module, Scope, Value
+from envcheck._python.values import UNBOUND, UNKNOWN, Collection, Dict, Lazy, Module, Scope, Value
 
 _STEPS_OF_STATEMENT = 20_000
 STEPS_OF_PROGRAM = 150_000
@@ -73,6 +72,7 @@ class Bodies:
             machine.coverage.cut_short += 1
             return self.statements.skip([statement])
         context.limit = min(machine.steps + _STEPS_OF_STATEMENT, STEPS_OF_PROGRAM)
+        context.settings.clear()
         del context.clues[machine.here.first_clue : -20]
         try:
             flow = self._execute(statement)
@@ -87,6 +87,7 @@ class Bodies:
             context.limit = limit
         if self.start_at and self._holds(statement, *self.start_at):
             self.start_at, machine.imports.is_path_known = None, self.was_path_known
+            machine.imports.supplied = set(filter(machine.imports.is_loaded, machine.imports.supplied))
             self._judge.start_over()
         return flow
 
@@ -141,7 +142,7 @@ class Bodies:
         scope, variables = self._machine.scope, self._variables
         if isinstance(statement, DEFINITIONS):
             # Most statements are definitions, so these take as little time and memory as can be.
-            define = functools.partial(Bodies._define, self, statement, scope, variables.clock)
+            define = functools.partial(Bodies._define, self, statement, statement.name, scope, variables.clock)
             variables.bind(statement.name, Lazy(define))
             return
         effects = effects_of(statement)
@@ -162,11 +163,9 @@ class Bodies:
         for name in effects.bound:
             variables.bind(name, Lazy(functools.partial(self._result, run, earlier, name)))
 
-    def _define(
-        self, statement: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | Definition, scope: Scope, time: int
-    ) -> Value:
+    def _define(self, statement: ast.stmt, name: str, scope: Scope, time: int) -> Value:
         earlier = scope if scope.time is not None else scope.at(time)
-        return self._result(self._catch_up(statement, earlier), earlier, statement.name)
+        return self._result(self._catch_up(statement, earlier), earlier, name)
 
     def _catch_up(self, statement: ast.stmt, earlier: Scope) -> Value:
         """Run a statement that was put off. Returns what it has bound or deleted."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 from collections import Counter
-from collections.abc import Iterable
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
@@ -15,12 +14,11 @@ from envcheck._python.judge import Judge
 from envcheck._python.lattice import is_constant, join, may_be_unbound
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt
-from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
 from envcheck._python.models import Models
 from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import NEXT, RETURN
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import Value
+from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 
 _DEEPEST = 45
 _MOST_DOUBTFUL_CALLS = 8  # Of one function of the program, on ways that only some runs take.
@@ -58,7 +56,7 @@ class Calls:
     def _enter(self, function: v.Function, arguments: v.Arguments) -> Value:
         matched = match(function.signature, arguments)
         if isinstance(matched, Mismatch):
-            return self._wrong_call(function, matched, arguments, function.signature.names)
+            return self._wrong_call(function, matched, arguments)
         if function.is_generator or isinstance(function.node, ast.AsyncFunctionDef):
             return v.Suspended(function, arguments, functools.partial(self._run, function, matched, arguments))
         if function.results is None or arguments.keywords or not is_constant(arguments.positional):
@@ -97,14 +95,20 @@ class Calls:
             machine.coverage.functions[function.node] = module
         limit, is_entry = context.limit, machine.is_own and not module.is_own
         context.limit = limit if module.is_own else machine.steps + int((limit - machine.steps) * _SHARE_OF_CALLEE)
+        if is_entry:
+            self._judge.note_given(arguments)
         try:
             result = with_room(lambda: self._body(function, matched))
         except Failure as failure:
+            if is_entry and failure.is_deliberate and not (failure.fault or failure.is_clean_exit):
+                failure.fault = self._judge.refused(function, failure)
             if failure.fault or failure.is_clean_exit or not is_entry:
                 raise
             result = self._leave_out(function, matched, arguments)
         finally:
             context.limit = limit
+        if is_entry:
+            self._judge.latest_result = (function, result)
         return self._as_annotated(function, result)
 
     def _leave_out(self, function: v.Function, matched: Match, arguments: v.Arguments) -> Value:
@@ -145,13 +149,11 @@ class Calls:
         function.annotated = function.annotated or self._declarations.classes_in(function.scope, annotation)
         return result if (typed := self._declarations.instance_of(function.annotated)) is UNKNOWN else typed
 
-    def _wrong_call(
-        self, callee: v.Function | v.Class, wrong: Mismatch, given: v.Arguments, known: Iterable[str]
-    ) -> Value:
+    def _wrong_call(self, callee: v.Function | v.Class, wrong: Mismatch, given: v.Arguments) -> Value:
         """A class stands for the `__init__` that it was given as a dataclass."""
-        owner, name = (
-            (callee, f"{callee.name}.__init__") if isinstance(callee, v.Class) else (callee.owner, callee.name)
-        )
+        owner = callee if isinstance(callee, v.Class) else callee.owner
+        name = f"{callee.name}.__init__" if owner is callee else callee.name
+        known = _fields(callee) if isinstance(callee, v.Class) else callee.signature.names
         failure = self._judge.wrong_call(callee.module, name, wrong.text, wrong.keyword, known)
         if failure and not (failure.fault and self._proofs.is_patched(owner or callee.module, name.split(".")[-1])):
             raise failure
@@ -164,9 +166,8 @@ class Calls:
             return self.call(hook, arguments.after(cls))
         make = inherited(cls.mro, "__new__")
         make = make.function if isinstance(make, v.Descriptor) else make
-        instance = (
-            self.call(make, arguments.after(cls)) if isinstance(make, v.Function) else self._heap.new_instance(cls)
-        )
+        is_made = isinstance(make, v.Function)
+        instance = self.call(make, arguments.after(cls)) if is_made else self._heap.new_instance(cls)
         if isinstance(instance, v.Instance) and isinstance(instance.cls, v.Class) and cls in instance.cls.mro:
             self._initialise(instance, instance.cls, arguments)
         return instance
@@ -184,15 +185,19 @@ class Calls:
             instance.attributes[MORE] = self._unseen.call(arguments)
 
     def _initialise_dataclass(self, instance: v.Instance, cls: v.Class, arguments: v.Arguments) -> None:
-        fields = {name: value for base in cls.lineage[::-1] for name, value in (base.fields or {}).items()}
+        fields = _fields(cls)
         sure = [key for key, value in arguments.keywords.items() if isinstance(key, str) and not may_be_unbound(value)]
         is_whole = UNKNOWN not in cls.mro and (instance.cls is cls or not self._classes.hooks(instance.cls))
         if is_whole and (unexpected := next((key for key in sure if key not in fields), None)):
             mismatch = Mismatch(f"got an unexpected keyword argument '{unexpected}'", unexpected)
-            self._wrong_call(cls, mismatch, arguments, fields)
+            self._wrong_call(cls, mismatch, arguments)
         is_plain = not arguments.positional and len(sure) == len(arguments.keywords)
         for name, default in fields.items():
             given = arguments.keywords[name] if name in sure else self._machine.force(default) if is_plain else UNKNOWN
             instance.attributes[name], instance.written[name] = given, self._machine.context.unfollowed
         if isinstance(self._classes.inherited(cls.mro, "__post_init__"), v.Function):
             self._attributes.call_special(instance, "__post_init__", v.Arguments((MORE,)))
+
+
+def _fields(cls: v.Class) -> dict[str, Value]:
+    return {name: value for base in cls.lineage[::-1] for name, value in (base.fields or {}).items()}

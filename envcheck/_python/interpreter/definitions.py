@@ -9,12 +9,11 @@ from envcheck._python.failure import Failure
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import linearise, real_class
 from envcheck._python.machine import Machine
-from envcheck._python.markers import MORE, UNKNOWN
 from envcheck._python.outline.effects import NEXT, last_name, own_nodes
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.outline.quick import NEW_ANNOTATIONS
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import Arguments, Class, Function, Opaque, Scope, Signature, Value
+from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Function, Opaque, Scope, Signature, Value
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import dotted
 from envcheck._snapshot.faults import Fault, InvalidSyntax
@@ -56,17 +55,14 @@ class Definitions:
         module, version = self._machine.scope.module, self._machine.installed.interpreter.version
         if module.lazy_annotations or not (module.is_own or module.suspects) or version >= (3, 14):
             return
+        is_old = version < NEW_ANNOTATIONS["["]
         for node in own_nodes(annotation):
             if isinstance(node, ast.Attribute) and (module.is_own or node.attr in module.suspects):
                 self._run.value(node)
             elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr) and version < NEW_ANNOTATIONS["|"]:
                 if self._is_plain_type(node.left) and self._is_plain_type(node.right):
                     raise self._too_new(node, "unsupported operand type(s) for |")
-            elif (
-                isinstance(node, ast.Subscript)
-                and version < NEW_ANNOTATIONS["["]
-                and real_class(self._run.value(node.value))
-            ):
+            elif isinstance(node, ast.Subscript) and is_old and real_class(self._run.value(node.value)):
                 raise self._too_new(node, "'type' object is not subscriptable")
 
     def _is_plain_type(self, node: ast.expr) -> bool:

@@ -13,13 +13,12 @@ from envcheck._python.interpreter.definitions import Definitions
 from envcheck._python.lattice import FALSY, TRUTHY, join, known, options_of, spelling, truth
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt
-from envcheck._python.markers import HOLE, MORE, UNBOUND, UNKNOWN
 from envcheck._python.models import Models
 from envcheck._python.models.search import MODULES
 from envcheck._python.operators import arithmetic, bounded, compare, concatenate, negate
 from envcheck._python.outline.effects import last_name
 from envcheck._python.unseen import Unseen, peek
-from envcheck._python.values import Value
+from envcheck._python.values import HOLE, MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules.tables import rows
 
 _MOST_ITEMS = 60  # Of a comprehension that is worked out.

@@ -8,22 +8,22 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from envcheck._python import values as v
 from envcheck._python.failure import SIGNAL, Failure
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import spelling
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt, Machine, TryBlock
-from envcheck._python.markers import UNKNOWN
 from envcheck._python.models.loads import FILE
 from envcheck._python.models.process import CHDIR
 from envcheck._python.models.standard import EXIT_STACK, SUPPRESS
 from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import NEXT, effects_of, only_raises
-from envcheck._python.values import Arguments, Builtin, Class, Function, Instance, Opaque, Raised, Suspended, Value
+from envcheck._python.values import UNKNOWN, Value
 from envcheck._snapshot.faults import WrongCall
 
-_ANY, _INTERRUPT = Opaque("builtins.BaseException"), Opaque("builtins.KeyboardInterrupt")
-_IMPORT_ERROR, _EXIT = Opaque("builtins.ImportError"), Opaque("builtins.SystemExit")
+_ANY, _INTERRUPT = v.Opaque("builtins.BaseException"), v.Opaque("builtins.KeyboardInterrupt")
+_IMPORT_ERROR, _EXIT = v.Opaque("builtins.ImportError"), v.Opaque("builtins.SystemExit")
 
 
 class _Handler(NamedTuple):
@@ -48,16 +48,16 @@ class Handlers:
         if node.exc is None:
             raise handled or Failure(UNKNOWN)
         raises: Value
-        if isinstance(node.exc, ast.Call) and not isinstance(callee := self._run.value(node.exc.func), Function):
+        if isinstance(node.exc, ast.Call) and not isinstance(callee := self._run.value(node.exc.func), v.Function):
             raises, given = callee, self._run.value(ast.Tuple(node.exc.args[:1]))
         else:
             raises, given = self._run.value(node.exc), None
-        if isinstance(raises, Instance):
-            if isinstance(caught := raises.attributes.get("raised"), Raised):
+        if isinstance(raises, v.Instance):
+            if isinstance(caught := raises.attributes.get("raised"), v.Raised):
                 raise caught.failure
             given = raises.attributes.get("args")
             raises = raises.cls
-        raises = raises if isinstance(raises, (Class, Opaque)) else UNKNOWN
+        raises = raises if isinstance(raises, (v.Class, v.Opaque)) else UNKNOWN
         if self._classes.is_subclass(raises, _EXIT):
             raise Failure(raises, is_clean_exit=True)
         here.line = node.lineno
@@ -131,7 +131,7 @@ class Handlers:
     def _may_come_first(self, handler: _Handler, failure: Failure) -> bool:
         """A library that handles another package's own error, as of a singular matrix, does not expect it each time."""
         classes, module = handler.classes, self._machine.scope.module
-        is_foreign = isinstance(classes, Class) and classes.module.spec.top != module.spec.top
+        is_foreign = isinstance(classes, v.Class) and classes.module.spec.top != module.spec.top
         return module.is_own or not (is_foreign and failure.fault and isinstance(failure.fault.cause, WrongCall))
 
     def _caught_by(self, handler: ast.ExceptHandler) -> Value:
@@ -167,8 +167,8 @@ class Handlers:
     def _enter_handler(self, handler: _Handler, failure: Failure | None) -> int:
         if handler.name:
             caught: Value = UNKNOWN
-            if failure and isinstance(failure.raises, (Class, Opaque)):
-                caught = self._heap.new_instance(failure.raises, is_exact=False, raised=Raised(failure))
+            if failure and isinstance(failure.raises, (v.Class, v.Opaque)):
+                caught = self._heap.new_instance(failure.raises, is_exact=False, raised=v.Raised(failure))
             self._variables.bind(handler.name, caught)
         if failure and failure.fault and not only_raises(handler.body):
             self._machine.imports.extensions.note_swallowed(failure.fault)
@@ -193,15 +193,15 @@ class Handlers:
         before, moves = folder.current, folder.moves
         manager = entered = self._run.value(item.context_expr)
         given = self._machine.here.given if isinstance(item.context_expr, ast.Call) else None
-        swallowed, cls = self._swallowed_by(manager, given), manager.cls if isinstance(manager, Instance) else None
-        if isinstance(manager, Instance) and cls == EXIT_STACK:
+        swallowed, cls = self._swallowed_by(manager, given), manager.cls if isinstance(manager, v.Instance) else None
+        if isinstance(manager, v.Instance) and cls == EXIT_STACK:
             stacked = self._heap.new_list(())
-            manager.attributes["enter_context"] = Builtin(lambda more: self._stack(stacked, more.get(0)))
+            manager.attributes["enter_context"] = v.Builtin(lambda more: self._stack(stacked, more.get(0)))
             swallowed.append(stacked)
-        elif not isinstance(manager, Suspended) and cls != FILE:
-            entered = self._attributes.call_special(manager, "__aenter__" if is_async else "__enter__", Arguments())
+        elif not isinstance(manager, v.Suspended) and cls != FILE:
+            entered = self._attributes.call_special(manager, "__aenter__" if is_async else "__enter__", v.Arguments())
             exits.callback(self._leave_context, manager, "__aexit__" if is_async else "__exit__")
-        entered = entered.resume() if isinstance(entered, Suspended) and (is_async or entered is manager) else entered
+        entered = entered.resume() if isinstance(entered, v.Suspended) and (is_async or entered is manager) else entered
         if cls == CHDIR or folder.moves > moves:
             # How any other manager leaves its block is not followed.
             is_known = cls == CHDIR and folder.moves == moves + 1
@@ -212,30 +212,31 @@ class Handlers:
         return swallowed
 
     def _stack(self, stacked: Value, manager: Value) -> Value:
-        self._run.call(self._attributes.get(stacked, "extend"), Arguments((tuple(self._swallowed_by(manager, None)),)))
+        swallowed = tuple(self._swallowed_by(manager, None))
+        self._run.call(self._attributes.get(stacked, "extend"), v.Arguments((swallowed,)))
         return self._machine.may_raise()
 
     def _leave_context(self, manager: Value, method: str) -> None:
         """What `__exit__` changes holds from here on. Whether an exception is passing is not told to it."""
-        if isinstance(manager, Instance) and isinstance(manager.cls, Class):
+        if isinstance(manager, v.Instance) and isinstance(manager.cls, v.Class):
             doubt = Doubt.NONE if manager.cls.module.is_own else Doubt.LIBRARY
             with contextlib.suppress(Failure), self._machine.doubting(doubt):
-                left = self._attributes.call_special(manager, method, Arguments((UNKNOWN,) * 3))
-                _ = isinstance(left, Suspended) and left.resume()
+                left = self._attributes.call_special(manager, method, v.Arguments((UNKNOWN,) * 3))
+                _ = isinstance(left, v.Suspended) and left.resume()
 
-    def _swallowed_by(self, manager: Value, given: Arguments | None) -> list[Value]:
+    def _swallowed_by(self, manager: Value, given: v.Arguments | None) -> list[Value]:
         """`given` are the arguments of the call that made the manager."""
-        cls = manager.cls if isinstance(manager, Instance) else None
-        if isinstance(manager, Instance) and cls == SUPPRESS:
+        cls = manager.cls if isinstance(manager, v.Instance) else None
+        if isinstance(manager, v.Instance) and cls == SUPPRESS:
             return [manager.attributes["catches"]]
-        if isinstance(manager, Suspended):
+        if isinstance(manager, v.Suspended):
             tries = [each for each in ast.walk(manager.function.node) if isinstance(each, ast.Try)]
             forgives = any(not only_raises(each.body) for block in tries for each in block.handlers)
             return [UNKNOWN] if forgives or "suppress" in code_of(manager.function.node).words else []
-        if isinstance(cls, Class) and SUPPRESS in cls.mro:
+        if isinstance(cls, v.Class) and SUPPRESS in cls.mro:
             return [UNKNOWN]
-        leave = self._classes.inherited(cls.mro, "__exit__") if isinstance(cls, Class) else None
-        if isinstance(leave, Function) and not isinstance(leave.node, ast.Lambda):
+        leave = self._classes.inherited(cls.mro, "__exit__") if isinstance(cls, v.Class) else None
+        if isinstance(leave, v.Function) and not isinstance(leave.node, ast.Lambda):
             results = [result for statement in leave.node.body for result in effects_of(statement).results if result]
             return [UNKNOWN] if any(not isinstance(each, ast.Constant) or each.value for each in results) else []
         # One that cannot be read is taken to swallow the exceptions that it was told of, as pytest.raises does.

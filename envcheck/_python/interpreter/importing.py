@@ -10,9 +10,8 @@ from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec, absolute
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Machine
-from envcheck._python.markers import UNBOUND, UNKNOWN
 from envcheck._python.outline.effects import NEXT
-from envcheck._python.values import Declared, Lazy, Module, Value
+from envcheck._python.values import UNBOUND, UNKNOWN, Declared, Lazy, Module, Value
 
 
 class Importing:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from envcheck._python.lattice import may_be_unbound
-from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
-from envcheck._python.values import Arguments, Signature, Value, is_open_ended
+from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Arguments, Signature, Value, is_open_ended
 
 
 class Mismatch(NamedTuple):

@@ -6,6 +6,7 @@ import ast
 import functools
 from collections.abc import Callable, Sequence
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.frames import with_room
 from envcheck._python.interpreter.definitions import Definitions
@@ -14,23 +15,13 @@ from envcheck._python.judge import Judge
 from envcheck._python.lattice import join, spelling, truth
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt, are_alike
-from envcheck._python.markers import ARRAY, MORE, UNBOUND, UNKNOWN
 from envcheck._python.models import Models
 from envcheck._python.models.search import PATH
 from envcheck._python.operators import compare, concatenate
 from envcheck._python.outline.code import writes_namespace
-from envcheck._python.outline.effects import (
-    BREAK,
-    CONTINUE,
-    NEXT,
-    RETURN,
-    captured_names,
-    effects_of,
-    last_name,
-    only_raises,
-)
+from envcheck._python.outline.effects import BREAK, CONTINUE, NEXT, RETURN, effects_of, last_name, only_raises
 from envcheck._python.unseen import Unseen, peek
-from envcheck._python.values import Arguments, Class, Collection, Instance, OneOf, Value, is_open_ended
+from envcheck._python.values import ARRAY, MORE, UNBOUND, UNKNOWN, Value
 
 _MOST_ROUNDS = 40
 
@@ -63,7 +54,7 @@ class Statements:
                 break
         else:
             flows |= NEXT
-        self._unseen.call(Arguments())
+        self._unseen.call(v.Arguments())
         return flows
 
     def run_Pass(self, node: ast.Pass | ast.Break | ast.Continue) -> int:
@@ -123,7 +114,7 @@ class Statements:
 
     def run_AugAssign(self, node: ast.AugAssign) -> int:
         left, right = self.value(node.target), self.value(node.value)
-        if isinstance(left, Collection) and isinstance(node.op, (ast.Add, ast.BitOr)):
+        if isinstance(left, v.Collection) and isinstance(node.op, (ast.Add, ast.BitOr)):
             self._heap.set_items(left, concatenate(left.items, self._containers.items_of(right)))
         elif left == PATH:
             self._models.search.extend_path()
@@ -150,7 +141,7 @@ class Statements:
 
     def _unpack(self, targets: Sequence[ast.expr], value: Value) -> None:
         items = (UNBOUND,) * len(targets) if value is UNBOUND else self._containers.items_of(value)
-        known = items[:-1] if is_open_ended(items) else items
+        known = items[:-1] if v.is_open_ended(items) else items
         star = next((index for index, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
         if star is None and known is items and len(items) != len(targets):
             known = ()
@@ -181,7 +172,7 @@ class Statements:
     def run_Match(self, node: ast.Match) -> int:
         """Only constants are matched; otherwise any case may run, or none."""
         self._unseen.escape(subject := self.value(node.subject))
-        for name in captured_names(node):
+        for name in (name for case in node.cases for name in effects_of(case.pattern).bound):
             self._bind(name, UNKNOWN)
         branches: list[Callable[[], int]] = []
         for case in node.cases:
@@ -204,9 +195,9 @@ class Statements:
             return None
         value = scope.names.get(subject.id)
         if value is UNKNOWN and isinstance(test, ast.Call) and answer and scope.module.is_own:
-            if isinstance(cls := self.value(test.args[1]), Class):
+            if isinstance(cls := self.value(test.args[1]), v.Class):
                 self._bind(subject.id, self._heap.new_instance(cls, is_exact=False))
-        elif isinstance(value, OneOf) and not any(isinstance(each, ast.Call) for each in ast.iter_child_nodes(test)):
+        elif isinstance(value, v.OneOf) and not any(isinstance(each, ast.Call) for each in ast.iter_child_nodes(test)):
             kept = []
             for option in value.options:
                 self._bind(subject.id, UNKNOWN if option is UNBOUND else option)
@@ -227,7 +218,7 @@ class Statements:
                 return self._rounds(node, flows)
         if len(known) == len(items):
             return self._run.block(node.orelse)
-        self._unseen.escape(tuple(each for each in items[most:] if isinstance(each, Instance)))
+        self._unseen.escape(tuple(each for each in items[most:] if isinstance(each, v.Instance)))
         return self._rounds(node, flows)
 
     run_AsyncFor = run_For
@@ -269,11 +260,11 @@ class Statements:
         # A variable that the body only replaces by a value of its own class keeps that class in the first round.
         names = self._machine.scope.names
         for name in effects_of(node).bound:
-            if not isinstance(names.get(name), Instance):
+            if not isinstance(names.get(name), v.Instance):
                 self._bind(name, UNKNOWN)
         for name in effects_of(node).changed:
-            if not isinstance(value := names.get(name), Instance):
-                self._unseen.escape(value if not isinstance(value, Class) else None, 1)
+            if not isinstance(value := names.get(name), v.Instance):
+                self._unseen.escape(value if not isinstance(value, v.Class) else None, 1)
         self._run.block(node.body)
         return NEXT
 

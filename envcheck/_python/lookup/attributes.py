@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from abc import ABCMeta
 from dataclasses import replace
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
-from envcheck._python.judge import Absent, Judge, NotSeen
+from envcheck._python.judge import Absent, Answer, Judge, NotSeen
 from envcheck._python.lattice import PLAIN_BASES, may_be_unbound, options_of, spelling
 from envcheck._python.lookup.classes import array_class, class_of
 from envcheck._python.lookup.modules import ATTRIBUTE_ERROR, Modules
 from envcheck._python.machine import TryBlock
-from envcheck._python.markers import ARRAY, HOLE, MORE, UNBOUND, UNKNOWN
 from envcheck._python.outline.code import SETTER
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import Value
+from envcheck._python.values import ARRAY, HOLE, MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules.tables import rows
+
+_BUILT_IN_BASES = (type, int, float, str, bytes, tuple, list, dict, set, OSError)
 
 
 class Attributes:
@@ -26,7 +29,15 @@ class Attributes:
         self._proofs, self._inherited = modules.proofs, modules.classes.inherited
 
     def get(self, owner: Value, name: str, *, is_called: bool = False) -> Value:
-        if (value := self._find(owner, name, is_called)) is not UNBOUND:
+        if isinstance(owner, v.Compiled) or owner is ARRAY or owner == array_class():
+            self._check_compiled(owner if isinstance(owner, v.Compiled) else array_class(), name)
+        elif (owner is None or type(owner) is tuple) and self._machine.is_own and not hasattr(owner, name):
+            self._judge.lacks_on_result(owner, name)
+        value = self._find(owner, name, is_called)
+        # A class with a compiled base may have any member, unless the history says otherwise.
+        if value is UNKNOWN and self._machine.is_own and isinstance(owner, v.Class):
+            value = UNBOUND if self._proofs.is_measured_absent(owner, name) else value
+        if value is not UNBOUND:
             return value
         options = [each for each in options_of(owner) if each is not None]
         classes = [each.cls if isinstance(each, v.Instance) else each for each in options]
@@ -36,15 +47,27 @@ class Attributes:
         answers = [self._prove(each, name, is_called) for each in options]
         answer = next((each for each in answers if isinstance(each, NotSeen)), answers[0])
         subject = f"'{cls.name}' object" if isinstance(options[0], v.Instance) else f"type object '{cls.name}'"
-        return self._judge.lacks_attribute(cls, subject, name, answer)
+        provider = next((base for base in cls.lineage if not base.module.is_own), cls)
+        known = (each for base in cls.lineage for each in base.names if isinstance(each, str))
+        return self._judge.lacks_attribute(provider.module.spec, provider.name, subject, name, answer, known)
 
-    def _prove(self, owner: Value, name: str, is_called: bool) -> Absent | NotSeen:
+    def _check_compiled(self, owner: v.Opaque, name: str) -> None:
+        """Its members are in the history, or else each is spelled out in a binary or comes from a built-in base."""
+        installed, (module, _, cls) = self._machine.installed, owner.name.rpartition(".")
+        home = owner.home if isinstance(owner, v.Compiled) else installed.finder.find(module)
+        provider = home and self._variables.module(home)
+        if provider and self._judge.may_accuse(provider) and not any(hasattr(each, name) for each in _BUILT_IN_BASES):
+            is_absent = installed.is_measured_absent(provider.spec, f"{cls}.", name)
+            is_absent = is_absent and not self._proofs.is_given_to_any(name)
+            answer = Absent() if is_absent else NotSeen(is_expected=owner == array_class())
+            self._judge.lacks_attribute(provider.spec, cls, f"'{owner.name}' object", name, answer, ())
+
+    def _prove(self, owner: Value, name: str, is_called: bool) -> Answer:
         is_thorough = not self._machine.context.try_blocks
         if isinstance(owner, v.Class):
-            return self._proofs.of_class(owner, name, is_thorough=is_thorough)
-        if not (isinstance(owner, v.Instance) and isinstance(owner.cls, v.Class)) or (
-            owner.has_escaped and not is_called
-        ):
+            return self._proofs.of(owner, name, is_thorough=is_thorough)
+        is_given_away = isinstance(owner, v.Instance) and owner.has_escaped and not is_called
+        if is_given_away or not (isinstance(owner, v.Instance) and isinstance(owner.cls, v.Class)):
             return NotSeen(is_expected=True)
         is_method = is_called and _has_only_data_beside_members(owner.cls)
         return self._proofs.of_instance(owner, name, is_method=is_method, is_thorough=is_thorough)
@@ -100,7 +123,8 @@ class Attributes:
             return UNKNOWN if is_changed else self._bound(value, None, cls)
         if isinstance(hook := self._inherited(metaclass, "__getattr__"), v.Function):
             return self._through_hook(hook, cls, name)
-        return self._machine.may_raise() if metaclass or hasattr(type, name) or name.startswith("__") else UNBOUND
+        is_general = hasattr(ABCMeta, name) or name.startswith("__") or self._inherited(metaclass, name) is not UNBOUND
+        return self._machine.may_raise() if is_general or hook is not UNBOUND else UNBOUND
 
     def _of_instance(self, instance: v.Instance, name: str, is_called: bool) -> Value:
         cls, machine = instance.cls, self._machine
@@ -120,9 +144,11 @@ class Attributes:
             return UNBOUND
         if MORE in instance.attributes or self._inherited(cls.mro, "__getattribute__") is not UNBOUND:
             return machine.may_raise()
-        if (hook := self._inherited(cls.mro, "__getattr__")) is not UNBOUND:
-            return self._through_hook(hook, instance, name) if instance.is_exact else machine.may_raise()
-        return UNBOUND if instance.is_exact or machine.is_own else machine.may_raise()
+        if not (instance.is_exact or machine.is_own):
+            return machine.may_raise()
+        hook = self._inherited(cls.mro, "__getattr__")
+        value = hook if hook is UNBOUND else self._through_hook(hook, instance, name)
+        return value if instance.is_exact or value is UNBOUND else machine.may_raise()
 
     def _may_have_changed(self, instance: v.Instance, cls: v.Class, name: str) -> bool:
         """Whether code that was not followed may have replaced an attribute that was seen to be set."""
@@ -144,12 +170,16 @@ class Attributes:
         return UNKNOWN if is_default or classes.is_state(cls, name) else self._bound(member, instance, cls)
 
     def _through_hook(self, hook: Value, *given: Value) -> Value:
+        """UNBOUND where a `__getattr__` refuses the name that the program asks for."""
+        machine = self._machine
         try:
-            return self._machine.run.call(hook, v.Arguments(given))
+            with machine.running(hook.scope) if isinstance(hook, v.Function) else contextlib.nullcontext():
+                return machine.run.call(hook, v.Arguments(given))
         except Failure as failure:
             if failure.fault:
                 raise
-            return self._machine.may_raise()
+            is_refused = failure.is_deliberate and failure.raises == ATTRIBUTE_ERROR and isinstance(given[-1], str)
+            return UNBOUND if is_refused and machine.is_own else machine.may_raise()
 
     def _of_super(self, found: v.Super, name: str) -> Value:
         receiver = found.receiver
@@ -214,6 +244,8 @@ class Attributes:
         machine = self._machine
         if isinstance(owner, v.Module):
             self._variables.ensure_evaluated(owner)
+            if (owner.spec.name, name) == ("builtins", "__import__"):
+                machine.doubt_the_rest()
         if isinstance(owner, v.OneOf):
             for option in owner.options:
                 self.set(option, name, UNKNOWN)

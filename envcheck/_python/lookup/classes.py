@@ -14,10 +14,9 @@ from envcheck._python import values as v
 from envcheck._python.lattice import OBJECT, PLAIN_BASES, agreed
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
-from envcheck._python.markers import ARRAY, UNBOUND, UNKNOWN, Marker
 from envcheck._python.outline.code import SETTER, Write, code_of
 from envcheck._python.outline.effects import last_name
-from envcheck._python.values import Value
+from envcheck._python.values import ARRAY, UNBOUND, UNKNOWN, Marker, Value
 from envcheck._rules.tables import rows
 
 UNLOADED = "sys.modules."  # It starts the name of what is read from a module that no followed import has loaded.
@@ -192,7 +191,7 @@ def real_class(value: Value) -> type | None:
 
 def linearise(cls: v.Class, given: Iterable[Value]) -> tuple[v.Class | v.Opaque | Marker, ...]:
     """Python's C3 order, with the standard classes that add nothing left out."""
-    bases = [base if isinstance(base, (v.Class, v.Opaque)) else UNKNOWN for base in given if base != OBJECT]
+    bases = [b if isinstance(b, v.Class) or type(b) is v.Opaque else UNKNOWN for b in given if b != OBJECT]
     lines = [list(base.mro) if isinstance(base, v.Class) else [base] for base in bases] + [bases]
     order: list[v.Class | v.Opaque | Marker] = [cls]
     while lines := [line for line in lines if line]:

@@ -10,11 +10,10 @@ from envcheck._python.finder import absolute
 from envcheck._python.lattice import join
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
-from envcheck._python.markers import UNKNOWN
 from envcheck._python.outline.effects import last_name
 from envcheck._python.outline.parsing import parse
 from envcheck._python.outline.pieces import Definition
-from envcheck._python.values import Class, Declared, Instance, Lazy, Module, Scope, Value
+from envcheck._python.values import UNKNOWN, Class, Declared, Instance, Lazy, Module, Scope, Value
 
 _STEPS_OF_STUB = 50_000
 

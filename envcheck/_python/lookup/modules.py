@@ -14,10 +14,8 @@ from envcheck._python.lookup.classes import Classes
 from envcheck._python.lookup.declarations import Declarations
 from envcheck._python.lookup.proofs import Proofs
 from envcheck._python.lookup.variables import Variables
-from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
 from envcheck._python.outline.code import code_of
-from envcheck._python.values import Value
-from envcheck._rules.loaders import loader_for
+from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules.loading import backports
 from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import MissingModule
@@ -131,8 +129,8 @@ class Modules:
             symptom = f"{raises}: module '{spec.name}' has no attribute '{name}'"
             if lost := self._imports.causes.overwritten_part(spec, name, symptom):
                 raise lost
-        value = self._not_seen(module, name, raises) if spec.kind == "extension" else machine.may_raise()
-        return v.Opaque(f"{spec.name}.{name}") if loader_for(spec.name, name) else value  # A loader keeps its name.
+        _ = self._not_seen(module, name, raises) if spec.kind == "extension" else machine.may_raise()
+        return v.Compiled(f"{spec.name}.{name}", spec) if spec.path and not name.startswith("__") else UNKNOWN
 
     def _version(self, module: v.Module, value: Value) -> Value:
         owner = self._installed.owner(module.spec)
@@ -162,8 +160,9 @@ class Modules:
             return variables.module(submodule)  # Code that was not followed may have imported it.
         if is_lazy and isinstance(self.declarations.origin(module, name), v.Declared):
             return self._declared(module, name)
-        answer = self._missing if value is UNBOUND and not is_lazy else self._not_seen
-        return answer(module, name, raises)
+        (self._missing if value is UNBOUND and not is_lazy else self._not_seen)(module, name, raises)
+        is_compiled = self._machine.is_own and not is_lazy and self._installed.binaries_spell(module.spec, name)
+        return v.Compiled(f"{module.spec.name}.{name}", module.spec) if is_compiled else UNKNOWN
 
     def _refusal_by_name(self, hook: v.Function, name: str) -> Failure | None:
         """A `__getattr__` that has a `raise` of its own for the name shows that nothing else binds it."""
@@ -210,12 +209,9 @@ class Modules:
         """Whether the lazy module is of a kind that has only the names which it spells out, and this is none."""
         if name in module.outline.strings_with(name) or not module.outline.uses(*rows("names", "closed_getattr", str)):
             return False
-        hook = (
-            self.classes.inherited(cls.mro, "__getattr__") if isinstance(cls := module.replacement, v.Class) else None
-        )
-        endings = (
-            [each for each in code_of(hook.node).strings if each.isalpha()] if isinstance(hook, v.Function) else []
-        )
+        cls = module.replacement
+        hook = self.classes.inherited(cls.mro, "__getattr__") if isinstance(cls, v.Class) else None
+        endings = filter(str.isalpha, code_of(hook.node).strings if isinstance(hook, v.Function) else ())
         return not name.endswith(tuple(endings)) and MORE not in self.declarations.stub(module).names
 
     def _declared(self, module: v.Module, name: str) -> Value:
@@ -236,23 +232,23 @@ class Modules:
         with self._machine.running(source.scope or v.Scope(source, source.names)):
             return self.attribute(source, declared.name)
 
-    def _missing(
-        self, module: v.Module, name: str, raises: str, proof: Absent | None = None, message: str = ""
-    ) -> Value:
+    def _missing(self, module: v.Module, name: str, raises: str, proof: Absent | None = None, words: str = "") -> Value:
         """For a name that neither the module's statements nor its `__getattr__` give."""
         machine = self._machine
         if not self._judge.may_accuse(module) or self._finder.submodule(module.spec, name):
             return machine.may_raise()
         is_thorough = not machine.context.try_blocks
-        answer = proof or self.proofs.of_module(module, name, is_thorough=is_thorough)
+        answer = proof or self.proofs.of(module, name, is_thorough=is_thorough)
         is_patched = proof and self.proofs.is_patched(module, name, is_thorough=is_thorough)
         if is_patched or (proof and module.names.get(MORE) is True):
             answer = NotSeen(is_expected=True)
-        answer = answer._replace(message=answer.message or message) if isinstance(answer, Absent) else answer
+        answer = answer._replace(message=answer.message or words) if isinstance(answer, Absent) else answer
         return self._judge.lacks_name(module.spec, name, answer, raises, self._names_in(module))
 
     def _not_seen(self, module: v.Module, name: str, raises: str) -> Value:
         """For a module that may well have names which cannot be read off it."""
+        if self._installed.is_measured_absent(module.spec, module.spec.name, name):
+            return self._missing(module, name, raises)
         stars = (source for _, source in module.scope.stars) if module.scope else ()
         has_foreign_names = any(each.partition(".")[0] != module.spec.top for each in stars)
         is_expected = name.startswith("__") or MORE in module.names or has_foreign_names

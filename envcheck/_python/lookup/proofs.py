@@ -7,20 +7,18 @@ can still be shown to lack others.
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from envcheck._python.judge import Absent, NotSeen
+from envcheck._python.judge import Absent, Answer, NotSeen
 from envcheck._python.lookup.classes import Classes, within
 from envcheck._python.lookup.reach import LISTS_OBJECTS, Reach, Writes, head_of
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
-from envcheck._python.markers import MORE, UNKNOWN
 from envcheck._python.outline.code import Write
 from envcheck._python.outline.effects import DEFINITIONS, last_name
 from envcheck._python.outline.pieces import Definition
-from envcheck._python.values import Class, Instance, Module, OneOf
+from envcheck._python.values import MORE, UNKNOWN, Class, Instance, Module, OneOf
 
 # Code with one of these words may come to a module that no text names.
 _CHOOSING = ("__package__", "rpartition", "rsplit", "split", "walk_packages", "iter_modules", "f_back", "_getframe")
@@ -33,24 +31,32 @@ class Proofs:
         self._variables, self._classes, self._reach = variables, classes, Reach(machine, variables, classes)
         self._is_proving = False
 
-    def of_module(self, module: Module, name: str, *, is_thorough: bool) -> Absent | NotSeen:
+    def of(self, owner: Module | Class, name: str, *, is_thorough: bool) -> Answer:
         """Unless `is_thorough`, only the packages that are nearest to the question are searched."""
-        return self._alone(functools.partial(self._of_module, module, name, is_thorough))
-
-    def of_class(self, cls: Class, name: str, *, is_thorough: bool) -> Absent | NotSeen:
-        return self._alone(functools.partial(self._of_class, cls, name, is_thorough))
-
-    def _alone(self, prove: Callable[[], Absent | NotSeen]) -> Absent | NotSeen:
-        """A proof runs code, which may ask for further proofs without end."""
-        if self._is_proving:
+        if self._is_proving:  # A proof runs code, which may ask for further proofs without end.
             return NotSeen(is_expected=True)
         self._is_proving = True
         try:
-            return prove()
+            if isinstance(owner, Module):
+                return self._of_module(owner, name, is_thorough)
+            return self._of_class(owner, name, is_thorough)
         finally:
             self._is_proving = False
 
-    def _of_module(self, module: Module, name: str, is_thorough: bool) -> Absent | NotSeen:
+    def is_measured_absent(self, owner: Module | Class, name: str) -> bool:
+        """A real import of its release lacked the name, and neither the program nor another package gives it."""
+        home, scope = (owner, owner.spec.name) if isinstance(owner, Module) else (owner.module, f"{owner.name}.")
+        if not self._installed.is_measured_absent(home.spec, scope, name):
+            return False
+        family: list[Module | Class] = [owner] if isinstance(owner, Module) else [*owner.lineage]
+        is_given = any(name in each.names or each.names.get(MORE) is True for each in family)
+        others = self._tops(is_thorough=True) - {home.spec.top}
+        is_given = is_given or any(self.is_patched(each, name) for each in family)
+        return not (is_given or any(self._registering(name, others)))
+
+    def _of_module(self, module: Module, name: str, is_thorough: bool) -> Answer:
+        if self.is_measured_absent(module, name):
+            return Absent()
         owners = list(self._with_star_sources(module, {})) if is_thorough else [module]
         if self._may_be_assigned([*owners], name, is_thorough):
             return NotSeen(is_expected=True)
@@ -59,25 +65,28 @@ class Proofs:
         is_open = self._variables.is_open(module) or self._causes.supply.may_rebuild(module.spec)
         is_open = is_open or any(self._is_left_out_of_all(owner, name) for owner in owners[1:])
         if is_thorough and not (found or is_open):
-            found += (*self._registering(name), *self._patching(module, name))
+            found += (*self._registering(name, self._tops(True)), *self._patching(module, name))
         is_in_binaries = not (found or is_open) and self._installed.binaries_name(module.spec, f"{module.spec.name}\0")
         if is_open or (is_in_binaries and self._installed.spells(module.spec, name)):
             found.append(Writes({"*"}))
         return _verdict(name, found)
 
-    def _of_class(self, cls: Class, name: str, is_thorough: bool) -> Absent | NotSeen:
+    def _of_class(self, cls: Class, name: str, is_thorough: bool) -> Answer:
         if self._may_be_assigned([*cls.lineage], name, is_thorough):
             return NotSeen(is_expected=True)
+        if self.is_measured_absent(cls, name):
+            return Absent()
         found = [Writes({name})] if any(name in each.names for each in cls.lineage) else []
         for base in cls.lineage:
             found += self._opening(base.module, name, self._reaching_class(base, name))
         if self._classes.is_rewritten(cls, name) or any(MORE in each.names for each in cls.lineage):
             found.append(Writes({"*"}))
         if is_thorough and not found:
-            found += (*self._registering(name), *(each for base in cls.lineage for each in self._patching(base, name)))
+            found += self._registering(name, self._tops(True))
+            found += (each for base in cls.lineage for each in self._patching(base, name))
         return _verdict(name, found)
 
-    def of_instance(self, instance: Instance, name: str, *, is_method: bool, is_thorough: bool) -> Absent | NotSeen:
+    def of_instance(self, instance: Instance, name: str, *, is_method: bool, is_thorough: bool) -> Answer:
         """`is_method` says that the name is called, where the class's `__getattr__` and `setattr` only deal in data."""
         cls = instance.cls
         assert isinstance(cls, Class)
@@ -85,7 +94,7 @@ class Proofs:
         is_set = any(write.via == "self" and fnmatchcase(name, write.name) for write in computed)
         if not is_method and (is_set or MORE in instance.attributes):
             return NotSeen(is_expected=True)
-        answer = self.of_class(cls, name, is_thorough=is_thorough)
+        answer = self.of(cls, name, is_thorough=is_thorough)
         if isinstance(answer, Absent) and not instance.is_exact and self.is_overridden(cls, name):
             return NotSeen()
         return answer
@@ -113,6 +122,10 @@ class Proofs:
         writes = self._writes(self._tops(is_thorough) | {home.spec.top}, name)
         is_spelled = any(self._names(owner, module, write) for module, write in writes if write.target)
         return is_spelled or any(self._patching(owner, name, is_thorough=is_thorough))
+
+    def is_given_to_any(self, name: str) -> bool:
+        """Whether the program, or a package that is being imported, sets an attribute of that name on anything."""
+        return any(self._writes(self._tops(is_thorough=False), name))
 
     def _writes(self, tops: Iterable[str], name: str) -> Iterator[tuple[Module, Write]]:
         modules = self._modules(tops, name)
@@ -202,10 +215,10 @@ class Proofs:
             writes = module.outline.computed_writes if owner.name in module.outline.text else ()
             yield from (Writes({"*"}) for w in writes if fnmatchcase(name, w.name) and self._names(owner, module, w))
 
-    def _registering(self, name: str) -> Iterator[Writes]:
+    def _registering(self, name: str, tops: set[str]) -> Iterator[Writes]:
         """A decorator or a call that is given the name, as in `@register("name")`, may set it on any owner."""
         words = (f'"{name}"', f"'{name}'", f"def {name}(", f"class {name}")
-        for module in self._modules(self._tops(is_thorough=True), *words):
+        for module in self._modules(tops, *words):
             for statement in (each for each in module.outline.statements if name in module.outline.text_at(each)):
                 if node := statement.node if isinstance(statement, Definition) else statement:
                     code = head_of(node)
@@ -214,5 +227,5 @@ class Proofs:
                         yield writes
 
 
-def _verdict(name: str, writers: list[Writes]) -> Absent | NotSeen:
+def _verdict(name: str, writers: list[Writes]) -> Answer:
     return NotSeen(any(each.sets_such(name) for each in writers)) if writers else Absent()

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from envcheck._python import values as v
 from envcheck._python.lattice import options_of
 from envcheck._python.lookup.classes import Classes
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Doubt, Machine
-from envcheck._python.markers import UNKNOWN
 from envcheck._python.outline.code import HANDED_ON, Code, code_of, is_dotted
 from envcheck._python.outline.effects import DEFINITIONS, effects_of, last_name, root_name
-from envcheck._python.values import Class, Descriptor, Function, Instance, Module, Partial, Scope, Value
+from envcheck._python.values import UNKNOWN, Value
 
 _DEEPEST = 4  # Calls. What lies deeper is seldom handed the object that the first call was.
 _STEPS_OF_REPLAY = 5000
@@ -68,11 +68,11 @@ class Writes:
 class Reach:
     def __init__(self, machine: Machine, variables: Variables, classes: Classes) -> None:
         self._machine, self._variables, self._classes = machine, variables, classes
-        self._named: dict[tuple[Module, str], Value] = {}
+        self._named: dict[tuple[v.Module, str], Value] = {}
         self._callees, self.on_import = functools.cache(self._callees_of), functools.cache(self._on_import)
         self.takers, self.left_out = functools.cache(self._takers), functools.cache(self._replay)
 
-    def value(self, module: Module, node: ast.expr) -> Value:
+    def value(self, module: v.Module, node: ast.expr) -> Value:
         """What a dotted name stands for at the top level of a module. Nothing is imported for it."""
         scope = self._variables.ensure_evaluated(module) if is_dotted(node) else None
         if scope is None:
@@ -81,16 +81,16 @@ class Reach:
             self._named[key] = UNKNOWN
             with self._machine.aside(scope), self._machine.doubting(Doubt.LIBRARY):
                 self._named[key] = self._machine.run.value(node)
-        return self._named[key]
+        return UNKNOWN if isinstance(self._named[key], v.Compiled) else self._named[key]
 
-    def of(self, module: Module, code: Code, *, on_import: bool = True) -> Writes:
+    def of(self, module: v.Module, code: Code, *, on_import: bool = True) -> Writes:
         """With `on_import`, the functions that the code only defines are left out."""
         callees = [self.value(module, each) for each in (code.callees_on_import if on_import else code.callees)]
         found = self.of_functions(function for callee in callees for function in self._functions(callee))
         found.calls_unknown = UNKNOWN in callees
         return found.add(code, on_import=on_import)
 
-    def of_functions(self, functions: Iterable[Function]) -> Writes:
+    def of_functions(self, functions: Iterable[v.Function]) -> Writes:
         found, seen, pending = Writes(), set(), list(functions)
         for depth in range(_DEEPEST):
             pending = [each for each in dict.fromkeys(pending) if each.node not in seen]
@@ -100,7 +100,7 @@ class Reach:
             pending = [callee for each in pending for callee in self._callees(each)] if depth < _DEEPEST - 1 else []
         return found
 
-    def _on_import(self, module: Module) -> list[Writes]:
+    def _on_import(self, module: v.Module) -> list[Writes]:
         """For each statement or decorator of the module that calls something as it is imported."""
         self._variables.ensure_evaluated(module)
         found = []
@@ -110,29 +110,30 @@ class Reach:
                 writes.is_remote = isinstance(node, DEFINITIONS) or (writes.only_hands_on and not code.writes)
         return found
 
-    def _takers(self, module: Module, owner: Module | Class) -> list[tuple[ast.stmt, Writes]]:
+    def _takers(self, module: v.Module, owner: v.Module | v.Class) -> list[tuple[ast.stmt, Writes]]:
         """The statements that use the owner as a value on import, under its own name or one that it was put in."""
         names, found = {owner.name}, []
         for node in module.outline.run_on_import(lambda text: any(map(text.count, names))):
             code = head_of(node)
             # To call a class's method hands it the class.
-            taken = names & (code.whole_on_import if isinstance(owner, Module) else code.values_on_import)
+            taken = names & (code.whole_on_import if isinstance(owner, v.Module) else code.values_on_import)
             values = (self.value(module, ast.Name(each)) for each in taken)
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 names.update(each.asname for each in node.names if each.asname and each.name.endswith(owner.name))
             elif "exec" in code.words and (taken or any(owner.name in each for each in code.strings)):
                 found.append((node, Writes({"*"})))
-            elif any(each is owner or not isinstance(each, Module) for each in values):
+            elif any(each is owner or not isinstance(each, v.Module) for each in values):
                 names.update(() if isinstance(node, DEFINITIONS) else effects_of(node).bound)
                 found.append((node, self.of(module, code)))
         return found
 
-    def _replay(self, module: Module, statement: ast.stmt) -> Writes:
+    def _replay(self, module: v.Module, statement: ast.stmt) -> Writes:
         """Follow a statement that was put off, so that it sets what it does. Returns what the rest of it may set."""
         machine, scope = self._machine, self._variables.ensure_evaluated(module)
-        left_out: list[tuple[Module, ast.AST]] = []
+        left_out: list[tuple[v.Module, ast.AST]] = []
         rest = Writes({"*"})
-        with machine.aside(Scope(module, machine.heap.store(), scope, is_on_demand=True), _STEPS_OF_REPLAY) as context:
+        own = v.Scope(module, machine.heap.store(), scope, is_on_demand=True)
+        with machine.aside(own, _STEPS_OF_REPLAY) as context:
             context.left_out = left_out
             machine.run.block([statement])
             rest = Writes({"*"} if "exec" in code_of(statement).words else set())
@@ -140,8 +141,8 @@ class Reach:
             rest.names |= self.of(home, code_of(node), on_import=False).names
         return rest
 
-    def _callees_of(self, function: Function) -> list[Function]:
-        found: list[Function] = []
+    def _callees_of(self, function: v.Function) -> list[v.Function]:
+        found: list[v.Function] = []
         for callee in code_of(function.node).callees:
             root = root_name(callee) or ""
             if function.owner and root in function.signature.positional[:1]:
@@ -152,16 +153,16 @@ class Reach:
                 found += self._functions(self.value(function.module, callee))
         return found
 
-    def _functions(self, callee: Value) -> Iterator[Function]:
+    def _functions(self, callee: Value) -> Iterator[v.Function]:
         """Those that a call of the value starts with. A class may be a decorator with arguments."""
         for each in options_of(callee):
-            if isinstance(each, Function):
+            if isinstance(each, v.Function):
                 yield each
-            elif isinstance(each, (Partial, Descriptor)):
-                yield from self._functions(each.callee if isinstance(each, Partial) else each.function)
-            elif isinstance(cls := each.cls if isinstance(each, Instance) else each, Class):
+            elif isinstance(each, (v.Partial, v.Descriptor)):
+                yield from self._functions(each.callee if isinstance(each, v.Partial) else each.function)
+            elif isinstance(cls := each.cls if isinstance(each, v.Instance) else each, v.Class):
                 members = (self._classes.inherited(cls.lineage, name) for name in ("__new__", "__init__", "__call__"))
-                methods = (member for member in members if not isinstance(member, (Class, Instance)))
+                methods = (member for member in members if not isinstance(member, (v.Class, v.Instance)))
                 yield from (function for method in methods for function in self._functions(method))
 
 

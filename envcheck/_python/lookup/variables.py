@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import builtins
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 from envcheck._python.lattice import join, may_be_unbound, options_of, truth
 from envcheck._python.machine import Machine
-from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
-from envcheck._python.values import MAYBE, Collection, Dict, Instance, Module, OneOf, Scope, Value
+from envcheck._python.values import MAYBE, MORE, UNBOUND, UNKNOWN, Value
 
 _LATER_BUILTINS = ("ExceptionGroup", "BaseExceptionGroup", "aiter", "anext", "WindowsError", "exit", "quit")
 
@@ -17,23 +17,23 @@ _LATER_BUILTINS = ("ExceptionGroup", "BaseExceptionGroup", "aiter", "anext", "Wi
 class Variables:
     def __init__(self, machine: Machine) -> None:
         self._machine, self._installed, self._finder = machine, machine.installed, machine.installed.finder
-        self.modules: dict[str, Module] = {}
+        self.modules: dict[str, v.Module] = {}
         self.clock = 0  # Counts the assignments in modules and classes.
 
-    def module(self, spec: Spec) -> Module:
+    def module(self, spec: Spec) -> v.Module:
         if spec.name not in self.modules:
             own_tops = self._machine.imports.causes.own_tops
             if own_tops and spec.kind == "source" and not self._installed.is_library(spec):
                 own_tops.add(spec.top)
             is_own = spec.kind == "source" and spec.top in own_tops
-            self.modules[spec.name] = Module(spec, self._installed.outline(spec), is_own)
+            self.modules[spec.name] = v.Module(spec, self._installed.outline(spec), is_own)
         return self.modules[spec.name]
 
     def module_named(self, name: str) -> Value:
         spec = None if name in self._machine.imports.supplied else self._finder.find(name)
         return self.module(spec) if spec else UNKNOWN
 
-    def submodule(self, module: Module, name: str) -> Spec | None:
+    def submodule(self, module: v.Module, name: str) -> Spec | None:
         return self._finder.submodule(module.spec, name) if module.spec.folders else None
 
     def mangled(self, name: str) -> str:
@@ -50,15 +50,17 @@ class Variables:
             self.note_binding(scope, name)
         self._machine.heap.write(scope.names, name, value)
 
-    def note_binding(self, scope: Scope, name: str) -> None:
+    def note_binding(self, scope: v.Scope, name: str) -> None:
         self.clock += 1
         scope.history.setdefault(name, []).append((self.clock, scope.names.get(name, UNBOUND)))
 
     def read(self, name: str) -> Value:
         machine = self._machine
-        scope: Scope | None = machine.scope.outer_names.get(name, machine.scope)
+        scope: v.Scope | None = machine.scope.outer_names.get(name, machine.scope)
         while scope:
             if scope.kind != "stub" and (value := self.bound_in(scope, name)) is not UNBOUND:
+                if scope.kind == "module" and (value is None or type(value) in (bool, str)):
+                    machine.context.settings.add((scope.module, name))
                 return self.assume_bound(value)
             scope = scope.parent
         if hasattr(builtins, name) or name in _LATER_BUILTINS:
@@ -71,12 +73,12 @@ class Variables:
 
     def assume_bound(self, value: Value) -> Value:
         """The value, in the runs that find one."""
-        if type(value) is OneOf and may_be_unbound(value):
+        if type(value) is v.OneOf and may_be_unbound(value):
             self._machine.may_raise()
             return join(option for option in value.options if option is not UNBOUND)
         return value
 
-    def bound_in(self, scope: Scope, name: str) -> Value:
+    def bound_in(self, scope: v.Scope, name: str) -> Value:
         value = scope.names.get(name, UNBOUND)
         if scope.kind == "function":
             return self._machine.force(value)
@@ -91,7 +93,7 @@ class Variables:
             value = self._after_stars(scope, name, value, 0 if value is UNBOUND else bound_at)
         return _after_any_calls(scope.module, name, value) if scope.kind == "module" else value
 
-    def _after_stars(self, scope: Scope, name: str, value: Value, bound_at: int) -> Value:
+    def _after_stars(self, scope: v.Scope, name: str, value: Value, bound_at: int) -> Value:
         for time, source in reversed(scope.stars):
             if time < bound_at or (scope.time is not None and time > scope.time):
                 continue
@@ -102,12 +104,12 @@ class Variables:
                 value = starred
         return value
 
-    def ensure_evaluated(self, module: Module) -> Scope | None:
+    def ensure_evaluated(self, module: v.Module) -> v.Scope | None:
         if module.scope is None and module.spec.kind == "source":
             self._machine.run.evaluate(module)
         return module.scope
 
-    def member(self, module: Module, name: str) -> Value:
+    def member(self, module: v.Module, name: str) -> Value:
         """What the module's own statements bind; UNBOUND if they do not, whatever else may."""
         if (scope := self.ensure_evaluated(module)) is None:
             return MAYBE if module.spec.kind == "source" else module.names.get(name, UNBOUND)
@@ -116,7 +118,7 @@ class Variables:
                 module.names[MORE] = UNKNOWN
         return value
 
-    def is_open(self, module: Module) -> bool:
+    def is_open(self, module: v.Module) -> bool:
         """Whether its own code may bind names that no statement of it spells out."""
         if module.spec.kind != "source":
             return module.spec.kind != "namespace"
@@ -136,39 +138,39 @@ class Variables:
             module.starred[name] = self._exported(module, name)
         return module.starred[name]
 
-    def _exported(self, module: Module, name: str) -> Value:
+    def _exported(self, module: v.Module, name: str) -> Value:
         submodule = self.submodule(module, name)
         if name == "__all__" or not (submodule or module.scope or module.outline.may_export(name)):
             return UNBOUND
         listed = self.member(module, "__all__")
         if listed is UNBOUND and name.startswith("_"):
             return UNBOUND
-        items = listed.items if isinstance(listed, Collection) else listed if type(listed) is tuple else (MORE,)
+        items = listed.items if isinstance(listed, v.Collection) else listed if type(listed) is tuple else (MORE,)
         if name not in items and all(isinstance(item, str) for item in items):
             return UNBOUND
         value = self.member(module, name)
         if value is UNBOUND and submodule:
-            value = self.module(submodule) if name in items else OneOf((self.module(submodule), UNBOUND))
+            value = self.module(submodule) if name in items else v.OneOf((self.module(submodule), UNBOUND))
         if value is UNBOUND:
             return UNKNOWN if name in items else MAYBE if self.is_open(module) else UNBOUND
         return value if listed is UNBOUND or name in items else join([value, UNBOUND])
 
 
-def _after_any_calls(module: Module, name: str, value: Value) -> Value:
+def _after_any_calls(module: v.Module, name: str, value: Value) -> Value:
     """A global, once it is allowed that any function of its module may have run unseen."""
     outline = module.outline
-    if isinstance(value, Dict) and not (module.is_own or value.entries) and outline.is_mutated(name):
+    if isinstance(value, v.Dict) and not (module.is_own or value.entries) and outline.is_mutated(name):
         value.is_registry = not any(name in code.shrunk - code.declared_global for code in outline.code_with(name))
         value.entries.update({MORE: UNKNOWN} if value.is_registry else {})
-    if isinstance(value, Dict) and value.is_registry:
+    if isinstance(value, v.Dict) and value.is_registry:
         return value
     if name in outline.declared_global:
         # A server's model is often None until one statement makes it.
         others = [option for option in options_of(value) if option is not None]
-        is_instance = module.is_own and len(others) == 1 and isinstance(others[0], Instance)
+        is_instance = module.is_own and len(others) == 1 and isinstance(others[0], v.Instance)
         if is_instance and sum(code.stores.count(name) for code in outline.code_with(name)) == 1:
             return join([None, value])
         return MAYBE if value is UNBOUND else UNKNOWN
     # A library's empty container is there to be filled, and perhaps by another module.
-    is_container = isinstance(value, (Collection, Dict)) and name != "__all__"
+    is_container = isinstance(value, (v.Collection, v.Dict)) and name != "__all__"
     return UNKNOWN if is_container and (outline.is_mutated(name) or not (module.is_own or truth(value))) else value

@@ -11,12 +11,11 @@ from envcheck._python.lattice import OBJECT, join, known, spelling, truth
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import class_of, real_class
 from envcheck._python.machine import Doubt
-from envcheck._python.markers import HOLE, MORE, UNKNOWN
 from envcheck._python.models.containers import Containers
 from envcheck._python.operators import LONGEST
 from envcheck._python.outline.parsing import parse
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import Value
+from envcheck._python.values import HOLE, MORE, UNKNOWN, Value
 
 _HARMLESS = frozenset(["print", "repr", "id", "hash", "format", "dir", "abs", "round", "sum", "min", "max", "slice"])
 

@@ -14,10 +14,9 @@ from envcheck._python.failure import Failure
 from envcheck._python.lattice import is_constant, is_key, join, may_be_unbound, options_of
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Machine
-from envcheck._python.markers import ARRAY, MORE, UNBOUND, UNKNOWN
 from envcheck._python.operators import LONGEST, WIDE_FORMAT, bounded, concatenate, contains, formatted
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import Value
+from envcheck._python.values import ARRAY, MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules.tables import rows
 
 _TEXT_METHODS = re.compile(

@@ -9,8 +9,7 @@ from pathlib import PurePath
 
 from envcheck._python.failure import Failure
 from envcheck._python.machine import Machine
-from envcheck._python.markers import ARRAY, MORE
-from envcheck._python.values import Arguments, Builtin, Class, Function, Instance, Module, Scope, Value
+from envcheck._python.values import ARRAY, MORE, Arguments, Builtin, Class, Function, Instance, Module, Scope, Value
 from envcheck._rules.calls import ListedCall, listed_calls
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import satisfies

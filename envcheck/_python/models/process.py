@@ -10,9 +10,8 @@ from envcheck._python.failure import Failure
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import is_constant, spelling, truth
 from envcheck._python.machine import Machine
-from envcheck._python.markers import HOLE, MORE, UNKNOWN
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import Arguments, Clue, Collection, Dict, Opaque, Value
+from envcheck._python.values import HOLE, MORE, UNKNOWN, Arguments, Clue, Collection, Dict, Opaque, Value
 from envcheck._rules.tables import rows
 
 ENVIRON, CHDIR = Opaque("os.environ"), Opaque("contextlib.chdir")

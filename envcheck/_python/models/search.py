@@ -6,17 +6,17 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.finder import absolute
 from envcheck._python.lattice import MODULE_SPEC, truth
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import UNLOADED
 from envcheck._python.machine import Machine
-from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
-from envcheck._python.values import Arguments, Class, Clue, Dict, Instance, Module, Opaque, Value
+from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 
-MODULES, PATH = Opaque("sys.modules"), Opaque("sys.path")
-_NOT_FOUND = Opaque("importlib.metadata.PackageNotFoundError")
+MODULES, PATH = v.Opaque("sys.modules"), v.Opaque("sys.path")
+_NOT_FOUND = v.Opaque("importlib.metadata.PackageNotFoundError")
 _EXTEND_SEARCH = ("sys.path.extend", "site.addsitedir", "sys.meta_path.append", "sys.meta_path.insert")
 
 
@@ -25,7 +25,7 @@ class Search:
         self._machine, self._heap, self._folder = machine, machine.heap, machine.folder
         self._variables, self._modules, self._attributes = lookup.variables, lookup.modules, lookup.attributes
         self._installed, self._imports, self._finder = machine.installed, machine.imports, machine.installed.finder
-        self.calls: dict[str, Callable[[Arguments], Value]] = {
+        self.calls: dict[str, Callable[[v.Arguments], Value]] = {
             "builtins.__import__": self._dunder_import,
             "an import by name": self._application,
             "importlib.import_module": self._import_module,
@@ -48,7 +48,7 @@ class Search:
             **dict.fromkeys(("sys.path.pop", "sys.path.remove"), self._shorten_path),
         }
 
-    def _dunder_import(self, arguments: Arguments) -> Value:
+    def _dunder_import(self, arguments: v.Arguments) -> Value:
         name = arguments.get(0, "name")
         if not isinstance(name, str) or arguments.get(4, "level", 0) != 0 or not name.strip("."):
             return self._machine.may_raise()
@@ -57,19 +57,19 @@ class Search:
             return UNKNOWN
         return module if wants_last else self._variables.module_named(name.partition(".")[0])
 
-    def _import_module(self, arguments: Arguments) -> Value:
+    def _import_module(self, arguments: v.Arguments) -> Value:
         name, package = arguments.get(0, "name"), arguments.get(1, "package", "")
         target = absolute(name, package if isinstance(package, str) else "") if isinstance(name, str) else None
         return self._modules.load(target) if target else self._machine.may_raise()
 
-    def _application(self, arguments: Arguments) -> Value:
+    def _application(self, arguments: v.Arguments) -> Value:
         """As a server takes "module:attribute", from the working folder or from one that it is told."""
         module, _, name = text.partition(":") if isinstance(text := arguments.get(0, "app"), str) else ("", "", "")
         if name.isidentifier() and arguments.keywords.keys().isdisjoint(("app_dir", MORE)):
             self._attributes.get(self._modules.load(module), name)
         return self._machine.may_raise()
 
-    def _find_spec(self, arguments: Arguments) -> Value:
+    def _find_spec(self, arguments: v.Arguments) -> Value:
         name = arguments.get(0, "name")
         if not isinstance(name, str) or not name[:1].isidentifier() or name in self._imports.supplied:
             return self._machine.may_raise()
@@ -81,26 +81,26 @@ class Search:
         package = self._finder.find(parent) if parent else None
         if not self._imports.is_path_known or (package and self._imports.causes.supply.makes_submodules(package)):
             return UNKNOWN
-        self._machine.context.clues.append(Clue("absent module", name))
+        self._machine.context.clues.append(v.Clue("absent module", name))
         return None
 
-    def _installed_version(self, arguments: Arguments) -> Value:
+    def _installed_version(self, arguments: v.Arguments) -> Value:
         name, clues = arguments.get(0, "distribution_name"), self._machine.context.clues
         if not (isinstance(name, str) and re.fullmatch(r"[\w.-]+", name)):
             return self._machine.may_raise()
         if distribution := self._installed.distribution(name):
-            clues.append(Clue("version", distribution.name))
+            clues.append(v.Clue("version", distribution.name))
             return distribution.version
         if not self._imports.is_path_known:
             return self._machine.may_raise()
-        clues.append(Clue("absent distribution", name))
+        clues.append(v.Clue("absent distribution", name))
         raise Failure(_NOT_FOUND)
 
-    def _distribution(self, arguments: Arguments) -> Value:
+    def _distribution(self, arguments: v.Arguments) -> Value:
         version = self._installed_version(arguments)
-        return self._heap.new_instance(Opaque("importlib.metadata.Distribution"), version=version)
+        return self._heap.new_instance(v.Opaque("importlib.metadata.Distribution"), version=version)
 
-    def _providers(self, _: Arguments) -> Value:
+    def _providers(self, _: v.Arguments) -> Value:
         providers: dict[str, list[str]] = {}
         for distribution in self._installed.distributions.by_name.values():
             for top in distribution.modules:
@@ -129,24 +129,25 @@ class Search:
             return self._variables.module_named(name)
         self._machine.may_raise()
         top = self._finder.find(name.partition(".")[0]) if isinstance(name, str) else None
-        return Opaque(f"{UNLOADED}{name!s}") if top and top.kind == "source" else UNKNOWN
+        return v.Opaque(f"{UNLOADED}{name!s}") if top and top.kind == "source" else UNKNOWN
 
     def put_module(self, name: Value, value: Value) -> Value:
         module = self._machine.scope.module
         if name == module.spec.name:
-            module.replacement = value.cls if isinstance(value, Instance) and isinstance(value.cls, Class) else UNKNOWN
+            cls = value.cls if isinstance(value, v.Instance) else None
+            module.replacement = cls if isinstance(cls, v.Class) else UNKNOWN
         elif not isinstance(name, str):
             self._imports.is_path_known &= not module.is_own
-        elif module.is_own or (value is not UNBOUND and not isinstance(self._variables.module_named(name), Module)):
+        elif module.is_own or (value is not UNBOUND and not isinstance(self._variables.module_named(name), v.Module)):
             self._imports.supplied.add(name)
         return UNKNOWN
 
     def put_modules(self, modules: Value) -> Value:
-        for name in list(modules.entries) if isinstance(modules, Dict) and self._machine.is_own else (UNKNOWN,):
+        for name in list(modules.entries) if isinstance(modules, v.Dict) and self._machine.is_own else (UNKNOWN,):
             self.put_module(name, UNKNOWN)
         return UNKNOWN
 
-    def _patch(self, arguments: Arguments) -> Value:
+    def _patch(self, arguments: v.Arguments) -> Value:
         target = arguments.get(0, "target")
         owner, _, name = target.rpartition(".") if isinstance(target, str) else ("", "", "")
         return self._patch_object(owner, [name])
@@ -177,7 +178,7 @@ class Search:
         if self._machine.context.doubt:
             self._imports.doubt_rivals([added])
 
-    def _shorten_path(self, _: Arguments) -> Value:
+    def _shorten_path(self, _: v.Arguments) -> Value:
         if self._machine.is_own:
             self._imports.doubt_rivals(set(self._finder.path) - set(self._installed.interpreter.path))
         return UNKNOWN

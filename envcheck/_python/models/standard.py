@@ -12,9 +12,10 @@ from pathlib import PurePath
 from packaging.version import InvalidVersion, Version
 
 from envcheck._python import values as v
+from envcheck._python.causes import Site
 from envcheck._python.lattice import is_constant, known
 from envcheck._python.lookup import Lookup
-from envcheck._python.markers import MORE, UNBOUND, UNKNOWN
+from envcheck._python.lookup.classes import class_of
 from envcheck._python.models.builtins import Builtins
 from envcheck._python.models.containers import Containers
 from envcheck._python.models.process import ENVIRON, Process
@@ -22,7 +23,7 @@ from envcheck._python.models.search import MODULES, PATH, Search
 from envcheck._python.operators import COMPARISONS, compare
 from envcheck._python.outline.effects import last_name
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import Value
+from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import dotted
 
@@ -121,9 +122,8 @@ class Standard:
             return self._builtins.call(name.partition(".")[2], arguments)
         if not name.startswith(_READERS):
             return self._unseen.call(arguments)
-        self._unseen.escape(
-            tuple(each for each in arguments.values if isinstance(each, (v.Function, v.Partial, v.Builtin)))
-        )
+        callbacks = (each for each in arguments.values if isinstance(each, (v.Function, v.Partial, v.Builtin)))
+        self._unseen.escape(tuple(callbacks))
         return UNKNOWN if name.startswith(_LOGGERS) else self._machine.may_raise()
 
     def model_of(self, callee: v.Function | v.Class) -> Callable[[v.Arguments], Value] | None:
@@ -175,16 +175,21 @@ class Standard:
             return self._machine.run.call(self._containers.attribute(given, "copy"), v.Arguments())
         return given if is_constant(given) else UNKNOWN
 
-    def _dataclass(self, arguments: v.Arguments) -> Value:
+    def _dataclass(self, arguments: v.Arguments, *, has_options: bool = False) -> Value:
         if (cls := arguments.get(0, default=None)) is None:
             makes_init = arguments.keywords.get("init", True) is True and MORE not in arguments.keywords
-            return v.Builtin(self._dataclass if makes_init else lambda given: given.get(0))
+            decorate = functools.partial(self._dataclass, has_options=bool(arguments.keywords))
+            return v.Builtin(decorate if makes_init else lambda given: given.get(0))
         if isinstance(cls, v.Class):
-            statements = (
-                each for top in cls.node.body for each in (ast.walk(top) if isinstance(top, ast.If) else [top])
-            )
-            names = [last_name(each.target) for each in statements if isinstance(each, ast.AnnAssign)]
-            cls.fields = {name: v.Lazy(functools.partial(self._default, cls, name)) for name in names}
+            statements = (s for top in cls.node.body for s in (ast.walk(top) if isinstance(top, ast.If) else [top]))
+            fields = {last_name(each.target): each for each in statements if isinstance(each, ast.AnnAssign)}
+            cls.fields = {name: v.Lazy(functools.partial(self._default, cls, name)) for name in fields}
+            cls.is_unhashable = not has_options and "__hash__" not in cls.names
+            for name, node in fields.items() if self._machine.installed.interpreter.version >= (3, 11) else ():
+                is_made = last_name(node.value) == last_name(node.annotation) and isinstance(node.value, ast.Call)
+                made = class_of(self._default(cls, name)) if is_made else None
+                if isinstance(made, v.Class) and made.is_unhashable:
+                    raise self._machine.imports.causes.mutable_default(name, Site(cls.module.spec, node.lineno))
         return cls
 
     def _default(self, cls: v.Class, name: str) -> Value:

@@ -27,7 +27,7 @@ class Effects(NamedTuple):
     words: frozenset[str] = frozenset()  # Its variables and attributes, and the keywords import and raise.
 
 
-def effects_of(node: ast.stmt | ast.expr) -> Effects:
+def effects_of(node: ast.AST) -> Effects:
     if isinstance(node, DEFINITIONS):
         return Effects((node.name,), (), (), (), (), NEXT)
     if "effects" not in node.__dict__:
@@ -36,7 +36,7 @@ def effects_of(node: ast.stmt | ast.expr) -> Effects:
     return effects
 
 
-def _effects(root: ast.stmt | ast.expr) -> Effects:
+def _effects(root: ast.AST) -> Effects:
     bound: list[str] = []
     changed: list[ast.expr] = []
     results: list[ast.expr | None] = []
@@ -65,12 +65,6 @@ def _effects(root: ast.stmt | ast.expr) -> Effects:
     passed = tuple(each.id for each in changed if isinstance(each, ast.Name))
     grown = tuple(roots.keys() - {root_name(each) for each in changed if not _appends(each)})
     return Effects(tuple(dict.fromkeys(bound)), tuple(roots), passed, grown, tuple(results), flow, frozenset(words))
-
-
-def captured_names(match: ast.stmt) -> list[str]:
-    """Those that the patterns of a `match` bind."""
-    nodes = (node for node in own_nodes(match) if type(node).__name__.startswith("Match"))
-    return list(filter(None, map(_target_name, nodes)))
 
 
 def _target_name(node: ast.AST) -> str | None:

@@ -39,6 +39,7 @@ _NEW_SYNTAX = {
 }
 NEW_ANNOTATIONS = {"|": (3, 10), "[": (3, 9)}  # As in `int | None` and `list[int]`, with the Python that they need.
 _ANNOTATION = re.compile(r"(?:: |-> )(?:[\w.\[\], ]+ (\|) |(?:list|dict|tuple|set|type|frozenset)(\[))")
+_MADE_DEFAULT = re.compile(r"\n[ \t]+\w+: [\w.]+ = (?:\w+\.)*[A-Z]\w*\(")  # Of a field, as in `size: Size = Size()`.
 _NAME = re.compile(r"([\w.*]+)(?:\s+as\s+(\w+))?")
 _DEFINITION = re.compile(r"\n(?=\w)(?:(?:async def|def|class) (\w+)|(\w+)(?::[^=\n]+)? = )")
 _FROM_IMPORT = re.compile(rf"\nfrom +[\w.]+ +import *({_NAMES})")
@@ -107,6 +108,7 @@ def scan(source: bytes, own: str, standard: Container[str], dropped: Container[s
     if version < max(NEW_ANNOTATIONS.values()) and "__future__ annotations" not in "".join(imports):
         signs = set(map("".join, _ANNOTATION.findall(_FUNCTION.sub(_head, text))))
         uses += (sign for sign in sorted(signs) if version < NEW_ANNOTATIONS[sign])
+    uses += ["dataclass"] if version >= (3, 11) and "@dataclass" in text and _MADE_DEFAULT.search(text) else []
     newer = (pattern for minor, patterns in _NEW_SYNTAX.items() if version < (3, minor) for pattern in patterns)
     return Scan("\n".join(imports), " ".join(uses).strip(), is_plain, any(re.search(each, text) for each in newer))
 

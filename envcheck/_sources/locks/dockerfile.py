@@ -1,7 +1,5 @@
 """A Dockerfile's Python and its `pip install` lines: https://docs.docker.com/reference/dockerfile/"""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
@@ -69,9 +67,7 @@ def _installed(before: Install, words: list[str], stage: _Stage, place: Location
     kept = [entry for entry in before.entries if entry.name not in replaced]
     # An index holds for this run alone, and one without dependencies brings none to resolve.
     overrides, is_bare = bool(before.entries), "--no-deps" in words
-    later = [
-        replace(each, origin=each.origin or run.index, overrides=overrides, is_bare=is_bare) for each in run.entries
-    ]
+    later = [replace(e, origin=e.origin or run.index, overrides=overrides, is_bare=is_bare) for e in run.entries]
     held = [entry for entry in before.constraints if entry.name not in replaced]
     return replace(run, entries=[*kept, *later], constraints=[*held, *run.constraints], index="")
 

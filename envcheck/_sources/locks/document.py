@@ -1,7 +1,5 @@
 """A file that the user named, with typed access to its TOML and the lines that things are on."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property

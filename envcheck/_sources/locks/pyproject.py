@@ -1,7 +1,5 @@
 """pyproject.toml: the standard tables, and those of uv, Poetry and setuptools."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace

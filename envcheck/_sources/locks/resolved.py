@@ -1,7 +1,5 @@
 """Files that a resolver wrote: uv.lock, poetry.lock (and pdm.lock, which is like it), and pylock.toml."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
