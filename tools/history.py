@@ -1,341 +1,160 @@
-"""Writes constraints/history/ anew: which releases of well-known packages have which names, attributes and keywords.
+"""Writes constraints/history/ anew from what tools/history_measure.py has measured.
 
-It parses the Python files of wheels on the package index, and installs and runs nothing. Run it with the newest Python.
-Usage: python tools/history.py [PACKAGE...], or python tools/history.py python FOLDER... with the standard library's
-folder of each minor version, oldest first. envcheck/_rules/history.py describes the format.
+Usage: python tools/history.py FOLDER [PACKAGE...], with Python 3.10 or later.
+envcheck/_rules/history.py describes the format.
 """
 
-import ast
-import io
+import itertools
 import json
 import re
 import sys
-import urllib.request
-import warnings
-import zipfile
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
 
 FOLDER = Path(__file__).parent.parent / "constraints/history"
-PACKAGES = """accelerate albumentations click datasets diffusers flax gensim gradio httpx huggingface-hub jax
-jinja2 keras langchain langchain-core librosa lightgbm matplotlib numpy onnx openai optax packaging pandas peft
-pillow protobuf pydantic pytorch-lightning scikit-image scikit-learn scipy sentence-transformers starlette timm torch
-torchaudio torchmetrics torchvision transformers trl typing-extensions urllib3 werkzeug xgboost"""
-STANDARD = """argparse asyncio base64 collections configparser contextlib dataclasses functools importlib inspect json
-logging pathlib platform random shutil ssl statistics subprocess tarfile tempfile threading types typing zipfile"""
-SINCE = "2018-07"
-ADDED_SINCE = "2022"  # Few environments are old enough to lack a keyword or an attribute that came before.
-MOST_RELEASES = {"transformers": 48, "huggingface-hub": 26, "diffusers": 20, "torch": 20, "scikit-learn": 28}
-USUAL_RELEASES = 16
+ADDED_SINCE = "2021"  # Few environments are old enough to lack a keyword or an attribute that came before.
+MANY_RELEASES = 16
+MANY_BORROWED = 5  # A module that takes so many names from another package, unspelled, follows that one's releases.
 MANY_HEIRS = 6  # A class with so many subclasses is one of the package's base classes.
 MANY_NAMESAKES = 8  # A method of so many classes is mostly generated, as the events of gradio's components are.
-# Other packages do not call into these, or they repeat the package's names with another meaning.
-UNREAD = re.compile(
-    r"(^|/)(tests?|testing/_internal|_?vendor|_vendored|externals?/\w+|examples|benchmarks?|array_api\w*|f2py|distutils"
-    r"|_inductor/\w+|_refs|_numpy|_tf_keras|_v[12]|openai/types|torch/onnx/_internal)/"
-    r"|(^|/)(test_|conftest|setup\.py|dummy_)"
-)
-# Of these thousands of files, only `__all__` is read.
-SKIMMED = re.compile(
-    r"transformers/models/(?!(auto|bert|bart|bloom|clip|gpt2|llama|mistral|qwen2|qwen2_vl|t5|whisper)/)\w+/(?!__init__)"
-    r"|diffusers/pipelines/(?!stable_diffusion/)\w+/(?!__init__)"
-)
 PRIVATE = re.compile(r"\._|\.src\b|^pandas\.core|testing|\.(commands?|cli|ao|fx|onnx|themes)\.|^timm\.models\.")
+NOISE = re.compile(
+    r"TYPE_CHECKING|absolute_import|annotations|division|print_function|unicode_literals|logger|tests|conftest|setup"
+)
+NO_HOME = re.compile(r"\._|\.src\b|legacy|deprecated|experimental|pylab|matlib")
 # A field that these packages add is missing from the objects that an older release pickled.
 PICKLED = ("gensim", "lightgbm", "sklearn", "torch", "xgboost")
-FIELD = re.compile(r"\bself\.(?:(\w+)(?:: [^=\n]+)? = |register_buffer\(\s*.(\w+))")
+# A frame of pandas serves its labels as attributes. A column may be called `last`, but has none of these names.
+NO_LABEL = re.compile(r"append|applymap|iteritems|as_matrix|[gs]et_values?|to_(dense|sparse|msgpack)")
 ANY = "**"  # It stands among the keywords of a function that takes every keyword.
 
 
-@dataclass
-class Class:
-    bases: list
-    attributes: dict  # The value tells whether the attribute is a field of the instances.
-    parameters: list  # Those of the __init__ that a dataclass is given; None for other classes.
-
-
-@dataclass
-class Module:
-    names: set = field(default_factory=set)
-    foreign: set = field(default_factory=set)  # The names that it imports from other packages.
-    defined: set = field(default_factory=set)
-    stars: list = field(default_factory=list)
-    exported: list = field(default_factory=list)
-    classes: dict = field(default_factory=dict)
-    keywords: dict = field(default_factory=dict)
-
-
-class RemoteFile(io.RawIOBase):
-    """Reads by HTTP ranges, because most of a large wheel is compiled code."""
-
-    def __init__(self, url, size):
-        self.url, self.size, self.position = url, size, 0
-
-    def readable(self):
-        return True
-
-    def seekable(self):
-        return True
-
-    def seek(self, offset, whence=0):
-        self.position = (0, self.position, self.size)[whence] + offset
-        return self.position
-
-    def readinto(self, buffer):
-        end = min(self.position + len(buffer), self.size)
-        if end <= self.position:
-            return 0
-        request = urllib.request.Request(self.url, headers={"Range": f"bytes={self.position}-{end - 1}"})
-        with urllib.request.urlopen(request, timeout=120) as reply:
-            count = reply.readinto(memoryview(buffer)[: end - self.position])
-        self.position += count
-        return count
-
-
-def chosen_wheels(package):
-    """One wheel for each of some releases, oldest first. The last release of each major version is among them."""
-    accept = {"Accept": "application/vnd.pypi.simple.v1+json"}
-    with urllib.request.urlopen(urllib.request.Request(f"https://pypi.org/simple/{package}/", headers=accept)) as page:
-        files = json.load(page)["files"]
-    wheels = {}
-    for file in files:
-        found = re.fullmatch(r"[^-]+-(\d+(?:\.\d+)+)-.*(?:py3-none-any|manylinux.*x86_64)\.whl", file["filename"])
-        if found and not file.get("yanked") and file["upload-time"] >= SINCE:
-            wheels[tuple(map(int, found[1].split(".")))] = file
-    versions = sorted(wheels)
-    # Some packages stay in one series for years, so each year of a series counts apart.
-    ends = sorted({(version[:2], wheels[version]["upload-time"][:4]): version for version in versions}.values())
-    most = MOST_RELEASES.get(package, USUAL_RELEASES)
-    spread = {ends[index * (len(ends) - 1) // (most - 1)] for index in range(most)}
-    majors = {version[0]: version for version in versions}.values()
-    return {
-        f"{'.'.join(map(str, version))}@{wheels[version]['upload-time'][:4]}": wheels[version]
-        for version in sorted({*spread, *majors})
-    }
-
-
-def read_wheel(file):
-    with zipfile.ZipFile(io.BufferedReader(RemoteFile(file["url"], file["size"]), 4 << 20)) as wheel:
-        return read_modules(wheel.namelist(), wheel.read)
-
-
-def read_standard_library(folder):
-    paths = (path.relative_to(folder) for path in folder.rglob("*.py"))
-    wanted = [path.as_posix() for path in paths if path.parts[0].removesuffix(".py") in STANDARD.split()]
-    return read_modules(wanted, lambda path: (folder / path).read_bytes())
-
-
-def read_modules(paths, read):
-    """A module whose text is not read has the value None."""
-    modules = {}
-    for path in paths:
-        found = re.fullmatch(r"([\w/]+?)(?:/__init__)?(\.pyi?|\.(?:cpython|abi3)[\w-]*\.so)", path)
-        if not found:
-            continue
-        name = found[1].replace("/", ".")
-        for depth in range(name.count(".") + 1):
-            modules.setdefault(name.rsplit(".", depth)[0], None)
-        if found[2].endswith(".so") or UNREAD.search(path):
-            continue
-        text = read(path).decode("utf-8-sig", "replace")
-        if SKIMMED.match(path):
-            text = "\n".join(re.findall(r"^__all__ = \[[^\]]*\]", text, re.MULTILINE))
-        try:
-            tree = ast.parse(text)
-        except SyntaxError:
-            continue
-        modules[name] = modules[name] or Module()
-        read_module(modules[name], tree, text.split("\n"), path.split("/")[:-1])
-    return modules
-
-
-def statements(body):
-    """Those under `if` and `try` count too, because a lazy module lists its names under TYPE_CHECKING."""
-    for node in body:
-        if isinstance(node, (ast.If, ast.Try, ast.With, ast.ExceptHandler)):
-            for part in ("body", "handlers", "orelse"):
-                yield from statements(getattr(node, part, ()))
-        else:
-            yield node
-
-
-def bound_by(node):
-    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-        return [node.name]
-    targets = node.targets if isinstance(node, ast.Assign) else [node.target] if hasattr(node, "target") else []
-    return [each.id for target in targets for each in getattr(target, "elts", [target]) if isinstance(each, ast.Name)]
-
-
-def read_module(module, tree, lines, folder):
-    for node in statements(tree.body):
-        names = bound_by(node)
-        if isinstance(node, ast.ImportFrom):
-            parents = folder[: len(folder) + 1 - node.level] if node.level else []
-            source = [*parents, *filter(None, (node.module or "").split("."))]
-            names = [alias.asname or alias.name for alias in node.names if alias.name != "*"]
-            module.stars += [] if names else [".".join(source)]
-            module.foreign.update(names if source[:1] != folder[:1] else ())
-        elif isinstance(node, ast.Import):
-            names = [alias.asname or alias.name.partition(".")[0] for alias in node.names]
-            module.foreign.update(names)
-        elif isinstance(node, ast.ClassDef):
-            module.defined.add(node.name)
-            read_class(module, node, lines)
-        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            module.defined.add(node.name)
-            module.keywords.setdefault(node.name, set()).update(keywords_of(node))
-        elif names == ["__all__"]:
-            texts = [each.value for each in ast.walk(node) if isinstance(getattr(each, "value", None), str)]
-            names = [text for text in texts if text.isidentifier()]
-            module.exported += names if isinstance(node.value, (ast.List, ast.Tuple)) else [ANY]
-        module.names.update(names)
-
-
-def keywords_of(function):
-    arguments = function.args
-    return {each.arg for each in arguments.args + arguments.kwonlyargs} | ({ANY} if arguments.kwarg else set())
-
-
-def read_class(module, node, lines):
-    members = list(statements(node.body))
-    text = "\n".join(lines[node.lineno : node.end_lineno])
-    attributes = {assigned or buffer: True for assigned, buffer in FIELD.findall(text)}
-    attributes.update((name, False) for member in members for name in bound_by(member))
-    for member in members:
-        if isinstance(member, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            module.keywords.setdefault(f"{node.name}.{member.name}", set()).update(keywords_of(member))
-    is_dataclass = "__init__" not in attributes and any("dataclass" in ast.unparse(e) for e in node.decorator_list)
-    annotated = [name for member in members if isinstance(member, ast.AnnAssign) for name in bound_by(member)]
-    bases = [ast.unparse(base).partition("[")[0].rpartition(".")[2] for base in node.bases]
-    earlier = module.classes[node.name].attributes if node.name in module.classes else {}
-    module.classes[node.name] = Class(bases, {**earlier, **attributes}, annotated if is_dataclass else None)
-
-
 class Release:
-    """For each scope, `has` holds the names of each of its definitions, and `own` those that are worth a row."""
+    """One measurement, by scope.
 
-    def __init__(self, modules, year):
-        self.year = year
-        self.modules = {name: module for name, module in modules.items() if module}
-        self.has, self.own, self.fields = defaultdict(list), defaultdict(set), set()
-        self.classes, self.definers, self.children = defaultdict(list), Counter(), defaultdict(set)
-        for name in modules:
-            parent, _, child = name.rpartition(".")
-            self.children[parent].add(child)
-        for name, module in self.modules.items():
-            self.has[name].append(self.names_in(name, True) | self.children[name])
-            self.own[name] = self.names_in(name, False) | self.children[name]
-            self.definers.update(module.defined)
-            for function, keywords in module.keywords.items():
-                self.add(f"{function}()", keywords, keywords - {"self", "cls", ANY})
-            for title, each in module.classes.items():
-                self.classes[title].append(each)
-        self.add_classes()
-        self.methods = Counter(scope[:-2].partition(".")[2] for scope in self.has if re.search(r"\..+\(", scope))
-        self.offered = set()
-        for name, module in self.modules.items():
-            is_facade = self.children[name] or not module.defined
-            if name.count(".") <= (2 if self.children[name] else 1) and not PRIVATE.search(name):
-                self.offered.update(
-                    each for each in (self.own[name] if is_facade else module.defined) if each[0] != "_"
-                )
+    `has` holds the names of each definition of the scope, `used` those that other code is likely to use, `unknown`
+    those of which the measurement tells nothing, and `lacks` those that are proved to be absent.
+    """
 
-    def add(self, scope, names, own):
-        self.has[scope].append(names)
-        self.own[scope].update(own)
+    def __init__(self, label, measured):
+        self.label, self.year, self.modules = label, label.partition("@")[2], measured["modules"]
+        self.has, self.used, self.unknown, self.lacks = defaultdict(list), *(defaultdict(set) for _ in range(3))
+        self.offered, self.fields, self.not_methods, self.homes = set(), set(), set(), defaultdict(list)
+        self.definers = Counter({scope[:-2]: len(each) for scope, each in measured["keywords"].items()})
+        self.definers.update(measured["class_counts"])
+        unbound = {scope: each["spelled"] or () for scope, each in self.modules.items() if not each["exported"]}
+        unbound.update(measured["failed"])
+        for scope, module in self.modules.items():
+            self.add_module(scope, module, unbound)
+        self.add_classes(measured["classes"], measured["class_counts"])
+        self.add_keywords(measured["keywords"])
 
-    def names_in(self, name, with_foreign, seen=()):
-        module = self.modules.get(name)
-        if not module or name in seen:
-            return set()
-        names = module.names - (set() if with_foreign else module.foreign.difference(module.exported))
-        for source in filter(self.modules.get, module.stars):
-            exported = self.modules[source].exported
-            offered = self.names_in(source, with_foreign, (*seen, name))
-            names.update(exported if exported and ANY not in exported else (e for e in offered if e[0] != "_"))
-        return names
+    def add_module(self, scope, module, unbound):
+        kinds = {name: kind for name, kind in module["names"].items() if kind not in ("lacks", "refused", "unknown")}
+        self.has[scope].append(set(kinds))
+        self.unknown[scope] = {*named(module, "unknown"), *(module["spelled"] or ())}
+        self.lacks[scope] = lacked_everywhere(scope, module, unbound)
+        is_facade = "__path__" in kinds or "defined" not in kinds.values()
+        exported = set(module["exported"])
+        for name, kind in kinds.items():
+            is_offered = kind == "defined" or (kind != "foreign" and (is_facade or name in exported))
+            if is_used(scope, name, kind, is_offered):
+                self.used[scope].add(name)
+            if is_offered and name[0] != "_" and scope.count(".") <= 2 and not PRIVATE.search(scope):
+                self.offered.add(name)
+            if is_offered and not NO_HOME.search(scope):
+                self.homes[name].append(scope)
 
-    def ancestors(self, each):
-        """A base class is found by its name, where only one class has that name."""
-        found, pending = {}, list(each.bases)
-        for name in pending:
-            if name not in found and len(self.classes.get(name, ())) == 1:
-                found[name] = self.classes[name][0]
-                pending += found[name].bases
-        return found
+    def add_classes(self, classes, counts):
+        own = {key: each for key, each in classes.items() if each["is_own"]}
+        heirs = Counter(key for each in own.values() for key in each["family"][1:])
+        self.has["*."].append({name for each in classes.values() for name in each["names"]})
+        self.used["*."] = {name for key, each in own.items() if heirs[key] >= MANY_HEIRS for name in each["names"]}
+        namesakes = defaultdict(list)
+        for each in own.values():
+            namesakes[each["title"]].append([classes[key] for key in each["family"]])
+        for title in self.offered.intersection(namesakes):
+            families = namesakes[title]
+            # An interface has no instances, so an error that names it means its namesake.
+            for family in [each for each in families if each[1]["title"] != "ABC"] or families:
+                near = [family[0], *(own[key] for key in family[0]["family"] if key in own and heirs[key] < MANY_HEIRS)]
+                self.add_class(f"{title}.", family, near)
+            # The asker knows only a class's name, so every class of that name must have been measured and must agree.
+            if len(families) >= counts.get(title, 0):
+                self.lacks[f"{title}."] = set.intersection(*map(lacked_by_instances, families))
 
-    def add_classes(self):
-        for group in self.classes.values():
-            # A much smaller class of the same name is a protocol or a stand-in, which no error is about.
-            largest = max(len(each.attributes) for each in group)
-            group[:] = [each for each in group if len(each.attributes) * 4 >= largest]
-        families = [(name, each, self.ancestors(each)) for name, group in self.classes.items() for each in group]
-        heirs = Counter(base for _, _, ancestors in families for base in ancestors)
-        for name, each, ancestors in families:
-            near = [each, *(base for title, base in ancestors.items() if heirs[title] < MANY_HEIRS)]
-            every = {attribute for one in (each, *ancestors.values()) for attribute in one.attributes}
-            self.add(f"{name}.", every, (attribute for one in near for attribute in one.attributes))
-            self.fields.update(
-                (f"{name}.", key) for one in near for key, is_field in one.attributes.items() if is_field
-            )
-            if each.parameters is not None:
-                parameters = {key for one in (each, *ancestors.values()) for key in one.parameters or ()}
-                self.add(f"{name}.__init__()", parameters, parameters)
-        shared = {
-            key for base, count in heirs.items() if count >= MANY_HEIRS for key in self.classes[base][0].attributes
-        }
-        everywhere = {key for _, each, _ in families for key in each.attributes}
-        self.add("*.", everywhere, shared)
+    def add_class(self, scope, family, near):
+        """`near` has the class and those of its bases that few other classes share."""
+        kinds = {name: kind for base in reversed(family) for name, kind in base["names"].items()}
+        self.has[scope].append(set(kinds))
+        self.fields.update((scope, name) for name, kind in kinds.items() if kind == "field")
+        self.not_methods.update((scope, name) for name, kind in kinds.items() if kind != "method")
+        is_pickled = any(top in self.modules for top in PICKLED)
+        for name in (name for base in near for name in base["names"]):
+            is_shared = name in self.used["*."]
+            is_stored = is_pickled and kinds[name] == "field" and not is_shared
+            if (name[0] != "_" or is_stored) and (name in family[0]["names"] or not is_shared):
+                self.used[scope].add(name)
+
+    def add_keywords(self, keywords):
+        namesakes = Counter(scope.partition(".")[2] for scope in keywords)
+        for scope, definitions in keywords.items():
+            title, _, method = scope.partition(".")
+            is_usual = method in ("", "__init__()") or namesakes[method] <= MANY_NAMESAKES
+            self.has[scope] = list(map(set, definitions))
+            if title.removesuffix("()") in self.offered and is_usual:
+                self.used[scope] = set().union(*definitions) - {"self", "cls", ANY}
 
     def answers(self, scope, name):
         """What each definition of the scope says. One that takes every keyword says nothing of those it omits."""
-        return {name in names for names in self.has.get(scope, ()) if name in names or ANY not in names}
+        is_unknown = name in self.unknown.get(scope, ())
+        return {name in names for names in self.has.get(scope, ()) if name in names or not (is_unknown or ANY in names)}
 
-    def is_used(self, scope, name, is_addition, scope_lasts):
-        """Whether other code is likely to use the name. Without this choice the files are several times as large."""
-        if scope == "*.":
-            return True
-        if scope in self.modules:
-            return self.is_imported(scope, name, is_addition, scope_lasts)
-        title, _, method = scope.removesuffix("()").partition(".")
-        is_offered = title in self.offered
-        if scope.endswith("()"):
-            return is_offered and (
-                method == "__init__" or (method[:1] != "_" and self.methods[method] <= MANY_NAMESAKES)
-            )
-        if (scope, name) in self.fields and is_addition:
-            return is_offered and any(self.modules.get(top) for top in PICKLED) and name not in self.own["*."]
-        is_own = any(name in each.attributes for each in self.classes[title])
-        return is_offered and name[0] != "_" and (is_own or not (is_addition or name in self.own["*."]))
 
-    def is_imported(self, scope, name, is_addition, scope_lasts):
-        depth, is_private = scope.count("."), bool(PRIVATE.search(scope))
-        is_at_top = name in self.own[scope.partition(".")[0]]
-        is_defined = name in self.modules[scope].defined
-        is_facade = self.children[scope] or not self.modules[scope].defined
-        if name in self.children[scope]:
-            return scope_lasts and depth <= (1 if is_addition or is_private else 2)
-        if depth == 0:
-            return name[0] != "_" or not is_addition
-        if is_private or not scope_lasts:
-            return is_defined and not (is_addition or is_at_top) and name[0] != "_" and depth <= 2 - is_private
-        if is_addition:
-            is_home = (is_defined and depth <= 2) or (is_facade and depth == 1)
-            return is_home and not is_at_top and name[0] != "_"
-        if is_defined:
-            return depth <= 3 if name[0] != "_" else depth == 1
-        is_reexport = depth == 1 or (depth == 2 and is_facade)
-        return is_reexport and not is_at_top and name[0] != "_" and not name.isupper()
+def named(module, kind):
+    return {name for name, each in module["names"].items() if each == kind}
 
-    def home_of(self, name):
-        """The shortest public module that offers a function or class which the package defines once."""
-        if self.definers[name] != 1:
-            return None
-        hidden = re.compile(r"\._|\.src\b|legacy|deprecated|experimental")
-        homes = [each for each in self.modules if name in self.own[each] and not hidden.search(each)]
-        homes = [each for each in homes if name in self.modules[each].defined or self.children.get(each)]
-        return min(homes, key=lambda each: (each.count("."), each), default=None)
+
+def is_used(scope, name, kind, is_offered):
+    """Whether other code is likely to take the name from the module. All names would make the files far larger."""
+    depth = scope.count(".")
+    if kind == "foreign" or NOISE.fullmatch(name):
+        return False
+    if depth == 0:
+        return True
+    if kind == "module":
+        return depth <= (1 if PRIVATE.search(scope) else 2)
+    if name[0] == "_":
+        return kind == "defined" and depth == 1
+    if PRIVATE.search(scope):
+        return kind == "defined" and depth <= (1 if "._" in scope else 2)
+    return is_offered or (depth == 1 and kind in ("imported", "value", "served"))
+
+
+def lacked_everywhere(scope, module, unbound):
+    """Of the names that a module refused, those that no other build, Python or dependency would give it."""
+    is_compiled = module["spelled"] is None
+    lenders = [home for home, count in module["borrowed"].items() if count >= MANY_BORROWED and home != "builtins"]
+    if is_compiled or lenders:
+        return set()
+    # With an optional dependency, a submodule may bind more of the names it spells, and `import *` may hand them up.
+    below = (names for child, names in unbound.items() if child.rpartition(".")[0] == scope)
+    return named(module, "lacks").difference(module["spelled"], *below)
+
+
+def lacked_by_instances(family):
+    """Of the names that getattr did not find on a class, those that its instances cannot have either."""
+    homes = {base["home"].partition(".")[0] for base in family if not base["is_own"]}
+    if not homes <= sys.stdlib_module_names:  # Another release of the base's package may have the name.
+        return set()
+    hooks = {base["title"] for base in family if "__getattr__" in base["names"]}
+    # A compiled class lists `__getattribute__` even if it is the usual one, so this passes over some that are closed.
+    hooks |= {base["title"] for base in family if base["is_own"] and "__getattribute__" in base["names"]}
+    names = set(family[0]["lacks"]).difference(*(base["names"] for base in family))
+    if hooks:
+        return set(filter(NO_LABEL.fullmatch, names)) if hooks == {"NDFrame"} else set()
+    # A name that stands as a string in a method may be given to setattr.
+    return names.difference(*(base["spelled"] for base in family))
 
 
 def span_of(scope, name, releases):
@@ -346,11 +165,10 @@ def span_of(scope, name, releases):
         return None
     having = [index for index, answer in enumerate(answers) if True in answer]
     lacking = [index for index, answer in enumerate(answers) if False in answer]
-    # A gap in a module's names is most often a release that makes them as it runs.
-    if scope in releases[-1].modules and True in answers[-1] and lacking and having[0] < lacking[-1]:
-        return None
     # Code that uses an attribute or a keyword which went and came back was written before it went.
     last = max((index for index in having if lacking and index < lacking[-1]), default=having[-1])
+    if scope in releases[-1].modules:
+        last = having[-1]
     gap = max((index for index in lacking if index < last), default=-1)
     first = next(index for index in having if index > gap)
     if lacking and lacking[-1] > last:
@@ -362,45 +180,62 @@ def span_of(scope, name, releases):
 
 
 def new_home(scope, name, old, newest):
+    """The shortest public module that offers a function or class which the newest release defines once."""
     # Two functions may share a short name by chance.
     is_unusual = scope in old.modules and old.definers[name] and re.search(r"[a-z]_[a-z]|[A-Z].*[A-Z]", name)
-    return newest.home_of(name) if is_unusual else None
+    homes = newest.homes.get(name, ()) if is_unusual and newest.definers[name] == 1 else ()
+    return min((each for each in homes if each != scope), key=lambda each: (each.count("."), each), default=None)
 
 
-def is_worth_a_row(scope, name, span, releases):
-    first, last = span
-    is_addition = last == len(releases) - 1
-    # Little code uses a name that only one of the sampled releases has, unless that is the first or the newest.
-    if 0 < first == last and not is_addition and len(releases) >= USUAL_RELEASES:
+def is_worth_a_row(scope, name, first, last, releases):
+    is_addition, is_module = last == len(releases) - 1, scope in releases[last].modules
+    # Little code uses a name that only one of many releases has, unless that is the first or the newest.
+    if 0 < first == last and not is_addition and len(releases) >= MANY_RELEASES:
         return False
-    if is_addition and scope not in releases[last].modules and "" < releases[first].year < ADDED_SINCE:
-        return False
-    return releases[last].is_used(scope, name, is_addition, scope in releases[-1].has)
+    if is_addition and is_module:
+        is_public = name[0] != "_" and not PRIVATE.search(scope) and scope in releases[last].homes.get(name, [scope])
+        return is_public or (f"{scope}.{name}" in releases[last].modules and scope.count(".") <= 1)
+    if is_addition:
+        return not "" < releases[first].year < ADDED_SINCE
+    return name[0] != "_" or is_module or scope == "*."
 
 
-def write(package, modules_by_version):
-    releases = [Release(modules, version.partition("@")[2]) for version, modules in modules_by_version.items()]
-    pairs = {(scope, name) for release in releases for scope, names in release.own.items() for name in names}
+def proof_of(scope, name, releases):
+    """The runs of neighbouring releases that are proved to lack the name, such as `!0-2!7-7`."""
+    # Any code may give an instance a field, also one that was a property before. Only a method is surely gone.
+    if any((scope, name) in release.not_methods for release in releases):
+        return ""
+    runs = itertools.groupby(range(len(releases)), lambda index: name in releases[index].lacks.get(scope, ()))
+    return "".join(f"!{run[0]}-{run[-1]}" for run in (list(indexes) for lacks, indexes in runs if lacks))
+
+
+def text_of(package, releases):
+    pairs = {(scope, name) for release in releases for scope, names in release.used.items() for name in names}
     rows = defaultdict(list)
     for scope, name in sorted(pairs):
-        span = None if name.startswith("__") else span_of(scope, name, releases)
-        if span and is_worth_a_row(scope, name, span, releases):
-            last = releases[span[1]]
-            home = new_home(scope, name, last, releases[-1]) if last is not releases[-1] else None
-            rows[scope, span, f">{home}" if home else ""].append(name + "=" * ((scope, name) in last.fields))
-    lines = [f"{scope} {a}-{b}{home} {' '.join(names)}" for (scope, (a, b), home), names in sorted(rows.items())]
-    (FOLDER / f"{package}.txt").write_text("\n".join([f"releases {' '.join(modules_by_version)}", *lines, ""]))
+        span = span_of(scope, name, releases) if name.isidentifier() and not name.startswith("__") else None
+        if not (span and is_worth_a_row(scope, name, *span, releases)):
+            continue
+        last = releases[span[1]]
+        # constraints/tables/standard_library.toml has Python's modules, and knows its patch releases too.
+        if package == "python" and scope in last.modules:
+            continue
+        proof = proof_of(scope, name, releases) if package != "python" else ""
+        home = new_home(scope, name, last, releases[-1]) if last is not releases[-1] else None
+        rows[scope, span, proof + (f">{home}" if home else "")].append(name + "=" * ((scope, name) in last.fields))
+    lines = [f"{scope} {a}-{b}{rest} {' '.join(names)}" for (scope, (a, b), rest), names in sorted(rows.items())]
+    return "\n".join([f"releases {' '.join(release.label for release in releases)}", *lines, ""])
 
 
-def main():
-    warnings.simplefilter("ignore")  # Old sources have escapes that the parser warns of.
-    if sys.argv[1:2] == ["python"]:
-        folders = map(Path, sys.argv[2:])
-        write("python", {folder.name.removeprefix("python"): read_standard_library(folder) for folder in folders})
-        return
-    for package in sys.argv[1:] or PACKAGES.split():
-        write(package, {version: read_wheel(file) for version, file in chosen_wheels(package).items()})
+def main(folder, packages):
+    for package in packages or sorted(path.parent.name for path in folder.glob("*/names.json")):
+        paths = sorted(
+            folder.glob(f"{package}/*@*.json"),
+            key=lambda path: list(map(int, re.findall(r"\d+", path.stem.partition("@")[0]))),
+        )
+        releases = [Release(path.stem.rstrip("@"), json.loads(path.read_text())) for path in paths]
+        (FOLDER / f"{package}.txt").write_text(text_of(package, releases))
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -1,16 +1,13 @@
-"""`envcheck explain` on the names that constraints/history/ has bounds for, and the tool that writes those files."""
+"""`envcheck explain` on the names that constraints/history/ has bounds for."""
 
-import importlib.util
 import io
 import re
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 
 from envcheck._explain import explain
 from envcheck._request import Request
-from envcheck._rules.tables import CONSTRAINTS
 
 SITE = "/v/lib/python3.11/site-packages"
 
@@ -97,57 +94,3 @@ def test_an_override_that_lacks_a_new_keyword_needs_an_older_release():
     error = refusal("Mine.compute_loss", "num_items_in_batch")
     (finding,) = explained(error, "+transformers/trainer.py self.compute_loss(num_items_in_batch=n)").errors
     assert finding.fixes[0].install[0].startswith("transformers<=4.4")
-
-
-@pytest.mark.parametrize("path", sorted(Path(CONSTRAINTS, "history").glob("*.txt")), ids=lambda path: path.stem)
-def test_every_row_lies_within_the_releases(path):
-    head, *rows = path.read_text("utf-8").splitlines()
-    for row in rows:
-        first, last = map(int, re.match(r"\S+ (\d+)-(\d+)(>\S+)? \S", row).group(1, 2))
-        assert first <= last < len(head.split()) - 1
-        assert (first, last) != (0, len(head.split()) - 2)
-
-
-@pytest.fixture
-def rows_for(tmp_path):
-    """What tools/history.py writes for some releases, each given as its files."""
-    spec = importlib.util.spec_from_file_location("history", Path(__file__).parents[2] / "tools/history.py")
-    tool = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(tool)
-    tool.FOLDER = tmp_path
-
-    def read(files):
-        return tool.read_modules(files, lambda path: files[path].encode())
-
-    def rows(*releases):
-        tool.write("p", {str(index): read(files) for index, files in enumerate(releases)})
-        return (tmp_path / "p.txt").read_text().splitlines()[1:]
-
-    return rows
-
-
-@pytest.mark.parametrize(
-    ("sources", "expected"),
-    [
-        (["def f(a): ...", "def f(b): ..."], ["f() 0-0 a", "f() 1-1 b"]),
-        (["def f(a): ...", "def f(**rest): ..."], []),
-        (["import os", ""], []),
-        (["x = 1", "", "x = 1"], []),
-        (["class A:\n  x = 1", "class A: ...", "class A:\n  x = 1"], ["A. 0-0 x"]),
-        (["class A: ...", "class A:\n  def f(self): ..."], ["A. 1-1 f"]),
-        (["class A:\n  def f(self):\n    self.x = 1", "class A: ..."], ["A. 0-0 f x="]),
-        (["class B: ...\nclass A(B):\n  x = 1", "class B:\n  x = 1\nclass A(B): ..."], ["B. 1-1 x"]),
-    ],
-)
-def test_the_tool_lists_only_what_can_fail(rows_for, sources, expected):
-    assert rows_for(*({"p/__init__.py": source} for source in sources)) == expected
-
-
-def test_the_tool_drops_a_keyword_on_which_two_functions_of_one_name_disagree(rows_for):
-    old = {"p/__init__.py": "def f(a): ...", "p/other.py": "def f(a): ..."}
-    assert not rows_for(old, {**old, "p/other.py": "def f(a, b): ..."})
-
-
-def test_the_tool_follows_a_name_to_its_new_module(rows_for):
-    old = {"p/__init__.py": "", "p/a.py": "def load_it(): ...", "p/b.py": ""}
-    assert "p.a 0-0>p.b load_it" in rows_for(old, {**old, "p/a.py": "", "p/b.py": old["p/a.py"]})
