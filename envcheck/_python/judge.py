@@ -13,7 +13,7 @@ from envcheck._python.finder import Spec
 from envcheck._python.lattice import is_constant
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.outline.effects import effects_of, last_name
-from envcheck._python.values import Arguments, Clue, Function, Module, Value
+from envcheck._python.values import Arguments, Class, Clue, Function, Instance, Module, Value
 from envcheck._rules.history import releases_with
 from envcheck._snapshot.faults import Call, Certainty, Fault, MissingAttribute, MissingName, WrongCall
 
@@ -109,8 +109,11 @@ class Judge:
         cause = WrongCall(file(user.spec), symptom, name, file(provider.spec), caller.line, keyword=keyword)
         return Failure("TypeError", self._as_typo(Fault(cause), keyword, known, user))
 
-    def note_given(self, arguments: Arguments) -> None:
+    def note_given(self, function: Function, arguments: Arguments) -> None:
         """The program calls a library, which may keep the constants and refuse one in a later call."""
+        makers = (each.cls if isinstance(each, Instance) else each for each in arguments.values)
+        if any(isinstance(each, (Function, Class)) and each.module.is_own for each in makers):
+            self.machine.coverage.extended.add(function.module.spec.top)
         self._given.update({each: repr(each) for each in arguments.positional if type(each) is str})
         for key, value in arguments.keywords.items():
             if isinstance(key, str) and is_constant(value):
@@ -158,7 +161,10 @@ class Judge:
             self._found.append(_Found(failure.fault, doubt, machine.traceback(failure)))
 
     def _rests_on_patch(self, failure: Failure) -> bool:
-        """Whether another package replaces a function on the way, or a setting that one has read."""
+        """Whether the program names what is lacking in a text, or another package replaces something on the way."""
+        lacking = f".{getattr(failure.fault and failure.fault.cause, 'name', '')}"
+        if lacking.count(".") > 1 and any(f".{text}".endswith(lacking) for text in self._given):
+            return True
         on_the_way = {(step.module, step.function) for step in failure.steps if step.function}
         others = set(self._causes.loaded_tops()) - self._causes.own_tops
         for module, name in (each for each in on_the_way | self.machine.context.settings if not each[0].is_own):

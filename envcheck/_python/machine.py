@@ -71,7 +71,7 @@ class Activation:
     handling: list[Failure | None] = field(default_factory=list)  # None for an exception that only may have happened.
     has_yielded: bool = False
     passed_on: frozenset[Value] = frozenset()  # The keywords that it took as **kwargs.
-    given: Arguments | None = None  # Those of its latest call, if it is the program's own code.
+    latest_call: tuple[Value, Arguments | None] = (None, None)
 
 
 class TryBlock(NamedTuple):
@@ -107,6 +107,7 @@ class Coverage:
     handed_over: dict[Function, None] = field(default_factory=dict)  # Those of them that a library may call back.
     routes: dict[Function, None] = field(default_factory=dict)  # Those that a web framework will.
     imported: dict[str, None] = field(default_factory=dict)  # By the program's own code, for certain.
+    extended: set[str] = field(default_factory=set)  # The packages that it has given functions or classes of its own.
     uses: set[str] = field(default_factory=set)  # As the snapshot's `Coverage` has them.
     cut_short: int = 0  # Calls that were past the budget.
 

@@ -67,7 +67,7 @@ class Supply:
                 return True
         suppliers = self._outlines([importer.top, *(tops if self._own_tops else ())], name)
         is_added = (_adds_modules(each) and _names(each, name) for each in suppliers)
-        return any(map(extends_path, vendoring)) or any(is_added)
+        return any(_changes(each, "path") or each.uses("addsitedir") for each in vendoring) or any(is_added)
 
     def is_named(self, module: Spec) -> bool:
         """Whether a text in its package has its name."""
@@ -87,10 +87,6 @@ class Supply:
 def _changes(outline: Outline, attribute: str) -> bool:
     """Whether it changes that attribute of `sys`."""
     return any(last_name(write.target).endswith("sys") for write in outline.writes_to(attribute))
-
-
-def extends_path(outline: Outline) -> bool:
-    return _changes(outline, "path") or outline.uses("addsitedir")
 
 
 def _adds_hook(outline: Outline) -> bool:

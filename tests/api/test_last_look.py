@@ -70,6 +70,14 @@ def test_what_the_program_does_about_a_fault_counts(env, guarded, tmp_path, mend
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_a_vendored_folder_counts_at_the_first_start(env, guarded, tmp_path):
+    env.install("lib", files={"lib.py": "new = 1"})
+    (tmp_path / "vendor").mkdir()
+    (tmp_path / "vendor/lib.py").write_text("old = 1")
+    done = guarded(f"sys.path.insert(0, {str(tmp_path / 'vendor')!r})", "from lib import old")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_stub_counts_only_in_the_starts_that_have_it(env, guarded, tmp_path):
     env.install("timm", files={"timm/__init__.py": "import absent"}, requires=["absent"])
     stub = "if os.path.exists('stubbed'): sys.modules['absent'] = os"

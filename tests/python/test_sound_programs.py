@@ -24,6 +24,10 @@ OTHERS = {
     "switch": "import lib\nlib.MODE = 'new'",
     "late_switch": "import lib\ndef switch(): lib.MODE = 'new'\nlist(map(lambda f: f(), [switch]))",
     "variable": "import os\nos.environ['LIB_MODE'] = 'new'",
+    "plain": "",
+    "patcher": "import pydoc\ndef patch(path): setattr(pydoc.locate(path.split('.')[0]), path.split('.')[1], 1)",
+    "parser_": "import pickle\nclass Tree: pass\ndef parse(make) -> Tree: return pickle.loads(pickle.dumps(make()))",
+    "retry": "import contextlib\ndef attempts(): yield contextlib.suppress(Exception)",
     "shim": "import lib\nfor name in ['go' + 'ne']:\n    setattr(lib, name, 1)",
     "registry": "import lib\ndef method(f): setattr(lib.Table, f.__name__, f)\n@method\ndef gone(self): pass",
 }
@@ -42,6 +46,10 @@ MENDED = {
     ),
     "the path by way of os": ("os.mkdir('v'); open('v/absent.py', 'w'); os.sys.path.append('v')", "import absent"),
     "a cached object": ("import functools\nget = functools.cache(lambda: t)\nget().gone = 1", "t.gone"),
+    "a new path": ("sys.path = [VENDOR] + sys.path", "from plain import gone"),
+    "a slice of the path": ("sys.path[:0] = [VENDOR]", "from plain import gone"),
+    "a path in another order": ("import site; site.addsitedir(VENDOR); sys.path.reverse()", "from plain import gone"),
+    "a patch by its name": ("import patcher\npatcher.patch('lib.gone')", "lib.gone"),
     "a replaced built-in": ("import builtins\nbuiltins.__import__ = lambda *given: None", "import absent"),
 }
 SOUND = {
@@ -53,6 +61,8 @@ SOUND = {
         "import contextlib\n@contextlib.contextmanager\ndef quiet():\n    with contextlib.suppress(Exception):\n"
         "        yield\nwith quiet():\n    lib.gone"
     ),
+    "a manager that is not known": "import retry\nfor each in retry.attempts():\n    with each: lib.gone",
+    "an annotation that a callback belies": "import parser_\nparser_.parse(lambda: {}).items()",
     "a refusal that is caught": "try:\n    fit.fit(loss='log')\nexcept ValueError:\n    pass",
     "a value that is allowed": "fit.fit(loss='hinge')",
     "a name that a hook gives": "fit.Strict().size",
@@ -97,9 +107,12 @@ def verdicts(env, tmp_path, monkeypatch):
     for name, source in {"lib": LIB, "fit": FIT, **OTHERS}.items():
         env.install(name, files={f"{name}.py": source})
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "vendor").mkdir()
+    (tmp_path / "vendor/plain.py").write_text("gone = 1")
+    start = f"import os, sys, fit, lib\nt, VENDOR = lib.Table(), {str(tmp_path / 'vendor')!r}"
 
     def of(*lines):
-        (script := tmp_path / "app.py").write_text("\n".join(["import os, sys, fit, lib", "t = lib.Table()", *lines]))
+        (script := tmp_path / "app.py").write_text("\n".join([start, *lines]))
         errors = [finding.message for finding in env.check(script=script).errors]
         return run(env.python, "-B", script).returncode == 0, errors
 

@@ -60,7 +60,7 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
         used, message = "that call", f"{user} {_wrong_count(cause)} in {provider}"
     fixes = [*parties.unshadow(), *parties.agreeing_versions()]
     fixes += [] if parties.needer else [Fix(f"change {used} at line {cause.line} of {user} to suit {provider}")]
-    return parties.claim(message, _evidence(cause, parties), fixes)
+    return parties.claim(message, _evidence(cause, parties), fixes[::-1] if getattr(cause, "given", "") else fixes)
 
 
 def _failing_call(cause: FailingCall, parties: Parties) -> Claim:

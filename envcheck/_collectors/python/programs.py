@@ -38,8 +38,8 @@ def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple
     """What will stop the running program, and those of the stack's faults that it does not work around."""
     if not (text := installation.system.source(caller.path)):
         return of_stack
-    # An import that has failed by itself may work after what the program does first.
-    engine = installation.new_engine() if any(fault.breaks for fault in of_stack) else installation.engine
+    # The walk of the stack has imported packages, which may be others or may work after what the program does first.
+    engine = installation.new_engine()
     imports, is_path_known = engine.imports, engine.imports.is_path_known
     imports.loaded = frozenset(sys.modules)
     # An import hook that the running program has installed may supply any module.

@@ -96,7 +96,7 @@ class Calls:
         limit, is_entry = context.limit, machine.is_own and not module.is_own
         context.limit = limit if module.is_own else machine.steps + int((limit - machine.steps) * _SHARE_OF_CALLEE)
         if is_entry:
-            self._judge.note_given(arguments)
+            self._judge.note_given(function, arguments)
         try:
             result = with_room(lambda: self._body(function, matched))
         except Failure as failure:

@@ -65,7 +65,7 @@ class Expressions:
         else:
             receiver, callee = None, self.value(node.func)
         arguments, here = self._arguments(node), self._machine.here
-        here.line, here.given = node.lineno, arguments
+        here.line, here.latest_call = node.lineno, (callee, arguments)
         context, is_own = self._machine.context, isinstance(callee, (v.Function, v.Class)) and callee.module.is_own
         if context.doubt <= Doubt.LOOP and not (is_own or context.depth):
             self._machine.coverage.uses |= {last_name(node), last_name(getattr(node.func, "value", None))}
@@ -172,7 +172,8 @@ class Expressions:
         machine, module = self._machine, namespace.owner if isinstance(namespace, v.Dict) else None
         if not (isinstance(module, v.Module) and isinstance(name, str) and machine.here.function):
             return None
-        may_come = machine.imports.frames.is_running(module.spec.name) or self._variables.submodule(module, name)
+        spec = module.spec
+        may_come = machine.imports.frames.is_running(spec.name) or machine.installed.finder.submodule(spec, name)
         is_unbound = not may_come and self._variables.member(module, name) is UNBOUND
         return False if is_unbound and not self._variables.is_open(module) else None
 

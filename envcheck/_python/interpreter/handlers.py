@@ -192,7 +192,7 @@ class Handlers:
         folder = self._machine.folder
         before, moves = folder.current, folder.moves
         manager = entered = self._run.value(item.context_expr)
-        given = self._machine.here.given if isinstance(item.context_expr, ast.Call) else None
+        callee, given = self._machine.here.latest_call if isinstance(item.context_expr, ast.Call) else (None, None)
         swallowed, cls = self._swallowed_by(manager, given), manager.cls if isinstance(manager, v.Instance) else None
         if isinstance(manager, v.Instance) and cls == EXIT_STACK:
             stacked = self._heap.new_list(())
@@ -207,6 +207,8 @@ class Handlers:
             is_known = cls == CHDIR and folder.moves == moves + 1
             folder.move_to(self._attributes.get(manager, "folder") if is_known else UNKNOWN)
             exits.callback(folder.move_to, before if is_known else UNKNOWN)
+        if manager is UNKNOWN and self._machine.is_own and not isinstance(callee, v.Opaque):
+            exits.enter_context(self._trying(TryBlock((), -1)))  # It may swallow anything, so nothing is certain.
         if item.optional_vars:
             self._run.assign(item.optional_vars, entered)
         return swallowed

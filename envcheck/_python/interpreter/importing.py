@@ -85,7 +85,7 @@ class Importing:
         def read() -> Value:
             if not isinstance(source := variables.module_named(target), Module):
                 return UNKNOWN
-            submodule = variables.submodule(source, name)
+            submodule = self._finder.submodule(source.spec, name)
             # A package may bind the name of its submodule to something else, as `from .tqdm import tqdm` does.
             if submodule and (source is scope.module or variables.member(source, name) in (UNBOUND, UNKNOWN)):
                 return variables.module(submodule)

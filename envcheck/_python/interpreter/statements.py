@@ -117,7 +117,7 @@ class Statements:
         if isinstance(left, v.Collection) and isinstance(node.op, (ast.Add, ast.BitOr)):
             self._heap.set_items(left, concatenate(left.items, self._containers.items_of(right)))
         elif left == PATH:
-            self._models.search.extend_path()
+            self._models.search.rearrange_path(right)
         elif left is not ARRAY:
             self.assign(node.target, self._expressions.combine(type(node.op), left, right))
             self._unseen.escape(left, 0)
@@ -129,7 +129,7 @@ class Statements:
         elif isinstance(target, ast.Attribute):
             owner = self.value(target.value)
             if target.attr == "path" and owner is self._variables.module_named("sys"):
-                self._models.search.extend_path()
+                self._models.search.rearrange_path(value)
             else:
                 self._attributes.set(owner, self._variables.mangled(target.attr), value)
         elif isinstance(target, ast.Subscript):

@@ -21,15 +21,12 @@ _STEPS_OF_STUB = 50_000
 class Declarations:
     def __init__(self, machine: Machine, variables: Variables) -> None:
         self._machine, self._variables = machine, variables
-        self._stub_file = functools.cache(self._read_stub_file)
+        self._stub_file = functools.cache(lambda path: parse(machine.installed.system.text(f"{path}i") or "") or [])
         self._stubs: dict[Module, Scope] = {}
-
-    def _read_stub_file(self, module: Module) -> list[ast.stmt]:
-        return parse(self._machine.installed.system.text(f"{module.spec.path}i") or "") or []
 
     def stub(self, module: Module) -> Scope:
         if module not in self._stubs:
-            imports = [each for each in self._stub_file(module) if isinstance(each, (ast.Import, ast.ImportFrom))]
+            imports = [s for s in self._stub_file(module.spec.path) if isinstance(s, (ast.Import, ast.ImportFrom))]
             scope = self._stubs[module] = Scope(module, self._machine.heap.store(), module.scope, "stub")
             with self._machine.aside(scope, _STEPS_OF_STUB):
                 self._machine.run.block([*module.typing_blocks, *imports])
@@ -106,7 +103,7 @@ class Declarations:
     def attribute(self, instance: Instance, name: str) -> Value:
         """By the class's body, or else by its stub file."""
         for cls in instance.cls.lineage if isinstance(instance.cls, Class) else ():
-            stubs = [each for each in self._stub_file(cls.module) if getattr(each, "name", "") == cls.name]
+            stubs = [each for each in self._stub_file(cls.module.spec.path) if getattr(each, "name", "") == cls.name]
             bodies = (each.body for each in (cls.node, *stubs) if isinstance(each, ast.ClassDef))
             annotation = next(filter(None, (_annotation(each, name) for body in bodies for each in body)), None)
             if annotation and (scope := cls.module.scope):

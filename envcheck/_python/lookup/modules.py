@@ -227,7 +227,8 @@ class Modules:
             return v.Raised(failure)
         if not (declared.name and isinstance(source, v.Module)):
             return source
-        if self.variables.submodule(source, declared.name) and self.variables.member(source, declared.name) is UNBOUND:
+        is_part = self._finder.submodule(source.spec, declared.name)
+        if is_part and self.variables.member(source, declared.name) is UNBOUND:
             return self.load(f"{declared.module}.{declared.name}")
         with self._machine.running(source.scope or v.Scope(source, source.names)):
             return self.attribute(source, declared.name)
@@ -252,7 +253,7 @@ class Modules:
         stars = (source for _, source in module.scope.stars) if module.scope else ()
         has_foreign_names = any(each.partition(".")[0] != module.spec.top for each in stars)
         is_expected = name.startswith("__") or MORE in module.names or has_foreign_names
-        if is_expected or not self._machine.is_own:
+        if is_expected or not self._machine.is_own or (name in module.names and self.proofs.is_patched(module, name)):
             return self._machine.may_raise()
         return self._judge.lacks_name(module.spec, name, NotSeen(), raises, ())
 

@@ -95,9 +95,11 @@ class Proofs:
         if not is_method and (is_set or MORE in instance.attributes):
             return NotSeen(is_expected=True)
         answer = self.of(cls, name, is_thorough=is_thorough)
-        if isinstance(answer, Absent) and not instance.is_exact and self.is_overridden(cls, name):
-            return NotSeen()
-        return answer
+        if instance.is_exact or not isinstance(answer, Absent):
+            return answer
+        # A library that runs the program's code may hand back its results, whatever its annotations say.
+        is_foreign = cls.module.spec.top in self._machine.coverage.extended and not self.is_measured_absent(cls, name)
+        return NotSeen() if is_foreign or self.is_overridden(cls, name) else answer
 
     def _opening(self, home: Module, name: str, writers: Iterable[Writes]) -> Iterator[Writes]:
         """Code that was not handed the owner can give it only a name that the package spells, or that it builds."""

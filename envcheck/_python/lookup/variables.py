@@ -33,9 +33,6 @@ class Variables:
         spec = None if name in self._machine.imports.supplied else self._finder.find(name)
         return self.module(spec) if spec else UNKNOWN
 
-    def submodule(self, module: v.Module, name: str) -> Spec | None:
-        return self._finder.submodule(module.spec, name) if module.spec.folders else None
-
     def mangled(self, name: str) -> str:
         """Inside a class, `__x` stands for `_Class__x`."""
         if name.startswith("__") and not name.endswith("__") and (owner := self._machine.scope.owner):
@@ -139,7 +136,7 @@ class Variables:
         return module.starred[name]
 
     def _exported(self, module: v.Module, name: str) -> Value:
-        submodule = self.submodule(module, name)
+        submodule = self._finder.submodule(module.spec, name)
         if name == "__all__" or not (submodule or module.scope or module.outline.may_export(name)):
             return UNBOUND
         listed = self.member(module, "__all__")

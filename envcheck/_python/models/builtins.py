@@ -154,9 +154,6 @@ class Builtins:
     def _do_object___new__(self, arguments: v.Arguments) -> Value:
         return self._heap.new_instance(cls) if isinstance(cls := arguments.get(0), v.Class) else UNKNOWN
 
-    def _do_object___init__(self, _: v.Arguments) -> None:
-        return None
-
     def _do_super(self, arguments: v.Arguments) -> Value:
         function, after, receiver = self._machine.here.function, arguments.get(0), arguments.get(1)
         if not arguments.positional and function and function.signature.positional:

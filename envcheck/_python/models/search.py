@@ -17,7 +17,7 @@ from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 
 MODULES, PATH = v.Opaque("sys.modules"), v.Opaque("sys.path")
 _NOT_FOUND = v.Opaque("importlib.metadata.PackageNotFoundError")
-_EXTEND_SEARCH = ("sys.path.extend", "site.addsitedir", "sys.meta_path.append", "sys.meta_path.insert")
+_REORDER_PATH = ("sys.path.pop", "sys.path.remove", "sys.path.reverse", "sys.path.sort")
 
 
 class Search:
@@ -44,8 +44,10 @@ class Search:
             "unittest.mock.patch.multiple": lambda given: self._patch_object(given.get(0), list(given.keywords)),
             "sys.path.append": lambda given: self.extend_path(given.get(0), len(self._finder.path)),
             "sys.path.insert": lambda given: self.extend_path(given.get(1), given.get(0)),
-            **dict.fromkeys(_EXTEND_SEARCH, lambda _: self.extend_path()),
-            **dict.fromkeys(("sys.path.pop", "sys.path.remove"), self._shorten_path),
+            "site.addsitedir": lambda given: self.rearrange_path((given.get(0), MORE)),
+            "sys.path.extend": lambda given: self.rearrange_path(given.get(0)),
+            **dict.fromkeys(("sys.meta_path.append", "sys.meta_path.insert"), lambda _: self.extend_path()),
+            **dict.fromkeys(_REORDER_PATH, lambda _: self.rearrange_path(())),
         }
 
     def _dunder_import(self, arguments: v.Arguments) -> Value:
@@ -178,7 +180,10 @@ class Search:
         if self._machine.context.doubt:
             self._imports.doubt_rivals([added])
 
-    def _shorten_path(self, _: v.Arguments) -> Value:
+    def rearrange_path(self, added: Value) -> Value:
+        """For a change that is known in part. The folders that the program has added may now come first or be gone."""
+        for folder in added.items if isinstance(added, v.Collection) else added if type(added) is tuple else [added]:
+            self.extend_path(folder, len(self._finder.path))
         if self._machine.is_own:
             self._imports.doubt_rivals(set(self._finder.path) - set(self._installed.interpreter.path))
         return UNKNOWN

@@ -108,7 +108,7 @@ class Standard:
             "a version": self._version,
             "any variables": process.forget_variables,
             "an installer": process.install,
-            "nothing": lambda _: None,
+            **dict.fromkeys(("nothing", "builtins.object.__init__"), lambda _: None),
         }
         self._model_of = functools.cache(self._find_model)
 
@@ -148,7 +148,7 @@ class Standard:
         elif container == ENVIRON:
             self._process.put_variable(key, None if value is UNBOUND else value)
         elif container == PATH:
-            self._search.extend_path()
+            self._search.rearrange_path(value)
         else:
             self._containers.set_item(container, key, value)
 
