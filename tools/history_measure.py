@@ -93,7 +93,8 @@ def installations(folder, package, version, day):
     if package == "python":
         yield f"python{version}"
         return
-    wanted = [f"{package}=={version}", *COMPANIONS.get(package, "").split()]
+    # Old releases import pkg_resources and do not declare it, because every environment had it.
+    wanted = [f"{package}=={version}", "setuptools", *COMPANIONS.get(package, "").split()]
     # The wheels of a release, and those of its companions, reach the index over a few days.
     limit = datetime.date.fromisoformat(day) + datetime.timedelta(days=4)
     options = [f"--exclude-newer={limit}", *(f"--only-binary={name}" for name in ("numpy", "scipy", "pandas"))]
