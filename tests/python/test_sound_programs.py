@@ -83,6 +83,8 @@ class Strict:
     def __getattr__(self, name):
         if name == "size":
             return 1
+        if inherited := getattr(super(), "__getattr__", None):
+            return inherited(name)
         raise AttributeError(name)
 class Meta(type):
     def describe(cls): pass

@@ -190,6 +190,8 @@ class Attributes:
         member = self._inherited(later, name)
         if member is UNKNOWN and isinstance(receiver, v.Instance) and not set(later) <= set(PLAIN_BASES):
             self._heap.write(receiver.attributes, MORE, UNKNOWN)
+        if member is UNBOUND and name == "__getattr__":  # Libraries ask for it before they refuse a name.
+            return UNBOUND
         if member is UNBOUND:
             inherited = self._machine.run.standard(f"builtins.object.{name}")
             return inherited if name == "__new__" else v.Partial(inherited, v.Arguments((receiver,)))
@@ -237,7 +239,7 @@ class Attributes:
             context.try_blocks.pop()
         is_sure, context.risks = context.risks == risks and not isinstance(value, v.Opaque), risks
         if value is UNBOUND:
-            return (False if is_absent else None), UNKNOWN
+            return (False if is_absent or isinstance(owner, v.Super) else None), UNKNOWN
         return (True if is_sure and value is not UNKNOWN else None), value
 
     def set(self, owner: Value, name: Value, value: Value) -> None:
