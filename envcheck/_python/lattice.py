@@ -53,14 +53,11 @@ def join(values: Iterable[Value]) -> Value:
     options = [option for option in options if option is not UNBOUND]
     if len(tuples := [option for option in options if isinstance(option, tuple)]) == len(options) > 1:
         options = [_join_tuples(tuples)]
-    if len(options) > _MOST_OPTIONS or (options[1:] and any(map(_may_be_anything, options))):
+    is_vague = options[1:] and any(option is UNKNOWN or isinstance(option, v.Compiled) for option in options)
+    if len(options) > _MOST_OPTIONS or is_vague:
         options = [UNKNOWN]
     options += unbound
     return v.OneOf(tuple(options)) if len(options) > 1 else options[0] if options else UNKNOWN
-
-
-def _may_be_anything(value: Value) -> bool:
-    return value is UNKNOWN or isinstance(value, v.Compiled)
 
 
 def _is_same(one: Value, other: Value) -> bool:

@@ -67,6 +67,8 @@ SOUND = {
     "a value that is allowed": "fit.fit(loss='hinge')",
     "a name that a hook gives": "fit.Strict().size",
     "a member of the metaclass": "fit.Kind.describe()",
+    "a dict as the attributes": "data = fit.Bunch(data='text').data\nresult = fit.show()\ndata.upper()",
+    "a name that containers lack": "fit.count([1], unit='rows'), fit.count({}, 'rows'), fit.count({1}, 'rows')",
     "a member of a tuple": "fit.pair().count(1)",
     "a generator as the result": "fit.items().close()",
 }
@@ -89,6 +91,20 @@ class Strict:
 class Meta(type):
     def describe(cls): pass
 class Kind(metaclass=Meta): pass
+class Bunch(dict):
+    def __init__(self, **given):
+        self.data = None
+        dict.__init__(self, given)
+        self.__dict__ = self
+class Wrapping:
+    def __init_subclass__(cls):
+        for name in ["transform"]:
+            setattr(cls, name, print)
+class Encoder(Wrapping):
+    def __init__(self, sparse_output=True): pass
+def count(data, unit):
+    if hasattr(data, "fit"):
+        raise TypeError(f"an estimator has no {unit}")
 def show(): print()
 def pair(): return 1, 2
 def items(): return (each for each in (1, 2))
@@ -97,6 +113,7 @@ FAILING = {
     "fit.fit(loss='log')": "app.py gives loss='log', which fit 1.0 refuses in fit",
     "fit.Model(solver='sag').fit()": "app.py gives solver='sag', which fit 1.0 refuses in Model.fit",
     "fit.Strict().gone": "app.py uses Strict.gone, which fit 1.0 does not have",
+    "fit.Encoder(sparse=False)": "app.py passes sparse= to Encoder.__init__, and fit 1.0 does not take it",
     "fit.Kind.gone": "app.py uses Kind.gone, which fit 1.0 does not have",
     "figure = fit.show()\nfigure.save()": "app.py uses show().save, which fit 1.0 does not have",
     "fit.pair().statistic": "app.py uses pair().statistic, which fit 1.0 does not have",

@@ -108,7 +108,7 @@ class Calls:
         finally:
             context.limit = limit
         if is_entry:
-            self._judge.latest_result = (function, result)
+            self._judge.latest_result = (None if function.name.endswith("__init__") else function, result)
         return self._as_annotated(function, result)
 
     def _leave_out(self, function: v.Function, matched: Match, arguments: v.Arguments) -> Value:

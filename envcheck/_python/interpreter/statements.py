@@ -64,6 +64,7 @@ class Statements:
 
     def run_Expr(self, node: ast.Expr) -> int:
         self.value(node.value)
+        self._judge.latest_result = (None, None)
         return NEXT
 
     def run_Return(self, node: ast.Return) -> int:

@@ -251,8 +251,8 @@ class Attributes:
         if isinstance(owner, v.OneOf):
             for option in owner.options:
                 self.set(option, name, UNKNOWN)
-        elif not isinstance(name, str) or name in ("__class__", "__bases__"):
-            self._unseen.forget(owner, spelling(name).replace(HOLE, "*"))
+        elif not isinstance(name, str) or name in ("__class__", "__bases__", "__dict__"):
+            self._unseen.forget(owner, "*" if name == "__dict__" else spelling(name).replace(HOLE, "*"))
             self._unseen.escape(value)
             if owner is UNKNOWN and machine.context.left_out is not None and machine.here.function:
                 machine.context.left_out.append((machine.scope.module, machine.here.function.node))

@@ -69,7 +69,9 @@ class Classes:
             return True
         for hook in self.hooks(cls):
             code = code_of(hook.node)
-            patterns = [write.name for write in code.writes if not write.in_place]
+            # A hook that works out names comes to a special method only by spelling it, or by listing the members.
+            is_met = name[:2] != "__" or name in code.strings or code.words & {"dir", "vars", "__dict__", "getmembers"}
+            patterns = [write.name for write in code.writes if not write.in_place and (is_met or write.name == name)]
             is_written = any(fnmatchcase(name, each) if name else "*" in each for each in patterns)
             # A metaclass is handed the members as a dict.
             if is_written or (hook.name.endswith(("__new__", "__prepare__")) and code.mutated):

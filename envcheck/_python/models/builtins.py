@@ -131,8 +131,9 @@ class Builtins:
         owner, name = arguments.get(0), arguments.get(1)
         if not isinstance(name, str):
             return UNKNOWN
-        is_plain = type(owner) in (str, int, float, type(None))
-        return hasattr(owner, name) if is_plain else known(self._attributes.has(owner, name)[0])
+        kind: type = list if isinstance(owner, v.Collection) and owner.kind is list else type(owner)
+        is_plain = kind in (str, int, float, list, type(None))
+        return hasattr(kind(), name) if is_plain else known(self._attributes.has(owner, name)[0])
 
     def _do_getattr(self, arguments: v.Arguments) -> Value:
         owner, name = arguments.get(0), arguments.get(1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import PurePath
 
@@ -62,10 +63,10 @@ class Containers:
         if owner is ARRAY and name in rows("calls", "array_methods", str):
             self._machine.may_raise()
             return v.Builtin(lambda _: ARRAY)
-        if isinstance(owner, v.Dict):
+        if isinstance(owner, v.Dict) and hasattr(OrderedDict, name):
             changed = None if name in ("get", *_VIEWS) else owner
             return v.Builtin(functools.partial(self._dict_method, owner, name), changed)
-        if isinstance(owner, v.Collection):
+        if isinstance(owner, v.Collection) and hasattr(owner.kind, name):
             return v.Builtin(functools.partial(self._collection_method, owner, name), owner)
         if type(owner) is tuple and name in _VERSION_FIELDS and len(owner) == 5:
             return owner[_VERSION_FIELDS.index(name)]  # Of sys.version_info.

@@ -24,7 +24,8 @@ class Listed:
         """Make a call that is written as `name(...)` or `receiver.name(...)`."""
         about_result = []
         for row in () if self._machine.in_library_branch else listed_calls().get(name, ()):
-            module = next((each for each, full in names_of(callee, receiver, name) if _lists(row, each, full)), None)
+            named = names_of(callee, receiver, name)
+            module = next((each for each, full in named if each.spec.name == row.module and full in row.names), None)
             if module and self._applies(row, arguments):
                 if row.result_argument:
                     about_result.append((row, module))
@@ -84,10 +85,6 @@ def _makes_array(name: str, arguments: Arguments) -> bool:
         return isinstance(keywords.get("size"), (int, tuple))
     is_plain = bool(arguments.positional) and not keywords.keys() & rows("calls", "array_subclass_keywords", str)
     return is_plain and name in rows("calls", "array_makers", str)
-
-
-def _lists(row: ListedCall, module: Module, name: str) -> bool:
-    return module.spec.name == row.module and name in row.names
 
 
 def _has_argument(pattern: str | None, arguments: Arguments) -> bool:
