@@ -124,6 +124,8 @@ def is_used(scope, name, kind, is_offered):
         return True
     if kind == "module":
         return depth <= (1 if PRIVATE.search(scope) else 2)
+    if scope == "transformers.models":  # It repeats the thousands of classes that the top level has.
+        return False
     if name[0] == "_":
         return kind == "defined" and depth == 1
     if PRIVATE.search(scope):

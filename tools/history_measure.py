@@ -42,7 +42,7 @@ TORCH_USERS = "accelerate diffusers peft pytorch-lightning sentence-transformers
 COMPANIONS = {
     **dict.fromkeys(TORCH_USERS.split(), "torch torchvision"),
     **dict.fromkeys(["flax", "jax", "optax"], "jaxlib"),
-    **dict.fromkeys(["lightgbm", "xgboost"], "scikit-learn pandas"),
+    **dict.fromkeys(["lightgbm", "xgboost"], "scikit-learn"),
     **dict.fromkeys(["torchaudio", "torchvision"], "torch numpy"),
     "keras": "tensorflow",
     "pandas": "jinja2",
