@@ -69,8 +69,8 @@ class Classes:
             return True
         for hook in self.hooks(cls):
             code = code_of(hook.node)
-            # A hook that works out names comes to a special method only by spelling it, or by listing the members.
-            is_met = name[:2] != "__" or name in code.strings or code.words & {"dir", "vars", "__dict__", "getmembers"}
+            # A hook that gives a class another constructor, and does not just wrap its methods, spells that name.
+            is_met = name != "__init__" or name in code.strings
             patterns = [write.name for write in code.writes if not write.in_place and (is_met or write.name == name)]
             is_written = any(fnmatchcase(name, each) if name else "*" in each for each in patterns)
             # A metaclass is handed the members as a dict.
