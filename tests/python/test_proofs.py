@@ -40,6 +40,11 @@ MAKERS = {
         "@fill\nclass Table: pass",
         "lib.Table().made()",
     ),
+    "a function that fetches the class": (
+        "class Table: pass\ndef fill(cls):\n    for name in {'made': 1}:\n        setattr(cls, name, print)\n"
+        "def register(): fill(Table)\nregister()",
+        "lib.Table.made",
+    ),
     "a hook of the base": (
         "class Base:\n    def __init_subclass__(cls): setattr(cls, cls.__name__.lower(), print)\n"
         "class Made(Base): pass",

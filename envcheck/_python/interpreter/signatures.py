@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from envcheck._python.lattice import may_be_unbound
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Arguments, Signature, Value, is_open_ended
+from envcheck._report.wording import count
 
 
 class Mismatch(NamedTuple):
@@ -51,15 +52,11 @@ def match(signature: Signature, arguments: Arguments) -> Match | Mismatch:
 def _too_many(signature: Signature, given: int) -> str:
     most = len(signature.positional)
     least = sum(name not in signature.defaults for name in signature.positional)
-    takes = f"from {least} to {most} positional arguments" if least < most else _count(most, "positional argument")
+    takes = f"from {least} to {most} positional arguments" if least < most else count(most, "positional argument")
     return f"takes {takes} but {given} {'was' if given == 1 else 'were'} given"
 
 
 def _too_few(kind: str, names: list[str]) -> str:
     *first, last = map(repr, names)
     listed = f"{', '.join(first)}{',' if len(first) > 1 else ''} and {last}" if first else last
-    return f"missing {_count(len(names), f'required {kind} argument')}: {listed}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"missing {count(len(names), f'required {kind} argument')}: {listed}"

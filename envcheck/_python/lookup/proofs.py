@@ -7,7 +7,9 @@ can still be shown to lack others.
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from envcheck._python.judge import Absent, Answer, NotSeen
@@ -15,7 +17,7 @@ from envcheck._python.lookup.classes import Classes, within
 from envcheck._python.lookup.reach import LISTS_OBJECTS, Reach, Writes, head_of
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
-from envcheck._python.outline.code import Write
+from envcheck._python.outline.code import Write, code_of
 from envcheck._python.outline.effects import DEFINITIONS, last_name
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.values import MORE, UNKNOWN, Class, Instance, Module, OneOf
@@ -192,6 +194,11 @@ class Proofs:
         yield self._reach.of(module, head_of(cls.node))
         yield self._reach.of_functions(self._classes.hooks(cls))
         yield from self._reaching(cls, name)
+        # A function without parameters may fetch the class and hand it to one that fills it.
+        for other in self._modules([module.spec.top], cls.name):
+            for node in other.outline.parsed(other.outline.statements, lambda t: cls.name in t and t[:4] == "def "):
+                if isinstance(node, ast.FunctionDef) and not node.args.args and cls.name in code_of(node).words:
+                    yield replace(self._reach.of(other, code_of(node), on_import=False), is_remote=True)
         for other in self._modules([module.spec.top], *(f"{word}(" for word in LISTS_OBJECTS)):
             for writes in (each for each in self._reach.on_import(other) if each.lists_objects and each.may_set(name)):
                 if writes.sets_such(name) or self._installed.spells(module.spec, name, as_text=True):

@@ -59,16 +59,12 @@ def _effects(root: ast.AST) -> Effects:
         elif isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom)):
             results.append(node.value if isinstance(node, ast.Return) else node)
         elif isinstance(node, DEFINITIONS) or type(node).__name__ in _NAMED_TARGETS:
-            bound += filter(None, [_target_name(node)])
+            bound += filter(None, [getattr(node, "name", None), getattr(node, "rest", None)])
     flow = (0 if isinstance(root, ast.Return) else NEXT) | (RETURN if results else 0) | _jumps(root)
     roots = dict.fromkeys(filter(None, map(root_name, changed)))
     passed = tuple(each.id for each in changed if isinstance(each, ast.Name))
     grown = tuple(roots.keys() - {root_name(each) for each in changed if not _appends(each)})
     return Effects(tuple(dict.fromkeys(bound)), tuple(roots), passed, grown, tuple(results), flow, frozenset(words))
-
-
-def _target_name(node: ast.AST) -> str | None:
-    return getattr(node, "name", None) or getattr(node, "rest", None)
 
 
 def _appends(node: ast.expr) -> bool:
