@@ -53,6 +53,7 @@ def test_only_a_measurement_on_both_sides_is_a_proof(monkeypatch, version, scope
 @pytest.mark.parametrize(
     ("package", "scope", "name", "lacking", "having"),
     [
+        ("numpy", "numpy", "float", "1.26.0", "1.23.5"),
         ("numpy", "numpy", "float_", "2.1.0", "1.26.4"),
         ("numpy", "numpy", "bool", "1.26.4", "2.0.2"),
         ("scipy", "scipy.linalg", "triu", "1.14.0", "1.12.0"),
