@@ -6,6 +6,7 @@ import contextlib
 import functools
 from abc import ABCMeta
 from dataclasses import replace
+from time import struct_time
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
@@ -19,7 +20,7 @@ from envcheck._python.unseen import Unseen
 from envcheck._python.values import ARRAY, HOLE, MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules.tables import rows
 
-_BUILT_IN_BASES = (type, int, float, str, bytes, tuple, list, dict, set, OSError)
+_BUILT_IN_BASES = (type, int, float, str, bytes, tuple, list, dict, set, OSError, struct_time)
 
 
 class Attributes:
