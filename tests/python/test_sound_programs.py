@@ -69,6 +69,7 @@ SOUND = {
     "a member of the metaclass": "fit.Kind.describe()",
     "a dict as the attributes": "data = fit.Bunch(data='text').data\nresult = fit.show()\ndata.upper()",
     "a name that containers lack": "fit.count([1], unit='rows'), fit.count({}, 'rows'), fit.count({1}, 'rows')",
+    "a function as the default of a field": "fit.Cell().start()",
     "a member of a tuple": "fit.pair().count(1)",
     "a generator as the result": "fit.items().close()",
 }
@@ -105,6 +106,11 @@ class Encoder(Wrapping):
 def count(data, unit):
     if hasattr(data, "fit"):
         raise TypeError(f"an estimator has no {unit}")
+def zeros(): pass
+class Layer:
+    def __init_subclass__(cls): __import__("dataclasses").dataclass(cls)
+class Cell(Layer):
+    start: object = zeros
 def show(): print()
 def pair(): return 1, 2
 def items(): return (each for each in (1, 2))

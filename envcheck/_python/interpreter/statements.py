@@ -108,7 +108,9 @@ class Statements:
     def run_AnnAssign(self, node: ast.AnnAssign) -> int:
         kind = self._machine.scope.kind
         if node.value or kind == "class":
-            self.assign(node.target, self.value(node.value) if node.value else UNKNOWN)
+            value = self.value(node.value) if node.value else UNKNOWN
+            # A function with an annotation is the default of a field, which an instance does not bind as a method.
+            self.assign(node.target, UNKNOWN if kind == "class" and isinstance(value, v.Function) else value)
         if kind != "function":
             self._definitions.read_annotation(node.annotation)
         return NEXT
