@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, run
 
 # Nothing that can be read shows where this name comes from.
-HIDDEN = "import marshal\ntype(lambda: 0)(compile('import lib; lib.Table.x = lib.x = 1', '', 'exec'), {})()\n"
+HIDDEN = "type(lambda: 0)(compile('import lib; lib.Table.x = lib.x = 1', '', 'exec'), {'__builtins__': __builtins__})()"
 LIBRARY = {"lib/__init__.py": "class Table: ...\nimport lib.hidden", "lib/hidden.py": HIDDEN}
 
 

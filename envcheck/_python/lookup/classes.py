@@ -69,8 +69,11 @@ class Classes:
             return True
         for hook in self.hooks(cls):
             code = code_of(hook.node)
-            # A hook that gives a class another constructor, and does not just wrap its methods, spells that name.
-            is_met = name != "__init__" or name in code.strings
+            # A hook comes to the constructor only by spelling its name, or by going through the members.
+            nodes = [each for each in ast.walk(hook.node) if isinstance(each, ast.expr)]
+            asked = [each for node in nodes for each in getattr(node, "comparators", ())]
+            listed = {last_name(n) for n in nodes if n not in asked} & {"dir", "vars", "__dict__", "getmembers"}
+            is_met = name != "__init__" or name in code.strings or listed
             patterns = [write.name for write in code.writes if not write.in_place and (is_met or write.name == name)]
             is_written = any(fnmatchcase(name, each) if name else "*" in each for each in patterns)
             # A metaclass is handed the members as a dict.

@@ -63,12 +63,9 @@ def _effects(root: ast.AST) -> Effects:
     flow = (0 if isinstance(root, ast.Return) else NEXT) | (RETURN if results else 0) | _jumps(root)
     roots = dict.fromkeys(filter(None, map(root_name, changed)))
     passed = tuple(each.id for each in changed if isinstance(each, ast.Name))
-    grown = tuple(roots.keys() - {root_name(each) for each in changed if not _appends(each)})
+    adds = [n for n in changed if last_name(n) in ("append", "extend") and type(getattr(n, "value", 0)) is ast.Name]
+    grown = tuple(roots.keys() - {root_name(each) for each in changed if each not in adds})
     return Effects(tuple(dict.fromkeys(bound)), tuple(roots), passed, grown, tuple(results), flow, frozenset(words))
-
-
-def _appends(node: ast.expr) -> bool:
-    return isinstance(node, ast.Attribute) and node.attr in ("append", "extend") and isinstance(node.value, ast.Name)
 
 
 def _jumps(node: ast.AST) -> int:
