@@ -200,3 +200,9 @@ def absolute(target: str, package: str) -> str | None:
     parts = package.split(".") if package else []
     kept = len(parts) + 1 - (len(target) - len(rest))
     return ".".join([*parts[:kept], rest] if rest else parts[:kept]) if kept > 0 else None
+
+
+def stub_of(path: str) -> str:
+    """Where the stub of a module's source or binary would be."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, name.partition(".")[0] + ".pyi")

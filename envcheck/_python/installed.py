@@ -11,7 +11,7 @@ from dataclasses import replace
 from envcheck._formats.binary import FormatError
 from envcheck._packages.distributions import Distribution, Distributions
 from envcheck._packages.requirements import Requirements
-from envcheck._python.finder import Finder, Spec
+from envcheck._python.finder import Finder, Spec, stub_of
 from envcheck._python.outline import Outline, quick
 from envcheck._python.outline.parsing import without_comments
 from envcheck._rules.history import is_measured_absent
@@ -125,21 +125,26 @@ class Installed:
         """
         fold = str if exactly else _folded
         word = re.compile(rf"""['"]{fold(name)}['"]""" if as_text else rf"(?<![^\W_]){fold(name)}(?![^\W_])")
-        nearest = [re.sub(r"\.[^/\\]*$", ".pyi", spec.path), *self.sources_run.get(spec.top, ())]
+        nearest = [stub_of(spec.path), *self.sources_run.get(spec.top, ())]
         for path in dict.fromkeys((*nearest, *self._files_of(self.owner(spec), *_TEXT_FILES))):
             text = (self.system.read(path) or b"").decode("latin-1")
             is_there = fold(name) in fold(text) and word.search(fold(without_comments(text)))
             is_parsed = exactly and path.endswith(".py")
             if is_there and (not is_parsed or self.outline(Spec("", "source", path)).mentions(name)):
                 return True
-        return self.binaries_spell(spec, name)
+        return self.binaries_spell(spec, name, has_read_sources=True)
 
     def may_make(self, spec: Spec, name: str) -> bool:
         """Whether any file could give the name to the module or its classes. Compiled code respells none."""
         return self.spells(spec, name, exactly=spec.kind != "source") or self.outline(spec).builds(name)
 
-    def binaries_spell(self, spec: Spec, name: str) -> bool:
-        return any(self.holds(path, name) or self._is_compressed(path) for path in self._binaries_for_python(spec))
+    def binaries_spell(self, spec: Spec, name: str, *, has_read_sources: bool = False) -> bool:
+        paths = (path for path in self._binaries_for_python(spec) if not (has_read_sources and self._has_source(path)))
+        return any(self.holds(path, name) or self._is_compressed(path) for path in paths)
+
+    def _has_source(self, path: str) -> bool:
+        """Whether Cython made it from the Python file that lies beside it."""
+        return self.system.is_file(stub_of(path)[:-1]) and self.holds(path, "cython_runtime")
 
     def _is_compressed(self, path: str) -> bool:
         """From 3.2 on, Cython compresses the names in a module."""

@@ -13,9 +13,9 @@ from envcheck._python.finder import Spec
 from envcheck._python.lattice import is_constant
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.outline.effects import effects_of, last_name
-from envcheck._python.values import Arguments, Class, Clue, Function, Instance, Module, Value
+from envcheck._python.values import UNKNOWN, Arguments, Class, Clue, Function, Instance, Module, Value
 from envcheck._rules.history import releases_with
-from envcheck._snapshot.faults import Call, Certainty, Fault, MissingAttribute, MissingName, WrongCall
+from envcheck._snapshot.faults import Call, Certainty, Fault, MissingAttribute, MissingImport, MissingName, WrongCall
 
 _CERTAINTY: dict[Doubt, Certainty] = {Doubt.BRANCH: "possible", Doubt.UNCALLED: "uncalled"}
 _SUPPLIED = ("missing-module", "missing-program", "invalid-syntax")  # What a command of the program may put right.
@@ -66,6 +66,14 @@ class Judge:
         failure = self._causes.missing_name(spec, name, self.machine.site, f"{raises}: {text}")
         is_removed = self._installed.is_listed(spec, name) is not None or "remove" in words
         return self._lacks(failure, spec, name, answer, () if is_removed else known)
+
+    def lacks_import(self, package: Spec, name: str) -> None:
+        """Nothing was seen to import the submodule. No proof is possible, since any call may end in an import of it."""
+        machine, file = self.machine, self._installed.file
+        symptom = f"AttributeError: module '{package.name}' has no attribute '{name}'"
+        cause = MissingImport(file(machine.site.spec), symptom, f"{package.name}.{name}", line=machine.site.line)
+        if machine.is_certain and not machine.context.depth:
+            self._found.append(_Found(Fault(cause), Doubt.BRANCH, machine.traceback(Failure(UNKNOWN)), is_proven=False))
 
     def lacks_attribute(self, spec: Spec, cls: str, who: str, name: str, answer: Answer, known: Iterable[str]) -> Value:
         site, file = self.machine.site, self._installed.file
@@ -122,9 +130,10 @@ class Judge:
     def refused(self, function: Function, failure: Failure) -> Fault | None:
         """A library raises on purpose, whatever the data. That counts if it names a constant that the program gave."""
         words = re.findall(r"[\w+-]{2,}", failure.message)
-        given = next(filter(None, map(self._given.get, words)), "")
+        given = next(filter(None, map(self._given.get, (*words, *map(str.lower, words[:1])))), "")
         site, file, spec = self.machine.site, self._installed.file, failure.steps[0].module.spec
-        cause = WrongCall(file(site.spec), failure.symptom, function.name, file(spec), site.line, given=given)
+        name = (function.wrapped if isinstance(function.wrapped, Function) else function).name
+        cause = WrongCall(file(site.spec), failure.symptom, name, file(spec), site.line, given=given)
         return Fault(cause) if given and not failure.steps[0].module.is_own else None
 
     def _as_typo(self, fault: Fault, name: str, known: Iterable[str], user: Module | None = None) -> Fault:

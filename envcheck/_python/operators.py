@@ -37,6 +37,8 @@ def compare(kind: type[ast.cmpop], left: Value, right: Value) -> bool | None:
         return _is(left, right) if kind is ast.Is else negate(_is(left, right))
     if kind in (ast.In, ast.NotIn):
         return contains(right, left) if kind is ast.In else negate(contains(right, left))
+    if kind in (ast.Eq, ast.NotEq) and isinstance(left, (v.Collection, v.Dict)) and isinstance(right, v.SCALARS):
+        return kind is ast.NotEq
     left, right = _as_constant(left), _as_constant(right)
     if is_constant(left) and is_constant(right):
         return _compare_constants(COMPARISONS[kind], left, right)

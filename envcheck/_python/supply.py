@@ -10,6 +10,7 @@ from envcheck._python.finder import Spec
 from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
 from envcheck._python.outline import Outline
+from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import last_name
 
 
@@ -23,7 +24,10 @@ class Supply:
         outline = self._installed.outline(package)
         # A package that copies another's namespace into its own takes that one's __path__ too.
         writers = (write.function for write in outline.computed_writes if write.via == "namespace")
-        is_rebuilt = any(not name.startswith("__") for name in writers) and outline.uses("__dict__", "vars")
+        pieces = outline.parsed(outline.statements, lambda text: "__dict__" in text or "vars" in text)
+        copiers = (code_of(each) for each in pieces if not (isinstance(each, ast.ClassDef) or each.col_offset))
+        is_rebuilt = any(not name.startswith("__") for name in writers)
+        is_rebuilt = is_rebuilt and any(code.words & {"__dict__", "vars"} for code in copiers)
         return is_rebuilt or _adds_submodules(outline) or _hands_itself_over(outline)
 
     def may_rebuild(self, module: Spec) -> bool:

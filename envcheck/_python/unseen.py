@@ -63,7 +63,7 @@ class Unseen:
         if isinstance(module, v.Module) and (module.is_own or owner is self.machine.scope.module):
             self.forget(owner, "*")
 
-    def forget(self, owner: Value, pattern: str) -> None:
+    def forget(self, owner: Value, pattern: str, *, may_add: bool = True) -> None:
         """Any attribute of the owner whose name fits the pattern may have been set."""
         if not isinstance(owner, (v.Instance, v.Class, v.Module)):
             return
@@ -81,7 +81,8 @@ class Unseen:
             if is_data and fnmatchcase(str(name), pattern):
                 self._heap.write(store, name, UNKNOWN)
         # True says that the program did it, which goes even before what is known of a library's releases.
-        self._heap.write(store, MORE, self.machine.is_own or store.get(MORE, UNKNOWN))
+        if may_add:
+            self._heap.write(store, MORE, self.machine.is_own or store.get(MORE, UNKNOWN))
 
     def hand_over(self, function: v.Function) -> None:
         """A function of the program may be called back at any time from now on."""
@@ -134,7 +135,7 @@ class Unseen:
             for name in ast.unparse(write.target or node).split(".")[1:]:
                 target = target.attributes.get(name) if isinstance(target, v.Instance) else None
             if not write.in_place:
-                self.forget(target, write.name)
+                self.forget(target, write.name, may_add=not write.replaces)
             elif isinstance(target, v.Instance):
                 self.escape(target.attributes.get(write.name), 0)
 

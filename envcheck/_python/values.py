@@ -209,6 +209,7 @@ class Function:
     owner: Class | None = None  # The class in whose body it was defined.
     annotated: Lazy | None = None  # The classes that its return annotation names.
     results: dict[Value, Lazy] | None = None  # By arguments, for a function under functools.cache.
+    wrapped: Value = None  # What it stands for, by functools.wraps, under any number of wrappers.
 
     @property
     def module(self) -> Module:

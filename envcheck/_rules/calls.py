@@ -16,6 +16,7 @@ class ListedCall:
     unless_keywords: tuple[str, ...] = ()
     result_argument: Optional[str] = None  # The row is about calling the result with such an argument.
     does: Optional[str] = None  # Statements that stand for the call's work. Without them, the call always fails.
+    defaults: dict[str, bool] = field(default_factory=dict)  # The call gives the library's settings, such as these.
     symptom: Optional[str] = None
     because: str = ""
     install: tuple[str, ...] = ()  # Each is a fix on its own.

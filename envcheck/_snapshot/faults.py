@@ -86,6 +86,12 @@ class MissingAttribute(MissingName):
     kind = "missing-attribute"
 
 
+class MissingImport(MissingName):
+    """A program reads a submodule as an attribute of its package, and nothing imports it."""
+
+    kind = "missing-import"
+
+
 @dataclass(frozen=True)
 class WrongCall(MissingName):
     """The provider's function of that name does not take the arguments that the needer gives it."""

@@ -13,9 +13,9 @@ import pytest
 from support import run
 
 from envcheck._python.finder import Finder
-from envcheck._python.interpreter.signatures import Mismatch, match
 from envcheck._python.outline import Outline, quick
 from envcheck._python.outline.pieces import Definition
+from envcheck._python.signatures import Mismatch, match
 from envcheck._python.values import Arguments, Signature
 from envcheck._system import System
 from envcheck._system.interpreter import find_interpreter

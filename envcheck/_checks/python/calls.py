@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._report import Claim, Fix
 from envcheck._rules.families import family_of
 from envcheck._rules.requirements import split_requirement
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.faults import FailingCall, MissingAttribute, MissingName, MissingProgram, WrongCall
+from envcheck._snapshot.faults import (
+    FailingCall,
+    MissingAttribute,
+    MissingImport,
+    MissingName,
+    MissingProgram,
+    WrongCall,
+)
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -63,6 +71,12 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
     return parties.claim(message, _evidence(cause, parties), fixes[::-1] if getattr(cause, "given", "") else fixes)
 
 
+def _not_imported(cause: MissingImport, parties: Parties) -> Claim:
+    message = f"{parties.name(cause.needer)} uses {cause.name}, but nothing was seen to import it"
+    claim = parties.claim(message, [], [Fix(f"add the line: import {cause.name}")], rule="program-mistake")
+    return replace(claim, finding=replace(claim.finding, evidence=()))
+
+
 def _failing_call(cause: FailingCall, parties: Parties) -> Claim:
     message = f"{cause.name} of {parties.name(cause.needer)} fails with {parties.name(cause.provider)}"
     # A table names a family, and the fix must name the member that is installed.
@@ -81,6 +95,7 @@ def _missing_program(cause: MissingProgram, parties: Parties) -> Claim:
 WORDING: Wording = {
     MissingAttribute: _changed,
     WrongCall: _changed,
+    MissingImport: _not_imported,
     FailingCall: _failing_call,
     MissingProgram: _missing_program,
 }

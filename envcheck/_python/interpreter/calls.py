@@ -9,14 +9,14 @@ from collections import Counter
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.frames import with_room
-from envcheck._python.interpreter.signatures import Match, Mismatch, match
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import is_constant, join, may_be_unbound
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt
 from envcheck._python.models import Models
 from envcheck._python.outline.code import code_of
-from envcheck._python.outline.effects import NEXT, RETURN
+from envcheck._python.outline.effects import NEXT, RETURN, last_name
+from envcheck._python.signatures import Match, Mismatch, match
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 
@@ -90,7 +90,7 @@ class Calls:
         is_spent = is_repeated if module.is_own else machine.steps >= context.limit
         if is_spent or is_recursive or len(context.calls) > _DEEPEST or (module.is_own and machine.in_library_branch):
             machine.coverage.cut_short += not (is_aside or is_recursive)
-            return self._as_annotated(function, self._leave_out(function, matched, arguments))
+            return self._as_annotated(function, arguments, self._leave_out(function, matched, arguments))
         if not is_aside:
             machine.coverage.functions[function.node] = module
         limit, is_entry = context.limit, machine.is_own and not module.is_own
@@ -109,7 +109,7 @@ class Calls:
             context.limit = limit
         if is_entry:
             self._judge.latest_result = (None if function.name.endswith("__init__") else function, result)
-        return self._as_annotated(function, result)
+        return self._as_annotated(function, arguments, result)
 
     def _leave_out(self, function: v.Function, matched: Match, arguments: v.Arguments) -> Value:
         self._unseen.hand_over(function)
@@ -140,12 +140,14 @@ class Calls:
         results = [*activation.results, *([None] if flow & NEXT else [])]
         return join(results) if flow & (NEXT | RETURN) else UNKNOWN
 
-    def _as_annotated(self, function: v.Function, result: Value) -> Value:
+    def _as_annotated(self, function: v.Function, arguments: v.Arguments, result: Value) -> Value:
         """Where following does not tell a result's class, the function's annotation may."""
         annotation = None if isinstance(function.node, ast.Lambda) else function.node.returns
         is_vague = result is UNKNOWN or (type(result) is tuple and result and all(each is UNKNOWN for each in result))
         if not is_vague or annotation is None or self._machine.in_library_branch or function.is_generator:
             return result
+        if last_name(annotation) == "Self" and function.owner:
+            return self._declarations.instance_of((getattr(arguments.get(0), "cls", arguments.get(0)),))
         function.annotated = function.annotated or self._declarations.classes_in(function.scope, annotation)
         return result if (typed := self._declarations.instance_of(function.annotated)) is UNKNOWN else typed
 
@@ -169,10 +171,10 @@ class Calls:
         is_made = isinstance(make, v.Function)
         instance = self.call(make, arguments.after(cls)) if is_made else self._heap.new_instance(cls)
         if isinstance(instance, v.Instance) and isinstance(instance.cls, v.Class) and cls in instance.cls.mro:
-            self._initialise(instance, instance.cls, arguments)
+            self._initialise(instance, instance.cls, arguments, is_made)
         return instance
 
-    def _initialise(self, instance: v.Instance, cls: v.Class, arguments: v.Arguments) -> None:
+    def _initialise(self, instance: v.Instance, cls: v.Class, arguments: v.Arguments, is_made: bool) -> None:
         passed = [base for base in cls.lineage if base.fields is None and "__init__" not in base.names]
         makers = (base for base in cls.mro if base not in passed)
         first, initialiser = next(makers, None), self._classes.inherited(cls.mro, "__init__")
@@ -181,7 +183,7 @@ class Calls:
             self._initialise_dataclass(instance, first, arguments)
         elif isinstance(initialiser, v.Function) and not is_rewritten:
             self.call(initialiser, arguments.after(instance))
-        elif initialiser is not UNBOUND or is_rewritten or arguments.values:
+        elif initialiser is not UNBOUND or is_rewritten or (arguments.values and not is_made):
             instance.attributes[MORE] = self._unseen.call(arguments)
 
     def _initialise_dataclass(self, instance: v.Instance, cls: v.Class, arguments: v.Arguments) -> None:

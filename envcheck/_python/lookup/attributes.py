@@ -12,7 +12,7 @@ from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.judge import Absent, Answer, Judge, NotSeen
 from envcheck._python.lattice import PLAIN_BASES, may_be_unbound, options_of, spelling
-from envcheck._python.lookup.classes import array_class, class_of
+from envcheck._python.lookup.classes import PLAIN_METACLASSES, array_class, class_of
 from envcheck._python.lookup.modules import ATTRIBUTE_ERROR, Modules
 from envcheck._python.machine import TryBlock
 from envcheck._python.outline.code import SETTER
@@ -21,6 +21,7 @@ from envcheck._python.values import ARRAY, HOLE, MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules.tables import rows
 
 _BUILT_IN_BASES = (type, int, float, str, bytes, tuple, list, dict, set, OSError, struct_time)
+_PLAIN_CLASSES = (str, int, float, list, type(None))
 
 
 class Attributes:
@@ -59,6 +60,8 @@ class Attributes:
         provider = home and self._variables.module(home)
         if provider and self._judge.may_accuse(provider) and not any(hasattr(each, name) for each in _BUILT_IN_BASES):
             is_absent = installed.is_measured_absent(provider.spec, f"{cls}.", name)
+            is_declared = self._machine.is_own and module == provider.spec.name
+            is_absent = is_absent or (is_declared and self._modules.declarations.rules_out(provider, cls, name))
             is_absent = is_absent and not self._proofs.is_given_to_any(name)
             answer = Absent() if is_absent else NotSeen(is_expected=owner == array_class())
             self._judge.lacks_attribute(provider.spec, cls, f"'{owner.name}' object", name, answer, ())
@@ -115,12 +118,12 @@ class Attributes:
             return cls.module.spec.name if name == "__module__" else cls.name
         if name == "__mro__" and UNKNOWN not in cls.mro:
             return (*cls.mro, MORE)
-        metaclass = cls.metaclass.mro if isinstance(cls.metaclass, v.Class) else ()
+        metaclass = [each for each in getattr(cls.metaclass, "mro", ()) if each not in PLAIN_METACLASSES]
         if isinstance(hook := self._inherited(metaclass, "__getattribute__"), v.Function):
             self._machine.run.call(hook, v.Arguments((cls, name)))
         if (value := self._inherited(cls.mro, name)) is not UNBOUND:
             is_data = not isinstance(value, (v.Function, v.Descriptor, v.Class))
-            is_changed = is_data and (self._classes.is_rewritten(cls) or self._classes.is_state(cls, name))
+            is_changed = is_data and (self._classes.is_rewritten(cls, name) or self._classes.is_state(cls, name))
             return UNKNOWN if is_changed else self._bound(value, None, cls)
         if isinstance(hook := self._inherited(metaclass, "__getattr__"), v.Function):
             return self._through_hook(hook, cls, name)
@@ -141,7 +144,12 @@ class Attributes:
             return self._inherited_by(instance, cls, name, member)
         if name.startswith("__") or self._classes.writes(cls, name):
             return machine.may_raise()
-        if is_called and _has_only_data_beside_members(cls):
+        # A program that spells the name as a text may have stored a function among the data.
+        if (
+            is_called
+            and _has_only_data_beside_members(cls)
+            and name not in machine.scope.module.outline.strings_with(name)
+        ):
             return UNBOUND
         if MORE in instance.attributes or self._inherited(cls.mro, "__getattribute__") is not UNBOUND:
             return machine.may_raise()
@@ -167,7 +175,7 @@ class Attributes:
         if isinstance(member, (v.Function, v.Descriptor)) or self._getter(member) is not UNBOUND:
             is_replaced = not isinstance(member, v.Descriptor) and classes.writes(cls, name)
             return UNKNOWN if is_replaced else self._bound(member, instance, cls, name)
-        is_default = MORE in instance.attributes or not instance.is_exact or classes.is_rewritten(cls)
+        is_default = MORE in instance.attributes or not instance.is_exact or classes.is_rewritten(cls, name)
         return UNKNOWN if is_default or classes.is_state(cls, name) else self._bound(member, instance, cls)
 
     def _through_hook(self, hook: Value, *given: Value) -> Value:
@@ -179,8 +187,8 @@ class Attributes:
         except Failure as failure:
             if failure.fault:
                 raise
-            is_refused = failure.is_deliberate and failure.raises == ATTRIBUTE_ERROR and isinstance(given[-1], str)
-            return UNBOUND if is_refused and machine.is_own else machine.may_raise()
+            is_refused = failure.is_deliberate and self._classes.is_subclass(failure.raises, ATTRIBUTE_ERROR)
+            return UNBOUND if is_refused and isinstance(given[-1], str) and machine.is_own else machine.may_raise()
 
     def _of_super(self, found: v.Super, name: str) -> Value:
         receiver = found.receiver
@@ -222,6 +230,11 @@ class Attributes:
 
     def has(self, owner: Value, name: str) -> tuple[bool | None, Value]:
         """For `hasattr` and for `getattr` with a default."""
+        if isinstance(owner, v.Function) and owner.owner and not (name in owner.attributes or name.startswith("_")):
+            is_bare = owner.scope.kind == "module" and not getattr(owner.node, "decorator_list", True)
+            return (False if is_bare else None), UNKNOWN  # Only a decorator gives a method attributes.
+        if (kind := owner.kind if isinstance(owner, v.Collection) else type(owner)) in _PLAIN_CLASSES:
+            return hasattr(kind(), name), UNKNOWN
         if owner is ARRAY:
             has, lacks = (name in rows("calls", key, str) for key in ("array_has", "array_lacks"))
             return (has if has or lacks else None), UNKNOWN

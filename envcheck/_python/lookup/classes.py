@@ -21,7 +21,7 @@ from envcheck._rules.tables import rows
 
 UNLOADED = "sys.modules."  # It starts the name of what is read from a module that no followed import has loaded.
 _MODULES_OF_TESTED_CLASSES = ("builtins", "collections.abc", "numbers", "pathlib", "datetime", "enum", "os")
-_PLAIN_METACLASSES = (None, v.Opaque("builtins.type"), v.Opaque("abc.ABCMeta"))
+PLAIN_METACLASSES = (None, v.Opaque("builtins.type"), v.Opaque("abc.ABCMeta"))
 _STANDARD_BASES = {"importlib.metadata.PackageNotFoundError": ModuleNotFoundError}
 
 
@@ -63,19 +63,20 @@ class Classes:
         functions = (hook.function if isinstance(hook, v.Descriptor) else hook for hook in hooks)
         return [each for each in functions if isinstance(each, v.Function)]
 
-    def _is_rewritten(self, cls: v.Class, name: str = "") -> bool:
-        """Whether a metaclass or `__init_subclass__` may have changed that member, or without a name, any."""
-        if not (isinstance(cls.metaclass, v.Class) or cls.metaclass in _PLAIN_METACLASSES):
+    def _is_rewritten(self, cls: v.Class, name: str) -> bool:
+        """Whether a metaclass or `__init_subclass__` may have set or changed that member."""
+        if not (isinstance(cls.metaclass, v.Class) or cls.metaclass in PLAIN_METACLASSES):
             return True
+        is_private = name == "__init__" or (name.startswith("_") and any(name in each.names for each in cls.lineage))
         for hook in self.hooks(cls):
             code = code_of(hook.node)
-            # A hook comes to the constructor only by spelling its name, or by going through the members.
+            # A hook comes to a private member only by spelling its name, or by going through the members.
             nodes = [each for each in ast.walk(hook.node) if isinstance(each, ast.expr)]
             asked = [each for node in nodes for each in getattr(node, "comparators", ())]
             listed = {last_name(n) for n in nodes if n not in asked} & {"dir", "vars", "__dict__", "getmembers"}
-            is_met = name != "__init__" or name in code.strings or listed
+            is_met = not is_private or name in code.strings or listed
             patterns = [write.name for write in code.writes if not write.in_place and (is_met or write.name == name)]
-            is_written = any(fnmatchcase(name, each) if name else "*" in each for each in patterns)
+            is_written = any(fnmatchcase(name, each) for each in patterns)
             # A metaclass is handed the members as a dict.
             if is_written or (hook.name.endswith(("__new__", "__prepare__")) and code.mutated):
                 return True
@@ -103,7 +104,9 @@ class Classes:
         real = real_class(cls) or _tested_class(cls)
         if real and real_parent:
             return issubclass(real, real_parent)
-        if cls in PLAIN_BASES and real_parent:
+        bases = parent.mro if isinstance(parent, v.Class) and not parent.metaclass else ()
+        is_other_kind = real and any(not issubclass(real, each) for each in filter(None, map(_tested_class, bases)))
+        if is_other_kind or (cls in PLAIN_BASES and real_parent):
             return False
         return False if (real or cls in PLAIN_BASES or cls == array_class()) and self._is_nominal(parent) else None
 
@@ -126,7 +129,7 @@ class Classes:
         tops, call = [cls.module.spec.top, *self._machine.imports.causes.own_tops], f"{cls.name}.register"
         outlines = (outline for _, outline in self._machine.installed.outlines(tops, call))
         callees = (callee for each in outlines for code in each.code_with(call) for callee in code.callees)
-        return bool(makers or cls.metaclass in _PLAIN_METACLASSES) and "register" not in map(last_name, callees)
+        return bool(makers or cls.metaclass in PLAIN_METACLASSES) and "register" not in map(last_name, callees)
 
     def is_instance(self, value: Value, cls: Value) -> bool | None:
         if isinstance(value, v.OneOf):
@@ -135,10 +138,12 @@ class Classes:
             return _any([self.is_instance(value, each) for each in cls])
         if isinstance(value, v.Instance) and not value.is_exact:
             return self.is_subclass(value.cls, cls) or None
+        if (tested := _tested_class(value)) and (real := real_class(cls)):
+            return isinstance(tested, real)
         if isinstance(value, (v.Function, v.Module)):
             return False if real_class(cls) and cls != OBJECT else None
-        if type(value) is tuple and isinstance(_tested_class(cls), ABCMeta):
-            return None  # A tuple also stands for generators and views.
+        if type(value) is tuple and (real_class(cls) in (range, zip, map) or isinstance(_tested_class(cls), ABCMeta)):
+            return None  # A tuple also stands for ranges, generators and views.
         answer = self.is_subclass(class_of("" if isinstance(value, v.VersionText) else value), cls)
         return None if answer is False and isinstance(value, v.VersionText) and not real_class(cls) else answer
 

@@ -6,31 +6,49 @@ import ast
 import functools
 import os
 
-from envcheck._python.finder import absolute
+from envcheck._python.finder import absolute, stub_of
 from envcheck._python.lattice import join
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
+from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import last_name
 from envcheck._python.outline.parsing import parse
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.values import UNKNOWN, Class, Declared, Instance, Lazy, Module, Scope, Value
 
 _STEPS_OF_STUB = 50_000
+_LEAVE_OPEN = {"__getattr__", "__getattribute__", "Incomplete", "setattr", "globals", "vars", "locals", "exec"}
 
 
 class Declarations:
     def __init__(self, machine: Machine, variables: Variables) -> None:
         self._machine, self._variables = machine, variables
-        self._stub_file = functools.cache(lambda path: parse(machine.installed.system.text(f"{path}i") or "") or [])
+        self._parsed = functools.cache(lambda path: parse(machine.installed.system.text(path) or "") or [])
         self._stubs: dict[Module, Scope] = {}
 
     def stub(self, module: Module) -> Scope:
         if module not in self._stubs:
-            imports = [s for s in self._stub_file(module.spec.path) if isinstance(s, (ast.Import, ast.ImportFrom))]
+            body = self._parsed(stub_of(module.spec.path))
+            imports = [each for each in body if isinstance(each, (ast.Import, ast.ImportFrom))]
             scope = self._stubs[module] = Scope(module, self._machine.heap.store(), module.scope, "stub")
             with self._machine.aside(scope, _STEPS_OF_STUB):
                 self._machine.run.block([*module.typing_blocks, *imports])
         return self._stubs[module]
+
+    def rules_out(self, module: Module, cls: str, name: str) -> bool:
+        """Whether a compiled module, or that class of it, is whole in a stub or source, and no file has the name."""
+        stub, top = stub_of(module.spec.path), module.spec.top
+        body = self._parsed(stub) or self._parsed(stub[:-1])
+        classes, family = {each.name: each for each in body if isinstance(each, ast.ClassDef)}, [cls] if cls else []
+        for each in family:
+            family += {last_name(base) for base in getattr(classes.get(each), "bases", ())} - {*family, "object"}
+        nodes = [classes[each] for each in family if each in classes] or body
+        stars = (each for each in nodes if isinstance(each, ast.ImportFrom) and each.names[0].name == "*")
+        is_open = any(not each.level and not f"{each.module}.".startswith(f"{top}.") for each in stars)
+        is_open = (
+            is_open or classes.keys() < {*classes, *family} or any(code_of(each).words & _LEAVE_OPEN for each in nodes)
+        )
+        return bool(body) and not is_open and not self._machine.installed.spells(module.spec, name, exactly=True)
 
     def origin(self, module: Module, name: str) -> Value:
         """Where the module tells type checkers that the name comes from; None if it does not declare it."""
@@ -103,7 +121,7 @@ class Declarations:
     def attribute(self, instance: Instance, name: str) -> Value:
         """By the class's body, or else by its stub file."""
         for cls in instance.cls.lineage if isinstance(instance.cls, Class) else ():
-            stubs = [each for each in self._stub_file(cls.module.spec.path) if getattr(each, "name", "") == cls.name]
+            stubs = [s for s in self._parsed(stub_of(cls.module.spec.path)) if getattr(s, "name", "") == cls.name]
             bodies = (each.body for each in (cls.node, *stubs) if isinstance(each, ast.ClassDef))
             annotation = next(filter(None, (_annotation(each, name) for body in bodies for each in body)), None)
             if annotation and (scope := cls.module.scope):

@@ -157,7 +157,9 @@ class Modules:
         if value is not UNBOUND and (bound := variables.assume_bound(value)) is not UNKNOWN:
             return bound
         if submodule:
-            return variables.module(submodule)  # Code that was not followed may have imported it.
+            if value is UNBOUND and self._machine.is_own and not (is_lazy or self.proofs.may_import(module, name)):
+                self._judge.lacks_import(module.spec, name)
+            return variables.module(submodule)
         if is_lazy and isinstance(self.declarations.origin(module, name), v.Declared):
             return self._declared(module, name)
         (self._missing if value is UNBOUND and not is_lazy else self._not_seen)(module, name, raises)
@@ -190,7 +192,9 @@ class Modules:
                 if failure.fault:
                     raise
                 is_import_error = self.classes.is_subclass(failure.raises, v.Opaque("builtins.ImportError"))
-                if failure.is_deliberate and (is_import_error or failure.raises == ATTRIBUTE_ERROR):
+                if failure.is_deliberate and (
+                    is_import_error or self.classes.is_subclass(failure.raises, ATTRIBUTE_ERROR)
+                ):
                     refusal = Absent(failure.message) if self._refusal_by_name(hook, name) else None
                     raises = "ImportError" if is_import_error else raises
                     return self._missing(module, name, raises, refusal, failure.message)
@@ -250,6 +254,9 @@ class Modules:
         """For a module that may well have names which cannot be read off it."""
         if self._installed.is_measured_absent(module.spec, module.spec.name, name):
             return self._missing(module, name, raises)
+        is_compiled = module.spec.kind == "extension" and self._machine.is_own and not name.startswith("__")
+        if is_compiled and MORE not in module.names and self.declarations.rules_out(module, "", name):
+            return self._missing(module, name, raises, Absent())
         stars = (source for _, source in module.scope.stars) if module.scope else ()
         has_foreign_names = any(each.partition(".")[0] != module.spec.top for each in stars)
         is_expected = name.startswith("__") or MORE in module.names or has_foreign_names

@@ -24,6 +24,7 @@ from envcheck._python.values import MORE, UNKNOWN, Class, Instance, Module, OneO
 
 # Code with one of these words may come to a module that no text names.
 _CHOOSING = ("__package__", "rpartition", "rsplit", "split", "walk_packages", "iter_modules", "f_back", "_getframe")
+_IMPORTERS = ("import_module", "__import__")
 _RESPELLING = ("lower", "upper", "title", "capitalize", "casefold", "sub", "strip", "lstrip", "removeprefix")
 
 
@@ -126,6 +127,14 @@ class Proofs:
         writes = self._writes(self._tops(is_thorough) | {home.spec.top}, name)
         is_spelled = any(self._names(owner, module, write) for module, write in writes if write.target)
         return is_spelled or any(self._patching(owner, name, is_thorough=is_thorough))
+
+    def may_import(self, package: Module, name: str) -> bool:
+        """Whether loaded code may have imported that submodule unseen, as a function or a compiled module can."""
+        installed, tops, spec = self._installed, self._tops(is_thorough=True), package.spec
+        pieces = (code for module in self._modules(tops, name) for code in module.outline.code_with(name))
+        is_named = any(name in each.split(".") for code in pieces for each in code.imported)
+        is_dynamic = self._variables.is_open(package) or any(map(package.outline.uses, _IMPORTERS))
+        return is_named or is_dynamic or installed.binaries_name(spec, f"{spec.name}.{name}")
 
     def is_given_to_any(self, name: str) -> bool:
         """Whether the program, or a package that is being imported, sets an attribute of that name on anything."""

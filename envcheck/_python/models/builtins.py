@@ -129,11 +129,7 @@ class Builtins:
 
     def _do_hasattr(self, arguments: v.Arguments) -> Value:
         owner, name = arguments.get(0), arguments.get(1)
-        if not isinstance(name, str):
-            return UNKNOWN
-        kind: type = list if isinstance(owner, v.Collection) and owner.kind is list else type(owner)
-        is_plain = kind in (str, int, float, list, type(None))
-        return hasattr(kind(), name) if is_plain else known(self._attributes.has(owner, name)[0])
+        return known(self._attributes.has(owner, name)[0]) if isinstance(name, str) else UNKNOWN
 
     def _do_getattr(self, arguments: v.Arguments) -> Value:
         owner, name = arguments.get(0), arguments.get(1)

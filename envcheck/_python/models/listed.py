@@ -9,7 +9,19 @@ from pathlib import PurePath
 
 from envcheck._python.failure import Failure
 from envcheck._python.machine import Machine
-from envcheck._python.values import ARRAY, MORE, Arguments, Builtin, Class, Function, Instance, Module, Scope, Value
+from envcheck._python.values import (
+    ARRAY,
+    MORE,
+    UNKNOWN,
+    Arguments,
+    Builtin,
+    Class,
+    Function,
+    Instance,
+    Module,
+    Scope,
+    Value,
+)
 from envcheck._rules.calls import ListedCall, listed_calls
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import satisfies
@@ -27,6 +39,8 @@ class Listed:
             named = names_of(callee, receiver, name)
             module = next((each for each, full in named if each.spec.name == row.module and full in row.names), None)
             if module and self._applies(row, arguments):
+                if row.defaults:
+                    return self._settings(row, module)
                 if row.result_argument:
                     about_result.append((row, module))
                 else:
@@ -43,6 +57,15 @@ class Listed:
             return self._machine.run.call(result, given)
 
         return Builtin(call_result) if about_result else result
+
+    def _settings(self, row: ListedCall, module: Module) -> Value:
+        """The library changes them for its own nested calls, and so may any other code that names one."""
+        machine = self._machine
+        is_direct = any(call.scope.module.is_own for call in machine.context.calls[-2:-1])
+        others = set(machine.imports.causes.loaded_tops()) - {module.spec.top}
+        outlines = machine.installed.outlines(others, *row.defaults)
+        is_known = is_direct and not any(outline.mentions(key) for _, outline in outlines for key in row.defaults)
+        return machine.heap.new_dict([*row.defaults.items(), (MORE, UNKNOWN)]) if is_known else UNKNOWN
 
     def _applies(self, row: ListedCall, arguments: Arguments) -> bool:
         keywords = arguments.keywords

@@ -18,6 +18,7 @@ from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import class_of
 from envcheck._python.models.builtins import Builtins
 from envcheck._python.models.containers import Containers
+from envcheck._python.models.inspection import signature_of, wrap
 from envcheck._python.models.process import ENVIRON, Process
 from envcheck._python.models.search import MODULES, PATH, Search
 from envcheck._python.operators import COMPARISONS, compare
@@ -34,10 +35,10 @@ _PATH_FUNCTIONS = ("join", "dirname", "basename", "normpath", "split", "splitext
 # Decorators that hand back what they were given, and calls that make such a decorator.
 _IDENTITIES = (
     *("abc.abstractmethod", "typing.final", "typing.override", "typing.no_type_check", "typing.runtime_checkable"),
-    *("functools.update_wrapper", "functools.total_ordering", "os.fspath", "sys.intern"),
+    *("functools.total_ordering", "os.fspath", "sys.intern"),
     *("contextlib.contextmanager", "contextlib.asynccontextmanager"),
 )
-_IDENTITY_MAKERS = ("functools.wraps", "typing.dataclass_transform", "typing.deprecated", "warnings.deprecated")
+_IDENTITY_MAKERS = ("typing.dataclass_transform", "typing.deprecated", "warnings.deprecated")
 _EXITS = ("sys.exit", "os._exit", "os.abort", *(f"os.exec{kind}{how}" for kind in "lv" for how in ("", "e", "p", "pe")))
 # These change nothing that they are given, though they may call it.
 _LOGGERS = ("warnings.", "logging.")
@@ -88,6 +89,9 @@ class Standard:
             ),
             "logging.getLogger": lambda _: v.Opaque("logging.Logger"),
             "typing.cast": lambda given: given.get(1),
+            "inspect.signature": lambda given: signature_of(heap, given) or machine.may_raise(),
+            "functools.wraps": lambda first: v.Builtin(lambda given: wrap(first.get(0), given.get(0))),
+            "functools.update_wrapper": lambda given: wrap(given.get(1, "wrapped"), given.get(0)),
             "functools.partial": _partial,
             "types.MethodType": _partial,
             "functools.cache": self._cached,

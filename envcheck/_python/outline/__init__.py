@@ -70,7 +70,9 @@ class Outline:
     def run_on_import(self, is_wanted: Callable[[str], bool] = bool) -> Iterator[ast.stmt]:
         """Its statements whose text is wanted, but for the definitions that have no decorator."""
         for statement in (each for each in self.statements if is_wanted(self.text_at(each))):
-            if not isinstance(statement, Definition):
+            if isinstance(statement, ast.If) and last_name(statement.test) == "TYPE_CHECKING":
+                yield from statement.orelse
+            elif not isinstance(statement, Definition):
                 yield statement
             elif not statement.text.startswith(("def ", "class ", "async ")) and statement.node:
                 yield statement.node

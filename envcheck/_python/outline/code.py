@@ -33,7 +33,8 @@ class Write(NamedTuple):
     function: str  # Empty if it runs on import.
     line: int
     in_place: bool = False  # It changes the attribute's value, as `a.b.append(c)` does, and binds nothing.
-    key: ast.expr | None = None  # The item that it then sets.
+    key: ast.expr | None = None  # The item that it then sets, the name for `setattr`, or a namespace's variable.
+    replaces: bool = False  # It goes through the names that the target already has, and adds none.
 
 
 @dataclass
@@ -96,6 +97,8 @@ class _Reader:
         self._code = Code()
         self._writes: list[tuple[Write, _Function]] = []
         self._function = _Function()
+        self._listed: set[tuple[str, str]] = set()  # The variable of each loop over `dir(owner)`, and that owner.
+        self._passed: set[str] = set()  # The variables of which it does not just test or take an item.
 
     def read(self, root: ast.AST) -> Code:
         pending: list[tuple[ast.AST, ast.AST | None, ast.AST | None, _Function]] = [(root, None, None, self._function)]
@@ -109,9 +112,16 @@ class _Reader:
             pending += ((each, node, parent, self._function) for each in children(node) if each not in body)
         # Which names are a function's own is known only once all of it has been read.
         wrappers = {(last_name(each.target), id(home)) for each, home in self._writes if each.name in _OF_FUNCTIONS}
+        changing = self._passed | self._code.mutated | self._code.declared_global
         for write, function in self._writes:
-            if not (isinstance(write.target, ast.Name) and (write.target.id, id(function)) in wrappers):
-                self._code.writes.append(write._replace(via=function.via(write.target)) if write.target else write)
+            target, key = write.target, getattr(write.key, "id", "")
+            if write.name == HANDED_ON and key in function.variables - changing:
+                continue
+            if target is None:
+                self._code.writes.append(write)
+            elif not (isinstance(target, ast.Name) and (target.id, id(function)) in wrappers):
+                replaces = (key, getattr(target, "id", "")) in self._listed and self._code.stores.count(key) == 1
+                self._code.writes.append(write._replace(via=function.via(target), replaces=replaces))
         return self._code
 
     def _enter(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, parent: ast.AST | None) -> _Function:
@@ -141,6 +151,8 @@ class _Reader:
             code.words.update(node.name.replace("*", "import *").split("."))
             code.imported.add(f"{getattr(parent, 'module', None) or ''}.{node.name}".lstrip("."))
             self._bind(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.For) and isinstance(node.iter, ast.Call) and last_name(node.iter) == "dir":
+            self._listed.update((last_name(node.target), ast.unparse(each)) for each in node.iter.args)
         elif isinstance(node, ast.Global):
             code.declared_global.update(node.names)
         elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
@@ -163,6 +175,7 @@ class _Reader:
         code, name = self._code, last_name(node)
         code.words.add(name)
         if isinstance(node.ctx, ast.Load):
+            self._passed.update(() if isinstance(parent, (ast.Compare, ast.Subscript)) else [name])
             if not (self._function.name or isinstance(parent, ast.ClassDef) or getattr(parent, "func", None) is node):
                 code.values_on_import.add(name)
                 code.whole_on_import.update([name] * getattr(parent, "attr", "__").startswith("__"))
@@ -185,7 +198,7 @@ class _Reader:
         callee, name, given = node.func, last_name(node), node.args
         self._callee(callee)
         if given[1:] and (name == "setattr" or (name == "__setattr__" and given[2:])):
-            self._write(name_pattern(given[1]), given[0], node)
+            self._write(name_pattern(given[1]), given[0], node, key=given[1])
         elif name == "__setattr__" and isinstance(callee, ast.Attribute) and given:
             self._write(name_pattern(given[0]), callee.value, node)
         elif name == "exec" and isinstance(callee, ast.Name) and len(given) == 1:
@@ -213,8 +226,9 @@ class _Reader:
             owner = node.args[0]
         elif name != "globals" and (name not in ("locals", "vars") or self._function.name):
             return
+        variables = getattr(parent, "targets", [getattr(parent, "target", None)])
         for pattern in _names_set_through(node, parent, grandparent):
-            self._write(pattern, owner, node)
+            self._write(pattern, owner, node, key=variables[0] if self._function.name and not variables[1:] else None)
 
     def _write(self, name: str, target: ast.expr | None, place: ast.expr, **fields: Any) -> None:
         write = Write(name, target, "namespace", self._function.name, place.lineno)._replace(**fields)
