@@ -190,7 +190,7 @@ class Proofs:
         yield from self._reaching(module, name)
         for other in self._modules([module.spec.top], "setattr", "__dict__"):
             pieces = other.outline.code_with("setattr", "__dict__") if other.outline.computed_writes else ()
-            pieces = (code for code in pieces if other is module or not code.sets_only_own_module)
+            pieces = (code for code in pieces if other is module or code.may_set_on_found_module)
             finders = (Writes(is_remote=True).add(code, on_import=False) for code in pieces)
             for writes in (each for each in finders if each.finds_modules and not each.only_hands_on):
                 if not writes.words.isdisjoint(_CHOOSING) or self._causes.supply.is_named(module.spec):

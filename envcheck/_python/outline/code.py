@@ -54,9 +54,10 @@ class Code:
     declared_global: set[str] = field(default_factory=set)
 
     @property
-    def sets_only_own_module(self) -> bool:
+    def may_set_on_found_module(self) -> bool:
+        """Whether it sets a computed name on anything but its own module and what it was handed."""
         targets = {ast.unparse(write.target) for write in self.writes if write.target and "*" in write.name}
-        return targets == {"sys.modules[__name__]"}
+        return any(each in self.stores or not each.isidentifier() for each in targets - {"sys.modules[__name__]"})
 
 
 @dataclass
