@@ -17,27 +17,13 @@ from envcheck._snapshot import Snapshot
 # Importing the checks is much of a short run, so one that judges a single field of the snapshot names that field, and
 # is imported only when the field holds something.
 _CHECKS = {
-    "native.binaries": "faults",
-    "versions.bounds": None,
-    "gpu.cpu_only": None,
-    "gpu.compiler": None,
-    "python.files": None,
-    "gpu.code": None,
-    "gpu.driver": None,
-    "gpu.libraries": None,
+    **dict.fromkeys(("native.binaries", "python.calls", "python.imports", "native.links"), "faults"),
+    **dict.fromkeys(("versions.bounds", "versions.pairing", "versions.requirements", "python.files")),
+    **dict.fromkeys(("gpu.cpu_only", "gpu.compiler", "gpu.code", "gpu.driver", "gpu.libraries")),
+    **dict.fromkeys(("native.openmp", "native.platform")),
+    **dict.fromkeys(("models.files", "models.obstacles", "models.onnx", "models.tflite"), "models"),
     "images": "image",
-    "python.calls": "faults",
-    "python.imports": "faults",
-    "native.links": "faults",
-    "models.files": "models",
-    "models.obstacles": "models",
-    "models.onnx": "models",
-    "native.openmp": None,
-    "versions.pairing": None,
-    "native.platform": None,
     "native.projects": "project",
-    "versions.requirements": None,
-    "models.tflite": "models",
 }
 
 

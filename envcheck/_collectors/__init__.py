@@ -55,11 +55,10 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
         imports, coverage = collect_program(installation, start, request.program, skipped)
     else:
         imports, coverage = collect_imports(installation, request.only, skipped), None
+    arch = installation.process.program.elf.arch if installation.process else cpu.arch
     snapshot = Snapshot(
         host=machine.host_name(system),
-        python=python_facts(
-            system, interpreter, installation.process.program.elf.arch if installation.process else cpu.arch
-        ),
+        python=python_facts(system, interpreter, arch),
         os=with_c_libraries(host_os, installation),
         cpu=cpu,
         memory=memory,

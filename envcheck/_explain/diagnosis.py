@@ -2,43 +2,22 @@
 
 from __future__ import annotations
 
+import pkgutil
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from envcheck._explain import calls, linking, names, needs, shadowing
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.scan import Scan
-from envcheck._explain.symptoms import Reader, worded
+from envcheck._explain.symptoms import worded
 from envcheck._report import Finding, Severity
 from envcheck._rules.conditions import Facts, bindings
 from envcheck._rules.files import PLACEHOLDER, Rule
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import normalise
+from envcheck._sources.logs import any_of
 
-_READERS: dict[Reader, Callable[[LogMatch], Finding | None]] = {
-    "symbol": linking.missing_symbol,
-    "library": linking.missing_library,
-    "name": names.missing_name,
-    "module": names.missing_module,
-    "keyword": calls.refused_keyword,
-    "attribute": calls.missing_attribute,
-    "header": linking.missing_header,
-    "hiding file": shadowing.hiding_file,
-    "import": names.failed_import,
-    "import name": needs.import_name_asked,
-    "lazy": names.lazy_import,
-    "need": needs.stated_need,
-    "position": calls.refused_position,
-    "program": needs.missing_program,
-    "wrong distribution": shadowing.wrong_distribution,
-}
 _KINDS = ("cause", "rule", "general", "consequence", "fallback")
-_GPU_FAILURE = re.compile(
-    r"CUDA (?:runtime )?(?:error|fail)|CU[A-Z]+_(?:STATUS|ERROR)|cu(?:DNN|BLAS|FFT)|NCCL"
-    r"|\bGPUs?\b|cuda\.is_available|CUDA is ",
-    re.IGNORECASE,
-)
 _DISTINCTIVE = 24  # A rule's symptom that is shorter, such as "Segmentation fault", proves nothing by itself.
 
 
@@ -61,7 +40,7 @@ def is_about_gpu(finding: Finding) -> bool:
 
 def ends_on_gpu(scan: Scan) -> bool:
     """Whether the last exception comes from the GPU's libraries, which word one fault in many ways."""
-    return bool(scan.last_exception and _GPU_FAILURE.search(scan.last_exception.text))
+    return bool(scan.last_exception and re.search(any_of("gpu_failures"), scan.last_exception.text))
 
 
 def diagnose(scan: Scan, snapshot: Snapshot) -> list[Diagnosis]:
@@ -86,10 +65,10 @@ def _from_symptoms(scan: Scan, snapshot: Snapshot) -> Iterator[Diagnosis]:
     for symptom, match in scan.symptoms:
         if symptom.kind not in _KINDS or any(map(match.meets, harmless)):
             continue
-        finding = _READERS[symptom.reader](match) if symptom.reader else worded(symptom, match, snapshot)
-        if finding:
+        read = symptom.reader and pkgutil.resolve_name(f"envcheck._explain.{symptom.reader}")
+        if finding := read(match) if read else worded(symptom, match, snapshot):
             finding = replace(finding, symptom=match.quote, sources=symptom.sources)
-            was_tried = _was_tried(match) if symptom.reader == "module" else _fell_back(finding, match)
+            was_tried = _was_tried(match) if symptom.reader == "names.missing_module" else _fell_back(finding, match)
             advisory = symptom.advisory or match.in_warning or was_tried
             yield Diagnosis(finding, match, symptom.kind, advisory)
 

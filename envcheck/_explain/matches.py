@@ -9,7 +9,7 @@ from functools import cached_property
 from envcheck._explain.frames import Frame, frames_in, installed_in
 from envcheck._explain.owners import owner_of_text
 from envcheck._snapshot.packages import normalise
-from envcheck._sources.logs import Block
+from envcheck._sources.logs import Block, any_of
 from envcheck._sources.logs.reader import CONTEXT
 
 _LONGEST_QUOTE = 300
@@ -17,18 +17,6 @@ _BINARY = re.compile(r"[\w+.-]\.(?:so(?:\.\d+)*|dll|pyd|dylib)\b(?![-/\\])", re.
 _WARNING = re.compile(r"Warning\b|\bWARN|\bwarn(?:ing)?[:(]|^W\d{4} |(?:^|: )W \w+/|\[W[:\]]|failed call to cuInit")
 _INFO = re.compile(r"\b(?:INFO|DEBUG)\b|^I\d{4} |(?:^|: )I \w+/")
 _ERROR = re.compile(r"\w(?:Error|Exception): ")
-# The start of a line that only quotes a message: source code, a test's id, or a row of envcheck's own report.
-_QUOTATION = re.compile(
-    r"""(?:raise\ [\w.]+|warn|print)\(f?(?:"[^"]*|'[^']*)$
-    | ^(?:(?:el)?if|assert)\ [^"'\n]*["'][^"']*$ | \.py::\w+\[[^\]]*$
-    | ^[->❱\ ]*\d{1,5}[\ |]+(?:raise\ [\w.]+\()?f?["']
-    | ^(?:symptom|because|fix|or)\ \ | ^(?:\#{1,4}\ )?(?:error|warning|note)\[[\w.-]+\]:""",
-    re.VERBOSE,
-)
-_FAILED_BUILD = re.compile(
-    r"subprocess-exited-with-error|did not run successfully|pip-build-env-|Command errored out with"
-    r"|Failed building wheel|Failed to build `|build backend returned an error|metadata-generation-failed"
-)
 _BUILDING = re.compile(r"(?:Collecting|[Bb]uilding wheel for|Failed to build|install for) `?([\w.-]+)(?![\w.+-]*:/)")
 _LOADERS = ("load_library", "dlopen", "load_op_library", "LoadLibrary")  # They open what their caller names.
 _NATIVE_CALL = re.compile(r"\b_C\b|_ext\b|\bext_|_(?:cuda|gpu|backend|kernels?)\.|\bops\.")
@@ -71,7 +59,7 @@ class LogMatch:
 
     @property
     def is_quotation(self) -> bool:
-        return bool(_QUOTATION.search(self.lead))
+        return bool(re.search(any_of("quotations"), self.lead))
 
     @cached_property
     def frames(self) -> list[Frame]:
@@ -94,7 +82,7 @@ class LogMatch:
     @cached_property
     def built(self) -> str | None:
         """The package that an installer failed to build, or "" if the text does not name it. None outside a build."""
-        if not _FAILED_BUILD.search(self.surroundings):
+        if not re.search(any_of("failed_builds"), self.surroundings):
             return None
         names = _BUILDING.findall(self.before + self.text)[-1:] or _BUILDING.findall(self.after)
         return normalise(names[0]) if names else ""

@@ -13,16 +13,11 @@ from envcheck._explain.matches import LogMatch
 from envcheck._explain.pasted_report import PastedReport
 from envcheck._explain.symptoms import Symptom, load_symptoms
 from envcheck._rules.files import PLACEHOLDER, Rule
-from envcheck._sources.logs import Block, Dump, Pattern, read_blocks
+from envcheck._sources.logs import Block, Dump, Pattern, patterns, read_blocks
 
 _MOST_MATCHES = 12  # Different ones, of one pattern.
 _LONGEST_TAIL = 50_000
 _MOST_TRIES = 20  # Matches of one pattern that are looked at, from each end of a block.
-_FAILURES = (
-    Pattern(r"e(?:rror|xception)(?: \w{1,8})?[:\]]"),
-    Pattern(r"^traceback \(|segmentation fault|bus error|core dumped|^killed|\bpanicked\b"),
-    Pattern(r"check failed|assertion[^\n]{0,200}failed|out of memory"),
-)
 _EXCEPTION = Pattern(r"^[\w.]{0,100}(?:Error|Exception):[^\n]{0,300}")
 
 
@@ -61,7 +56,7 @@ class Scan:
     def _read(self, block: Block) -> None:
         self._tail = block
         self.empty = self.empty and not block.text.strip()
-        self.failed = self.failed or any(any(_matches_in(each, block)) for each in _FAILURES)
+        self.failed = self.failed or any(any(_matches_in(each, block)) for each in patterns("failures"))
         if exceptions := list(_EXCEPTION.find(block)):
             self.last_exception = LogMatch(exceptions[-1], block)
         for symptom, pattern in self._symptoms:

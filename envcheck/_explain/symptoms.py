@@ -21,10 +21,6 @@ from envcheck._snapshot.codec import decode
 from envcheck._snapshot.gpu import Gpu
 from envcheck._sources.logs import Pattern, distribution_named
 
-Reader = Literal[
-    "symbol", "library", "header", "program", "name", "module", "keyword", "attribute", "import", "lazy", "need",
-    "wrong distribution", "hiding file", "import name", "position",
-]  # fmt: skip
 _BLANK = re.compile(r"\{(\w+)(?:\|([^{}]*))?\}")
 _CARD = re.compile(r"\b(RTX|GTX|(?<=GeForce )GT|Tesla) ?([A-Z]?\d{2,4}(?: ?Ti)?)\b", re.IGNORECASE)
 
@@ -47,7 +43,7 @@ class Symptom:
     # A general text gives way to a cause on the same line, a consequence to both anywhere, and a fallback to all.
     kind: Literal["cause", "general", "consequence", "fallback", "harmless", "program"] = "cause"
     advisory: bool = False  # The program goes on after printing it.
-    reader: Optional[Reader] = None  # In place of `message`.
+    reader: Optional[str] = None  # In place of `message`: a module of this package, and its function.
 
     @functools.cached_property
     def compiled(self) -> list[Pattern]:

@@ -6,14 +6,9 @@ from dataclasses import replace
 
 from envcheck._report import Claim, Fix
 from envcheck._rules.suppliers import system_package
+from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import MissingLibrary, MissingProgram
 from envcheck._snapshot.images import ImageFacts
-
-_LINES = {
-    "apt-get": "RUN apt-get update && apt-get install -y --no-install-recommends {}",
-    "apk": "RUN apk add --no-cache {}",
-    "dnf": "RUN dnf install -y {}",
-}
 
 
 def in_image(claim: Claim, image: ImageFacts) -> Claim:
@@ -23,7 +18,8 @@ def in_image(claim: Claim, image: ImageFacts) -> Claim:
         name = cause.wanted[0] if isinstance(cause, MissingLibrary) and not cause.provider else ""
         name = cause.name if isinstance(cause, MissingProgram) else name
         if image.installer and (package := system_package(name, image.installer)):
-            fixes = (Fix(_LINES[image.installer].format(package)),)
+            (lines,) = rows("system_packages", "dockerfile_lines", dict[str, str])
+            fixes = (Fix(lines[image.installer].format(package)),)
     finding = replace(finding, evidence=(*history, *finding.evidence), fixes=fixes)
     if finding.severity == "error" and (doubt := _doubt(claim, image)):
         finding = replace(finding, severity="warning", evidence=(*finding.evidence, doubt))

@@ -88,17 +88,10 @@ def _python(snapshot: Snapshot) -> str:
 
 def _machine(snapshot: Snapshot) -> str:
     system, driver = snapshot.os, snapshot.driver
-    return _joined(
-        [
-            snapshot.target,
-            system.distribution or system.name,
-            "WSL" if system.wsl else "container" if system.container else None,
-            snapshot.cpu.arch,
-            f"glibc {system.glibc}" if system.glibc else system.libc,
-            *card_labels(snapshot),
-            driver.version and f"driver {driver.version}",
-        ]
-    )
+    host = "WSL" if system.wsl else "container" if system.container else None
+    libc = f"glibc {system.glibc}" if system.glibc else system.libc
+    gpus = [*card_labels(snapshot), driver.version and f"driver {driver.version}"]
+    return _joined([snapshot.target, system.distribution or system.name, host, snapshot.cpu.arch, libc, *gpus])
 
 
 def _joined(parts: Iterable[str | None]) -> str:

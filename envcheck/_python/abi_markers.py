@@ -24,8 +24,7 @@ _LONGEST_STAMP = 200
 
 class AbiMarkers:
     def __init__(self, installed: Installed, frames: Frames) -> None:
-        self._installed = installed
-        self._frames = frames
+        self._installed, self._frames = installed, frames
         # Distributions with a stamped file that fits, and whether that file was a source.
         self.fitting: set[tuple[str | None, bool]] = set()
 

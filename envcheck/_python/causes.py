@@ -32,9 +32,7 @@ class Site(NamedTuple):
 
 class Causes:
     def __init__(self, installed: Installed, frames: Frames) -> None:
-        self._installed = installed
-        self._finder = installed.finder
-        self._frames = frames
+        self._installed, self._finder, self._frames = installed, installed.finder, frames
         self.own_tops: set[str] = set()  # The top-level modules of the program that is being followed.
         self.supply = Supply(installed, frames, self.own_tops)
 

@@ -23,25 +23,18 @@ from envcheck._snapshot import faults
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.linking import File
 
+_Require = Callable[[str, Site], bool]
 _MOST_TRIED = 12
 _OPENERS = ("CDLL", "LoadLibrary", "load_library", "load_nvidia_dynamic_lib")
 
 
 class Extensions:
     def __init__(
-        self,
-        installed: Installed,
-        frames: Frames,
-        markers: AbiMarkers,
-        interpreter: Process | None,
-        require: Callable[[str, Site], bool],
+        self, installed: Installed, frames: Frames, markers: AbiMarkers, interpreter: Process | None, require: _Require
     ) -> None:
         """Without the interpreter's process, as on a system whose loader is not modelled, every load succeeds."""
-        self._installed = installed
-        self._frames = frames
-        self._markers = markers
-        self._require = require
-        self.interpreter = interpreter
+        self._installed, self._frames, self._markers, self._require = installed, frames, markers, require
+        self.interpreter, self._matches = interpreter, installed.system.glob
         self.mapped: dict[str, Loaded] = {}
         self.processes: dict[str, Process] = {}
         self._imported: dict[str, dict[str, None]] = {}
@@ -179,9 +172,6 @@ class Extensions:
         if not (is_found or self._installed.system.supplies(name)):
             needer = self._installed.file(self._frames.current.spec)
             raise Failure("OSError", Fault(faults.MissingLibrary(needer, None, (name,), ("the system's libraries",))))
-
-    def _matches(self, folder: str, pattern: str) -> list[str]:
-        return self._installed.system.glob(folder, pattern)
 
     def _open(self, path: str, raises: str, is_global: bool = False) -> None:
         for host in self._hosts_of(path, self._frames.current.top):

@@ -35,9 +35,7 @@ class Spec(NamedTuple):
 
 class Finder:
     def __init__(self, system: System, interpreter: Interpreter) -> None:
-        self._system = system
-        self._interpreter = interpreter
-        self.path = interpreter.path
+        self._system, self._interpreter, self.path = system, interpreter, interpreter.path
         self._found: dict[str, Spec | None] = {}
         self._stems: dict[str, set[str]] = {}
         self._listings: dict[str, frozenset[str]] = {}
@@ -204,5 +202,4 @@ def absolute(target: str, package: str) -> str | None:
 
 def stub_of(path: str) -> str:
     """Where the stub of a module's source or binary would be."""
-    folder, name = os.path.split(path)
-    return os.path.join(folder, name.partition(".")[0] + ".pyi")
+    return re.sub(r"\.[^/\\]*$", ".pyi", path)

@@ -26,9 +26,7 @@ _DEEPEST = 500  # With its default recursion limit, Python itself stops at a thi
 class Imports:
     def __init__(self, installed: Installed, process: Process | None, run_source: Callable[[Spec], None]) -> None:
         """`run_source` runs the body of a module, and raises `Failure` if that would."""
-        self._installed = installed
-        self._finder = installed.finder
-        self._run_source = run_source
+        self._installed, self._finder, self._run_source = installed, installed.finder, run_source
         self.frames = Frames()
         self.causes = Causes(installed, self.frames)
         self.markers = AbiMarkers(installed, self.frames)

@@ -55,9 +55,7 @@ class Scans:
 
 class Installed:
     def __init__(self, system: System, interpreter: Interpreter, distributions: Distributions) -> None:
-        self.system = system
-        self.interpreter = interpreter
-        self.distributions = distributions
+        self.system, self.interpreter, self.distributions = system, interpreter, distributions
         self.finder = Finder(system, interpreter)
         self.scans = Scans(system, self.finder, interpreter.version)
         self.requirements = Requirements(interpreter, distributions)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, run
+from support import ROOT, compile_extension, run
 
 import envcheck
 
@@ -60,6 +60,17 @@ MAKERS = {
         "o = lib.T()\neval('lambda o: setattr(o, \"made\", print)')(o)\no.made()",
     ),
     "an unknown function": ("class T: pass", "o = lib.T()\neval('SETATTR'.swapcase())(o, 'made', print)\no.made()"),
+    "a loop over another class's members": (
+        "class Source:\n    made = 1\ndef fill(cls):\n    for name in dir(Source):\n        if name[0] != '_':\n"
+        "            setattr(cls, name, 1)\n    return cls\n@fill\nclass T: pass",
+        "lib.T.made",
+    ),
+    "a loop that renames the members": (
+        "def fill(cls):\n    for name in dir(cls):\n        name = name + 'de'\n        setattr(cls, name, 1)\n"
+        "    return cls\n@fill\nclass T:\n    ma = 1",
+        "lib.T.made",
+    ),
+    "a namespace in a variable": ("def fill():\n    names = globals()\n    names['ma' + 'de'] = 1\nfill()", "lib.made"),
     "a callback": (
         "class Options: pass",
         "o = lib.Options()\nlist(map(lambda p: setattr(o, *p), [('made', 1)]))\no.made",
@@ -82,6 +93,29 @@ CLOSED = {
         "import pickle\nclass Font: pass\nclass Other:\n    def gone(self): pass\n"
         "def load() -> Font: return pickle.loads(pickle.dumps(Font()))",
         "lib.load().gone()",
+    ),
+    "a decorator that goes through the members": (
+        "def traced(cls):\n    for name in dir(cls):\n        if name[0] != '_':\n"
+        "            setattr(cls, name, getattr(cls, name))\n    return cls\n"
+        "@traced\nclass T:\n    def kept(self): 'gone'",
+        "lib.T().gone()",
+    ),
+    "a __getattr__ with an error of its own": (
+        "class Removed(AttributeError): pass\nclass T:\n    def __getattr__(self, name): raise Removed(name)",
+        "lib.T().gone()",
+    ),
+    "a __getattr__ that reads its module": (
+        "import sys\ndef hook(module):\n    def find(name):\n        names = sys.modules[module].__dict__\n"
+        "        if name in names:\n            return names[name]\n        raise AttributeError(name)\n"
+        "    return find\n__getattr__ = hook(__name__)\nOLD = 'gone'",
+        "from lib import gone",
+    ),
+    "a class with only __new__": ("class T:\n    def __new__(cls, size): return object.__new__(cls)", "lib.T(1).gone"),
+    "an abstract metaclass": ("import abc\nclass M(abc.ABCMeta): pass\nclass T(metaclass=M): pass", "lib.T.gone"),
+    "an annotation of Self": (
+        "from __future__ import annotations\nimport copy\n"
+        "class T:\n    def clone(self) -> Self: return copy.copy(self)",
+        "lib.T().clone().gone()",
     ),
     "an enum": (
         "import enum\nclass Kind(enum.Enum):\n    kept = 1",
@@ -176,3 +210,64 @@ def test_comments_and_layout_change_no_verdict(env, tmp_path, package):
         env.install(package, files={path: change(text).encode() for path, text in sources.items()})
         found.append([(each.severity, each.symptom, each.location.line) for each in env.check(script=script).findings])
     assert found[0] and found[0] == found[1] == found[2]
+
+
+@pytest.mark.parametrize(
+    ("library", "use", "is_warned"),
+    [("", "lib.part", True), ("def load():\n    import lib.part\nload()", "lib.part", False)],
+)
+def test_a_submodule_that_nothing_imports_is_a_warning(env, tmp_path, library, use, is_warned):
+    assert verdicts(env, tmp_path, library, use) == (not is_warned, True)
+    fixes = [each.fixes[0].summary for each in env.check(script=tmp_path / "app.py").warnings]
+    assert fixes == ["add the line: import lib.part"] * is_warned
+
+
+VALIDATING = """
+import functools, inspect
+def validated(**choices):
+    def decorate(function):
+        @functools.wraps(function)
+        def wrapper(*args, **kwargs):
+            bound = inspect.signature(function).bind(*args, **kwargs)
+            bound.apply_defaults()
+            for name, value in bound.arguments.items():
+                if name in choices and choices[name] != "any" and value not in choices[name]:
+                    raise ValueError(f"{name.title()} cannot be {value!r}")
+            return function(*args, **kwargs)
+        return wrapper
+    return decorate
+@validated(loss=["hinge", 0], rounds="any")
+def fit(data, loss="hinge", *more, rounds=1, **others):
+    assert isinstance(range(rounds), range)
+"""
+
+
+@pytest.mark.parametrize("given", ["[]", "[], 'hinge', 3, size=2", "[], 'log'", "[], loss=1", "[], rounds=2, loss=0"])
+def test_validation_by_the_signature_is_followed(env, tmp_path, given):
+    runs, passes = verdicts(env, tmp_path, VALIDATING, f"lib.fit({given})")
+    assert runs == passes == ("log" not in given and "loss=1" not in given)
+    assert all(each.message.endswith("refuses in fit") for each in env.check(script=tmp_path / "app.py").errors)
+
+
+@pytest.mark.parametrize(
+    ("stub", "strings", "severity"),
+    [
+        ("def kept(): ...", "", "error"),
+        ("from lib.other import *", "", "error"),
+        ("", "", "warning"),
+        ("def __getattr__(name): ...", "", "warning"),
+        ("from os import *", "", "warning"),
+        ("def kept(): ...", "gone", None),
+    ],
+)
+def test_a_stub_and_the_binary_together_prove_a_name_absent(env, tmp_path, stub, strings, severity):
+    binary = compile_extension(env.site / "lib", "core", f'const char *strings = "{strings}";')
+    env.install("lib", files={"lib/__init__.py": "", binary: None, "lib/core.pyi": stub})
+    (script := tmp_path / "app.py").write_text("from lib.core import gone")
+    assert "cannot import name 'gone'" in run(env.python, "-B", script).stderr
+    assert [each.severity for each in env.check(script=script).findings] == [severity] * bool(severity)
+
+
+def test_a_lazy_stand_in_does_not_give_its_package_submodules(env, tmp_path):
+    lazy = "class Lazy:\n    def __init__(self, names): pass\n    def load(self, m): self.__dict__.update(m.__dict__)"
+    assert verdicts(env, tmp_path, f"{lazy}\nextra = Lazy(globals())", "import lib.gone") == (False, False)

@@ -21,11 +21,6 @@ _INT_LIMIT = 1 << 31
 _SMALLER = Fix("feed the model smaller inputs, or tiles")
 _NO_FLEX = "Select TensorFlow op(s), included in the given model, is(are) not supported by this interpreter"
 _CRASH = "Segmentation fault in invoke(), or std::bad_alloc in allocate_tensors()"
-_SOURCES = (
-    "https://github.com/tensorflow/tensorflow/issues/46986",
-    "https://github.com/tensorflow/tensorflow/issues/47525",
-    "https://github.com/google/ruy/issues/257",
-)
 
 
 @dataclass(frozen=True)
@@ -140,7 +135,8 @@ def _convolutions(snapshot: Snapshot, model: Model, installed: Installed) -> Ite
             certain = convolution.kind == "hybrid" and convolution.main
             severity = max(severity, gravest, "error" if certain else "warning", key=SEVERITIES.index)
             message = f"a convolution in {model.path} {problem}"
-            finding = Finding("convolution-too-large", severity, message, subjects, symptom=_CRASH, sources=_SOURCES)
+            sources = rows("tflite", "overflow_sources", str)
+            finding = Finding("convolution-too-large", severity, message, subjects, symptom=_CRASH, sources=sources)
             unrolled = f"{convolution.patch:,} elements for each of {convolution.positions:,} output positions"
             proof = () if convolution.dynamic else (f"a {convolution.kind} CONV_2D unrolls its input into {unrolled}",)
             findings.append(replace(finding, evidence=proof, fixes=(_SMALLER, *fix)))

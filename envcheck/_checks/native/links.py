@@ -200,8 +200,6 @@ WORDING: Wording = {
     faults.MissingSymbol: _missing_symbol,
     faults.OtherStringAbi: _missing_symbol,
     faults.MissingVersion: _missing_version,
-    faults.WrongArchitecture: _wrong_platform,
-    faults.WrongPython: _wrong_platform,
-    faults.WrongLibc: _wrong_platform,
+    **dict.fromkeys((faults.WrongArchitecture, faults.WrongPython, faults.WrongLibc), _wrong_platform),
     faults.CorruptLibrary: _corrupt,
 }

@@ -9,15 +9,8 @@ from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._report import Claim, Fix
 from envcheck._rules.families import family_of
 from envcheck._rules.requirements import split_requirement
-from envcheck._snapshot import Snapshot
-from envcheck._snapshot.faults import (
-    FailingCall,
-    MissingAttribute,
-    MissingImport,
-    MissingName,
-    MissingProgram,
-    WrongCall,
-)
+from envcheck._snapshot import Snapshot, faults
+from envcheck._snapshot.faults import MissingAttribute, MissingName, MissingProgram, WrongCall
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -71,13 +64,13 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
     return parties.claim(message, _evidence(cause, parties), fixes[::-1] if getattr(cause, "given", "") else fixes)
 
 
-def _not_imported(cause: MissingImport, parties: Parties) -> Claim:
+def _not_imported(cause: faults.MissingImport, parties: Parties) -> Claim:
     message = f"{parties.name(cause.needer)} uses {cause.name}, but nothing was seen to import it"
     claim = parties.claim(message, [], [Fix(f"add the line: import {cause.name}")], rule="program-mistake")
     return replace(claim, finding=replace(claim.finding, evidence=()))
 
 
-def _failing_call(cause: FailingCall, parties: Parties) -> Claim:
+def _failing_call(cause: faults.FailingCall, parties: Parties) -> Claim:
     message = f"{cause.name} of {parties.name(cause.needer)} fails with {parties.name(cause.provider)}"
     # A table names a family, and the fix must name the member that is installed.
     members = {family_of(each.name): each.name for each in (parties.needer, parties.provider) if each}
@@ -93,9 +86,8 @@ def _missing_program(cause: MissingProgram, parties: Parties) -> Claim:
 
 
 WORDING: Wording = {
-    MissingAttribute: _changed,
-    WrongCall: _changed,
-    MissingImport: _not_imported,
-    FailingCall: _failing_call,
+    **dict.fromkeys((MissingAttribute, WrongCall), _changed),
+    faults.MissingImport: _not_imported,
+    faults.FailingCall: _failing_call,
     MissingProgram: _missing_program,
 }

@@ -136,8 +136,7 @@ def _uses(snapshot: Snapshot, package: Package, other: Package | None) -> bool:
 
 
 WORDING: Wording = {
-    MissingModule: _missing,
-    MissingName: _missing,
+    **dict.fromkeys((MissingModule, MissingName), _missing),
     RefusedImport: _refused,
     InvalidSyntax: _invalid_syntax,
     OtherGeneration: _other_generation,

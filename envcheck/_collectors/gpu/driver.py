@@ -26,14 +26,8 @@ _NIXOS = "/run/opengl-driver/lib"  # Packages there reach the driver through the
 _NO_DRIVER = "no NVIDIA driver is loaded"
 # NVML's error codes, from nvml.h.
 _LIBRARY_NOT_FOUND = 12
-_PROBLEMS: dict[int, DriverProblem] = {
-    4: "no-access",
-    9: "absent",
-    15: "lost",
-    16: "lost",
-    17: "no-access",
-    18: "mismatch",
-}
+_PROBLEMS: dict[int, DriverProblem]
+_PROBLEMS = {4: "no-access", 9: "absent", 15: "lost", 16: "lost", 17: "no-access", 18: "mismatch"}
 
 
 class Nvidia(NamedTuple):

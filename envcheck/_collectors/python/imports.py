@@ -73,7 +73,7 @@ def _collect(
             tops = filter(str.isidentifier, imports.frames.needed(frame.needs))
             pending += (owner for owner in owners_of(engine, tops) if owner not in pending)
     skipped += imports.unread
-    return summarise(installation, engine, roots, others, known)
+    return summarise(installation, roots, others, engine, known)
 
 
 def owners_of(engine: Engine, modules: Iterable[str]) -> list[Distribution]:
@@ -82,11 +82,7 @@ def owners_of(engine: Engine, modules: Iterable[str]) -> list[Distribution]:
 
 
 def summarise(
-    installation: Installation,
-    engine: Engine,
-    roots: dict[str, Frame],
-    others: Iterable[Fault],
-    known: Container[str] = (),
+    installation: Installation, roots: dict[str, Frame], others: Iterable[Fault], engine: Engine, known: Container[str]
 ) -> Imports:
     """`others` are faults that stop something else than the `roots`. `known` are modules that needed no walk."""
     imports, roots = engine.imports, dict(sorted(roots.items()))

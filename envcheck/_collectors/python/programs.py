@@ -31,7 +31,7 @@ def collect_program(
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
     for owner in owners_of(engine, (top for top in tops if not roots[top].failure)):
         imports.extensions.try_operators(owner)
-    return summarise(installation, engine, roots, faults), program.coverage()
+    return summarise(installation, roots, faults, engine, ()), program.coverage()
 
 
 def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple[Fault, ...]) -> tuple[Fault, ...]:

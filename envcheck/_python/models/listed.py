@@ -7,21 +7,10 @@ import re
 from dataclasses import replace
 from pathlib import PurePath
 
+from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.machine import Machine
-from envcheck._python.values import (
-    ARRAY,
-    MORE,
-    UNKNOWN,
-    Arguments,
-    Builtin,
-    Class,
-    Function,
-    Instance,
-    Module,
-    Scope,
-    Value,
-)
+from envcheck._python.values import ARRAY, MORE, UNKNOWN, Arguments, Module, Value
 from envcheck._rules.calls import ListedCall, listed_calls
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import satisfies
@@ -56,7 +45,7 @@ class Listed:
                     self._do_as_listed(row, module, name)
             return self._machine.run.call(result, given)
 
-        return Builtin(call_result) if about_result else result
+        return v.Builtin(call_result) if about_result else result
 
     def _settings(self, row: ListedCall, module: Module) -> Value:
         """The library changes them for its own nested calls, and so may any other code that names one."""
@@ -78,7 +67,7 @@ class Listed:
     def _do_as_listed(self, row: ListedCall, module: Module, name: str) -> None:
         nodes = module.outline.parsed(module.outline.statements, lambda text: name in text)
         line = next((each.lineno for each in nodes if getattr(each, "name", "") == name), 1)
-        with self._machine.running(Scope(module, self._machine.heap.store(), module.scope, "function"), line=line):
+        with self._machine.running(v.Scope(module, self._machine.heap.store(), module.scope, "function"), line=line):
             if row.does is None:
                 raise self._machine.imports.causes.failing_call(row, name, self._machine.site)
             tree = ast.parse(row.does)
@@ -94,10 +83,10 @@ class Listed:
 
 
 def names_of(callee: Value, receiver: Value, name: str) -> list[tuple[Module, str]]:
-    if isinstance(callee, (Function, Class)):
+    if isinstance(callee, (v.Function, v.Class)):
         return [(callee.module, callee.name)]
-    cls = receiver.cls if isinstance(receiver, Instance) else receiver
-    bases = cls.lineage if isinstance(cls, Class) else []
+    cls = receiver.cls if isinstance(receiver, v.Instance) else receiver
+    bases = cls.lineage if isinstance(cls, v.Class) else []
     is_overridden = any(base.module.is_own and name in base.names for base in bases)
     return [] if is_overridden else [(base.module, f"{base.name}.{name}") for base in bases]
 
@@ -113,5 +102,5 @@ def _makes_array(name: str, arguments: Arguments) -> bool:
 def _has_argument(pattern: str | None, arguments: Arguments) -> bool:
     given = arguments.values
     texts = [str(each) for each in given if isinstance(each, (str, PurePath))]
-    texts += (ast.unparse(each.node.args) for each in given if isinstance(each, Function))
+    texts += (ast.unparse(each.node.args) for each in given if isinstance(each, v.Function))
     return pattern is None or any(re.search(pattern, text) for text in texts)

@@ -13,7 +13,7 @@ from envcheck._python.machine import Doubt, Machine
 from envcheck._python.models.listed import Listed, names_of
 from envcheck._python.models.process import Process
 from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Function, Instance, Module, Opaque, Partial, Value
-from envcheck._rules.loaders import Loader, loader_for
+from envcheck._rules.calls import Loader, loader_for
 from envcheck._rules.tables import rows
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.packages import Location

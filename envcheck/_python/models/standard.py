@@ -32,12 +32,7 @@ SUPPRESS, EXIT_STACK = v.Opaque("contextlib.suppress"), v.Opaque("contextlib.Exi
 _ALIASES = dict.fromkeys(("builtins.IOError", "builtins.EnvironmentError"), "builtins.OSError")
 _ALIASES["typing.OrderedDict"] = "collections.OrderedDict"
 _PATH_FUNCTIONS = ("join", "dirname", "basename", "normpath", "split", "splitext")
-# Decorators that hand back what they were given, and calls that make such a decorator.
-_IDENTITIES = (
-    *("abc.abstractmethod", "typing.final", "typing.override", "typing.no_type_check", "typing.runtime_checkable"),
-    *("functools.total_ordering", "os.fspath", "sys.intern"),
-    *("contextlib.contextmanager", "contextlib.asynccontextmanager"),
-)
+# These make a decorator that hands back what it was given.
 _IDENTITY_MAKERS = ("typing.dataclass_transform", "typing.deprecated", "warnings.deprecated")
 _EXITS = ("sys.exit", "os._exit", "os.abort", *(f"os.exec{kind}{how}" for kind in "lv" for how in ("", "e", "p", "pe")))
 # These change nothing that they are given, though they may call it.
@@ -74,7 +69,7 @@ class Standard:
             **process.calls,
             **dict.fromkeys(_EXITS, leave),
             **dict.fromkeys(("runpy.run_path", "runpy.run_module"), functools.partial(builtins.call, "exec")),
-            **dict.fromkeys(_IDENTITIES, lambda given: given.get(0)),
+            **dict.fromkeys(rows("calls", "identities", str), lambda given: given.get(0)),
             **dict.fromkeys(_IDENTITY_MAKERS, lambda _: v.Builtin(lambda given: given.get(0))),
             **{f"os.path.{name}": functools.partial(_on_paths, getattr(os.path, name)) for name in _PATH_FUNCTIONS},
             **{f"operator.{test.__name__}": functools.partial(_compared, kind) for kind, test in COMPARISONS.items()},

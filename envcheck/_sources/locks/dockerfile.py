@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from envcheck._errors import InputError
+from envcheck._rules.tables import rows
 from envcheck._snapshot.packages import Location, normalise
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Install
@@ -19,12 +20,6 @@ _FILE_OPTIONS = ("-r", "--requirement", "-c", "--constraint")
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
 _INDEX_VARIABLES = {"PIP_INDEX_URL": "-i", "PIP_EXTRA_INDEX_URL": "--extra-index-url", "PIP_FIND_LINKS": "-f"}
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]*))?\})")
-_OPTIONS_WITH_VALUE = re.compile(
-    r"-[rcifetCp]|--(?:requirement|constraint|(?:extra-)?index(?:-url|-strategy)?|find-links|editable|target|prefix|root"
-    r"|(?:default-)?timeout|retries|trusted-host|(?:no|only)-binary|config-settings|cache-dir|python(?:-version)?"
-    r"|platform|proxy|cert|src|upgrade-strategy|progress-bar|root-user-action|use-\w+|link-mode|torch-backend"
-    r"|group|extra|log|report|exclude-newer|prerelease|resolution|default-index|overrides?|\w+-option|abi|implementation)"
-)
 _LONGEST_INSTRUCTION, _LONGEST_VALUE = 100_000, 2000
 
 
@@ -158,7 +153,7 @@ def _as_lines(words: list[str], stage: _Stage, place: Location, install: Install
             break
         if not word.startswith("-"):
             yield "-e ." if re.search(r"\$|(?<!\.)\*|\*.", word) else word
-        elif _OPTIONS_WITH_VALUE.fullmatch(option):
+        elif re.fullmatch("|".join(rows("locks", "options_with_value", str)), option):
             value = value or next(pending, "")
             if option in _FILE_OPTIONS and (source := _source_of(value, stage, place)):
                 yield f"{option} {source}" if not source.endswith(".toml") else "-e ."

@@ -20,11 +20,6 @@ _OPTION = re.compile(r"(--[a-z][a-z-]+|-[rciefC])[ \t=]*(.*)")
 _PATH_OR_URL = re.compile(r"[./~$]|[\w.-]*[/\\]|[\w+]+:[/\\]|git\+|[\w.+-]*\.(whl|zip|gz)(\s|;|$)")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _FEWEST_TRANSITIVE = 2
-_OTHER_OPTIONS = (
-    "--no-binary --only-binary --prefer-binary --require-hashes --pre --use-feature --hash "
-    "--all-releases --only-final --config-settings --global-option --install-option --no-build-isolation --no-deps "
-    "-C --no-cache-dir --index-strategy --upgrade"
-)
 
 
 def read(document: Document, platform: Platform) -> Install:
@@ -98,7 +93,7 @@ class Reader:
                 self.install.is_offline = True
             elif name in ("-e", "--editable"):
                 self._unnamed(value, place)
-            elif name not in _OTHER_OPTIONS:  # pip takes abbreviations.
+            elif name not in " ".join(rows("locks", "idle_options", str)):  # pip takes abbreviations.
                 raise unreadable(place, name, "is not an option of pip or uv")
 
     def _requirement(self, text: str, place: Location, constraining: bool) -> None:

@@ -2,64 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from dataclasses import replace
 from typing import Literal
 
 from envcheck._rules.gpus import capability_of
+from envcheck._rules.tables import rows
 from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.gpu import Driver, Gpu
 from envcheck._snapshot.machine import Cpu, Os, Python, Toolchain
 from envcheck._snapshot.packages import Package, normalise
 from envcheck._sources.logs.packages import IMPORTED, listed_packages
-from envcheck._sources.logs.search import Block, Pattern
+from envcheck._sources.logs.search import Block, Pattern, patterns
 
 _MOST_PACKAGES, _MOST_CARDS = 5000, 16
-_NUMBER = r"(\d{1,9}\.\d{1,9}(?:\.\d{1,9})?)"
-# Of each fact, the earliest pattern that matches anywhere decides.
-_FACTS = {
-    "python": (rf"^(?:- )?Python (?:version)? (?:[:=]=? )?{_NUMBER}", r"/lib/python(\d\.\d{1,2})/"),
-    "distribution": (r"^OS :[ ]{0,2}([^\n(]{3,60})", r'^PRETTY_NAME="([^\n"(]{3,60})'),
-    "system": (
-        r"^sys\.platform:? (linux|win32|darwin)",
-        r"^OS : (?:Microsoft )?(Windows|mac|Ubuntu|Debian|CentOS|Red Hat|Rocky|Fedora|[^\n]{0,20}Linux)",
-        r"\] on (linux|win32|darwin)",
-        r"\b(Linux|Windows|macOS)-\d{1,2}[.-]",
-    ),
-    "glibc": (rf"^Libc version : glibc-{_NUMBER}", rf"^machine[^\n]{{1,100}}, glibc {_NUMBER}"),
-    "arch": (r"^Architecture: (\w{3,10})$", r"^OS :[^\n]{1,80}\((x86_64|aarch64|arm64)\)"),
-    "flags": (r"^Flags : (fpu[ \w]{1,3000})$",),
-    "gcc": (rf"^GCC version : (?:\([^\n)]{{1,60}}\) )?{_NUMBER}",),
-    "nvcc": (rf"Cuda compilation tools, release {_NUMBER}",),
-    "driver": (
-        r"Driver Version :? (\d{3}\.\d{1,3}(?:\.\d{1,3})?)",
-        r"NVIDIA-SMI (\d{3}\.[\d.]{1,8})",
-        r"^machine[^\n]{1,400}, driver (\d{3}\.[\d.]{1,8})",
-    ),
-    "driver_cuda": (rf"NVIDIA-SMI[^\n]{{1,80}}CUDA Version: {_NUMBER}",),
-    "torch_cuda": (r"^CUDA used to build PyTorch : (None|\d{1,2}\.\d)", r"^- CUDA Runtime (\d{1,2}\.\d)"),
-    "torch_rocm": (r"^ROCM used to build PyTorch : (\d{1,2}\.\d)",),
-    "torch_targets": (
-        r"PyTorch install supports CUDA capabilities ((?:(?:sm|compute)_\d{2,3}[af]?\s{0,2}){1,40})\.",
-        r"NVCC architecture flags: (\S{1,2000})$",
-    ),
-}
-_FACT_PATTERNS = {fact: [*map(Pattern, sources)] for fact, sources in _FACTS.items()}
-_CARD = r"(?P<name>[a-z][\w -]{1,60}?)"
-_CAPABILITY = r"(?P<major>\d\d?)\.(?P<minor>\d)"
-_CARDS = (
-    Pattern(rf"Found {_CARD} which is too old[^\n]{{1,200}}your device is of CUDA capability {_CAPABILITY}"),
-    Pattern(rf"^machine[^\n]{{1,100}}?, {_CARD} \(sm_(?P<major>\d\d?)(?P<minor>\d)\)"),
-    Pattern(rf"GPU[ ]\d[\d,]{{0,40}}(?::[ ]{{0,2}}|[ ]{{1,2}}){_CARD}(?: \(arch={_CAPABILITY}\)|$| \(UUID)"),
-    Pattern(rf"^\d\d?[ ]{{1,2}}{_CARD}(?P<cut>\.\.\.)?[ ]{{1,2}}(?:On|Off|WDDM|TCC)[ ]{{1,2}}\|"),
-    Pattern(rf"(?:^|: ){_CARD} with CUDA capability sm_(?P<major>\d\d?)(?P<minor>\d)\b"),
-    Pattern(rf"Found GPU\d {_CARD} which is of (?:cuda|compute) capability (?:\(CC\) )?{_CAPABILITY}"),
-    Pattern(rf"(?:name|Device \d): {_CARD},(?: pci bus id: \S{{1,20}})? compute capability:? {_CAPABILITY}"),
-)
 _ARCH_FLAGS = Pattern(r"^([\w-]{1,40}) arch flags[ ]{1,2}((?:sm_|\d)[\w.,+; ]{1,300})$")
-_SYSTEMS: dict[str, Literal["windows", "macos"]] = {"win": "windows", "mac": "macos", "dar": "macos"}
+_SYSTEMS: dict[str, Literal["linux", "windows", "macos"]] = {"win": "windows", "mac": "macos", "dar": "macos"}
 
 
 class Dump:
@@ -70,12 +29,12 @@ class Dump:
         self._targets: dict[str, str] = {}
 
     def read(self, block: Block) -> None:
-        for pattern in itertools.chain(*_FACT_PATTERNS.values()):
+        for pattern in (each for fact in rows("logs", "facts", str) for each in patterns(fact)):
             if pattern not in self._facts and (match := next(pattern.find(block), None)):
                 self._facts[pattern] = match[1].strip()
         for package, trust in listed_packages(block):
             self._add_package(package, trust)
-        for pattern in _CARDS:
+        for pattern in patterns("cards"):
             for match in pattern.find(block):
                 self._add_card(match.groupdict())
         for match in _ARCH_FLAGS.find(block):
@@ -104,21 +63,18 @@ class Dump:
                 self._cards[key] = Gpu(name, capability)
 
     def _fact(self, fact: str) -> str | None:
-        return next(filter(None, map(self._facts.get, _FACT_PATTERNS[fact])), None)
+        return next(filter(None, map(self._facts.get, patterns(fact))), None)
 
     def snapshot(self) -> Snapshot:
         fact = self._fact
         system, arch, flags = fact("system"), fact("arch"), fact("flags")
         cards = [card for card in self._cards.values() if card.capability] or self._cards.values()
+        name = _SYSTEMS.get(system[:3].lower(), "linux") if system else None
         return Snapshot(
             origin="log",
             all_packages=False,
             python=Python(version=fact("python")),
-            os=Os(
-                name=_SYSTEMS.get(system[:3].lower(), "linux") if system else None,
-                distribution=fact("distribution"),
-                glibc=fact("glibc"),
-            ),
+            os=Os(name=name, distribution=fact("distribution"), glibc=fact("glibc")),
             cpu=Cpu(arch="aarch64" if arch == "arm64" else arch, flags=tuple(flags.split()) if flags else None),
             toolchain=Toolchain(gcc=fact("gcc"), nvcc=fact("nvcc")),
             driver=Driver(version=fact("driver"), cuda=fact("driver_cuda")),

@@ -8,7 +8,7 @@ from envcheck._rules.families import in_stack
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import release
 from envcheck._snapshot.packages import Package, normalise
-from envcheck._sources.logs.search import Block, Pattern
+from envcheck._sources.logs.search import Block, Pattern, patterns
 
 # How far a line is believed: what a program imported, over what pip lists, over conda's list and file names.
 MENTIONED, LISTED, IMPORTED = range(3)
@@ -19,12 +19,6 @@ _ROW = Pattern(
     rf"(?P<gap>[ ]{{0,2}}(?:==?|:)[ ]{{0,2}}|[ ]{{1,2}}(?:\|[ ]{{1,2}}|\()?){_VERSION}(?P<rest>[^\n]{{0,200}})"
 )
 _INSTALLED = Pattern(r"Successfully installed([^\n]{1,8000})")
-_MENTIONS = (
-    Pattern(rf"Requirement already satisfied: {_NAME}[^\n]{{0,400}}\({_VERSION}\)$"),
-    Pattern(rf'"name": "{_NAME}", "version": "{_VERSION}"'),
-    Pattern(rf"^Name: {_NAME}\nVersion: {_VERSION}"),
-    Pattern(rf"(?:^|[/ ]){_NAME}-{_VERSION}-(?:cp|py)\d[\w.-]{{1,120}}\.whl"),
-)
 _OWN_FOLDER = re.compile(r" +((?:/|[A-Z]:\\)(?!.*-packages)\S+)")  # pip list gives it for an editable install.
 _AFTER_VERSION = re.compile(r"[)`,|\\ ]*$|\+| ?[@;#(]|  ?(?:/|[A-Z]:\\)|(?:=|  ?)[\w.]*(?:_|py|\b0\b)")
 
@@ -43,7 +37,7 @@ def listed_packages(block: Block) -> Iterator[tuple[Package, int]]:
         for name, _, version in (word.rpartition("-") for word in line[1].split()):
             if name and release(version):
                 yield _built(Package(distribution_named(name), version)), LISTED
-    for pattern in _MENTIONS:
+    for pattern in patterns("mentions"):
         for match in pattern.find(block):
             yield _built(Package(distribution_named(match["name"]), match["version"])), MENTIONED
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from envcheck._errors import InputError
-from envcheck._sources.logs.search import Block
+from envcheck._sources.logs.search import Block, any_of
 
 CHUNK = 1 << 18
 CONTEXT = 1 << 13  # How much of one block the next repeats, so that a message keeps its traceback.
@@ -16,17 +16,7 @@ CONTEXT = 1 << 13  # How much of one block the next repeats, so that a message k
 _NOT_TEXT = (b"\x1f\x8b", b"PK\3\4", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x89PNG", b"\xff\xd8\xff", b"\x7fELF", b"%PDF")
 _COLOUR = re.compile(r"(?:\x1b|␛|\ufffd|\\x1b|\\u001b|\\033|\^\[)\[[\d;?]{0,20}[A-Za-z]|\[[\d;]{1,12}m(?!\])")
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|#39|#x27|nbsp);")
-_MARGIN = re.compile(
-    r"""^(?:[ >|]                                             # indentation, Markdown quotes, exception groups
-    | [^\t\n]{1,80}\t[^\t\n]{1,80}\t(?=\ufeff?\d{4}-)         # the job and step of `gh run view --log`
-    | \[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?\]?:?
-    | \#\d{1,4}\ \d{1,6}\.\d{1,3}\ | \#\#\[\w{1,9}\]          # BuildKit, Azure and GitHub
-    | \[(?:rank|default)\d{1,4}\]: | \(\w{1,40}\ pid=\d{1,9}\) | [\w.-]{1,60}[-_]\d{1,3}\ {1,30}\|
-    | (?:ERROR|INFO|WARNING)\ \d\d-\d\d\ [\d:]{8}\ \S{1,60}\] # vLLM
-    | E\ {3} | \t
-    ){1,200}""",
-    re.MULTILINE | re.VERBOSE,
-)
+_MARGIN = re.compile(f"^{any_of('margins')}{{1,200}}", re.MULTILINE)
 _LINK = re.compile(r"\[([^][\n]{1,400})\]\((?:https?|file|vscode[\w-]{0,30}):[^)\s]{0,1000}\)")
 # Markdown shows `__init__` in bold. Stars that unpack arguments or raise to a power are code, and stay.
 _DUNDER = re.compile(r"\*\*([a-z]{3,12})\*\*(?=\(|\.py)")

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Union
+
+from envcheck._rules.tables import rows
 
 _LETTERS = bytes(ord(chr(code).lower() if chr(code) in string.ascii_letters else " ") for code in range(256))
 _FOREIGN = "nonascii"  # The word that stands for any text in another script.
@@ -53,6 +55,15 @@ class Pattern:
         """The matches that end in the block's new text."""
         if block.holds(self._needs):
             yield from (match for match in self.regex.finditer(block.text) if match.end() > block.start)
+
+
+@cache
+def patterns(key: str) -> list[Pattern]:
+    return [*map(Pattern, rows("logs", key, str))]
+
+
+def any_of(key: str) -> str:
+    return f"(?:{'|'.join(rows('logs', key, str))})"
 
 
 def _choice(tokens: Iterator[str]) -> tuple[_Choice, str]:
