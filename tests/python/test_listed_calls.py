@@ -167,3 +167,37 @@ def test_seaborn_sets_the_removed_option_from_a_patch_release_on(env, judge, ver
     source = f"def histplot():\n    exec('assert {not rules}')"
     env.install("seaborn", version, {"seaborn/__init__.py": "", "seaborn/distributions.py": source})
     assert judge("from seaborn.distributions import histplot\nhistplot()") == rules
+
+
+SETTINGS = {
+    "sklearn/_config.py": """
+        import threading
+        _own = threading.local()
+        def get_config():
+            return {"skip_parameter_validation": False, **vars(_own)}
+        def set_config(**settings):
+            vars(_own).update(settings)
+    """,
+    "sklearn/__init__.py": """
+        from sklearn._config import get_config, set_config
+        def fit(loss):
+            if not get_config()["skip_parameter_validation"] and loss != "hinge":
+                raise ValueError(f"no such loss: {loss}")
+        def search(loss):
+            set_config(skip_parameter_validation=True)
+            fit(loss)
+    """,
+}
+
+
+@pytest.mark.parametrize(
+    ("source", "rules"),
+    [
+        ("sklearn.fit(loss='log')", ["wrong-call"]),
+        ("sklearn.search(loss='log')", []),
+        ("sklearn.set_config(skip_parameter_validation=True)\nsklearn.fit(loss='log')", []),
+    ],
+)
+def test_a_setting_has_its_default_until_code_names_it(env, judge, source, rules):
+    env.install("scikit-learn", "1.6.1", SETTINGS)
+    assert judge(f"import sklearn\n{source}") == rules
