@@ -87,7 +87,9 @@ class Judge:
         nodes = function.node.body if function and latest is result and isinstance(function.node.body, list) else []
         results = [each for node in nodes for each in effects_of(node).results]
         is_spelled = all(isinstance(each, ast.Tuple) or getattr(each, "value", each) is None for each in results)
-        if function and nodes and is_spelled:
+        # A class's decorator or metaclass may have wrapped its methods.
+        is_wrapped = function and function.owner and (function.owner.node.decorator_list or function.owner.metaclass)
+        if function and nodes and is_spelled and not is_wrapped:
             subject = f"'{type(result).__name__}' object"
             self.lacks_attribute(function.module.spec, f"{function.name}()", subject, name, Absent(), ())
 
@@ -99,7 +101,7 @@ class Judge:
             failure.fault = self._as_typo(failure.fault, name, known)
             raise failure
         if not (answer.is_expected or machine.context.depth) and machine.is_own and machine.is_certain:
-            package = self._installed.owner(spec)
+            package = self._installed.owner(spec) if spec.kind != "extension" else None  # Its names were not read.
             is_elsewhere = package and releases_with(failure.fault.cause, package.name, package.version)
             if is_elsewhere or not self._installed.may_make(spec, name):
                 self._found.append(_Found(failure.fault, Doubt.BRANCH, machine.traceback(failure), is_proven=False))

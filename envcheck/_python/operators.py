@@ -70,7 +70,7 @@ def _is(left: Value, right: Value) -> bool | None:
         return True
     if isinstance(left, v.Opaque) or isinstance(right, v.Opaque):
         names = [each.name for each in (left, right) if isinstance(each, v.Opaque)]
-        return False if all(name.startswith("builtins.") for name in names) else None
+        return False if all(name.startswith(("builtins.", "inspect.Parameter.")) for name in names) else None
     if any(isinstance(each, v.Instance) and not each.is_exact for each in (left, right)):
         return None
     is_singleton = any(each is None or isinstance(each, bool) for each in (left, right))

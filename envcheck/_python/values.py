@@ -120,6 +120,7 @@ class Dict:
     entries: Store
     owner: Module | Instance | None = None  # Whose namespace it is, as from globals() or vars().
     is_registry: bool = False  # A module made it empty, and its functions only add to it.
+    cls: str = "builtins.dict"
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,17 @@ MAKERS = {
         "    return cls\n@fill\nclass T:\n    ma = 1",
         "lib.T.made",
     ),
+    "a decorator that fills in empty methods": (
+        "class Real:\n    made = 1\ndef fill(cls):\n    for name in dir(cls):\n        if name[0] != '_':\n"
+        "            setattr(cls, name, lambda self: Real())\n    return cls\n"
+        "@fill\nclass T:\n    def empty(self): 'It is filled in.'\n    def shown(self): print()",
+        "lib.T().empty().made, lib.T().shown().made",
+    ),
+    "a mark on a method": (
+        "def mark(cls):\n    for each in vars(cls).values():\n        if callable(each):\n            each.made = 1\n"
+        "    return cls\n@mark\nclass T:\n    def work(self): pass",
+        "if not hasattr(lib.T.work, 'made'):\n    lib.gone",
+    ),
     "a namespace in a variable": ("def fill():\n    names = globals()\n    names['ma' + 'de'] = 1\nfill()", "lib.made"),
     "a callback": (
         "class Options: pass",
@@ -214,9 +225,14 @@ def test_comments_and_layout_change_no_verdict(env, tmp_path, package):
 
 @pytest.mark.parametrize(
     ("library", "use", "is_warned"),
-    [("", "lib.part", True), ("def load():\n    import lib.part\nload()", "lib.part", False)],
+    [
+        ("", "lib.part", True),
+        ("def load():\n    import lib.part\nload()", "lib.part", False),
+        ("import os\nif os.getpid():\n    from lib import between", "lib.part", False),
+    ],
 )
 def test_a_submodule_that_nothing_imports_is_a_warning(env, tmp_path, library, use, is_warned):
+    env.install("between", files={"lib/between.py": "import lib.part"})
     assert verdicts(env, tmp_path, library, use) == (not is_warned, True)
     fixes = [each.fixes[0].summary for each in env.check(script=tmp_path / "app.py").warnings]
     assert fixes == ["add the line: import lib.part"] * is_warned
@@ -247,6 +263,54 @@ def test_validation_by_the_signature_is_followed(env, tmp_path, given):
     runs, passes = verdicts(env, tmp_path, VALIDATING, f"lib.fit({given})")
     assert runs == passes == ("log" not in given and "loss=1" not in given)
     assert all(each.message.endswith("refuses in fit") for each in env.check(script=tmp_path / "app.py").errors)
+
+
+SIGNATURES = """
+import functools, inspect
+def fit(data, /, loss="hinge", *more, rounds=1, **others): pass
+def wrapped(function):
+    return functools.wraps(function)(lambda *given: None)
+def names(function):
+    return list(inspect.signature(function).parameters)
+parameters = inspect.signature(fit).parameters
+"""
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        "lib.parameters['more'].kind == inspect.Parameter.VAR_POSITIONAL",
+        "str(lib.parameters['data'].kind) == 'POSITIONAL_ONLY'",
+        "not isinstance(lib.parameters, dict)",
+        "inner.__signature__ = inspect.Signature()\nnot lib.names(lib.wrapped(inner))",
+        "del inner.__wrapped__\nlib.names(inner) == ['given']",
+        "bound.arguments['loss'] = 'log'\nbound.apply_defaults()\nbound.arguments['loss'] == 'log'",
+    ],
+)
+def test_signatures_are_as_inspect_gives_them(env, tmp_path, truth):
+    start = "import inspect\ninner, bound = lib.wrapped(lib.fit), inspect.signature(lib.fit).bind(1)"
+    *steps, test = truth.split("\n")
+    use = "\n".join([start, *steps, f"if not ({test}):\n    lib.gone"])
+    assert verdicts(env, tmp_path, SIGNATURES, use) == (True, True)
+
+
+def test_a_function_among_the_data_may_be_called(env, tmp_path):
+    mixin = (
+        "class AttrAccessMixin:\n    def __getattr__(self, name): return vars(self)['attrs'][name]\n"
+        "    def assign_attrs(self, **attrs):\n        self.attrs = attrs\n        return self"
+    )
+    env.install("xarray", files={"xarray/core/common.py": mixin})
+    library = "from xarray.core.common import AttrAccessMixin as Array"
+    assert verdicts(env, tmp_path, library, "lib.Array().assign_attrs(scaler=abs).scaler(4)") == (True, True)
+    assert not env.check(script=tmp_path / "app.py").warnings
+
+
+def test_the_history_does_not_speak_for_a_compiled_release_that_it_skips(env, tmp_path):
+    """It has PastDate from 1.9.2, and the release before that in its list is 1.6.2."""
+    binary = compile_extension(env.site, "pydantic", 'const char *strings = "PastDate";')
+    env.install("pydantic", "1.9.1", files={binary: None})
+    (script := tmp_path / "app.py").write_text("from pydantic import PastDate")
+    assert not env.check(script=script).findings
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ class Bodies:
         is_annotated = isinstance(statement, ast.AnnAssign)
         is_suspect = module.suspects and (is_annotated or not effects.words.isdisjoint(module.suspects))
         keeps_error = any(self._machine.here.handling) and isinstance(statement, ast.Expr) and effects.passed
-        if is_suspect or keeps_error or _decides(effects.words):
+        if is_suspect or keeps_error or effects.words & _DECIDING or {"sys", "path"} <= effects.words:
             return True
         if isinstance(statement, ast.Assign) and last_name(statement.value) in ("globals", "vars", "locals"):
             return True
@@ -181,10 +181,6 @@ class Bodies:
         if earlier.kind == "class" and earlier.owner and name.startswith("__") and not name.endswith("__"):
             name = f"_{earlier.owner.name.lstrip('_')}{name}"
         return bound.entries[name] if name in bound.entries else self._variables.bound_in(earlier, name)
-
-
-def _decides(words: frozenset[str]) -> bool:
-    return not words.isdisjoint(_DECIDING) or {"sys", "path"} <= words
 
 
 def _words_of_callee(module: Module, statement: ast.stmt) -> set[str]:

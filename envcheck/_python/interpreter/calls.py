@@ -15,7 +15,7 @@ from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt
 from envcheck._python.models import Models
 from envcheck._python.outline.code import code_of
-from envcheck._python.outline.effects import NEXT, RETURN, last_name
+from envcheck._python.outline.effects import NEXT, RETURN, effects_of, last_name
 from envcheck._python.signatures import Match, Mismatch, match
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
@@ -138,7 +138,9 @@ class Calls:
             if function.is_generator:
                 self._unseen.finish(function, scope)  # It was followed only to its first `yield`.
         results = [*activation.results, *([None] if flow & NEXT else [])]
-        return join(results) if flow & (NEXT | RETURN) else UNKNOWN
+        # A method that does nothing is often a placeholder, which other code replaces.
+        is_empty = function.owner and not (activation.results or any(effects_of(each).words for each in node.body))
+        return join(results) if flow & (NEXT | RETURN) and not is_empty else UNKNOWN
 
     def _as_annotated(self, function: v.Function, arguments: v.Arguments, result: Value) -> Value:
         """Where following does not tell a result's class, the function's annotation may."""
@@ -146,7 +148,7 @@ class Calls:
         is_vague = result is UNKNOWN or (type(result) is tuple and result and all(each is UNKNOWN for each in result))
         if not is_vague or annotation is None or self._machine.in_library_branch or function.is_generator:
             return result
-        if last_name(annotation) == "Self" and function.owner:
+        if last_name(annotation) == "Self" and function.signature.positional[:1] in (("self",), ("cls",)):
             return self._declarations.instance_of((getattr(arguments.get(0), "cls", arguments.get(0)),))
         function.annotated = function.annotated or self._declarations.classes_in(function.scope, annotation)
         return result if (typed := self._declarations.instance_of(function.annotated)) is UNKNOWN else typed

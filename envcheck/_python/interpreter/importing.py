@@ -27,15 +27,14 @@ class Importing:
         is_foreign = spec.top != self._imports.frames.current.top or machine.is_own or machine.here.function
         is_asking_itself = spec.name == machine.scope.module.spec.name
         for name in names if is_foreign or spec.folders else ():
+            may_be_lost = is_asking_itself or name in self._installed.distributions.extension_names
             if spec.folders and self._finder.submodule(spec, name):
                 self._import_submodule(spec, name, site)
             elif is_foreign and name != "*":
                 modules = self._modules
                 if not (modules.plainly_has(spec, name) or modules.has_imported(self._variables.module(spec), name)):
                     self._modules.attribute(self._variables.module(spec), name, "ImportError")
-            elif (is_asking_itself or name in self._installed.distributions.extension_names) and (
-                lost := self._imports.causes.lost_part(spec, name, is_asking_itself)
-            ):
+            elif may_be_lost and (lost := self._imports.causes.lost_part(spec, name, is_asking_itself)):
                 raise lost
 
     def _import_submodule(self, package: Spec, name: str, site: Site | None) -> None:

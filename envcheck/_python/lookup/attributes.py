@@ -144,12 +144,9 @@ class Attributes:
             return self._inherited_by(instance, cls, name, member)
         if name.startswith("__") or self._classes.writes(cls, name):
             return machine.may_raise()
-        # A program that spells the name as a text may have stored a function among the data.
-        if (
-            is_called
-            and _has_only_data_beside_members(cls)
-            and name not in machine.scope.module.outline.strings_with(name)
-        ):
+        # A program that spells the name as a text or a keyword may have stored a function among the data.
+        is_method = is_called and _has_only_data_beside_members(cls)
+        if is_method and name not in machine.scope.module.outline.strings_with(name):
             return UNBOUND
         if MORE in instance.attributes or self._inherited(cls.mro, "__getattribute__") is not UNBOUND:
             return machine.may_raise()
@@ -230,9 +227,8 @@ class Attributes:
 
     def has(self, owner: Value, name: str) -> tuple[bool | None, Value]:
         """For `hasattr` and for `getattr` with a default."""
-        if isinstance(owner, v.Function) and owner.owner and not (name in owner.attributes or name.startswith("_")):
-            is_bare = owner.scope.kind == "module" and not getattr(owner.node, "decorator_list", True)
-            return (False if is_bare else None), UNKNOWN  # Only a decorator gives a method attributes.
+        if isinstance(owner, v.Function) and name in rows("calls", "wrapper_marks", str):
+            return (False if owner.scope.kind == "module" and name not in owner.attributes else None), UNKNOWN
         if (kind := owner.kind if isinstance(owner, v.Collection) else type(owner)) in _PLAIN_CLASSES:
             return hasattr(kind(), name), UNKNOWN
         if owner is ARRAY:
@@ -277,10 +273,12 @@ class Attributes:
             else:
                 self._heap.write(owner.attributes, name, value if self._getter(member) is UNBOUND else UNKNOWN)
                 owner.written[name] = machine.context.unfollowed
-        elif isinstance(owner, (v.Module, v.Class, v.Function)):
+        elif isinstance(owner, v.Function):
+            self._heap.write(owner.attributes, name, v.MAYBE if value is UNBOUND else value)
+        elif isinstance(owner, (v.Module, v.Class)):
             if isinstance(owner, v.Module) and machine.is_own and owner.scope and owner.scope.stars:
                 self._variables.note_binding(owner.scope, name)  # Or a star import would seem to come later.
-            self._heap.write(owner.attributes if isinstance(owner, v.Function) else owner.names, name, value)
+            self._heap.write(owner.names, name, value)
         else:
             self._unseen.escape(value)
 

@@ -163,7 +163,7 @@ def class_of(value: Value) -> Value:
         return v.Opaque(f"builtins.{type(value).__name__}")
     if isinstance(value, v.Class):
         return value.metaclass or v.Opaque("builtins.type")
-    return v.Opaque("builtins.dict") if isinstance(value, v.Dict) else UNKNOWN
+    return v.Opaque(value.cls) if isinstance(value, v.Dict) else UNKNOWN
 
 
 def _any(each: Iterable[bool | None]) -> bool | None:

@@ -45,9 +45,8 @@ class Declarations:
         nodes = [classes[each] for each in family if each in classes] or body
         stars = (each for each in nodes if isinstance(each, ast.ImportFrom) and each.names[0].name == "*")
         is_open = any(not each.level and not f"{each.module}.".startswith(f"{top}.") for each in stars)
-        is_open = (
-            is_open or classes.keys() < {*classes, *family} or any(code_of(each).words & _LEAVE_OPEN for each in nodes)
-        )
+        is_open |= any(each not in classes for each in family)
+        is_open |= any(code_of(each).words & _LEAVE_OPEN for each in nodes)
         return bool(body) and not is_open and not self._machine.installed.spells(module.spec, name, exactly=True)
 
     def origin(self, module: Module, name: str) -> Value:

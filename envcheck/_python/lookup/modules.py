@@ -192,9 +192,8 @@ class Modules:
                 if failure.fault:
                     raise
                 is_import_error = self.classes.is_subclass(failure.raises, v.Opaque("builtins.ImportError"))
-                if failure.is_deliberate and (
-                    is_import_error or self.classes.is_subclass(failure.raises, ATTRIBUTE_ERROR)
-                ):
+                is_refusal = is_import_error or self.classes.is_subclass(failure.raises, ATTRIBUTE_ERROR)
+                if failure.is_deliberate and is_refusal:
                     refusal = Absent(failure.message) if self._refusal_by_name(hook, name) else None
                     raises = "ImportError" if is_import_error else raises
                     return self._missing(module, name, raises, refusal, failure.message)

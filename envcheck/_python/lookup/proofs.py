@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from envcheck._python.finder import Spec, absolute
 from envcheck._python.judge import Absent, Answer, NotSeen
 from envcheck._python.lookup.classes import Classes, within
 from envcheck._python.lookup.reach import LISTS_OBJECTS, Reach, Writes, head_of
@@ -20,6 +21,7 @@ from envcheck._python.machine import Machine
 from envcheck._python.outline.code import Write, code_of
 from envcheck._python.outline.effects import DEFINITIONS, last_name
 from envcheck._python.outline.pieces import Definition
+from envcheck._python.outline.quick import BRANCH, OPTIONAL
 from envcheck._python.values import MORE, UNKNOWN, Class, Instance, Module, OneOf
 
 # Code with one of these words may come to a module that no text names.
@@ -130,11 +132,22 @@ class Proofs:
 
     def may_import(self, package: Module, name: str) -> bool:
         """Whether loaded code may have imported that submodule unseen, as a function or a compiled module can."""
-        installed, tops, spec = self._installed, self._tops(is_thorough=True), package.spec
+        tops, spec = self._tops(is_thorough=True), package.spec
         pieces = (code for module in self._modules(tops, name) for code in module.outline.code_with(name))
         is_named = any(name in each.split(".") for code in pieces for each in code.imported)
         is_dynamic = self._variables.is_open(package) or any(map(package.outline.uses, _IMPORTERS))
-        return is_named or is_dynamic or installed.binaries_name(spec, f"{spec.name}.{name}")
+        loaded = [each.spec for each in self._machine.imports.frames.by_name.values() if each.top == spec.top]
+        return is_named or is_dynamic or any(map(self._may_load_more, loaded))
+
+    def _may_load_more(self, spec: Spec) -> bool:
+        """Whether it is compiled, or imports a part of its package on a way that was not taken here."""
+        lines = self._installed.scans.of(spec).imports.splitlines() if spec.kind == "source" else ()
+        for target, *names in (line.lstrip(BRANCH + OPTIONAL).split() for line in lines):
+            home = absolute(target, spec.package) or ""
+            parts = {home, *(f"{home}.{each}" for each in names)} - self._machine.imports.frames.by_name.keys()
+            if home.partition(".")[0] == spec.top and any(map(self._installed.finder.find, parts)):
+                return True
+        return spec.kind == "extension"
 
     def is_given_to_any(self, name: str) -> bool:
         """Whether the program, or a package that is being imported, sets an attribute of that name on anything."""

@@ -35,10 +35,8 @@ class Writes:
         self.words |= code.words
         self.built |= code.built
         # A `__getattr__` only keeps what its own owner was asked for.
-        writes = (
-            each for each in code.writes if not (each.in_place or each.replaces or each.function == "__getattr__")
-        )
-        for write in (each for each in writes if not (on_import and each.function)):
+        writes = (each for each in code.writes if each.function != "__getattr__" and not (on_import and each.function))
+        for write in (each for each in writes if not (each.in_place or each.replaces)):
             # On import, a variable of the module may hold any object in turn, as that of a loop does.
             if write.via in ("local", "class") or (write.via == "global" and not write.function):
                 self.names.add(write.name)

@@ -7,32 +7,36 @@ from inspect import Parameter
 
 from envcheck._python import values as v
 from envcheck._python.heap import Heap
+from envcheck._python.lattice import may_be_unbound
 from envcheck._python.signatures import Mismatch, match
 from envcheck._python.values import MORE, UNKNOWN, Value
 
-_KINDS = {name: int(kind) for name, kind in vars(Parameter).items() if name.isupper()}
+_KINDS = {name: v.Opaque(f"inspect.Parameter.{name}") for name in vars(Parameter) if name.isupper()}
+_REDIRECTS = {"__signature__", "__wrapped__"}
 
 
-def wrap(wrapped: Value, wrapper: Value) -> Value:
+def wrap(heap: Heap, wrapped: Value, wrapper: Value) -> Value:
     """As `functools.update_wrapper` does."""
     if isinstance(wrapper, v.Function):
         wrapper.wrapped = getattr(wrapped, "wrapped", None) or wrapped
+        for name, value in list(wrapped.attributes.items()) if isinstance(wrapped, v.Function) else ():
+            heap.write(wrapper.attributes, name, value)
     return wrapper
 
 
 def signature_of(heap: Heap, arguments: v.Arguments) -> v.Instance | None:
     given = arguments.get(0)
-    if not isinstance(given, v.Function) or arguments.keywords or "__signature__" in given.attributes:
+    if not isinstance(given, v.Function) or arguments.keywords or _REDIRECTS & given.attributes.keys():
         return None
     # Code that was not followed may have given an inner function another's signature.
     if not isinstance(function := given.wrapped or given, v.Function) or function.scope.kind == "function":
         return None
     own = function.signature
-    kinds = {name: int(index >= own.positional_only) for index, name in enumerate(own.positional)}
-    kinds |= {own.vararg or "": _KINDS["VAR_POSITIONAL"], **dict.fromkeys(own.keyword_only, _KINDS["KEYWORD_ONLY"])}
-    kinds[own.kwarg or ""] = _KINDS["VAR_KEYWORD"]
+    names = (own.positional[: own.positional_only], own.positional[own.positional_only :], [own.vararg])
+    kinds = zip(_KINDS.values(), (*names, own.keyword_only, [own.kwarg]))
     new = functools.partial(heap.new_instance, v.Opaque("inspect.Parameter"), is_exact=True, **_KINDS)
-    parameters = heap.new_dict((name, new(name=name, kind=kind)) for name, kind in kinds.items() if name)
+    parameters = heap.new_dict((name, new(name=name, kind=kind)) for kind, group in kinds for name in group if name)
+    parameters.cls = "types.MappingProxyType"
     bind = v.Builtin(functools.partial(_bind, heap, own))
     return heap.new_instance(v.Opaque("inspect.Signature"), parameters=parameters, bind=bind)
 
@@ -47,7 +51,8 @@ def _bind(heap: Heap, signature: v.Signature, arguments: v.Arguments) -> Value:
 
     def apply_defaults(_: v.Arguments) -> None:
         for name, value in everything.items():
-            heap.write(given.entries, name, value)
+            now = given.entries[name]  # The caller may have changed it since.
+            heap.write(given.entries, name, value if now is v.MAYBE else UNKNOWN if may_be_unbound(now) else now)
 
     bound = v.Opaque("inspect.BoundArguments")
     return heap.new_instance(bound, arguments=given, apply_defaults=v.Builtin(apply_defaults))

@@ -45,7 +45,7 @@ class Code:
     words: set[str] = field(default_factory=set)
     values_on_import: set[str] = field(default_factory=set)  # The last names of what it may hand to other code.
     whole_on_import: set[str] = field(default_factory=set)  # Those of them of which it does not just read a member.
-    strings: set[str] = field(default_factory=set)
+    strings: set[str] = field(default_factory=set)  # Keywords too, which a callee gets as texts.
     built: set[str] = field(default_factory=set)  # The forms of the names that it may put together, such as get_*.
     imported: set[str] = field(default_factory=set)
     mutated: set[str] = field(default_factory=set)  # The variables whose containers a function changes.
@@ -163,6 +163,7 @@ class _Reader:
                 self._callee(decorator.func if isinstance(decorator, ast.Call) else decorator)
         elif isinstance(node, ast.keyword) and node.arg:
             code.words.add(node.arg)
+            code.strings.add(node.arg)
         if isinstance(node, (ast.JoinedStr, ast.BinOp, ast.Call)) and _FORM_OF_NAME.fullmatch(name_pattern(node)):
             code.built.add(name_pattern(node))
         if isinstance(node, (ast.Call, ast.Attribute)):

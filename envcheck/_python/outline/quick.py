@@ -87,8 +87,6 @@ def scan(source: bytes, own: str, standard: Container[str], dropped: Container[s
         _lines(target, names or modules, aliases)
     for match in _STATEMENT.finditer(text):
         target, names, modules, block, effect, called = match.groups()
-        if block and not _decides(block):
-            continue
         if target or modules:
             imports += _lines(target, names or modules, aliases)
             is_plain &= not text.startswith(";", match.end())
@@ -165,6 +163,8 @@ def _block_imports(block: str, aliases: dict[str, str]) -> tuple[list[str], bool
     """The imports in an `if`, `try` or loop, and whether they are all that it does to decide anything."""
     if _NEVER_RUNS.match(block) and "\nelif" not in block:
         block = block.partition("\nelse")[2]
+    if not _DECIDES.search(block):
+        return [], True
     block = _FUNCTION.sub(_head, block)
     body, _, rest = block.partition("\nexcept")
     is_forgiven = body.startswith("try:") and _FORGIVES.match(rest) and not _NESTED.search(body)
@@ -173,12 +173,6 @@ def _block_imports(block: str, aliases: dict[str, str]) -> tuple[list[str], bool
         for target, names, modules in _INDENTED_IMPORT.findall(part):
             lines += (mark + line for line in _lines(target, names or modules, aliases))
     return lines, not _DECIDES.search(_INDENTED_IMPORT.sub("", block))
-
-
-def _decides(block: str) -> bool:
-    if _NEVER_RUNS.match(block) and "\nelif" not in block:
-        block = block.partition("\nelse")[2]
-    return bool(_DECIDES.search(block))
 
 
 def _imports_in_class(text: str) -> bool:
