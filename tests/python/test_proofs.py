@@ -81,6 +81,8 @@ MAKERS = {
         "    return cls\n@mark\nclass T:\n    def work(self): pass",
         "if not hasattr(lib.T.work, 'made'):\n    lib.gone",
     ),
+    "a slot": ("class Base:\n    __slots__ = ('made', 'other')\nclass T(Base): pass", "lib.T.made"),
+    "slots that are worked out": ("class T:\n    __slots__ = 'MADE'.swapcase().split()", "lib.T.made"),
     "a namespace in a variable": ("def fill():\n    names = globals()\n    names['ma' + 'de'] = 1\nfill()", "lib.made"),
     "a callback": (
         "class Options: pass",
@@ -122,6 +124,7 @@ CLOSED = {
         "from lib import gone",
     ),
     "a class with only __new__": ("class T:\n    def __new__(cls, size): return object.__new__(cls)", "lib.T(1).gone"),
+    "other slots": ("class T:\n    __slots__ = ['kept']", "lib.T.gone"),
     "an abstract metaclass": ("import abc\nclass M(abc.ABCMeta): pass\nclass T(metaclass=M): pass", "lib.T.gone"),
     "an annotation of Self": (
         "from __future__ import annotations\nimport copy\n"

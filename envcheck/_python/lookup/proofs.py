@@ -18,6 +18,7 @@ from envcheck._python.lookup.classes import Classes, within
 from envcheck._python.lookup.reach import LISTS_OBJECTS, Reach, Writes, head_of
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
+from envcheck._python.operators import contains
 from envcheck._python.outline.code import Write, code_of
 from envcheck._python.outline.effects import DEFINITIONS, last_name
 from envcheck._python.outline.pieces import Definition
@@ -81,10 +82,12 @@ class Proofs:
             return NotSeen(is_expected=True)
         if self.is_measured_absent(cls, name):
             return Absent()
-        found = [Writes({name})] if any(name in each.names for each in cls.lineage) else []
+        slots = (self._classes.inherited([each], "__slots__") for each in cls.lineage if "__slots__" in each.names)
+        in_slots = {contains(each, name) for each in slots}
+        found = [Writes({name})] if True in in_slots or any(name in each.names for each in cls.lineage) else []
         for base in cls.lineage:
             found += self._opening(base.module, name, self._reaching_class(base, name))
-        if self._classes.is_rewritten(cls, name) or any(MORE in each.names for each in cls.lineage):
+        if None in in_slots or self._classes.is_rewritten(cls, name) or any(MORE in each.names for each in cls.lineage):
             found.append(Writes({"*"}))
         if is_thorough and not found:
             found += self._registering(name, self._tops(True))
