@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -239,14 +240,11 @@ class Machine:
     def either(self, *choices: Callable[[], Value], doubt: Doubt = Doubt.BRANCH) -> Value:
         values: list[Value] = []
 
-        def keeping(choice: Callable[[], Value]) -> Callable[[], int]:
-            def branch() -> int:
-                values.append(choice())
-                return NEXT
+        def keep(choice: Callable[[], Value]) -> int:
+            values.append(choice())
+            return NEXT
 
-            return branch
-
-        self.fork(*map(keeping, choices), doubt=doubt)
+        self.fork(*(functools.partial(keep, each) for each in choices), doubt=doubt)
         return join(values)
 
     @contextlib.contextmanager

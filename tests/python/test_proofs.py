@@ -165,6 +165,22 @@ def test_an_import_after_a_step_that_raises_is_not_reached(env, step):
     assert env.check().ok
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "try:\n    os.stat('absent')\n    found = True\nexcept OSError:\n    pass",
+        "if not os.getpid():\n    found = True",
+        "for _ in os.listdir()[:0]:\n    found = True",
+        "if os.getpid():\n    if not os.getpid():\n        found = True\n    found = bool(found)",
+    ],
+)
+def test_a_flag_that_only_some_runs_set_may_keep_its_earlier_value(env, statement):
+    flags, start = f"import os\nfound = False\n{statement}", "from lib.flags import found\nif found:\n    import absent"
+    env.install("lib", files={"lib/__init__.py": start, "lib/flags.py": flags})
+    assert env.import_error("lib") is None
+    assert not env.check().findings
+
+
 @pytest.mark.parametrize("folder", ["os.path.join(sys.prefix, 'sdk')", "''.join([sys.prefix, '/sdk'])"])
 @pytest.mark.parametrize("change", ["sys.path += [{}]", "sys.path.extend([{}])", "sys.path.insert(0, {})"])
 def test_a_module_that_start_up_code_puts_on_the_path_is_not_missing(env, change, folder):

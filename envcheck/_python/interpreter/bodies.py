@@ -22,6 +22,7 @@ from envcheck._python.values import UNBOUND, UNKNOWN, Collection, Dict, Lazy, Mo
 
 _STEPS_OF_STATEMENT = 20_000
 STEPS_OF_PROGRAM = 150_000
+_BIND_ALWAYS = (ast.Assign, ast.AnnAssign, *DEFINITIONS)
 # A statement with one of these words may decide what is imported, or whether the import fails.
 _DECIDING = frozenset(["import", "raise", "import_module", "__import__", "exit", "modules", "environ", "TYPE_CHECKING"])
 
@@ -131,8 +132,7 @@ class Bodies:
             return True
         if isinstance(statement, ast.Assign) and last_name(statement.value) in ("globals", "vars", "locals"):
             return True
-        is_assignment = isinstance(statement, (ast.Assign, ast.AnnAssign))
-        if module.checks_versions and not is_assignment:
+        if module.checks_versions and not isinstance(statement, _BIND_ALWAYS):
             return any("version" in word.lower() for word in (*effects.words, *_words_of_callee(module, statement)))
         call = statement.value if isinstance(statement, ast.Expr) else None
         is_bare_call = isinstance(call, ast.Call) and not call.args
@@ -171,6 +171,9 @@ class Bodies:
         """Run a statement that was put off. Returns what it has bound or deleted."""
         heap = self._machine.heap
         scope = Scope(earlier.module, heap.store(), earlier, earlier.kind, earlier.owner, is_on_demand=True)
+        # A branch that does not bind a name leaves it as it was.
+        for name in () if isinstance(statement, _BIND_ALWAYS) else effects_of(statement).bound:
+            heap.write(scope.names, name, self._variables.bound_in(earlier, name))
         with self._machine.running(scope):
             self._execute(statement)
         return heap.new_dict((name, scope.names.get(name, UNBOUND)) for name in scope.history)

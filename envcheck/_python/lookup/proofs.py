@@ -135,11 +135,10 @@ class Proofs:
 
     def may_import(self, package: Module, name: str) -> bool:
         """Whether loaded code may have imported that submodule unseen, as a function or a compiled module can."""
-        tops, spec = self._tops(is_thorough=True), package.spec
-        pieces = (code for module in self._modules(tops, name) for code in module.outline.code_with(name))
+        pieces = (code for module in self._modules(self._tops(True), name) for code in module.outline.code_with(name))
         is_named = any(name in each.split(".") for code in pieces for each in code.imported)
         is_dynamic = self._variables.is_open(package) or any(map(package.outline.uses, _IMPORTERS))
-        loaded = [each.spec for each in self._machine.imports.frames.by_name.values() if each.top == spec.top]
+        loaded = [each.spec for each in self._machine.imports.frames.by_name.values() if each.top == package.spec.top]
         return is_named or is_dynamic or any(map(self._may_load_more, loaded))
 
     def _may_load_more(self, spec: Spec) -> bool:
