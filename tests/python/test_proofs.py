@@ -301,6 +301,7 @@ parameters = inspect.signature(fit).parameters
         "lib.parameters['more'].kind == inspect.Parameter.VAR_POSITIONAL",
         "str(lib.parameters['data'].kind) == 'POSITIONAL_ONLY'",
         "not isinstance(lib.parameters, dict)",
+        "del bound.arguments['data']\nbound.apply_defaults()\nbound.arguments['rounds'] == 1",
         "inner.__signature__ = inspect.Signature()\nnot lib.names(lib.wrapped(inner))",
         "del inner.__wrapped__\nlib.names(inner) == ['given']",
         "bound.arguments['loss'] = 'log'\nbound.apply_defaults()\nbound.arguments['loss'] == 'log'",

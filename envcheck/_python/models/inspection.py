@@ -51,7 +51,7 @@ def _bind(heap: Heap, signature: v.Signature, arguments: v.Arguments) -> Value:
 
     def apply_defaults(_: v.Arguments) -> None:
         for name, value in everything.items():
-            now = given.entries[name]  # The caller may have changed it since.
+            now = given.entries.get(name, UNKNOWN)  # The caller may have changed or deleted it since.
             heap.write(given.entries, name, value if now is v.MAYBE else UNKNOWN if may_be_unbound(now) else now)
 
     bound = v.Opaque("inspect.BoundArguments")
