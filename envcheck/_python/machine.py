@@ -159,6 +159,10 @@ class Machine:
         """Whether every run gets here, with no handler around."""
         return not (self.context.doubt or self.context.try_blocks or self.exit_doubt)
 
+    @property
+    def is_tried(self) -> bool:
+        return any(block.risks is not None for block in self.context.try_blocks)
+
     def may_raise(self) -> Value:
         """The result of an operation that may raise."""
         self.context.risks += 1

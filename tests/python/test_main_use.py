@@ -7,7 +7,18 @@ class BertConfig: pass
 class AutoModel:
     @classmethod
     def from_config(cls, config): pass
+class PreTrainedModel: pass
+class BertModel(PreTrainedModel): pass
+class TFBertModel: pass
+class Trainer:
+    def train(self): pass
 def build(config): return AutoModel.from_config(config)
+"""
+TUNING = """
+from transformers import Trainer
+class Tuner(Trainer): pass
+class WhisperModel: pass
+def pipeline(): pass
 """
 
 
@@ -25,11 +36,19 @@ def severities(env, tmp_path, rule, source=None):
         ("import sys, transformers as t\nif sys.argv[1:]:\n    t.AutoModel.from_config(1)", "warning"),
         ("import transformers as t\nt.AutoModel.from_config(1)", "error"),
         ("import transformers as t\nt.build(1)", "error"),
+        ("from transformers import BertModel as Encoder\nEncoder()", "error"),
+        ("import transformers as t\nclass Mine(t.PreTrainedModel): pass\nMine()", "error"),
+        ("import tuning\nprint(tuning.Tuner.train)", "error"),
+        ("import tuning\nprint(tuning.Tuner.__name__)", "warning"),
+        ("import transformers as t\nt.TFBertModel()", "warning"),
+        ("import tuning\ntuning.WhisperModel()\ntuning.pipeline()", "warning"),
+        ("import transformers as t\ntry:\n    t.BertModel()\nexcept ImportError:\n    print('no model')", "warning"),
     ],
 )
 def test_a_rule_is_met_by_a_call(env, tmp_path, source, severity):
     env.install("transformers", "5.1.0", {"transformers/__init__.py": TRANSFORMERS})
     env.install("torch", "2.2.2")
+    env.install("tuning", files={"tuning.py": TUNING})
     assert severities(env, tmp_path, "transformers-old-torch", source) == [severity]
 
 

@@ -49,6 +49,8 @@ class Expressions:
 
     def _attribute_of(self, owner: Value, node: ast.Attribute, *, is_called: bool = False) -> Value:
         self._machine.here.line = node.end_lineno or node.lineno
+        if isinstance(owner, v.Class) and not node.attr.startswith("_"):
+            self._note_use(owner)
         return self._attributes.get(owner, self._variables.mangled(node.attr), is_called=is_called)
 
     def _of_Subscript(self, node: ast.Subscript) -> Value:
@@ -66,14 +68,18 @@ class Expressions:
             receiver, callee = None, self.value(node.func)
         arguments, here = self._arguments(node), self._machine.here
         here.line, here.latest_call = node.lineno, (callee, arguments)
-        context, is_own = self._machine.context, isinstance(callee, (v.Function, v.Class)) and callee.module.is_own
-        if context.doubt <= Doubt.LOOP and not (is_own or context.depth):
-            self._machine.coverage.uses |= {last_name(node), last_name(getattr(node.func, "value", None))}
+        self._note_use(callee, last_name(node))
         if not self._machine.is_own:
             return self._models.listed.call(callee, receiver, last_name(node), arguments)
         for function in (each for each in arguments.values if isinstance(each, v.Function)):
             self._unseen.hand_over(function)
         return self._models.loads.call(callee, receiver, last_name(node), arguments)
+
+    def _note_use(self, used: Value, spelled: str = "") -> None:
+        if self._machine.context.doubt <= Doubt.LOOP and not (self._machine.context.depth or self._machine.is_tried):
+            known = [each for each in getattr(used, "mro", [used]) if isinstance(each, (v.Class, v.Function))]
+            names = {f"{each.module.spec.top}.{each.name}" for each in known if not each.module.is_own}
+            self._machine.coverage.uses |= names if known and known[0].module.is_own else {*names, spelled}
 
     def _arguments(self, node: ast.Call) -> v.Arguments:
         positional = self._sequence(node.args)

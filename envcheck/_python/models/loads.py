@@ -115,8 +115,7 @@ class Loads:
             machine.imports.unread[Skipped(f"the model {known}", why, asked=True)] = None
         elif known and path:
             place = Location(machine.scope.module.spec.path, machine.here.line)
-            is_tried = any(block.risks is not None for block in machine.context.try_blocks)
-            doubts = (machine.is_certain, is_tried, self._has_run_command)
+            doubts = (machine.is_certain, machine.is_tried, self._has_run_command)
             self._loads.append(Load(path, loader, owner, keywords, dict(self._process.variables), place, *doubts))
 
     def unwritten(self) -> list[Load]:
