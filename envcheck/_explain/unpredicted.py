@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Union
 
 from envcheck import _pipeline
@@ -15,17 +15,9 @@ from envcheck._report import Claim, Finding, Fix, Report, Skipped
 from envcheck._request import Request
 from envcheck._rules.families import family_of, in_stack, members
 from envcheck._rules.files import load_rules
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package, normalise
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """A row of constraints/tables/kernels.toml."""
-
-    family: str
-    code: str
 
 
 def confirmed_check(request: Request) -> Report:
@@ -55,9 +47,9 @@ def _trials(snapshot: Snapshot, request: Request, report: Report) -> Iterator[Un
     if "cuda" not in request.require or any("gpu" in finding.subjects for finding in report.errors):
         return
     working = [package for module, package in owners.items() if module not in failures and package.variant != "cpu"]
-    for row in rows("kernels", "kernel", Kernel):
-        package = next((each for each in members(snapshot, row.family) if each in working), None)
-        if package and not (outcome := run_code(snapshot, row.code)).worked:
+    for family, code in mapping("kernels", "kernel", str).items():
+        package = next((each for each in members(snapshot, family) if each in working), None)
+        if package and not (outcome := run_code(snapshot, code)).worked:
             yield _failure(outcome, f"a small kernel of {package}", package, snapshot)
 
 

@@ -5,37 +5,23 @@ from dataclasses import dataclass
 from typing import Optional
 
 from envcheck._report import Fix
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._snapshot.packages import normalise
 
 
-@dataclass(frozen=True)
-class Supplier:
-    """A row of constraints/tables/modules.toml."""
-
-    module: str
-    package: str
-
-
 def distributions_for(module: str) -> list[str]:
-    listed = (row.package for row in rows("modules", "supplier", Supplier) if row.module == module)
-    return list(dict.fromkeys([*listed, *{normalise(module)}.intersection(rows("owners", "published", str))]))
+    """By constraints/tables/modules.toml, and by its own name where that is known to be published."""
+    listed = mapping("modules", "supplier", str).get(module)
+    same_name = normalise(module) if normalise(module) in rows("owners", "published", str) else None
+    return list(dict.fromkeys(filter(None, [listed, same_name])))
 
 
 def supplied_names() -> set[str]:
-    return {row.package for row in rows("modules", "supplier", Supplier)}
+    return set(mapping("modules", "supplier", str).values())
 
 
 def distribution_for(module: str) -> Optional[str]:
     return next(iter(distributions_for(module) or distributions_for(module.partition(".")[0])), None)
-
-
-@dataclass(frozen=True)
-class SystemPackage:
-    """A row of constraints/tables/system_packages.toml."""
-
-    files: tuple[str, ...]
-    packages: dict[str, str]  # By installer.
 
 
 @dataclass(frozen=True)
@@ -61,7 +47,6 @@ def system_part(file: str) -> Optional[SystemPart]:
 
 def system_package(file: str, installer: str) -> Optional[str]:
     """What to install for a library or a program."""
-    for row in rows("system_packages", "system_package", SystemPackage):
-        if file in row.files:
-            return row.packages.get(installer)
+    if package := mapping("system_packages", "system_package", dict[str, str]).get(installer, {}).get(file):
+        return package
     return part.apt if installer == "apt-get" and (part := system_part(file)) else None

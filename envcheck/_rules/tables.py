@@ -3,13 +3,15 @@
 import datetime
 import functools
 import os
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
 
 from envcheck._errors import InputError
 from envcheck._formats.text import read_toml
 from envcheck._snapshot.codec import decode
 
 T = TypeVar("T")
+_cache = cast("Callable[[T], T]", functools.cache)  # Without the cast, mypy loses the type of the rows.
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # Beside the package in a checkout or an editable install, and inside it in a wheel.
 _INSIDE = os.path.join(_PACKAGE, "constraints")
@@ -25,15 +27,17 @@ def _table(name: str) -> dict[str, Any]:
     return data
 
 
-@functools.cache
-def _rows(name: str, key: str, kind: Any) -> tuple[Any, ...]:
+@_cache
+def rows(name: str, key: str, kind: type[T]) -> tuple[T, ...]:
+    """The array `key` of a table, each row validated as a `kind`. An absent table has no rows."""
     return tuple(decode(kind, row, f"{CONSTRAINTS}/tables/{name}.toml, {key}") for row in _table(name).get(key, ()))
 
 
-def rows(name: str, key: str, kind: type[T]) -> tuple[T, ...]:
-    """The array `key` of a table, each row validated as a `kind`. An absent table has no rows."""
-    record: Any = kind
-    return _rows(name, key, record)
+@_cache
+def mapping(name: str, key: str, kind: type[T]) -> Mapping[str, T]:
+    """The section `key` of a table, in the file's order, each value validated as a `kind`."""
+    section = _table(name).get(key, {})
+    return {word: decode(kind, value, f"{CONSTRAINTS}/tables/{name}.toml, {word}") for word, value in section.items()}
 
 
 def sources(name: str) -> tuple[str, ...]:

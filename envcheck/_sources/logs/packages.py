@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envcheck._rules.families import in_stack
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping
 from envcheck._rules.versions import release
 from envcheck._snapshot.packages import Package, normalise
 from envcheck._sources.logs.search import Block, Pattern, patterns
@@ -42,17 +42,9 @@ def listed_packages(block: Block) -> Iterator[tuple[Package, int]]:
             yield _built(Package(distribution_named(match["name"]), match["version"])), MENTIONED
 
 
-@dataclass(frozen=True)
-class Alias:
-    """A row of constraints/tables/owners.toml."""
-
-    spelled: str
-    name: str
-
-
 def distribution_named(spelled: str) -> str:
     name = normalise(spelled)
-    return next((row.name for row in rows("owners", "alias", Alias) if row.spelled == name), name)
+    return mapping("owners", "alias", str).get(name, name)
 
 
 def _built(package: Package, rest: str = "") -> Package:
