@@ -156,10 +156,6 @@ def declared(package: Package) -> dict[str, str]:
     return dict(map(split_requirement, package.requires))
 
 
-def pinned(package: Package) -> str:
-    return f"{package.name}=={package.version}" if package.version else package.name
-
-
 def _is_installable(package: Package) -> bool:
     return not package.editable and package.installer != "archive"
 
@@ -169,7 +165,8 @@ def reinstall(package: Package | None, *overwriters: str) -> list[Fix]:
         return [Fix("build or copy it again")]
     if package.installer == "conda":
         return [Fix(f"run: conda install --force-reinstall {package.name}")]
-    return [Fix(uninstall=(*overwriters, package.name), install=(pinned(package),))]
+    pinned = f"{package.name}=={package.version}" if package.version else package.name
+    return [Fix(uninstall=(*overwriters, package.name), install=(pinned,))]
 
 
 def upgrade(package: Package | None) -> list[Fix]:

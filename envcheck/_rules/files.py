@@ -67,12 +67,8 @@ class Rule:
     file: RuleFile
     when: tuple[Conditions, ...]
     unless: tuple[Conditions, ...]
-    mentioned: tuple[Path, ...]  # The facts that its texts quote.
+    paths: tuple[Path, ...]  # The facts that its conditions test and its texts quote.
     words: tuple[dict[str, str], ...]  # For each of `when`, its own words for the texts to quote.
-
-    @property
-    def paths(self) -> list[Path]:
-        return [*(path for table in (*self.when, *self.unless) for path in table), *self.mentioned]
 
 
 def load_rule(path: str) -> Rule:
@@ -110,7 +106,8 @@ def _validated(rule_id: str, file: RuleFile) -> Rule:
     unless = tuple(map(conditions.parse, file.unless))
     if not all((*when, *unless)):
         raise InputError("a `when` or `unless` table is empty")
-    return Rule(rule_id, file, when, unless, mentioned, words)
+    tested = tuple(path for table in (*when, *unless) for path in table)
+    return Rule(rule_id, file, when, unless, tested + mentioned, words)
 
 
 def load_rules(folders: Sequence[str] = ()) -> dict[str, Rule]:

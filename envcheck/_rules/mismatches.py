@@ -28,10 +28,8 @@ def unmet_needs(package: Package, other: Package, snapshot: Snapshot) -> list[Ne
     return [need for need in needs if need.holds_for(package, snapshot) and need.refuses(other)]
 
 
-def pair_fixes(package: Package | None, other: Package | None, snapshot: Snapshot) -> list[Fix]:
+def pair_fixes(package: Package, other: Package, snapshot: Snapshot) -> list[Fix]:
     """For a fault in which `package` uses `other`: at most one move of each. Empty if no mismatch is known."""
-    if not (package and other):
-        return []
     by_moved_package: dict[str, Fix] = {}
     for need in unmet_needs(package, other, snapshot):
         for fix in fixes_for(need, package, other):
