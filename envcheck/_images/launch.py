@@ -9,17 +9,11 @@ from typing import NamedTuple
 
 from envcheck._images.servers import Application, find_application
 from envcheck._images.shell import UNKNOWN, commands, expanded
+from envcheck._rules.tables import rows
 from envcheck._system import System
 
 _PYTHON = re.compile(r"python[\d.]*t?")
-_SHELLS = ("sh", "bash", "dash", "ash", "zsh")
-# Each runs the rest of its words, after this many of its own that are no options.
-_WRAPPERS = {
-    **dict.fromkeys(("exec", "export", "env", "tini", "dumb-init", "nohup", "nvidia_entrypoint.sh"), 0),
-    **dict.fromkeys(("gosu", "su-exec"), 1),
-}
 _CONDAS = ("conda", "mamba", "micromamba")
-_MANAGERS = ("uv", "poetry", "pipenv", "pdm", "pixi", *_CONDAS)
 _INSTALLS = re.compile(r"(\S*python\S* -m )?(pip[\d.]*|uv|poetry|pipenv|pdm|\w*conda|\w*mamba|apt|apt-get|apk|dnf) ")
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD")
 _MOST_STEPS = 2000
@@ -69,11 +63,13 @@ class _Launcher:
             if assigned[1] in _SEARCH_PATHS and UNKNOWN in assigned[2]:
                 self._doubt = f"computes {assigned[1]}"
             return self.follow(rest)
-        if name in _WRAPPERS:
-            return self.follow(_after_options(rest[_WRAPPERS[name] :]))
-        if name in _SHELLS:
+        if name in rows("launchers", "wrappers", str):
+            return self.follow(_after_options(rest))
+        if name in rows("launchers", "user_switchers", str):
+            return self.follow(_after_options(rest[1:]))
+        if name in rows("launchers", "shells", str):
             return self._shell(rest)
-        if name in _MANAGERS and rest[:1] in (["run"], ["activate"]):
+        if name in (*rows("launchers", "managers", str), *_CONDAS) and rest[:1] in (["run"], ["activate"]):
             return self._managed(name, rest)
         if _INSTALLS.match(" ".join([name, *rest])) and {"install", "sync", "add", "update"} & set(rest[:4]):
             self._doubt = "installs packages"

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from envcheck._python.outline.effects import last_name
 from envcheck._python.outline.parsing import parse
+from envcheck._rules.tables import rows
 from envcheck._system import System
 
-_SERVERS = ("uvicorn", "gunicorn", "hypercorn", "daphne", "granian")
-_RUNNERS = ("streamlit", "fastapi", "torchrun")
 _GUNICORN_SETTINGS = ("wsgi_app", "chdir", "pythonpath")
 _APPLICATION = re.compile(r"(?!unix:|python:|file:)([^\W\d][\w.]*:[^\W\d][\w.]*)(\(.*\))?")
 
@@ -29,7 +28,7 @@ def find_application(system: System, tool: str, arguments: list[str]) -> Applica
     options = dict(zip(arguments, arguments[1:]))
     if tool == "flask":
         return _flask(system, options.get("--app") or options.get("-A") or system.getenv("FLASK_APP"))
-    if tool in _SERVERS:
+    if tool in rows("launchers", "servers", str):
         option = options.get("-c") or options.get("--config") or "gunicorn.conf.py"
         given = system.abspath(option.removeprefix("file:"))
         path = given if tool == "gunicorn" and system.exists(given) else None
@@ -39,7 +38,8 @@ def find_application(system: System, tool: str, arguments: list[str]) -> Applica
         added = (options.get("--pythonpath") or settings.get("pythonpath", "")).split(",")
         added += [system.working_folder()] if path else []  # gunicorn adds it before it runs its settings.
         return Application(named[1], None, folder, tuple(filter(None, added)), path) if named else None
-    if tool in _RUNNERS and (file := next((word for word in arguments if word.endswith(".py")), None)):
+    file = next((word for word in arguments if word.endswith(".py")), None)
+    if file and tool in rows("launchers", "runners", str):
         # fastapi imports the file as a part of its package.
         if tool == "fastapi" and re.fullmatch(r"(\w+/)+\w+\.py", file):
             module = file.removesuffix(".py").replace("/", ".")
