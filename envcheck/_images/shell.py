@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 UNKNOWN = "\ufffd"  # It stands for what a command would print.
 _LONGEST = 100_000
@@ -13,13 +12,11 @@ _OWN_FOLDER = re.compile(r"""\$\(dirname (?:-- )?"?\$\{?(?:0|BASH_SOURCE(?:\[0\]
 _OPENERS, _CLOSERS = ("if", "case", "for", "while", "until", "{"), ("fi", "esac", "done", "}")
 
 
-class Command(NamedTuple):
-    words: list[str]
-    is_certain: bool  # It is in no branch, loop or function, and its failure is not caught.
+def commands(text: str, folder: str) -> Iterator[tuple[list[str], bool]]:
+    """The words of each, and whether it is certain: in no branch, loop or function, and with its failure not caught.
 
-
-def commands(text: str, folder: str) -> Iterator[Command]:
-    """`folder` is that of the script."""
+    `folder` is that of the script.
+    """
     text = _OWN_FOLDER.sub(lambda _: folder, text[:_LONGEST].replace("\\\n", " ")).replace("$(pwd)", "${PWD}")
     for _ in range(_DEEPEST):
         text = re.sub(r"\$\([^()\n]*\)|`[^`\n]*`", UNKNOWN, text)
@@ -42,7 +39,7 @@ def commands(text: str, folder: str) -> Iterator[Command]:
             depth += simple[-1:] == ["{"]
             is_test = words[start] == "&&" and words[0] in ("[", "[[", "test", "command")
             if simple:
-                yield Command(simple, not (depth or is_test or "||" in (words[start], words[end])))
+                yield simple, not (depth or is_test or "||" in (words[start], words[end]))
 
 
 def expanded(word: str, variables: Mapping[str, str]) -> str:
