@@ -62,9 +62,6 @@ class Platform:
         self.python = found[0] if found else self.python
         return found[0] if found else None
 
-    def allows(self, pythons: str) -> bool:
-        return _allows(pythons, self.python)
-
     def _variables(self) -> dict[str, str]:
         name, sys_platform, system = _SYSTEMS.get(self.os.name or "", ("posix", "linux", "Linux"))
         numbers = release(self.python)
@@ -106,10 +103,10 @@ def _pinned_python(path: str) -> str | None:
 def _nearest_python(requires_python: str) -> str:
     running = sys.version_info.minor
     candidates = (f"3.{minor}" for minor in sorted(range(6, 20), key=lambda minor: abs(minor - running)))
-    return next((python for python in candidates if _allows(requires_python, python)), f"3.{running}")
+    return next((python for python in candidates if allows(requires_python, python)), f"3.{running}")
 
 
-def _allows(pythons: str, python: str) -> bool:
+def allows(pythons: str, python: str) -> bool:
     patches = [python] if len(release(python)) > 2 else [f"{python}.{patch}" for patch in range(30)]
     try:
         return any(satisfies(version, from_poetry(pythons)) for version in patches)

@@ -10,7 +10,7 @@ from envcheck._snapshot.packages import normalise
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Entry, Install, from_poetry, parse_requirement, wheel_entry
 from envcheck._sources.locks.manifests import read_pixi
-from envcheck._sources.locks.markers import Platform
+from envcheck._sources.locks.markers import Platform, allows
 from envcheck._sources.locks.requirements import Reader
 
 TABLES = {"project", "dependency-groups", "tool", "build-system"}
@@ -133,7 +133,7 @@ class _Project:
             for name, value in table.items():
                 for form in value if isinstance(value, list) else [value]:
                     form = {"version": form} if isinstance(form, str) else form
-                    if name != "python" and self.platform.allows(document.get(form, "python", str)):
+                    if name != "python" and allows(document.get(form, "python", str), self.platform.python):
                         entry = self._poetry_entry(name, form, urls)
                         for each in in_extras.get(entry.name, ()) if form.get("optional") else [choice]:
                             self.lists.setdefault(each, []).append(entry)
