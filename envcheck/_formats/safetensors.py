@@ -5,7 +5,7 @@ https://github.com/huggingface/safetensors#format
 
 import math
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.model_json import parse_object, require_small
@@ -16,12 +16,8 @@ _MOST_DIMENSIONS = 64  # NumPy's and torch's limit.
 _WIDTHS = {"BOOL": 1, "BF16": 2, **{f"{kind}{8 * size}": size for kind in "FIU" for size in (1, 2, 4, 8)}}
 
 
-class Tensors(NamedTuple):
-    sizes: Counter[str]  # The bytes of each dtype.
-    shapes: dict[str, Any]
-
-
-def read_safetensors(file: BinaryFile) -> Tensors:
+def read_safetensors(file: BinaryFile) -> tuple[Counter[str], dict[str, Any]]:
+    """The bytes of each dtype, and the shape of each tensor."""
     window = Window(file)
     size = window.number("Q", 0)
     if size > _LARGEST_HEADER:
@@ -45,7 +41,7 @@ def read_safetensors(file: BinaryFile) -> Tensors:
     window.require(8 + size + position)
     if file.size > 8 + size + position:
         raise FormatError(f"it has {file.size:,} bytes, but its last tensor ends at {8 + size + position:,}")
-    return Tensors(sizes, {name: tensor["shape"] for name, tensor in header.items()})
+    return sizes, {name: tensor["shape"] for name, tensor in header.items()}
 
 
 def _is_tensor(entry: Any) -> bool:

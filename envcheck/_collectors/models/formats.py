@@ -7,10 +7,9 @@ import os
 import re
 from typing import Any
 
-from envcheck._collectors.models import pickled
 from envcheck._formats import keras
 from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError
-from envcheck._formats.checkpoints import LEGACY_START
+from envcheck._formats.checkpoints import LEGACY_START, read_checkpoint, read_pickle, read_torch_archive, weight_facts
 from envcheck._formats.gguf import read_gguf
 from envcheck._formats.onnx import caffe2_operators, read_onnx
 from envcheck._formats.protobuf import Message
@@ -114,18 +113,17 @@ def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:
         with open_zip(file) as archive:
             if keras.is_keras_archive(archive):
                 return {"format": "keras", **_keras_content(keras.read_keras_archive(archive))}
-            return pickled.read_torch_archive(archive)
+            return read_torch_archive(archive)
     if kind == "hdf5":
         return _keras_content(keras.read_keras_h5(file))
     if kind == "torch":
-        return pickled.read_checkpoint(io.BufferedReader(FileStream(file)), _PICKLES_OF_OLD_TORCH)
+        return read_checkpoint(io.BufferedReader(FileStream(file)), _PICKLES_OF_OLD_TORCH)
     if kind == "pickle":
-        return pickled.read_pickle(file)
+        return read_pickle(file)
     if kind == "gguf":
         return {"needs": {"gguf": read_gguf(window)}}
     if kind == "safetensors":
-        tensors = read_safetensors(file)
-        return pickled.weight_facts(tensors.sizes, tensors.shapes)
+        return weight_facts(*read_safetensors(file))
     if kind == "xgboost":
         return {"needs": {"features": ["xgboost-binary"]}}
     return {"unread": "its format is not one that envcheck reads"}
