@@ -13,7 +13,7 @@ import tflite
 from onnx import helper
 
 import envcheck
-from envcheck._collectors.models import collect_model
+from envcheck._collectors.models.files import collect_model
 from envcheck._snapshot.packages import Package
 from envcheck._system import System
 

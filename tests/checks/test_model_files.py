@@ -10,7 +10,7 @@ from model_makers import field, judge, verdicts
 from support import cli, run
 
 import envcheck
-from envcheck._collectors.models import collect_model
+from envcheck._collectors.models.files import collect_model
 from envcheck._snapshot.machine import Cpu, Memory
 from envcheck._system import System
 

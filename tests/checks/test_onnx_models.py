@@ -11,7 +11,7 @@ from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from envcheck._checks.models.onnx import Contrib
-from envcheck._collectors.models import collect_model
+from envcheck._collectors.models.files import collect_model
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import release
 from envcheck._system import System

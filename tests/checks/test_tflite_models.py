@@ -8,7 +8,7 @@ import tflite
 from model_makers import judge, verdicts, write_tflite
 from support import run
 
-from envcheck._collectors.models import collect_model
+from envcheck._collectors.models.files import collect_model
 from envcheck._rules.tables import rows
 from envcheck._snapshot.machine import Cpu, Memory, Python
 from envcheck._system import System

@@ -54,12 +54,6 @@ class Confined:
     fixed: str
 
 
-@dataclass(frozen=True)
-class Provider:
-    domain: str
-    package: str
-
-
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     for model in snapshot.models:
         if model.format != "onnx" or model.ir_version is None:
@@ -133,7 +127,7 @@ def _confined(model: Model, runtime: Package) -> Iterator[Finding]:
 
 def _unregistered(snapshot: Snapshot, model: Model, runtime: Package) -> Iterator[Finding]:
     """Never an error, since the program may register a library of its own."""
-    providers = {row.domain: row.package for row in rows("onnx", "providers", Provider)}
+    (providers,) = rows("onnx", "providers", dict[str, str])
     for domain, names in model.custom_operators.items():
         provider = providers.get(domain)
         if not provider and any(fnmatchcase(domain, pattern) for pattern in rows("onnx", "own_domains", str)):

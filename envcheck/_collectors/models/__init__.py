@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.models.files import collect_model, read_model
+from envcheck._collectors.models.files import read_model
 from envcheck._collectors.models.hub import part_loaded, read_folder
 from envcheck._collectors.models.kinds import in_wrong_loader
 from envcheck._collectors.models.loaders import Loaders
@@ -17,8 +17,6 @@ from envcheck._python.models.loads import Load
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model, Obstacle
 from envcheck._system import System
-
-__all__ = ["add_models", "collect_model"]
 
 _ONNX_OVERRIDE = "ALLOW_RELEASED_ONNX_OPSET_ONLY"
 # With these arguments, from_pretrained reads other files than the folder's usual ones.

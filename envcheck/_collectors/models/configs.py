@@ -31,12 +31,11 @@ def config_obstacles(
     kind = config.get("model_type")
     if not isinstance(kind, str):
         if "pretrained_cfg" in config and weights:
-            yield from (replace(each, is_sure=False) for each in loaders.absent("timm", "its architecture"))
+            yield from loaders.absent("timm", "its architecture", is_sure=False)
         return
     if not loaders.has(_PACKAGE):
         # Other runtimes read such folders too.
-        absent = loaders.absent(_PACKAGE, f"the model type {kind}") if weights else ()
-        yield from (replace(each, is_sure=False) for each in absent)
+        yield from loaders.absent(_PACKAGE, f"the model type {kind}", is_sure=False) if weights else ()
         return
     listing = "".join(map(loaders.source, _TYPE_LISTS))
     is_known = f'"{kind}"' in listing or not listing
@@ -56,7 +55,7 @@ def config_obstacles(
     if weights:
         yield from _quantiser(loaders, config.get("quantization_config"))
         yield from _unsafe_weights(loaders, weights[0])
-        yield from (replace(each, is_sure=False) for each in loaders.absent("torch", "its weights"))
+        yield from loaders.absent("torch", "its weights", is_sure=False)
 
 
 def _known_type(loaders: Loaders, config: dict[str, Any], name: str, embeddings: dict[str, Any]) -> Iterator[Obstacle]:

@@ -66,9 +66,10 @@ class Loaders(Questions):
         targets = (last_name(write.target) for outline in outlines for write in outline.writes_to(function))
         return module in targets or any(outline.mentions(word) for outline in outlines for word in words)
 
-    def absent(self, module: str, why: str, symptom: str = "") -> Iterator[Obstacle]:
+    def absent(self, module: str, why: str, symptom: str = "", *, is_sure: bool = True) -> Iterator[Obstacle]:
         if not self.has(module):
-            yield Obstacle(why, module=module, symptom=symptom or f"ModuleNotFoundError: No module named '{module}'")
+            symptom = symptom or f"ModuleNotFoundError: No module named '{module}'"
+            yield Obstacle(why, module=module, symptom=symptom, is_sure=is_sure)
 
     def listed(self, features: Iterable[str]) -> Iterator[Obstacle]:
         """For the readers that are compiled, and so cannot be asked."""
