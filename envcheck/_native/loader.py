@@ -30,9 +30,7 @@ class LoadError(Exception):
 class Loader:
     """What all the processes of one machine share."""
 
-    def __init__(
-        self, system: System, x86_level: int = 1, owner: Callable[[str], str | None] = lambda path: None
-    ) -> None:
+    def __init__(self, system: System, x86_level: int, owner: Callable[[str], str | None]) -> None:
         self.system = system
         self.search = LibrarySearch(system, x86_level)
         self.binder = Binder(system)

@@ -29,7 +29,7 @@ class Loaded:
 
 
 class LibrarySearch:
-    def __init__(self, system: System, x86_level: int = 1) -> None:
+    def __init__(self, system: System, x86_level: int) -> None:
         self.system = system
         self._hwcaps = [f"glibc-hwcaps/x86-64-v{level}" for level in range(x86_level, 1, -1)]
         # Listing folders, not probing files, lets one stamp notice any new library that would shadow another.

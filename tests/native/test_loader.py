@@ -653,7 +653,7 @@ def test_random_graphs_load_as_the_real_loader_loads_them(tmp_path, seed):
         opens = [(str(path), rng.random() < 0.3) for path in rng.sample(libraries, 5)]
         truth = run(sys.executable, "-S", "-c", OPEN_EACH, json.dumps(opens), env=environ).stdout.splitlines()
         assert len(truth) == len(opens)
-        loader = Loader(System(environ))
+        loader = Loader(System(environ), x86_level=1, owner=lambda path: None)
         process = Process(loader, loader.map(os.path.realpath(sys.executable)))
         process.start(bind=False)
         for (path, is_global), (error, mapped) in zip(opens, map(json.loads, truth)):

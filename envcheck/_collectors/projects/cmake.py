@@ -8,7 +8,6 @@ import re
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.projects.libtorch import protobuf_release, read_libtorch
 from envcheck._errors import InputError
-from envcheck._formats.binary import FormatError
 from envcheck._native.loader import LoadError
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.projects import Project, Protobuf
@@ -99,7 +98,7 @@ def _protobuf_abi(installation: Installation, library: str) -> bool | None:
     loader = installation.loader
     try:
         defined = loader.binder.defined(loader.map(library), [(name, None) for name in _PROTOBUF_SYMBOLS.values()])
-    except (LoadError, FormatError, OSError, ValueError):
+    except (LoadError, OSError, ValueError):
         return None
     abis = [abi for abi, name in _PROTOBUF_SYMBOLS.items() if (name, None) in defined]
     return abis[0] if len(abis) == 1 else None
