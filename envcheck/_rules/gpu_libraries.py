@@ -19,6 +19,7 @@ class User:
     part: Optional[str] = None  # What the file is called, if it is not the framework itself.
     cuda: Optional[str] = None  # The row holds for builds of this CUDA.
     opens: tuple[str, ...] = ()  # By name, besides what the file links to.
+    runs_without: tuple[str, ...] = ()  # Those of them whose absence is no proof that the GPU cannot be used.
     only: tuple[str, ...] = ()  # An optional part: only these libraries count, and only if some version is installed.
     cudnn: Optional[str] = None  # The oldest that it accepts.
     preload: Optional[str] = None  # How to make it find NVIDIA's wheels, if it does not by itself.

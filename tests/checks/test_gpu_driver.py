@@ -76,8 +76,9 @@ def test_a_container_without_its_gpus_sees_the_module_and_no_library(check):
     assert "its libraries are not here" in check(path=[]).errors[0].message
 
 
-def test_a_container_with_nvml_and_no_libcuda(check, nvml):
-    assert found(check(path=[nvml], NVML_CudaVersion=12)) == [("gpu-unusable", "error")]
+@pytest.mark.parametrize("error", [0, 12])
+def test_a_container_with_nvml_and_no_libcuda(check, nvml, error):
+    assert found(check(path=[nvml], NVML_CudaVersion=error)) == [("gpu-unusable", "error")]
 
 
 @pytest.mark.parametrize(

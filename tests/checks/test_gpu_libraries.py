@@ -74,6 +74,13 @@ def test_the_cudnn_that_another_framework_brought(env, check, cudnn, words):
     assert [words in message for message in messages] == ([True] if words else [])
 
 
+@pytest.mark.parametrize(("part", "severity"), [*zip(CUDNN_PARTS, ["error", "warning", "warning"])])
+def test_a_missing_part_of_cudnn_is_an_error_only_if_every_use_opens_it(env, check, part, severity):
+    install_torch_with_cudnn(env, "9.10.2.21")
+    (env.site / "nvidia/cudnn/lib" / part).unlink()
+    assert found(check()) == [("gpu-library", severity), ("missing-files", "note")]
+
+
 def test_parts_of_another_cudnn_on_the_path(env, tmp_path, check, monkeypatch):
     install_torch_with_cudnn(env, "9.10.2.21")
     other = compile_library(tmp_path / "toolkit" / CUDNN_PARTS[0], "char padding[9000] = {1};")
@@ -102,9 +109,20 @@ def test_frameworks_that_open_cuda_by_name(env, tmp_path, check, monkeypatch, na
         pytest.skip("this system has CUDA 12")
     assert errors[0].rule == "gpu-library" and name in errors[0].subjects
     stand_in = compile_library(tmp_path / "cuda/libcudart.so.12", "")
-    for other in ("cublas.so.12", "cufft.so.11", "cusolver.so.11", "cusparse.so.12", "nvrtc.so.12", "cudnn.so.9"):
+    for other in (
+        "cublas.so.12",
+        "cufft.so.11",
+        "cusolver.so.11",
+        "cusparse.so.12",
+        "nvrtc.so.12",
+        "cupti.so.12",
+        "cudnn.so.9",
+    ):
         (stand_in.parent / f"lib{other}").symlink_to(stand_in)
     for part in CUDNN_PARTS:
         (stand_in.parent / part).symlink_to(stand_in)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(stand_in.parent))
     assert not check().findings
+    for absent, severity in [("libcusolver.so.11", "warning"), ("libcupti.so.12", "error")] * (name == "jaxlib"):
+        (stand_in.parent / absent).unlink()
+        assert found(check()) == [("gpu-library", severity)]

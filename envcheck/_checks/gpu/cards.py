@@ -63,29 +63,33 @@ def _fastest_first(cards: list[Gpu]) -> list[Gpu]:
 
 
 def _selected(cards: list[Gpu], value: str | None) -> list[Gpu]:
-    """The list ends at its first entry that names no card, or more than one. A repeated entry voids it."""
+    """The list ends at its first entry that names no card, or more than one. To name one twice alike voids it."""
     if value is None:
         return cards
-    chosen: list[int] = []
-    entries = [part.strip() for part in value.split(",")]
-    for position, entry in enumerate(entries):
-        number = re.match(r"\+?\d{1,9}", entry)
+    chosen: list[tuple[int, str]] = []  # Each card's index, and how it was named: by number, as a card, or in part.
+    for entry in value.split(","):
+        number = re.match(r"\s*[+-]?\d{1,9}", entry)
         found = [i for i, card in enumerate(cards) if (i == int(number[0]) if number else _has_uuid(card, entry))]
         if len(found) != 1:
             break
-        if entry in entries[:position]:
+        choice = (found[0], "number" if number else "card" if entry.startswith("GPU-") else entry)
+        if choice in chosen:
             return []
-        chosen += found
-    return [cards[index] for index in dict.fromkeys(chosen)]
+        chosen.append(choice)
+    return [cards[index] for index in dict(chosen)]
 
 
 def _has_uuid(card: Gpu, entry: str) -> bool:
-    # Drivers before 470 name an instance MIG-<the card's UUID>/<number>/<number>.
-    prefix = entry.removeprefix("MIG-").partition("/")[0] if entry.startswith("MIG-GPU-") else entry
-    uuids = [card.uuid or "", *(card.mig or ())]
-    if prefix.startswith("MIG-") and card.uuid:
-        uuids.append(card.uuid.replace("GPU-", "MIG-", 1))
-    return prefix.startswith(("GPU-", "MIG-")) and any(uuid.lower().startswith(prefix.lower()) for uuid in uuids)
+    """The driver reads up to 32 digits, with or without dashes, and takes them as the start of a UUID."""
+    if entry.startswith("MIG-GPU-") and card.mig:  # Before driver 470: MIG-<the card's UUID>/<number>/<number>.
+        entry = entry.removeprefix("MIG-").partition("/")[0]
+    uuids = {"GPU-": [card.uuid], "MIG-": [card.uuid, *(card.mig or ())]}.get(entry[:4], ())
+    start = _digits(entry)[:32]
+    return bool(start) and any(_digits(uuid).startswith(start) for uuid in uuids if uuid)
+
+
+def _digits(uuid: str) -> str:
+    return uuid[4:].rstrip().replace("-", "").lower()
 
 
 def amd_cards(snapshot: Snapshot) -> list[Gpu]:

@@ -92,7 +92,11 @@ class _Use:
             problem = f"it cannot find {some(library.name for library in missing)}"
         if not self.user.part and not self.user.opens and (whole := self._owner(self.code.late[0])):
             fixes = reinstall(whole)  # The library is there, and only its parts are not.
-        yield self._claim(f"{self.who} cannot use the GPU: {problem}", missing, fixes)
+        optional = (*self.user.runs_without, *rows("gpu_libraries", "optional_parts", str))
+        if all(library.name in optional for library in missing):
+            yield self._claim(f"{self.who} may fail on the GPU: {problem}", missing, fixes, grade="warning")
+        else:
+            yield self._claim(f"{self.who} cannot use the GPU: {problem}", missing, fixes)
 
     def off_path(self) -> Iterator[Claim]:
         """Never an error: the program may load them first."""

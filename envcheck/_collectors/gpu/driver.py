@@ -25,7 +25,6 @@ _AMD_NODES = "/sys/class/kfd/kfd/topology/nodes"
 _NIXOS = "/run/opengl-driver/lib"  # Packages there reach the driver through their RUNPATH.
 _NO_DRIVER = "no NVIDIA driver is loaded"
 # NVML's error codes, from nvml.h.
-_LIBRARY_NOT_FOUND = 12
 _PROBLEMS: dict[int, DriverProblem]
 _PROBLEMS = {4: "no-access", 9: "absent", 15: "lost", 16: "lost", 17: "no-access", 18: "mismatch"}
 
@@ -45,6 +44,8 @@ def collect_nvidia(system: System, process: Process | None, in_container: bool) 
     board = system.kernel_text(_BOARD).strip("\0\n")
     if _has_nvml(system, process, driver):
         found = _through_nvml(system, driver, in_container)
+        if found.cards and process and not libcuda:  # NVML lists the cards, and gives a CUDA version, without it.
+            found = found._replace(driver=replace(found.driver, problem="unmounted"))
     elif driver.version and libcuda:
         found = Nvidia(driver, None, "libnvidia-ml.so.1 is not installed, so the cards cannot be listed")
     elif driver.version:
@@ -114,9 +115,7 @@ def _through_nvml(system: System, driver: Driver, in_container: bool) -> Nvidia:
         return Nvidia(replace(driver, problem=None), None, "libnvidia-ml.so.1 is not the loaded driver's own")
     if failure and not cards:
         return Nvidia(driver, None, None if problem else f"NVML failed with error {failure}")
-    if errors.get("SystemGetCudaDriverVersion_v2") == _LIBRARY_NOT_FOUND and not driver.library:
-        driver = replace(driver, problem="unmounted")
-    elif library and library < module:  # A newer libcuda is a forward-compatibility package.
+    if library and library < module:  # A newer libcuda is a forward-compatibility package.
         driver = replace(driver, problem="mismatch")
     return Nvidia(driver, cards or (), f"NVML could not open every card: error {failure}" if failure else None)
 
