@@ -1,10 +1,12 @@
 """Checks that each release range which a fix in constraints/ names has a release on the index. Needs uv."""
 
+import os
 import sys
 from pathlib import Path
 
 import tomllib
 
+from envcheck._resolve.settings import uv_settings
 from envcheck._resolve.uv import Unresolved, Uv
 
 CONSTRAINTS = Path(__file__).parent.parent / "constraints"
@@ -30,7 +32,7 @@ def requirements(node, key=""):
 def exists(requirement):
     for python in PYTHONS:
         try:
-            return bool(Uv([f"--python-version={python}"], {}).pins([requirement], "--no-deps"))
+            return bool(Uv([f"--python-version={python}"], uv_settings(os.getcwd())).pins([requirement], "--no-deps"))
         except Unresolved as error:
             if "no usable wheels" in str(error):
                 return True

@@ -8,7 +8,9 @@ import pytest
 from support import cli, run
 
 import envcheck
+from envcheck._snapshot.packages import Location
 from envcheck._sources.locks import lock_snapshots
+from envcheck._sources.locks.markers import platform_for
 from envcheck._sources.target import load_target
 
 # In each, numpy 2 breaks pandas on Linux, and only the line marked below names that pandas.
@@ -246,3 +248,10 @@ def test_what_uv_itself_writes_is_read_as_uv_resolves_it(write, tmp_path):
             assert [f"{package.name}=={package.version}" for package in snapshot.packages] == expected
             report = json.loads(envcheck.check(locks=tmp_path / name, target=target).to_json())
             assert report["ok"] == (target == "windows")
+
+
+def test_a_marker_is_answered_again_once_a_file_settles_the_python():
+    platform, place, marker = platform_for(None, "pyproject.toml"), Location("a.txt", 1), "python_version < '3.8'"
+    assert not platform.applies(marker, place)
+    platform.settle("3.7")
+    assert platform.applies(marker, place)

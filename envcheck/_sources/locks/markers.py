@@ -33,7 +33,7 @@ class Platform:
     python: str
     stated_python: str | None  # None if `python` is only a guess.
     left_out: bool = False  # Whether a marker excluded anything.
-    _answers: dict[str, bool] = field(default_factory=dict)
+    _answers: dict[tuple[str, str], bool] = field(default_factory=dict)  # By marker and Python.
 
     def applies(self, marker: str, place: Location, extras: Collection[str] = ()) -> bool:
         def decide(match: re.Match[str]) -> str:
@@ -44,13 +44,13 @@ class Platform:
         if not marker:
             return True
         decided = _EXTRA.sub(decide, marker)
-        if decided not in self._answers:
+        if (key := (decided, self.python)) not in self._answers:
             try:
-                self._answers[decided] = Marker(decided).evaluate(self._variables())
+                self._answers[key] = Marker(decided).evaluate(self._variables())
             except (ValueError, KeyError):
                 raise unreadable(place, marker, "is not a marker that can be evaluated") from None
-        self.left_out |= decided == marker and not self._answers[decided]
-        return self._answers[decided]
+        self.left_out |= decided == marker and not self._answers[key]
+        return self._answers[key]
 
     def prefer(self, requires_python: str) -> None:
         """Where no Python is stated, take the nearest to this one that a file accepts."""
