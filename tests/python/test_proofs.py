@@ -12,6 +12,12 @@ from support import ROOT, compile_extension, run
 
 import envcheck
 
+FILLED_BY_HELPERS = """
+import inspect
+def here(): return inspect.getmodule(inspect.stack()[1][0])
+def put(module): setattr(module, bytes([109, 97, 100, 101]).decode(), 1)
+put(here())
+"""
 # Each library makes the name `made` in a way that no statement of its owner shows.
 MAKERS = {
     "a decorator": (
@@ -30,6 +36,8 @@ MAKERS = {
         "lib.made",
     ),
     "the caller's frame": ("from lib.part import fill\nfill()", "lib.made"),
+    "helpers that are deleted": (f"{FILLED_BY_HELPERS}del put, here", "lib.made"),
+    "helpers that are set to None": (f"{FILLED_BY_HELPERS}put = here = None", "lib.made"),
     "a namespace that is handed on": ("def fill(names): names['ma' + 'de'] = 1\nfill(globals())", "lib.made"),
     "a loop over methods": (
         "class Table: pass\nfor name in 'made other'.split():\n    setattr(Table, name, print)",

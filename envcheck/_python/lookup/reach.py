@@ -79,6 +79,9 @@ class Reach:
             return UNKNOWN
         if (key := (module, ast.unparse(node))) not in self._named:
             self._named[key] = UNKNOWN
+            # A module often deletes the helpers that have filled it, and then they stand for what they last were.
+            for time, _ in reversed(scope.history.get(root := root_name(node) or "", ())):
+                scope = scope.at(time - 1) if self._variables.bound_in(scope, root) in (v.UNBOUND, None) else scope
             with self._machine.aside(scope), self._machine.doubting(Doubt.LIBRARY):
                 self._named[key] = self._machine.run.value(node)
         return UNKNOWN if isinstance(self._named[key], v.Compiled) else self._named[key]
