@@ -20,6 +20,8 @@ dated = {today}
 sources = ["upload times in PyPI's simple API, read by tools/release_dates.py"]
 
 # The month in which each series of a package began. Of two packages that disagree, it tells which is the older.
+# Words such as 2.1:2024-08, in the order of their versions.
+[releases]
 """
 
 
@@ -39,11 +41,11 @@ def series_of(name):
 
 
 def main():
-    listed = [row["package"] for row in tomllib.loads(TABLE.read_text())["releases"]] if TABLE.exists() else []
+    listed = list(tomllib.loads(TABLE.read_text())["releases"]) if TABLE.exists() else []
     text = HEAD.format(today=datetime.date.today())
     for name in sorted({*listed, *sys.argv[1:]}):
         series = textwrap.fill(" ".join(series_of(name)), 118, break_on_hyphens=False)
-        text += f'\n[[releases]]\npackage = "{name}"\nseries = """\n{series}"""\n'
+        text += f'\n"{name}" = """\n{series}"""\n'
     TABLE.write_text(text)
 
 

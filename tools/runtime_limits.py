@@ -115,7 +115,7 @@ def main():
             now = highest_accepted(arguments.python, arguments.name, release, models)
             shown = {stamp: version for stamp, version in now.items() if before.get(stamp) != version}
             pairs = ", ".join(f"{stamp} = {version}" for stamp, version in shown.items())
-            print(f'{{ release = "{release}", {pairs if is_onnx else f"highest = {{ {pairs} }}"} }},', flush=True)
+            print(f'{{ release = "{release}", {pairs} }},' if is_onnx else f'"{release}" = {{ {pairs} }}', flush=True)
             before = now
 
 

@@ -7,9 +7,8 @@ from typing import Optional
 from urllib.parse import unquote
 
 from envcheck._rules.families import family_of
-from envcheck._rules.releases import Releases
 from envcheck._rules.suppliers import supplied_names
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._snapshot.packages import Package
 
 
@@ -46,5 +45,4 @@ def mirror_of(packages: Iterable[Package]) -> Optional[str]:
 
 @functools.cache
 def _known_names() -> set[str]:
-    dated = (row.package for row in rows("releases", "releases", Releases))
-    return {*dated, *rows("owners", "published", str), *supplied_names()}
+    return {*mapping("releases", "releases", str), *rows("owners", "published", str), *supplied_names()}

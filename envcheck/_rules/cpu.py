@@ -1,38 +1,34 @@
 """The x86-64 levels, and which architectures go together."""
 
 import re
-from dataclasses import dataclass
 from typing import Optional
 
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping
 from envcheck._snapshot.machine import Cpu
 
 ARCH_ALIASES = {"arm64": "aarch64", "amd64": "x86_64", "x64": "x86_64"}
 
 
-@dataclass(frozen=True)
-class Level:
-    level: int
-    flags: tuple[str, ...]
+def _flags_by_level() -> list[tuple[int, tuple[str, ...]]]:
+    return [(int(level), flags) for level, flags in mapping("cpu", "x86_level", tuple[str, ...]).items()]
 
 
 def x86_level(cpu: Cpu) -> Optional[int]:
     if cpu.arch != "x86_64" or cpu.flags is None:
         return None
-    levels = rows("cpu", "x86_level", Level)
-    return next((row.level - 1 for row in levels if not set(row.flags) <= set(cpu.flags)), 4)
+    return next((level - 1 for level, flags in _flags_by_level() if not set(flags) <= set(cpu.flags)), 4)
 
 
 def claimed_level(cpu: Cpu) -> Optional[int]:
     """For a target, whose flags may be only the best known: avx2 stands for all of level 3 and below."""
     if cpu.arch != "x86_64" or cpu.flags is None:
         return None
-    levels = [row.level for row in rows("cpu", "x86_level", Level) if row.flags[0] in cpu.flags]
+    levels = [level for level, flags in _flags_by_level() if flags[0] in cpu.flags]
     return max(levels, default=2 if "avx" in cpu.flags else 1)
 
 
 def missing_flags(cpu: Cpu, reached: int, level: int) -> list[str]:
-    wanted = (flag for row in rows("cpu", "x86_level", Level) if reached < row.level <= level for flag in row.flags)
+    wanted = (flag for each, flags in _flags_by_level() if reached < each <= level for flag in flags)
     return [flag for flag in wanted if flag not in (cpu.flags or ())]
 
 

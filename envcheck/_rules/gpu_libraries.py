@@ -5,7 +5,7 @@ from typing import Optional
 
 from envcheck._rules.families import family_of
 from envcheck._rules.gpu_releases import spans
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import release, satisfies
 from envcheck._snapshot.packages import Package
 
@@ -25,18 +25,6 @@ class User:
     preload: Optional[str] = None  # How to make it find NVIDIA's wheels, if it does not by itself.
     extra: Optional[str] = None  # What installs its libraries.
     extra_from: str = "0"
-
-
-@dataclass(frozen=True)
-class Parts:
-    library: str
-    opens: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class CudnnCards:
-    since: str
-    capability: str
 
 
 @dataclass(frozen=True)
@@ -66,7 +54,7 @@ def users(package: Package) -> list[User]:
 
 
 def parts_of(library: str) -> tuple[str, ...]:
-    return next((row.opens for row in rows("gpu_libraries", "parts", Parts) if row.library == library), ())
+    return mapping("gpu_libraries", "parts", tuple[str, ...]).get(library, ())
 
 
 def pickers() -> tuple[Picker, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Optional
 
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import release, satisfies
 from envcheck._snapshot.gpu import Driver, Kernels
 
@@ -14,12 +14,6 @@ HOST_COMPILER_VARIABLES = ("CC", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEN
 _TEGRA = {(5, 3), (6, 2), (7, 2), (8, 7)}  # Jetson's cubins and those of other cards do not mix.
 _FIRST_BRANCH = 300  # Jetson's drivers carry the much lower number of their Linux release.
 _TARGET = re.compile(r"(sm|compute)_(\d{1,2})(\d)([af]?)")
-
-
-@dataclass(frozen=True)
-class CardNames:
-    capability: str
-    names: str
 
 
 @dataclass(frozen=True)
@@ -39,8 +33,8 @@ class Toolkit:
 def capability_of(name: str) -> Optional[str]:
     """A card's compute capability, such as "8.9" for "NVIDIA GeForce RTX 4090"."""
     words = " ".join(re.findall(r"[a-z0-9]+", name[:200].lower()))
-    cards = rows("gpus", "card", CardNames)
-    return next((row.capability for row in cards if re.search(rf"\b(?:{row.names})\b", words)), None)
+    cards = mapping("gpus", "card", str)
+    return next((capability for capability, names in cards.items() if re.search(rf"\b(?:{names})\b", words)), None)
 
 
 def driver_floor(cuda: str, system: Optional[str]) -> Optional[str]:

@@ -1,25 +1,18 @@
 """When each series of a well-known package came out, from constraints/tables/releases.toml."""
 
 import functools
-from dataclasses import dataclass
 from typing import Optional
 
 from envcheck._rules.families import family_of
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping
 from envcheck._rules.versions import dotted, release
 from envcheck._snapshot.packages import Package
 
 
-@dataclass(frozen=True)
-class Releases:
-    package: str
-    series: str  # Words such as 2.1:2024-08, in the order of their versions.
-
-
 @functools.cache
 def _series(name: str) -> list[tuple[tuple[int, ...], str]]:
-    lines = (row.series for row in rows("releases", "releases", Releases) if row.package == name)
-    return [(release(word), word.partition(":")[2]) for line in lines for word in line.split()]
+    words = mapping("releases", "releases", str).get(name, "").split()
+    return [(release(word), word.partition(":")[2]) for word in words]
 
 
 def month_of(package: Package) -> Optional[str]:

@@ -10,9 +10,8 @@ from model_makers import ADD, RELU, external, judge, opset_list, value, verdicts
 from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-from envcheck._checks.models.onnx import Contrib
 from envcheck._collectors.models.files import collect_model
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping
 from envcheck._rules.versions import release
 from envcheck._system import System
 
@@ -233,6 +232,6 @@ def test_contrib_operators_by_release(tmp_path):
 
 def test_the_runtime_has_the_contrib_operators_of_its_rows_and_no_later_ones():
     defined = {schema.name for schema in get_all_operator_schema() if schema.domain == "com.microsoft"}
-    for row in rows("onnx", "contrib", Contrib):
-        has_row = release(row.release)[:2] <= release(onnxruntime.__version__)[:2]
-        assert defined.intersection(row.names) == (set(row.names) if has_row else set())
+    for version, names in mapping("onnx", "contrib", tuple[str, ...]).items():
+        has_row = release(version)[:2] <= release(onnxruntime.__version__)[:2]
+        assert defined.intersection(names) == (set(names) if has_row else set())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from envcheck._checks.gpu.builds import Build, builds, other_build
@@ -15,21 +15,13 @@ from envcheck._rules.families import family_of
 from envcheck._rules.gpu_libraries import pickers
 from envcheck._rules.gpu_releases import indexes, is_newer_than_tables, releases, spans
 from envcheck._rules.gpus import Toolkit, driver_cuda, driver_floor, runs_on, starts_on, toolkit_of, verdict
-from envcheck._rules.tables import rows, sources
+from envcheck._rules.tables import mapping, sources
 from envcheck._rules.versions import is_release, release, satisfies
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.gpu import Gpu
 
 Outcome = Literal["native", "JIT", "no code", "driver too old", "PTX too new", "unknown"]
 _NO_KERNEL_IMAGE = "CUDA error: no kernel image is available for execution on the device"
-
-
-@dataclass(frozen=True)
-class Retired:
-    """A row of constraints/tables/cuda.toml."""
-
-    capability: str
-    branch: int
 
 
 def outcome(snapshot: Snapshot, build: Build, card: Gpu) -> Outcome:
@@ -147,8 +139,8 @@ def _old_driver(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Sever
 
 
 def _can_upgrade(card: Gpu, branch: int) -> bool:
-    retired = rows("cuda", "retired", Retired)
-    return branch <= next((row.branch for row in retired if satisfies(card.capability, row.capability)), branch)
+    retired = mapping("cuda", "retired", int)
+    return branch <= next((last for cards, last in retired.items() if satisfies(card.capability, cards)), branch)
 
 
 def _no_code(snapshot: Snapshot, build: Build, failing: list[Gpu], cards: list[Gpu], grade: Severity) -> Claim:

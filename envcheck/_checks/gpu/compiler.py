@@ -1,33 +1,18 @@
 """nvcc against the framework's CUDA, the host compiler and the cards, for those who build extensions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from envcheck._checks.gpu.cards import label, visible_cards
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._rules.families import members
 from envcheck._rules.gpu_releases import indexes
 from envcheck._rules.gpus import HOST_COMPILER_VARIABLES
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import release, satisfies
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
 
 _DISTRIBUTIONS_NVCC = "/usr/bin/nvcc"  # It comes with a gcc that suits it.
-
-
-@dataclass(frozen=True)
-class HostCompiler:
-    """A row of constraints/tables/cuda.toml, as is the next."""
-
-    nvcc: str
-    gcc: int
-
-
-@dataclass(frozen=True)
-class CompilesFor:
-    capability: str
-    nvcc: str
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -54,15 +39,16 @@ def _problems(snapshot: Snapshot, framework: Package) -> Iterator[tuple[str, str
         fix = Fix(f"install the CUDA {framework.cuda} toolkit, and point CUDA_HOME at it")
         yield f"for {framework}, which is built for CUDA {framework.cuda}", framework.name, symptom, fix
         return  # The rest may change with the toolkit.
-    newest = next((row.gcc for row in rows("cuda", "host_compiler", HostCompiler) if satisfies(nvcc, row.nvcc)), None)
+    accepted = mapping("cuda", "host_compiler", int)
+    newest = next((major for toolkits, major in accepted.items() if satisfies(nvcc, toolkits)), None)
     is_chosen = path == _DISTRIBUTIONS_NVCC or any(map(snapshot.env.get, HOST_COMPILER_VARIABLES))
     if newest and release(gcc)[:1] > (newest,) and not is_chosen and snapshot.os.name != "windows":
         symptom = f"unsupported GNU version! gcc versions later than {newest} are not supported"
         fix = Fix(f"install gcc {newest}, and set CC=gcc-{newest} and CXX=g++-{newest}")
         yield f"with gcc {gcc}, the one on PATH", "gcc", symptom, fix
     for card in {label(card): card for card in visible_cards(snapshot)}.values():
-        table = rows("cuda", "compiles_for", CompilesFor)
-        needed = next((row.nvcc for row in table if satisfies(card.capability, row.capability)), "")
+        table = mapping("cuda", "compiles_for", str)
+        needed = next((toolkits for cards, toolkits in table.items() if satisfies(card.capability, cards)), "")
         if satisfies(nvcc, needed) is False:
             fix = Fix(f"install a CUDA toolkit {needed}, and point CUDA_HOME at it")
             yield f"for the {label(card)}", "gpu", "nvcc fatal: Unsupported gpu architecture", fix

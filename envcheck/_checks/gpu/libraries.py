@@ -13,8 +13,8 @@ from envcheck._checks.gpu.cards import label, severity, visible_cards
 from envcheck._checks.native.links import supplier_of
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._report.wording import some
-from envcheck._rules.gpu_libraries import CudnnCards, Picker, User, pickers, users
-from envcheck._rules.tables import rows
+from envcheck._rules.gpu_libraries import Picker, User, pickers, users
+from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import dotted, release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.gpu import GpuCode, LateLibrary
@@ -147,11 +147,11 @@ class _Use:
             message = f"{self.who} was built with cuDNN {dotted(pinned[:2])}, but would load the older {owner}"
             fix = Fix(install=(f"{wheel}=={dotted(pinned)}",))
             yield self._claim(message, [library], [fix], "RuntimeError: cuDNN version incompatibility", "warning")
-        for row in rows("gpu_libraries", "cudnn", CudnnCards):
-            old = [c for c in visible_cards(self.snapshot) if () < release(c.capability) < release(row.capability)]
-            if old and version >= release(row.since) and int(cuda) < 13:  # CUDA 13 itself has no code for them.
+        for since, oldest in mapping("gpu_libraries", "cudnn", str).items():
+            old = [c for c in visible_cards(self.snapshot) if () < release(c.capability) < release(oldest)]
+            if old and version >= release(since) and int(cuda) < 13:  # CUDA 13 itself has no code for them.
                 message = f"{self.who} would load {owner}, which no longer supports the {some(map(label, old))}"
-                fix = Fix(install=(f"{wheel}>={version[0]},<{row.since}",))
+                fix = Fix(install=(f"{wheel}>={version[0]},<{since}",))
                 yield self._claim(message, [library], [fix], "CUDNN_STATUS_EXECUTION_FAILED")
 
 

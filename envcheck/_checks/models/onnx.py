@@ -8,7 +8,7 @@ from typing import Optional, Union
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.wording import some
 from envcheck._rules.families import members
-from envcheck._rules.tables import rows, sources
+from envcheck._rules.tables import mapping, rows, sources
 from envcheck._rules.versions import is_release, release, satisfies
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model
@@ -39,12 +39,6 @@ class Limits:
             **{f"{domain} opset": (model.opsets.get(domain), 1) for domain in rows("onnx", "single", str)},
         }
         return {name: (used, limit) for name, (used, limit) in pairs.items() if used and limit and used > limit}
-
-
-@dataclass(frozen=True)
-class Contrib:
-    release: str
-    names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -100,8 +94,9 @@ def _stamps(snapshot: Snapshot, model: Model, runtime: Package, what: str) -> It
 
 def _contrib(model: Model, runtime: Package) -> Iterator[Finding]:
     used, series = model.custom_operators.get(_MICROSOFT, ()), release(runtime.version)[:2]
-    later = (row for row in rows("onnx", "contrib", Contrib) if series and release(row.release)[:2] > series)
-    lacking = {name: row.release for row in later for name in row.names if name in used}
+    added = mapping("onnx", "contrib", tuple[str, ...])
+    later = (version for version in added if series and release(version)[:2] > series)
+    lacking = {name: version for version in later for name in added[version] if name in used}
     if not lacking:
         return
     enough = max(lacking.values(), key=release)
@@ -127,9 +122,8 @@ def _confined(model: Model, runtime: Package) -> Iterator[Finding]:
 
 def _unregistered(snapshot: Snapshot, model: Model, runtime: Package) -> Iterator[Finding]:
     """Never an error, since the program may register a library of its own."""
-    (providers,) = rows("onnx", "providers", dict[str, str])
     for domain, names in model.custom_operators.items():
-        provider = providers.get(domain)
+        provider = mapping("onnx", "providers", str).get(domain)
         if not provider and any(fnmatchcase(domain, pattern) for pattern in rows("onnx", "own_domains", str)):
             continue
         install = [Fix("then register its library with the session", install=(provider,))] if provider else []

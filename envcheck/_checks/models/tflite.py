@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -11,7 +11,7 @@ from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
 from envcheck._rules.families import members
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import is_release, release, satisfies
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Convolution, Model
@@ -24,12 +24,6 @@ _CRASH = "Segmentation fault in invoke(), or std::bad_alloc in allocate_tensors(
 
 
 @dataclass(frozen=True)
-class Release:
-    release: str
-    highest: dict[str, int]  # Only the operators that changed.
-
-
-@dataclass(frozen=True)
 class Runtime:
     """A row of constraints/tables/tflite.toml."""
 
@@ -39,15 +33,19 @@ class Runtime:
     convolution: Severity
     custom: tuple[str, ...] = ()
 
+    @property
+    def changes(self) -> Mapping[str, dict[str, int]]:
+        """By release, oldest first, the operators whose highest version changed."""
+        return mapping("tflite", self.releases, dict[str, int])
+
     def highest(self, version: tuple[int, ...]) -> dict[str, int]:
         """The highest version of each operator. A release older than the table has at most its first row's."""
-        first, *later = rows("tflite", self.releases, Release)
-        earlier = (row for row in later if release(row.release) <= version)
-        return {name: number for row in (first, *earlier) for name, number in row.highest.items()}
+        first, *later = self.changes
+        earlier = (each for each in later if release(each) <= version)
+        return {name: number for each in (first, *earlier) for name, number in self.changes[each].items()}
 
     def first_to_run(self, model: Model) -> str | None:
-        candidates = (row.release for row in rows("tflite", self.releases, Release))
-        known = (name for name in candidates if satisfies(name, self.measured))
+        known = (name for name in self.changes if satisfies(name, self.measured))
         return next((name for name in known if not _lacking(model, self.highest(release(name)))), None)
 
 
@@ -84,7 +82,7 @@ def _operators(snapshot: Snapshot, model: Model, installed: Installed) -> Iterat
             yield Skipped(what, f"envcheck's table cannot tell whether {package} has {some(lacking)}", required=True)
         elif lacking:
             refusals.append((package, highest))
-        elif version < release(rows("tflite", runtime.releases, Release)[0].release):
+        elif version < min(map(release, runtime.changes)):
             yield Skipped(what, f"{package} is older than envcheck's table")
     for package, highest in refusals:
         # With several runtimes, the program may use one that works.
