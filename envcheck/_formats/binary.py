@@ -25,6 +25,10 @@ class TruncatedError(FormatError):
     """The file ends before the data that it describes."""
 
 
+class UnreadError(FormatError):
+    """The file may be sound, but it is past a limit of its reader."""
+
+
 class PassingError(Exception):
     """A read failed for a reason that says nothing of the file. As an OSError, it would pass for a verdict on it."""
 

@@ -9,10 +9,9 @@ import zipfile
 from collections import Counter
 from typing import IO, Any, NamedTuple
 
-from envcheck._formats.binary import BinaryFile
+from envcheck._formats.binary import BinaryFile, UnreadError
 from envcheck._formats.pickles import Call, Global, Pickle
 from envcheck._formats.streams import FileStream, UnpackedStream, compression_of, open_member
-from envcheck._formats.window import UnreadError
 
 LEGACY_START = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19."  # The first pickle holds only this number.
 _MOST_CODE = 64 << 20

@@ -7,8 +7,8 @@ import math
 import struct
 from typing import Any
 
-from envcheck._formats.binary import FormatError
-from envcheck._formats.window import UnreadError, Window
+from envcheck._formats.binary import FormatError, UnreadError
+from envcheck._formats.window import Window
 
 VERSIONS = (2, 3)
 _STRING, _ARRAY = 8, 9

@@ -8,11 +8,10 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from envcheck._formats.binary import BinaryFile
+from envcheck._formats.binary import BinaryFile, UnreadError
 from envcheck._formats.hdf5 import root_attributes
 from envcheck._formats.model_json import parse_object, require_small
 from envcheck._formats.streams import open_member
-from envcheck._formats.window import UnreadError
 
 _MOST_LAYERS = 200
 

@@ -4,8 +4,7 @@ import json
 import re
 from typing import Any
 
-from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError
-from envcheck._formats.window import UnreadError
+from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError, UnreadError
 
 LARGEST_JSON = 32 << 20
 _MOST_VALUES = 1_500_000  # Each takes up to about 100 bytes once it is parsed.

@@ -12,9 +12,8 @@ from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
-from envcheck._formats.binary import FormatError, TruncatedError
+from envcheck._formats.binary import FormatError, TruncatedError, UnreadError
 from envcheck._formats.streams import skip
-from envcheck._formats.window import UnreadError
 
 MOST_OPCODES = 1_000_000
 MOST_NAMES = 2_000

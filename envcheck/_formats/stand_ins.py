@@ -10,10 +10,9 @@ import json
 import re
 from typing import Any
 
-from envcheck._formats.binary import BinaryFile, FormatError
+from envcheck._formats.binary import BinaryFile, FormatError, UnreadError
 from envcheck._formats.pickles import Pickle
 from envcheck._formats.streams import FileStream
-from envcheck._formats.window import UnreadError
 
 SHORT = 4096  # The most bytes of a message.
 _LFS_POINTER = "version https://git-lfs.github.com/spec/"

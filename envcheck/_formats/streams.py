@@ -10,8 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError
-from envcheck._formats.window import UnreadError
+from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError, UnreadError
 
 _PIECE = 1 << 16
 _LARGEST_DIRECTORY = 8 << 20  # Of a zip archive: about 100,000 members.

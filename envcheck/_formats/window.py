@@ -3,14 +3,10 @@
 import struct
 from typing import Any
 
-from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError
+from envcheck._formats.binary import BinaryFile, TruncatedError, UnreadError
 
 MOST_READS = 4_000_000
 _SIZE = 4096
-
-
-class UnreadError(FormatError):
-    """The file may be sound, but it is past a limit of its reader."""
 
 
 class Window:

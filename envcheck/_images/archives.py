@@ -11,9 +11,8 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from envcheck._formats.binary import BinaryFile, FormatError
+from envcheck._formats.binary import BinaryFile, FormatError, UnreadError
 from envcheck._formats.streams import FileStream
-from envcheck._formats.window import UnreadError
 
 _MODULES = {
     b"\x1f\x8b": "gzip",

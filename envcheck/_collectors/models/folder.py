@@ -7,10 +7,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from envcheck._collectors.models.formats import damage_of
-from envcheck._formats.binary import BinaryFile, FormatError
+from envcheck._formats.binary import BinaryFile, FormatError, UnreadError
 from envcheck._formats.model_json import parse_object, require_small
 from envcheck._formats.stand_ins import stand_in
-from envcheck._formats.window import UnreadError
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.models import Model
 from envcheck._system import System
