@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envcheck._checks.versions.pairing import Companion
 from envcheck._report.commands import index_option, installer_command
+from envcheck._rules.pairings import Companion
 from envcheck._rules.tables import rows
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package

@@ -8,7 +8,6 @@ from envcheck._report import Claim, Finding, Fix
 from envcheck._rules.families import importable
 from envcheck._rules.mismatches import fixes_for, known_needs
 from envcheck._rules.needs import PAIRED, declared_needs
-from envcheck._rules.pairings import Companion as Companion
 from envcheck._rules.pairings import build_index, companion, paired_needs
 from envcheck._rules.tables import sources
 from envcheck._rules.versions import is_release, package_satisfies, release, same_release
