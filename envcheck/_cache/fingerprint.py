@@ -4,7 +4,7 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping
+    from collections.abc import Callable, Mapping
 
 _PRIME = (1 << 30) - 35
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "LD_BIND_NOW", "GLIBC_TUNABLES")
@@ -35,11 +35,6 @@ def content(path: str) -> str:
             return file.read(1 << 16).decode(errors="replace").replace("\0", " ")
     except OSError:
         return ""
-
-
-def importable(entries: "Iterable[str]", names: "set[str]") -> str:
-    """The entries of a folder that could change a load, or an import of these names; programs write others there."""
-    return "/".join(sorted(e for e in entries if e.partition(".")[0] in names or e.endswith("-info") or ".so" in e))
 
 
 def own_environ() -> "dict[str, str]":

@@ -4,7 +4,7 @@ import os
 import sys
 
 from envcheck._cache import Entry
-from envcheck._cache.fingerprint import content, importable, stamp, variable
+from envcheck._cache.fingerprint import content, stamp, variable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,7 +81,9 @@ def _hash_of_stamps(paths: "list[str]") -> str:
 
 
 def _importable_in(folder: str, names: "set[str]") -> str:
+    """The entries of a folder that could change a load, or an import of these names; programs write others there."""
     try:
-        return importable(os.listdir(folder), names)
+        entries = os.listdir(folder)
     except OSError:
         return ""
+    return "/".join(sorted(e for e in entries if e.partition(".")[0] in names or e.endswith("-info") or ".so" in e))

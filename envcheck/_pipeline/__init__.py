@@ -19,8 +19,6 @@ from envcheck._snapshot import Snapshot, load_snapshot
 from envcheck._sources.target import load_target, on_target
 from envcheck._system import System
 
-__all__ = ["check", "collect", "judge", "snapshots"]
-
 
 def check(request: Request, system: System | None = None) -> Report:
     return judge(snapshots(request, system), request)

@@ -22,10 +22,9 @@ def apply_ignores(claims: Sequence[Claim], ignore: Sequence[str], rule_ids: Coll
         ignored = [claim for claim in kept if claim.finding.rule == rule and (not package or _names(claim, package))]
         # What a table says of the same parties would have been merged into the ignored finding.
         parties = {(claim.victim, frozenset(claim.finding.subjects)) for claim in ignored if not claim.from_table}
-        tabled = [
-            each for each in kept if each.from_table and (each.victim, frozenset(each.finding.subjects)) in parties
-        ]
-        kept = [claim for claim in kept if claim not in (*ignored, *tabled)]
+        tabled = (claim for claim in kept if claim.from_table)
+        ignored += [claim for claim in tabled if (claim.victim, frozenset(claim.finding.subjects)) in parties]
+        kept = [claim for claim in kept if claim not in ignored]
     return kept
 
 

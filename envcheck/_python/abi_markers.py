@@ -30,8 +30,10 @@ class AbiMarkers:
 
     def check(self, path: str) -> None:
         """Raises `Failure` if the file was made for another generation of a package than the one it would get."""
+        if path.endswith(".py") and not path.endswith(_endings()):
+            return
         installed = self._installed
-        for cause, raises in self.faults(path) if _may_bear_marker(path) else ():
+        for cause, raises in self.faults(path):
             top = installed.finder.find(self._frames.current.top)
             swallowing = [row for row in (installed.rows_for(top) if top else ()) if cause.rule in row.swallows]
             if raises and not swallowing:
@@ -74,14 +76,8 @@ class AbiMarkers:
         return (marker, *telling[1:]) if telling else (marker, found[1], "")
 
 
-def _may_bear_marker(path: str) -> bool:
-    return not path.endswith(".py") or path.endswith(_endings())
-
-
 def read_markers(system: System, path: str) -> list[tuple[AbiMarker, str, str]]:
     """The first marker of each package that a file bears, with what it was made for and the range it works with."""
-    if not _may_bear_marker(path):
-        return []
     ending = path if path.endswith(".py") else ".so"
     markers = [marker for marker in rows("abi_markers", "marker", AbiMarker) if ending.endswith(marker.files)]
     found = system.memo("markers", path, lambda: _search(system, path, markers))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -158,10 +159,8 @@ class Extensions:
         before = len(process.opened)
         for pattern in row.retries_after:
             for path in [path for folder in self._installed.finder.path for path in self._matches(folder, pattern)][:1]:
-                try:
+                with contextlib.suppress(LoadError):
                     process.dlopen(path)
-                except LoadError:
-                    continue
         return len(process.opened) > before
 
     def _open_system(self, name: str) -> None:
@@ -223,23 +222,20 @@ class Extensions:
 
     def _may_be_preloaded(self, fault: Fault, process: Process) -> bool:
         """A package that no table describes may open libraries through ctypes; assume that it does so well."""
-        tops = [self._frames.current.top, *self._imported.get(self._frames.current.top, ())]
-        described = _described()
+        top, distributions = self._frames.current.top, self._installed.distributions
+        undescribed = {top, *self._imported.get(top, ())} - _described()
         if isinstance(fault.cause, faults.MissingLibrary):
-            copies = self._installed.distributions.libraries.get(fault.cause.wanted[0], [])
-            if copies and self._installed.uses(self._preloaders(copies, set(tops) - described), *_OPENERS):
+            copies = distributions.libraries.get(fault.cause.wanted[0], [])
+            holders = {name for owner in map(distributions.owner, copies) if owner for name in owner.modules}
+            if copies and self._installed.uses(undescribed & {top, *holders}, *_OPENERS):
                 return any(self._opens(process, path) for path in copies)
         elif isinstance(fault.cause, faults.MissingSymbol):
-            own = {self._frames.current.top} - described
+            own = undescribed & {top}
             unattributed = fault.provider is None or fault.provider.package == fault.needer.package
-            sharing = set(tops) - described if fault.provider is None else own
+            sharing = undescribed if fault.provider is None else own
             is_lazy = self._installed.uses(own, "RTLD_LAZY")
             return is_lazy or (unattributed and self._installed.uses(sharing, "RTLD_GLOBAL"))
         return False
-
-    def _preloaders(self, copies: list[str], tops: set[str]) -> Iterator[str]:
-        owners = [self._installed.distributions.owner(path) for path in copies]
-        return (top for top in tops if top == self._frames.current.top or any(o and top in o.modules for o in owners))
 
     def _opens(self, process: Process, path: str) -> bool:
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from envcheck._system import System
@@ -39,6 +39,7 @@ class Finder:
         self._found: dict[str, Spec | None] = {}
         self._stems: dict[str, set[str]] = {}
         self._listings: dict[str, frozenset[str]] = {}
+        self._archive_tops = cache(self._read_archive_tops)
         library = interpreter.standard_library
         parents = (library, os.path.dirname(library))
         compiled = (folder for folder in interpreter.path if os.path.basename(folder) in ("lib-dynload", "DLLs"))
@@ -147,21 +148,18 @@ class Finder:
             return Spec(name, "opaque", path)
         return Spec(name, "source" if path.endswith(".py") else "extension", path, folders)
 
-    def _archive_tops(self, path: str) -> frozenset[str]:
+    def _read_archive_tops(self, path: str) -> frozenset[str]:
         """The top-level names in a zip file or egg on sys.path."""
-        key = f"{path}{os.sep}"
-        if key not in self._listings:
-            self._listings[key] = frozenset()
-            if self._system.is_file(path):
-                import io
-                import zipfile
+        if not self._system.is_file(path):
+            return frozenset()
+        import io
+        import zipfile
 
-                try:
-                    with zipfile.ZipFile(io.BytesIO(self._system.read(path) or b"")) as archive:
-                        self._listings[key] = frozenset(re.split(r"[/.]", name)[0] for name in archive.namelist())
-                except (OSError, ValueError, zipfile.BadZipFile):
-                    pass
-        return self._listings[key]
+        try:
+            with zipfile.ZipFile(io.BytesIO(self._system.read(path) or b"")) as archive:
+                return frozenset(re.split(r"[/.]", name)[0] for name in archive.namelist())
+        except (OSError, ValueError, zipfile.BadZipFile):
+            return frozenset()
 
     def _through_hook(self, name: str) -> Spec | None:
         """A .pth line can install a finder. It is never run, but what it can find is spelled out in its source."""

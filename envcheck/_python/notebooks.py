@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import io
 import json
 import re
@@ -66,7 +65,9 @@ def _python(cell: str) -> list[str] | None:
     """The cell as IPython would rewrite it, line for line; None if that is not valid Python."""
     if parse(cell) is not None and not _AUTOMAGIC.fullmatch(cell.strip()):
         return cell.split("\n")
-    lines = _without_prompts(_dedented(cell.split("\n")))
+    lines = _dedented(cell.split("\n"))
+    if any(map(_PROMPT.match, lines[:2])):
+        lines = [_PROMPT.sub("", line) for line in lines]
     if cell.lstrip().startswith("%%") and not _RUNS_ITS_CELL.match(cell):
         return [_effect(" ".join(cell.split()))]
     if _AUTOMAGIC.fullmatch(cell.strip()):
@@ -79,10 +80,6 @@ def _python(cell: str) -> list[str] | None:
 def _dedented(lines: list[str]) -> list[str]:
     first = next((line for line in lines if line.strip()), "")
     return [line.removeprefix(first.removesuffix(first.lstrip())) for line in lines]
-
-
-def _without_prompts(lines: list[str]) -> list[str]:
-    return [_PROMPT.sub("", line) for line in lines] if any(map(_PROMPT.match, lines[:2])) else lines
 
 
 def _without_magics(lines: list[str]) -> Iterator[str]:
@@ -105,7 +102,7 @@ def _without_magics(lines: list[str]) -> Iterator[str]:
 def _is_unfinished(code: str) -> bool:
     try:
         flat = "\n".join(map(str.lstrip, code.split("\n")))  # Only brackets and strings matter here, and no indent.
-        collections.deque(tokenize.generate_tokens(io.StringIO(flat).readline), maxlen=0)
+        list(tokenize.generate_tokens(io.StringIO(flat).readline))
     except (tokenize.TokenError, SyntaxError):
         return True
     return False

@@ -22,7 +22,7 @@ _ON_NUMBERS: dict[type[ast.operator], Callable[..., Value]]
 _OPERATIONS = (operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod)
 _ON_NUMBERS = dict(zip((ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod), _OPERATIONS))
 _ON_NUMBERS |= {ast.BitOr: operator.or_, ast.BitAnd: operator.and_}
-_OBJECTS = (v.Module, v.Function, v.Class, v.Instance, v.Collection, v.Dict, v.Partial, v.Builtin, v.Descriptor, tuple)
+_OBJECTS = (v.Module, v.Function, v.Class, v.Instance, v.Collection, v.Dict, v.Partial, v.Builtin, v.Descriptor)
 WIDE_FORMAT = re.compile(r"\d{4}|%[^a-z]*\*|:[^}]*\{")
 
 
@@ -74,7 +74,7 @@ def _is(left: Value, right: Value) -> bool | None:
     if any(isinstance(each, v.Instance) and not each.is_exact for each in (left, right)):
         return None
     is_singleton = any(each is None or isinstance(each, bool) for each in (left, right))
-    return False if is_singleton or isinstance(left, _OBJECTS[:-1]) or isinstance(right, _OBJECTS[:-1]) else None
+    return False if is_singleton or isinstance(left, _OBJECTS) or isinstance(right, _OBJECTS) else None
 
 
 def contains(container: Value, item: Value) -> bool | None:

@@ -89,10 +89,9 @@ class Walk:
             # What the running import would need of another package, only its evaluation can tell.
             if spec.top not in (running.top, *backports()) and frames[name].needs & ~running.needs:
                 return False
-        parts = (self._finder.submodule(spec, each) if spec.kind != "standard" else None for each in names)
-        pairs = list(zip(names, parts))
-        is_loaded = all(part.name in frames and not frames[part.name].failure for _, part in pairs if part)
-        return is_loaded and all(part or each == "*" or self._modules.plainly_has(spec, each) for each, part in pairs)
+        parts = {each: self._finder.submodule(spec, each) if spec.kind != "standard" else None for each in names}
+        is_loaded = all(part.name in frames and not frames[part.name].failure for part in parts.values() if part)
+        return is_loaded and all(parts[each] or each == "*" or self._modules.plainly_has(spec, each) for each in names)
 
     def _doubtful_part(self, use: str) -> str:
         """The attribute of a dotted name, such as numpy.linalg.gone, that its module may lack."""

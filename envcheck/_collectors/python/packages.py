@@ -75,10 +75,9 @@ def build_facts(installation: Installation, family: str, folder: str) -> dict[st
         path = os.path.join(folder, row.file)
         if row.family != family or row.fact in facts or not installation.system.exists(path):
             continue
-        if row.defines:
-            if _defines(installation, path, row.defines):
-                facts[row.fact] = row.value
-        elif not row.pattern:
+        if row.defines and not _defines(installation, path, row.defines):
+            continue
+        if not row.pattern:
             facts[row.fact] = row.value
         elif found := re.search(row.pattern, installation.system.text(path) or "", re.M):
             facts[row.fact] = ".".join(found.groups()) if row.value is None else row.value

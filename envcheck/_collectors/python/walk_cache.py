@@ -32,12 +32,11 @@ class Imports:
     def joined(self, added: Imports) -> Imports | None:
         """With the walk of some more packages; None if that has met a fault that this one has not."""
         sonames = {library.soname for library in self.libraries if library.soname}
-        paths = {library.file.path for library in self.libraries}
+        libraries = {library.file.path: library for library in self.libraries}
         # Two copies of one soname may clash, and only a whole walk tries their import orders.
-        has_rival = any(each.soname in sonames and each.file.path not in paths for each in added.libraries)
+        has_rival = any(each.soname in sonames and each.file.path not in libraries for each in added.libraries)
         if has_rival or set(added.faults) - set(self.faults):
             return None
-        libraries = {library.file.path: library for library in self.libraries}
         for library in added.libraries:
             known = libraries.get(library.file.path, library)
             loaded_by = tuple(sorted({*known.loaded_by, *library.loaded_by}))

@@ -131,10 +131,9 @@ class _Reader:
         is_method = isinstance(parent, ast.ClassDef) or (parent is None and node.col_offset > 0)
         of_class = "classmethod" in marks or name in ("__new__", "__init_subclass__")
         outermost = self._function.name or (SETTER if "setter" in marks else name)
-        inner = _Function(name if name == "__getattr__" else outermost, None, set(parameters))
+        inner = _Function(name if name == "__getattr__" else outermost, None, set(parameters), self._function)
         if is_method and parameters and "staticmethod" not in marks:
             inner.receiver = parameters[0], "class" if of_class else "self"
-        inner.outer = self._function
         return inner
 
     def _note(self, node: ast.AST, parent: ast.AST | None, grandparent: ast.AST | None) -> None:

@@ -81,7 +81,7 @@ def _skeleton(whole: str, span: slice, first: int, definitions: dict[int, Defini
     return "".join(pieces)
 
 
-def _defined_name(text: str, starts: re.Pattern[str] = _STATEMENT_START) -> str | None:
+def _defined_name(text: str, starts: re.Pattern[str]) -> str | None:
     if _DECORATOR.match(text):
         text = next((chunk for chunk in _split(text, starts) if not _DECORATOR.match(chunk)), "")
     found = _DEFINITION.match(text)

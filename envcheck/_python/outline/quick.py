@@ -7,6 +7,7 @@ taken out. They never accuse: a module in which they see anything but plain impo
 from __future__ import annotations
 
 import functools
+import operator
 import re
 from collections.abc import Container
 from typing import NamedTuple
@@ -30,6 +31,7 @@ _CLASS_LEVEL_TRY = re.compile(r"\n(?: {2,4}|\t)try:\s+import ")
 _FUNCTION_BODY = re.compile(r"(?:\n(?:[ \t].*|(?=\n)))*")
 # A function's head, and then its body.
 _FUNCTION = re.compile(r"(\n([ \t]*)(?:async )?def (?:.*\n){0,200}?.*:(?= *\n)).*(?:\n+\2[ \t].*|\n[ \t]+(?=\n))*")
+_head = operator.itemgetter(1)  # Of a match of _FUNCTION.
 # What may be syntax that came with a minor version of Python 3. Each starts with a word, to be searched quickly.
 _NEW_SYNTAX = {
     12: (r"def \w+\[", r"class \w+\[", r"\ntype \w+ *[=\[]"),
@@ -58,7 +60,7 @@ class Scan(NamedTuple):
     imports: str
     uses: str  # The attributes that it may read on import from modules of other packages: "numpy.float".
     is_plain: bool  # Nothing but these imports decides what it imports, or whether it raises.
-    has_new_syntax: bool = False  # It may be too new for the Python that it was read for.
+    has_new_syntax: bool  # It may be too new for the Python that it was read for.
 
 
 class Exports(NamedTuple):
@@ -135,10 +137,6 @@ def plain_names(source: bytes) -> str:
     for taken in _FROM_IMPORT.findall(text):
         names.update(alias or name for name, alias in _NAME.findall(taken))
     return " ".join(names.union(_IMPORT_AS.findall(text)))
-
-
-def _head(function: re.Match[str]) -> str:
-    return function[1]
 
 
 def exports(source: bytes) -> Exports:
