@@ -185,6 +185,17 @@ def test_a_distribution_without_a_record_is_read_again(env):
         assert env.check(cache=True).ok == (not source)
 
 
+def test_a_reinstall_without_a_record_is_walked_again_though_its_metadata_is_a_new_file(env, tmp_path):
+    info = env.site / "old-1.0.egg-info"
+    for top, source in (("first", ""), ("second", "import absent")):
+        info.mkdir()
+        (info / "PKG-INFO").write_text("Name: old\nVersion: 1.0\n")
+        (info / "top_level.txt").write_text(top)
+        (env.site / f"{top}.py").write_text(source)
+        assert env.check(cache=True).ok == (not source)
+        info.rename(tmp_path / top)  # The next one cannot get its inodes.
+
+
 def test_an_unrelated_install_is_walked_alone(env, monkeypatch):
     env.install("base")
     env.check(cache=True)

@@ -61,7 +61,7 @@ def keep(installation: Installation, imports: Imports) -> None:
     portable = PortableStamps(installation, names)
     walk = system.memos.last_walk = {
         "interpreter": _described(installation),
-        "distributions": [each.info for each in distributions],
+        "distributions": {each.info: each.modules for each in distributions},
         "wanted": sorted(declared | installation.installed.asked_versions),
         "names": sorted(names),
         "watched": sorted(watched.stamps),
@@ -92,9 +92,10 @@ def recall(installation: Installation) -> Recalled | None:
 def _still_valid(installation: Installation, walk: dict[str, Any]) -> Recalled | None:
     system, names = installation.system, set(walk["names"])
     present = {each.info: each for each in installation.distributions.by_name.values()}
-    known = set(walk["distributions"])
+    known = walk["distributions"]
     added = [each for info, each in present.items() if info not in known]
-    if walk["interpreter"] != _described(installation) or known - present.keys():
+    is_changed = any(info not in present or present[info].modules != modules for info, modules in known.items())
+    if is_changed or walk["interpreter"] != _described(installation):
         return None
     if any(each.name in walk["wanted"] for each in added):
         return None
