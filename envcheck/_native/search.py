@@ -77,7 +77,7 @@ class LibrarySearch:
         for folder, via in self.folders(requester, program):
             names = self._ld_cache if folder == LD_CACHE else self._listing(folder)
             for other in sorted(each for each in names if each.startswith(stem) and each not in (name, *found)):
-                if not other.startswith(tuple(f"{known}." for known in (name, *found))):
+                if not other.startswith(tuple(f"{known}." for known in (name, *found) if f"{known}." != stem)):
                     found[other] = self._ld_cache[other][0] if folder == LD_CACHE else f"{folder}/{other}", via
         return list(found.values())
 

@@ -6,7 +6,7 @@ import textwrap
 import zipfile
 
 import pytest
-from support import run
+from support import compile_library, run
 
 from envcheck._python.outline import quick
 
@@ -345,3 +345,11 @@ def test_a_package_that_puts_its_own_folder_on_the_path(env):
     env.install("app", files={"app/__init__.py": start, "app/beside.py": "from lib import gone"})
     env.install("lib")
     assert env.import_error("app") and set(broken_by(env.check())) == {"app"}
+
+
+def test_a_library_that_ctypes_finds_needs_no_link_without_a_number(env, tmp_path, monkeypatch):
+    env.install("pyzbar", files={"pyzbar/__init__.py": "", "pyzbar/pyzbar.py": ""})
+    if not env.check().findings:
+        pytest.skip("this system has zbar")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(compile_library(tmp_path / "lib/libzbar.so.0", "").parent))
+    assert not env.check().findings
