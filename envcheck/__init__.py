@@ -68,6 +68,7 @@ def check(
     *,
     script: _Path | None = None,
     module: str | None = None,
+    args: Iterable[_Path] | None = None,
     python: _Path | None = None,
     require: _Names = (),
     models: _Paths = (),
@@ -92,6 +93,7 @@ def check(
     Args:
         script: judge just this program: a Python file, a notebook, a project folder or "package.module:attribute".
         module: judge just this module, as `python -m` would run it.
+        args: the arguments of that program, even none. By default, they are not known.
         python: another interpreter, virtual environment or conda prefix; by default, this process.
         require: what must work: "cuda" or "rocm".
         models: models that the program will load: files, folders, or names in the Hugging Face cache.

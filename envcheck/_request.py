@@ -34,6 +34,7 @@ class Request:
 
     script: str | None = None
     module: str | None = None
+    args: tuple[str, ...] | None = None  # Of the program. None: they are not known.
     python: str | None = None  # None: this very process, with its present sys.path.
     require: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
@@ -64,7 +65,11 @@ class Request:
             value = arguments.get(field.name)
             if value is None:
                 continue
-            if isinstance(field.default, tuple):
+            if field.name == "args":
+                if isinstance(value, (str, bytes)) or not isinstance(value, Iterable):
+                    raise InputError('args takes a list, such as ["--weights", "best.pt"]')
+                value = tuple(item if item == "" else _text("args", item) for item in value)
+            elif isinstance(field.default, tuple):
                 several = isinstance(value, Iterable) and not isinstance(value, (str, bytes))
                 value = tuple(dict.fromkeys(_text(field.name, item) for item in (value if several else [value])))
             elif field.default is None and not isinstance(value, (Snapshot, Caller)):
@@ -83,6 +88,8 @@ class Request:
     def _validate(self) -> None:
         if self.script and self.module:
             raise InputError("a program starts from a script or from a module, so give only one of them")
+        if self.args is not None and not self.program:
+            raise InputError("arguments go only with a program")
         for name in self.require:
             if name not in REQUIREMENTS:
                 raise InputError(f"cannot require {name!r}{suggestion(name, REQUIREMENTS)}")

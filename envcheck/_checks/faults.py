@@ -17,9 +17,13 @@ from envcheck._snapshot.linking import File
 from envcheck._snapshot.packages import Location, Package
 from envcheck._snapshot.programs import meets
 
-MAYBE_REACHED = "some runs may never reach that line"
-UNCALLED = "nothing was seen to call that function"
-UNPROVEN = "this is not certain, since the package makes some names as it runs; --confirm settles it"
+DOUBTS = {
+    "possible": "some runs may never reach that line",
+    "default": "the default options lead there, and others may avoid it; give the run's arguments after --",
+    "optional": "the default options do not lead there",
+    "uncalled": "nothing was seen to call that function",
+    "unproven": "this is not certain, since the package makes some names as it runs; --confirm settles it",
+}
 _MOST_CALLS = 8
 
 
@@ -49,7 +53,7 @@ class Parties:
     def severity(self) -> Severity:
         fault = self.fault
         if fault.certainty != "certain":
-            return "note" if fault.certainty == "uncalled" else "warning"
+            return "note" if fault.certainty in ("uncalled", "optional") else "warning"
         if fault.deferred:
             return "error" if fault.main_use and meets(self.snapshot.coverage, fault.met_by) else "warning"
         mains = {module for package in self.snapshot.packages for module in package.modules[:1]}
@@ -94,7 +98,7 @@ class Parties:
         if len(places) > 1:
             yield "reached by " + " → ".join(places)
         if self.fault.certainty != "certain":
-            yield {"possible": MAYBE_REACHED, "uncalled": UNCALLED, "unproven": UNPROVEN}[self.fault.certainty]
+            yield DOUBTS[self.fault.certainty]
 
     def place(self, call: Call) -> str:
         return os.path.basename(call.file.path) if call.is_own else self.path(call.file)

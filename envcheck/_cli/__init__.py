@@ -77,7 +77,13 @@ def _run(words: list[str]) -> int:
             module.add_arguments(command)
     if words[0] not in COMMANDS and not words[0].startswith("-"):
         parser.error(f"{words[0]} is neither a command nor a file{suggestion(words[0], COMMANDS)}")
-    options = parser.parse_args(words)
+    # What follows -- belongs to the program, if one comes before it. Otherwise it only ends envcheck's own options.
+    end = words.index("--") if "--" in words and words[0] in ("check", "fix") else len(words)
+    options = parser.parse_args(words[:end])
+    if words[end:] and (options.script or options.module) and options.locks != []:
+        options.args = words[end + 1 :]
+    elif words[end:]:
+        options = parser.parse_args(words)
     status: int = module.run(options)
     return status
 

@@ -44,7 +44,7 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
             return fallback
 
     skipped += interpreter.unseen
-    start = find_start(system, request.script, request.module, interpreter.version) if request.program else Start()
+    start = find_start(system, request.script, request.module, interpreter) if request.program else Start()
     path = (*start.first_folders, *interpreter.path, *start.last_folders)
     interpreter = replace(interpreter, path=tuple(dict.fromkeys(path)))
     cpu = machine.collect_cpu(system, interpreter.executable)
@@ -52,7 +52,7 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
     host_os, memory = machine.collect_os(system), guarded("memory", lambda: machine.collect_memory(system), Memory())
     installation = Installation(system, interpreter, cpu, skipped)
     if request.program:
-        imports, coverage = collect_program(installation, start, request.program, skipped)
+        imports, coverage = collect_program(installation, start._replace(args=request.args), request.program, skipped)
     else:
         imports, coverage = collect_imports(installation, request.only, skipped), None
     arch = installation.process.program.elf.arch if installation.process else cpu.arch

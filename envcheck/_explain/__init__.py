@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 from envcheck._checks import run_checks
-from envcheck._checks.faults import MAYBE_REACHED, UNCALLED
+from envcheck._checks.faults import DOUBTS
 from envcheck._checks.models.obstacles import AVOIDABLE
 from envcheck._errors import InputError
 from envcheck._explain.advice import suited
@@ -68,7 +68,7 @@ def explain(stream: BinaryIO, request: Request, active: str | None = None) -> Re
 
 def _without_doubt(finding: Finding) -> tuple[str, ...]:
     """The log shows that the failure was reached."""
-    return tuple(line for line in finding.evidence if line not in (MAYBE_REACHED, UNCALLED, AVOIDABLE))
+    return tuple(line for line in finding.evidence if line not in (*DOUBTS.values(), AVOIDABLE))
 
 
 def claims_for(stream: BinaryIO, snapshot: Snapshot) -> list[Claim]:

@@ -1,22 +1,13 @@
-"""What conda calls a distribution: by the table, and by its own records in conda-meta."""
+"""What conda calls a distribution: by its own records in conda-meta."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 
 from envcheck._packages.distributions import Distribution
 from envcheck._rules.versions import release
 from envcheck._snapshot.packages import normalise
 from envcheck._system import System
-
-
-@dataclass(frozen=True)
-class Alias:
-    """A row of constraints/tables/locks.toml: a package that conda and PyPI name differently."""
-
-    conda: str
-    pypi: str
 
 
 class CondaRecords:

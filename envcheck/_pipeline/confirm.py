@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from envcheck._checks.faults import UNPROVEN
+from envcheck._checks.faults import DOUBTS
 from envcheck._report import Claim, Finding, Report, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
@@ -138,7 +138,7 @@ def _settled(claim: Claim, outcomes: list[Outcome]) -> Finding:
     if not failed or any(isinstance(fault.cause, MissingAttribute) for fault in claim.faults):
         return finding
     severity = "error" if any(fault.certainty == "unproven" for fault in claim.faults) else finding.severity
-    evidence = (each for each in finding.evidence if each != UNPROVEN)
+    evidence = (each for each in finding.evidence if each != DOUBTS["unproven"])
     return replace(finding, severity=severity, evidence=(f"confirmed: the look-up {failed[0].text}", *evidence))
 
 

@@ -16,8 +16,8 @@ from envcheck._pipeline.live import code_key, collect_from
 from envcheck._request import Request
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.faults import Fault, MissingFile, MissingInterpreter, MissingLibrary, MissingModule
-from envcheck._snapshot.images import ImageFacts
 from envcheck._snapshot.linking import File
+from envcheck._snapshot.machine import ImageFacts
 from envcheck._system import System, machine
 
 _INSTALLERS = {"apt-get": "/var/lib/dpkg", "apk": "/etc/apk", "dnf": "/etc/yum.repos.d"}

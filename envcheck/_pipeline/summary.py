@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from envcheck._checks.gpu.grid import card_labels, gpu_grid
-from envcheck._packages.conda import Alias
 from envcheck._pipeline.own_sources import from_own_sources
 from envcheck._pipeline.stack import build_label, layers_of
 from envcheck._report import Claim, Report, Skipped
 from envcheck._report.commands import FILE, RUN
-from envcheck._report.text import FOLLOWED
 from envcheck._report.wording import count, some
 from envcheck._rules.families import in_stack
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping
 from envcheck._snapshot import Snapshot
 
 _MOST_PACKAGES = 8
@@ -35,10 +33,9 @@ def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple
         "python": _python(first),
         "stack": _joined([*map(build_label, stack[:_MOST_PACKAGES]), *more]),
         "target" if first.target else "machine": "; ".join(filter(None, dict.fromkeys(map(_machine, facts)))),
-        FOLLOWED: _followed(first),
     }
     installer = _installer(first, involved)
-    aliases = {row.pypi: row.conda for row in rows("locks", "alias", Alias)} if installer == "conda" else {}
+    aliases = dict(mapping("locks", "conda_name", str)) if installer == "conda" else {}
     own_names = {each.name: each.conda_name for each in first.packages if each.conda_name}
     return Report(
         findings,
@@ -54,15 +51,6 @@ def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple
         _host=first.host or "",
         _layers=layers_of(first, findings),
     )
-
-
-def _followed(snapshot: Snapshot) -> str:
-    if not (coverage := snapshot.coverage):
-        return ""
-    line = f"{snapshot.script} through its imports and {count(coverage.own_functions, 'function')} of its own"
-    if coverage.library_functions:
-        line += f", into {count(coverage.library_functions, 'function')} of {some(coverage.packages) or 'libraries'}"
-    return line + (f"; {count(coverage.cut_short, 'call')} lay too deep to follow" if coverage.cut_short else "")
 
 
 def _installer(snapshot: Snapshot, involved: set[str]) -> str:

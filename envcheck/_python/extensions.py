@@ -18,8 +18,8 @@ from envcheck._python.finder import Spec
 from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
 from envcheck._python.values import Opaque
-from envcheck._rules.loading import Host, Loading, loading_rows
-from envcheck._rules.tables import rows
+from envcheck._rules.loading import Loading, loading_rows
+from envcheck._rules.tables import mapping
 from envcheck._snapshot import faults
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.linking import File
@@ -216,9 +216,9 @@ class Extensions:
             needed = self.interpreter.loader.map(path).elf.needed
         except LoadError:
             return []
-        hosts = (host for host in rows("loading", "host", Host) if host.module != top)
-        linked = (host for host in hosts if any(fnmatchcase(name, each) for each in host.libraries for name in needed))
-        return [host.module for host in linked if self._installed.finder.find(host.module)]
+        hosts = mapping("loading", "host", tuple[str, ...])
+        linked = (host for host in hosts if any(fnmatchcase(name, each) for each in hosts[host] for name in needed))
+        return [host for host in linked if host != top and self._installed.finder.find(host)]
 
     def _may_be_preloaded(self, fault: Fault, process: Process) -> bool:
         """A package that no table describes may open libraries through ctypes; assume that it does so well."""

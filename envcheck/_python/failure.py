@@ -33,6 +33,7 @@ class Failure(Exception):
         self.message = ""
         self.is_deliberate = is_clean_exit  # It comes from a `raise` or an exit, and not from an operation.
         self.steps: list[Step] = []  # The frames that it has left so far, innermost first.
+        self.way: list[Step] = []  # Its whole traceback, once it has reached the program's own code.
 
     @property
     def symptom(self) -> str:
@@ -44,6 +45,7 @@ class Failure(Exception):
         """The same fault for another importer, or as the cause of another exception."""
         failure = Failure(raises or self.raises, self.fault, is_clean_exit=self.is_clean_exit)
         failure.message, failure.is_deliberate, failure.steps = self.message, self.is_deliberate, list(self.steps)
+        failure.way = self.way
         return failure
 
 

@@ -6,14 +6,15 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import dropwhile, takewhile
 from typing import NamedTuple, Union
 
 from envcheck._python.failure import Failure, Step
 from envcheck._python.finder import Spec
-from envcheck._python.lattice import is_constant
+from envcheck._python.lattice import is_constant, spelling, truth
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.outline.effects import effects_of, last_name
-from envcheck._python.values import UNKNOWN, Arguments, Class, Clue, Function, Instance, Module, Value
+from envcheck._python.values import UNKNOWN, Arguments, Class, Clue, Function, Instance, Module, Text, Value
 from envcheck._rules.history import releases_with
 from envcheck._snapshot.faults import Call, Certainty, Fault, MissingAttribute, MissingImport, MissingName, WrongCall
 
@@ -49,6 +50,7 @@ class Judge:
         self._found: list[_Found] = []
         self._given: dict[str, str] = {}  # The program's keywords and texts, each with the argument that it is in.
         self.latest_result: tuple[Function | None, Value] = (None, None)  # Of the program's calls into libraries.
+        self.blind_writes: set[str] = set()  # Attributes that the program has set on objects that are not known.
         self.may_be_supplied = False  # The program has run something that may have added modules.
 
     def may_accuse(self, *providers: Module) -> bool:
@@ -157,6 +159,22 @@ class Judge:
             reasons += sorted(recent, key=lambda clue: _spelled(clue) not in message)
         return self.blame_on(reasons, failure)
 
+    def exit(self, status: Value) -> Failure:
+        """To leave with a message or a status other than 0 is to fail, for the fault that is being handled if any."""
+        if not (truth(status) or isinstance(status, Text)):
+            return Failure("SystemExit", is_clean_exit=True)
+        # The handler may leave through a helper, but a failure that a caller's library handles is not the reason.
+        calls = takewhile(
+            lambda call: call.scope.module.is_own == self.machine.is_own, self.machine.context.calls[::-1]
+        )
+        handled = next((call.handling[-1] for call in calls if call.handling), None)
+        if handled and handled.fault:
+            return handled.again("SystemExit")
+        failure = Failure("SystemExit")
+        failure.message, failure.is_deliberate = spelling(status), True
+        failure.fault = self.blame(failure, is_about_imports=False) if not isinstance(status, int) else None
+        return failure
+
     def blame_on(self, clues: list[Clue], failure: Failure) -> Fault | None:
         is_read = clues and not self.machine.in_library_branch
         return self._causes.from_clues(clues, failure.symptom, self.machine.site) if is_read else None
@@ -169,12 +187,16 @@ class Judge:
         may_differ = may_have_left or may_be_there or (failure.fault and self._rests_on_patch(failure))
         doubt = max(context.doubt, machine.exit_doubt, Doubt.BRANCH if may_differ else Doubt.NONE)
         if failure.fault and doubt < Doubt.LIBRARY and not context.depth:
-            self._found.append(_Found(failure.fault, doubt, machine.traceback(failure)))
+            self._found.append(_Found(failure.fault, doubt, failure.way or machine.traceback(failure)))
 
     def _rests_on_patch(self, failure: Failure) -> bool:
         """Whether the program names what is lacking in a text, or another package replaces something on the way."""
         lacking = f".{getattr(failure.fault and failure.fault.cause, 'name', '')}"
         if lacking.count(".") > 1 and any(f".{text}".endswith(lacking) for text in self._given):
+            return True
+        # A loop over a model's parts may have replaced any of them, or its method.
+        called = dropwhile(lambda step: not step.function.endswith(".__call__"), self.machine.traceback(failure))
+        if any(self.blind_writes & {"*", step.function.rpartition(".")[2]} for step in called):
             return True
         on_the_way = {(step.module, step.function) for step in failure.steps if step.function}
         others = set(self._causes.loaded_tops()) - self._causes.own_tops

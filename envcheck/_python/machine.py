@@ -103,14 +103,13 @@ class Context:
 class Coverage:
     """How much of a program was followed."""
 
-    functions: dict[ast.AST, Module] = field(default_factory=dict)  # Those that were entered.
+    functions: set[ast.AST] = field(default_factory=set)  # Those that were entered.
     defined: dict[ast.AST, Function] = field(default_factory=dict)  # The program's own.
     handed_over: dict[Function, None] = field(default_factory=dict)  # Those of them that a library may call back.
     routes: dict[Function, None] = field(default_factory=dict)  # Those that a web framework will.
     imported: dict[str, None] = field(default_factory=dict)  # By the program's own code, for certain.
     extended: set[str] = field(default_factory=set)  # The packages that it has given functions or classes of its own.
     uses: set[str] = field(default_factory=set)  # As the snapshot's `Coverage` has them.
-    cut_short: int = 0  # Calls that were past the budget.
 
 
 class Machine:

@@ -40,11 +40,14 @@ class Program:
         outline = engine.installed.outlines_by_path[start.path] = Outline(lambda: start.text)
         self._main = Module(spec, outline, is_own=True, started_in=start.package)
         self.frame = Frame(spec, spec.top)
+        self.has_given_up = False  # Its own code has raised, or left with an error.
 
     def follow(self) -> list[Fault]:
         """All that may stop it, for a program that the caller has named."""
         coverage, entry_points = self._machine.coverage, self._start.entry_points
         self._machine.counts_loops = True
+        if (args := self._start.args) is not None:
+            self._engine.models.standard.constants["sys.argv"] = self._machine.heap.new_list((self._start.path, *args))
         with self._running():
             for module, attribute in entry_points:
                 self._attempt(functools.partial(self._enter, module, attribute))
@@ -77,8 +80,10 @@ class Program:
                 self._attempt(lambda: engine.lookup.modules.load(main.package))
             if main.spec.path.endswith(".py"):
                 self._attempt(lambda: imports.check_syntax(main.spec))
-            with contextlib.suppress(Failure):
+            try:
                 engine.walk.run_module(main)
+            except Failure as failure:
+                self.has_given_up = not failure.is_clean_exit
             self.frame.is_running = False
             yield
         finally:
@@ -126,11 +131,7 @@ class Program:
 
     def coverage(self) -> Coverage:
         coverage, installed = self._machine.coverage, self._engine.installed
-        entered = [module for node, module in coverage.functions.items() if not isinstance(node, ast.Lambda)]
-        owners = (installed.owner(module.spec) for module in set(entered) if not module.is_own)
-        packages = {owner.name for owner in owners if owner}
-        own = sum(module.is_own for module in entered)
         specs = filter(None, map(installed.finder.find, coverage.imported))
         modules = tuple(spec.name for spec in specs if installed.is_library(spec))
         uses = tuple(sorted((coverage.uses | self._engine.imports.hooked) - {""}))
-        return Coverage(own, len(entered) - own, tuple(sorted(packages)), coverage.cut_short, modules, uses)
+        return Coverage(modules=modules, uses=uses)

@@ -15,6 +15,7 @@ from envcheck._python.outline.parsing import LARGEST_PARSED, parse
 from envcheck._python.syntax import unparsed
 from envcheck._snapshot import Skipped
 from envcheck._system import System
+from envcheck._system.interpreter import Interpreter
 
 _MODULE = r"[^\W\d][\w-]*(?:\.\w+)*"
 _ENTRY_POINT = re.compile(rf"({_MODULE}) *: *([^\W\d]\w*(?:\.\w+)*)(\(.*\))?(?: *\[.*\])?")
@@ -32,11 +33,12 @@ class Start(NamedTuple):
     module: str = ""  # With `python -m`, which finds the file itself.
     entry_points: tuple[tuple[str, str], ...] = ()  # Each a module and its attribute.
     unread: tuple[Skipped, ...] = ()  # The parts of a notebook that are not in the text.
+    args: tuple[str, ...] | None = None
 
 
-def find_start(system: System, program: str | None, module: str | None, version: tuple[int, ...]) -> Start:
-    """`program` is a file, a folder or `module:attribute`. `version` is that of the checked Python."""
-    here = (system.working_folder(),)
+def find_start(system: System, program: str | None, module: str | None, interpreter: Interpreter) -> Start:
+    """`program` is a file, a folder, `module:attribute`, or a script that is installed beside the interpreter."""
+    here, version = (system.working_folder(),), interpreter.version
     if module or not program:
         if not re.fullmatch(_MODULE, module or ""):
             raise InputError(f"{module!r} is not the name of a module, such as package.module")
@@ -45,7 +47,9 @@ def find_start(system: System, program: str | None, module: str | None, version:
         return _folder(system, program, version)
     if not system.exists(system.abspath(program)) and (entry := _ENTRY_POINT.fullmatch(program)):
         return Start(first_folders=here, entry_points=((entry[1], entry[2]),))
-    return _file(system, program, version)
+    is_name = os.path.basename(program) == program and not system.exists(system.abspath(program))
+    installed = is_name and system.which(program, os.path.dirname(interpreter.executable))
+    return _file(system, installed or program, version)
 
 
 def _file(system: System, name: str, version: tuple[int, ...]) -> Start:

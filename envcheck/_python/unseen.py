@@ -60,7 +60,8 @@ class Unseen:
         module = made_in.module if isinstance(made_in, v.Class) else made_in
         if isinstance(owner, v.Instance):
             owner.has_escaped = True
-        if isinstance(module, v.Module) and (module.is_own or owner is self.machine.scope.module):
+        is_container = isinstance(owner, v.Instance) and (v.PARTS in owner.attributes or made_in == v.NAMESPACE)
+        if is_container or (isinstance(module, v.Module) and (module.is_own or owner is self.machine.scope.module)):
             self.forget(owner, "*")
 
     def forget(self, owner: Value, pattern: str, *, may_add: bool = True) -> None:
@@ -124,6 +125,8 @@ class Unseen:
             if write.name == "environ":
                 key = getattr(write.key, "value", None)
                 self._heap.write(self.machine.environ, key if isinstance(key, str) else MORE, UNKNOWN)
+            elif write.name == "argv":
+                self.escape(self.machine.run.standard("sys.argv"))
             elif write.name in ("path", "meta_path", "modules") and last_name(write.target) == "sys":
                 # What the program's own loops do to the path has been followed.
                 self.machine.imports.is_path_known &= self.machine.is_own

@@ -30,6 +30,7 @@ UNKNOWN: Final = Marker.UNKNOWN
 UNBOUND: Final = Marker.UNBOUND
 ARRAY: Final = Marker.ARRAY
 MORE: Final = Marker.MORE
+PARTS = "_parts"  # Where a summary of a container keeps its first items.
 HOLE = "…"  # In a text, a part that is not known.
 
 
@@ -93,6 +94,9 @@ class Opaque:
     """Something that has a name and no source to read: it is built in, standard or compiled."""
 
     name: str
+
+
+NAMESPACE = Opaque("argparse.Namespace")
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,15 @@ from envcheck._report.wording import count, some
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _MOST_EVIDENCE = 6
-FOLLOWED = "followed"  # The label of the line that says how much of a program a report covers.
 
 
 def render(report: Contents, *, verbose: bool = False, colour: bool = False) -> str:
-    header = [printable(f"{label:<8} {value}") for label, value in report.environment.items() if label != FOLLOWED]
+    header = [printable(f"{label:<8} {value}") for label, value in report.environment.items()]
     blocks = [header, list(_grid(report._gpu_grid))]
     for finding in shown(report, verbose):
         blocks.append(list(finding_lines(finding, report, verbose=verbose, colour=colour)))
     skipped = [s for s in report.skipped if verbose or s.required or s.asked or s.what != "gpu" or report._gpu_grid]
     blocks.append([*(printable(str(each)) for each in skipped), *map(printable, report._answer)])
-    if followed := report.environment.get(FOLLOWED):
-        blocks[-1].append(printable(f"Followed {followed}."))
     if report.findings or not report._answer:
         blocks[-1].append(verdict(report, verbose))
     return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"

@@ -31,14 +31,6 @@ class Loading:
 
 
 @dataclass(frozen=True)
-class Host:
-    """A package that is imported before any extension that links to its libraries."""
-
-    module: str
-    libraries: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class AbiMarker:
     """Text in a file that tells which generation of another package it was made for."""
 

@@ -11,9 +11,8 @@ from envcheck._secrets import without_secrets
 from envcheck._snapshot import codec
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.gpu import Driver, Gpu, GpuCode
-from envcheck._snapshot.images import ImageFacts
 from envcheck._snapshot.linking import Library
-from envcheck._snapshot.machine import Cpu, Memory, Os, Python, Toolchain
+from envcheck._snapshot.machine import Cpu, ImageFacts, Memory, Os, Python, Toolchain
 from envcheck._snapshot.migration import from_format_1
 from envcheck._snapshot.models import Model
 from envcheck._snapshot.packages import Package

@@ -30,7 +30,7 @@ class Call:
 
 # Whether every run reaches a failure, only some may, or it lies in a function that nothing was seen to call.
 # An unproven one is reached, but is of a name that was only not seen.
-Certainty = Literal["certain", "possible", "uncalled", "unproven"]
+Certainty = Literal["certain", "possible", "default", "optional", "uncalled", "unproven"]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How much of a program was followed."""
+"""What a program is certain to use."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -7,7 +7,7 @@ from typing import Optional
 
 @dataclass(frozen=True)
 class Coverage:
-    own_functions: int = 0
+    own_functions: int = 0  # This and the next three are only in the snapshots of 0.1.0.
     library_functions: int = 0
     packages: tuple[str, ...] = ()  # Those that the library functions belong to.
     cut_short: int = 0  # Calls that were past the budget.

@@ -16,7 +16,7 @@ from envcheck import EnvcheckWarning, IncompatibleEnvironmentError, InputError
 SUBJECT = "script module python models binaries project"
 PARAMETERS = {
     "assert_ok": f"{SUBJECT} require target only ignore rules strict cache",
-    "check": f"{SUBJECT} image require locks resolve as_of extras target snapshot "
+    "check": f"args {SUBJECT} image require locks resolve as_of extras target snapshot "
     "only ignore rules strict confirm cache",
     "collect": f"{SUBJECT} image rules cache",
 }

@@ -77,7 +77,7 @@ def test_the_program_may_follow_the_files(project):
     (project.folder / "app.py").write_text("from hub import download\n")
     (project.folder / "setup.py").write_text(project.trap + "setup(install_requires=['hub==1.0'])")
     done = cli("check", "--resolve", "--lock", "setup.py", "app.py")
-    assert done.returncode == 0 and "Followed app.py" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "No problems found" in done.stdout, done.stdout + done.stderr
     assert not project.mark.exists()
 
 

@@ -507,11 +507,6 @@ def test_one_run_finds_every_failure(env, app):
     assert sorted(finding.location.line for finding in report.errors) == [2, 3, 4]
 
 
-def test_a_pass_says_how_much_was_followed(env, app):
-    text = str(env.check(script=app("def main():\n    middle.switched()\n    lib.Table.empty()\nmain()")))
-    assert re.search(r"Followed .*\b1 .*\b2 .*lib.*middle", text)
-
-
 def test_a_route_sees_what_the_lifespan_has_set(env, app):
     env.install("web", files={"web.py": WEB})
     script = app(SERVED)

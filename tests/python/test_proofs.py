@@ -209,9 +209,9 @@ def test_a_placeholder_on_the_path_hides_no_fault(env):
 
 
 def test_a_package_without_metadata_is_not_the_programs_own(env, tmp_path):
-    (env.site / "bare.py").write_text("def unused(): pass")
+    (env.site / "bare.py").write_text("def unused():\n    import absent")
     (script := tmp_path / "app.py").write_text("import bare")
-    code = f"import envcheck; print(envcheck.collect(script={str(script)!r}).coverage.own_functions)"
+    code = f"import envcheck; print(len(envcheck.collect(script={str(script)!r}).faults))"
     assert run(env.python, "-c", code, env={"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path[1:]])}).stdout == "0\n"
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from envcheck._checks.gpu.cards import visible_cards
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.wording import count, some
+from envcheck._rules.tables import mapping
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model, WeightFile
 
@@ -22,11 +23,6 @@ _DAMAGE = {
     "text": "is a text, such as a server's error message, and not the model",
     "truncated": "is truncated",
     "corrupt": "is corrupt",
-}
-_SYMPTOMS = {
-    "onnx": "INVALID_PROTOBUF : Load model from ... failed:Protobuf parsing failed",
-    "zip": "PytorchStreamReader failed reading zip archive: failed finding central directory",
-    "safetensors": "SafetensorError: Error while deserializing header",
 }
 _PARSED_WHOLE = ("onnx", "caffe2", "protobuf")  # The other formats can be mapped, or loaded in parts.
 
@@ -46,7 +42,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skip
 def _damage(model: Model) -> Iterator[Finding]:
     if damage := model.damage:
         message, evidence = f"{model.path} {_DAMAGE[damage.kind]}", (damage.proof,) if damage.proof else ()
-        symptom = None if damage.kind == "empty" else _SYMPTOMS.get(model.format or "")
+        symptom = None if damage.kind == "empty" else mapping("model_features", "damage", str).get(model.format or "")
         fixes = (_LFS_PULL if damage.kind == "lfs-pointer" else _AGAIN,)
         yield Finding("damaged-model", "error", message, (model.path,), symptom=symptom, evidence=evidence, fixes=fixes)
 
@@ -79,7 +75,8 @@ def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
     if model.format == "onnx" and model.size >= _PROTOBUF_LIMIT:
         message = f"{model.path} takes {amount(model.size)}, but protobuf parses no message of 2 GiB or more"
         fix = Fix("export the model again with its weights as external data")
-        yield Finding("model-too-large", "error", message, (model.path,), symptom=_SYMPTOMS["onnx"], fixes=(fix,))
+        symptom = mapping("model_features", "damage", str)["onnx"]
+        yield Finding("model-too-large", "error", message, (model.path,), symptom=symptom, fixes=(fix,))
         return
     size = _loaded_size(model)
     memory = snapshot.memory

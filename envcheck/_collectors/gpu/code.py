@@ -17,8 +17,7 @@ from envcheck._formats.fatbin import read_containers
 from envcheck._rules.families import in_stack
 from envcheck._rules.gpu_libraries import users
 from envcheck._rules.gpus import toolkit_of
-from envcheck._rules.loading import Host
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import release
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._snapshot.gpu import GpuCode, Kernels
@@ -77,7 +76,7 @@ def _importer(snapshot: Snapshot, library: Library) -> str | None:
 
 def _loaded_later(snapshot: Snapshot, installation: Installation, done: set[str | None]) -> Iterator[tuple[str, str]]:
     """The libraries of frameworks and their extensions, which often load them on first use or inside a try."""
-    frameworks = {row.module for row in rows("loading", "host", Host)}
+    frameworks = set(mapping("loading", "host", tuple[str, ...]))
     for package in snapshot.packages:
         distribution = installation.distributions.by_name.get(package.name)  # A libtorch folder has none.
         if not distribution or not distribution.libraries or package.name in done or package.variant == "cpu":

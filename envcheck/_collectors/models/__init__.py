@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.models.files import read_model
-from envcheck._collectors.models.hub import part_loaded, read_folder
+from envcheck._collectors.models.hub import read_folder
 from envcheck._collectors.models.kinds import in_wrong_loader
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._errors import InputError
@@ -35,7 +35,7 @@ def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[s
         has_rival = any(other.path == load.path and other.loader != load.loader for other in loads)
         found = list(_loaded(loaders, load, is_named, has_rival))
         models += found
-        if found and part_loaded(load) == "model":
+        if found and load.part == "model":
             loaded.add(system.realpath(_absolute(system, load.path)))
     for path in paths:
         place = _find(system, path)

@@ -28,11 +28,6 @@ _NOT_WEIGHTS = re.compile(
 )
 _MODEL_CLASSES = re.compile(r"^$|Model|For[A-Z]|Pipeline|Autoencoder")
 _DESCRIPTIONS = {"config.json", "adapter_config.json", "tokenizer_config.json", "tokenizer.json", "model_index.json"}
-_PARTS = {
-    "other": "ImageProcessor|VideoProcessor|FeatureExtractor|GenerationConfig|Scheduler|^TF|^Flax|^Onnx",
-    "tokenizer": "Tokenizer|Processor",
-    "config": "Config",
-}
 _HALF_WIDTH = ("F16", "BF16")
 _MOST_FILES = 2000
 
@@ -74,13 +69,8 @@ def _pipeline_classes(loaders: Loaders, parts: dict[str, Any]) -> Iterator[Obsta
     yield from loaders.absent("diffusers", "its pipeline")
 
 
-def part_loaded(load: Load) -> str:
-    """A class's from_pretrained reads only its own part of the folder."""
-    return next((part for part, names in _PARTS.items() if re.search(names, load.owner)), "model")
-
-
 def _pretrained(loaders: Loaders, folder: Folder, load: Load | None, is_part: bool = False) -> Iterator[Model]:
-    part = part_loaded(load) if load else "model"
+    part = load.part if load else "model"
     if part == "other":
         return
     model = Model(folder.name, "folder")

@@ -12,8 +12,7 @@ from envcheck._native.needs import library_needs
 from envcheck._native.search import Loaded
 from envcheck._rules.binaries import matches
 from envcheck._rules.cpu import runs_programs_of
-from envcheck._rules.loading import Host
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping
 from envcheck._snapshot.faults import Fault, MissingLibrary, MissingSymbol, WrongArchitecture, WrongLibc, WrongPython
 
 _EXTENSION = re.compile(r"\.(cpython-\d+\w*-[\w-]+|abi3)\.so$")
@@ -82,13 +81,13 @@ def _open(installation: Installation, python: Process, library: Loaded) -> list[
 def _imported_first(installation: Installation, library: Loaded) -> Iterator[str]:
     """The packages whose libraries it links to, unless it finds them in an archive outside any Python; and its own."""
     loader = installation.loader
-    for host in rows("loading", "host", Host):
-        names = [name for name in library.elf.needed if matches(name, host.libraries)]
+    for host, libraries in mapping("loading", "host", tuple[str, ...]).items():
+        names = [name for name in library.elf.needed if matches(name, libraries)]
         own = [path for name in names for path, _ in loader.search.candidates(name, library, library)][:1]
         others = {os.path.dirname(path) for path in own} - {os.path.dirname(library.path)}
         markers = [os.path.join(folder, up, "__init__.py") for folder in others for up in (".", "..")]
         if names and (not own or any(map(loader.system.exists, markers))):
-            yield host.module
+            yield host
     if owner := installation.distributions.owner(library.path):
         yield from owner.modules[:1]
 

@@ -19,6 +19,7 @@ from envcheck._python.outline.effects import DEFINITIONS, NEXT, RETURN, effects_
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import UNBOUND, UNKNOWN, Collection, Dict, Lazy, Module, Scope, Value
+from envcheck._snapshot import Skipped
 
 _STEPS_OF_STATEMENT = 20_000
 STEPS_OF_PROGRAM = 150_000
@@ -70,7 +71,7 @@ class Bodies:
         machine = self._machine
         context, limit = machine.context, machine.context.limit
         if machine.steps > 2 * STEPS_OF_PROGRAM:
-            machine.coverage.cut_short += 1
+            machine.imports.unread[Skipped("the end of the program", "it lies past the budget", asked=True)] = None
             return self.statements.skip([statement])
         context.limit = min(machine.steps + _STEPS_OF_STATEMENT, STEPS_OF_PROGRAM)
         context.settings.clear()
@@ -78,6 +79,7 @@ class Bodies:
         try:
             flow = self._execute(statement)
         except Failure as failure:
+            failure.way = failure.way or machine.traceback(failure)
             classes = (each for block in context.try_blocks for each in block.catches)
             may_be_caught = any(self._handlers.catches(each, failure) is not False for each in classes)
             if failure.is_clean_exit or (failure.is_deliberate and not failure.fault) or may_be_caught:

@@ -89,10 +89,9 @@ class Calls:
         is_repeated = context.doubt >= Doubt.BRANCH and self._doubtful_calls[function.node] > _MOST_DOUBTFUL_CALLS
         is_spent = is_repeated if module.is_own else machine.steps >= context.limit
         if is_spent or is_recursive or len(context.calls) > _DEEPEST or (module.is_own and machine.in_library_branch):
-            machine.coverage.cut_short += not (is_aside or is_recursive)
             return self._as_annotated(function, arguments, self._leave_out(function, matched, arguments))
         if not is_aside:
-            machine.coverage.functions[function.node] = module
+            machine.coverage.functions.add(function.node)
         limit, is_entry = context.limit, machine.is_own and not module.is_own
         context.limit = limit if module.is_own else machine.steps + int((limit - machine.steps) * _SHARE_OF_CALLEE)
         if is_entry:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 from collections.abc import Sequence
 
 from envcheck._python.failure import Failure
@@ -10,11 +11,12 @@ from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import linearise, real_class
 from envcheck._python.machine import Machine
 from envcheck._python.outline.effects import NEXT, last_name, own_nodes
+from envcheck._python.outline.parsing import parse_as_line
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.outline.quick import NEW_ANNOTATIONS
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Function, Opaque, Scope, Signature, Value
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import dotted
 from envcheck._snapshot.faults import Fault, InvalidSyntax
 
@@ -85,10 +87,17 @@ class Definitions:
         defaults = {name: self._run.value(default) for name, default in pairs if default}
         vararg, kwarg = (each.arg if each else None for each in (given.vararg, given.kwarg))
         signature = Signature(positional, len(given.posonlyargs), keyword_only, vararg, kwarg, defaults)
+        name = f"{scope.owner.name}.{name}" if scope.kind == "class" and scope.owner else name
+        if not isinstance(node, ast.Lambda) and (summary := self._summary(name, node.lineno)):
+            node = copy.copy(node)
+            node.body = summary
         may_yield = isinstance(node, ast.Lambda) or "yield" in scope.module.outline.text_at(node)
         is_generator = may_yield and any(isinstance(each, (ast.Yield, ast.YieldFrom)) for each in own_nodes(node))
-        name = f"{scope.owner.name}.{name}" if scope.kind == "class" and scope.owner else name
         return Function(name, node, _closure(scope), signature, self._heap.store(), is_generator, scope.owner)
+
+    def _summary(self, name: str, line: int) -> list[ast.stmt]:
+        source = mapping("summaries", "summary", str).get(f"{self._machine.scope.module.spec.name}.{name}")
+        return parse_as_line(source, line) if source else []
 
     def _decorated(self, value: Value, decorators: Sequence[Value]) -> Value:
         for decorator in reversed(decorators):
@@ -98,7 +107,8 @@ class Definitions:
                 if failure.fault or self._machine.is_own:
                     raise
                 result = UNKNOWN
-            if result is not value:
+            # The program's own wrapper was followed, so it is known when that calls the function.
+            if result is not value and not (isinstance(result, Function) and result.module.is_own):
                 self._unseen.escape(value)
             value = result
         return value
@@ -114,7 +124,7 @@ class Definitions:
         cls.metaclass = keywords.get("metaclass") or inherited
         outer = scope.parent if scope.kind == "class" else scope
         with self._machine.running(Scope(cls.module, cls.names, outer, "class", cls), line=node.lineno):
-            self._run.block(node.body)
+            self._run.block([*node.body, *self._summary(node.name, node.lineno)])
         if any(base in _ENUMS for base in cls.mro):
             self._make_members(cls)
         self._variables.bind(node.name, self._decorated(cls, decorators))

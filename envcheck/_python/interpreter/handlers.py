@@ -59,7 +59,7 @@ class Handlers:
             raises = raises.cls
         raises = raises if isinstance(raises, (v.Class, v.Opaque)) else UNKNOWN
         if self._classes.is_subclass(raises, _EXIT):
-            raise Failure(raises, is_clean_exit=True)
+            raise self._judge.exit(given[0] if given and isinstance(given, tuple) and raises == _EXIT else UNKNOWN)
         here.line = node.lineno
         failure = handled.again(raises) if handled and handled.fault else Failure(raises)
         failure.message, failure.is_deliberate = spelling(given[0]) if given and isinstance(given, tuple) else "", True

@@ -133,9 +133,11 @@ class Attributes:
     def _of_instance(self, instance: v.Instance, name: str, is_called: bool) -> Value:
         cls, machine = instance.cls, self._machine
         if name in ("__class__", "__dict__"):
-            return class_of(instance) if name == "__class__" else v.Dict(instance.attributes, instance)
+            owner = None if cls == v.NAMESPACE else instance  # No code of its own changes a namespace.
+            return class_of(instance) if name == "__class__" else v.Dict(instance.attributes, owner)
         value = instance.attributes.get(name, UNBOUND)
         if not isinstance(cls, v.Class):
+            instance.has_escaped |= value is UNBOUND  # A member that no model knows may change anything.
             return machine.may_raise() if value is UNBOUND else self._variables.assume_bound(value)
         member = self._inherited(cls.mro, name)
         if value is not UNBOUND and not (isinstance(member, v.Descriptor) and member.kind == "property"):
@@ -258,6 +260,8 @@ class Attributes:
             self._variables.ensure_evaluated(owner)
             if (owner.spec.name, name) == ("builtins", "__import__"):
                 machine.doubt_the_rest()
+        if machine.is_own and (owner is UNKNOWN or not getattr(owner, "is_exact", True)):
+            self._judge.blind_writes.add(name if isinstance(name, str) else "*")
         if isinstance(owner, v.OneOf):
             for option in owner.options:
                 self.set(option, name, UNKNOWN)

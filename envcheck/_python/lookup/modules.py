@@ -241,7 +241,7 @@ class Modules:
         machine = self._machine
         if not self._judge.may_accuse(module) or self._finder.submodule(module.spec, name):
             return machine.may_raise()
-        is_thorough = not machine.context.try_blocks
+        is_thorough = machine.is_own or not machine.context.try_blocks
         answer = proof or self.proofs.of(module, name, is_thorough=is_thorough)
         is_patched = proof and self.proofs.is_patched(module, name, is_thorough=is_thorough)
         if is_patched or (proof and module.names.get(MORE) is True):

@@ -9,6 +9,7 @@ from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 from envcheck._python.lattice import join, may_be_unbound, options_of, truth
 from envcheck._python.machine import Machine
+from envcheck._python.outline.code import code_of
 from envcheck._python.values import MAYBE, MORE, UNBOUND, UNKNOWN, Value
 
 _LATER_BUILTINS = ("ExceptionGroup", "BaseExceptionGroup", "aiter", "anext", "WindowsError", "exit", "quit")
@@ -88,7 +89,15 @@ class Variables:
         value = self._machine.force(value)
         if scope.stars:
             value = self._after_stars(scope, name, value, 0 if value is UNBOUND else bound_at)
-        return _after_any_calls(scope.module, name, value) if scope.kind == "module" else value
+        is_exact = scope.kind != "module" or (value is None and self._is_first_call(scope.module, name))
+        return value if is_exact else _after_any_calls(scope.module, name, value)
+
+    def _is_first_call(self, module: v.Module, name: str) -> bool:
+        """Only the running function fills that global. If it has run unseen, it took the same way then."""
+        calls = self._machine.context.calls
+        function = calls[-1].function if calls and module.is_own else None
+        is_only_one = function and sum(code.stores.count(name) for code in module.outline.code_with(name)) == 1
+        return bool(function and is_only_one and name in code_of(function.node).stores)
 
     def _after_stars(self, scope: v.Scope, name: str, value: Value, bound_at: int) -> Value:
         for time, source in reversed(scope.stars):

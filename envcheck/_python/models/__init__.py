@@ -16,5 +16,5 @@ class Models:
     def __init__(self, machine: Machine, judge: Judge, unseen: Unseen, lookup: Lookup) -> None:
         self.containers, self.listed = Containers(machine, unseen, lookup), Listed(machine)
         self.search, process = Search(machine, lookup), Process(machine, judge, unseen)
-        self.standard = Standard(unseen, lookup, self.containers, self.search, process)
+        self.standard = Standard(judge, unseen, lookup, self.containers, self.search, process)
         self.loads = Loads(machine, judge, process, self.listed)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
+from envcheck._python.judge import Judge
 from envcheck._python.lattice import OBJECT, join, known, spelling, truth
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import class_of, real_class
@@ -21,10 +22,10 @@ _HARMLESS = frozenset(["print", "repr", "id", "hash", "format", "dir", "abs", "r
 
 
 class Builtins:
-    def __init__(self, unseen: Unseen, lookup: Lookup, containers: Containers) -> None:
+    def __init__(self, judge: Judge, unseen: Unseen, lookup: Lookup, containers: Containers) -> None:
         self._machine, self._heap, self._unseen = unseen.machine, unseen.machine.heap, unseen
         self._variables, self._classes, self._attributes = lookup.variables, lookup.classes, lookup.attributes
-        self._containers = containers
+        self._judge, self._containers = judge, containers
 
     def call(self, name: str, arguments: v.Arguments) -> Value:
         model: Callable[[v.Arguments], Value] | None = getattr(self, f"_do_{name.replace('.', '_')}", None)
@@ -186,7 +187,7 @@ class Builtins:
         machine = self._machine
         if machine.is_for_program and not machine.is_own and truth(arguments.get(0, default=None)) is False:
             machine.exit_doubt = Doubt.BRANCH  # A launcher may hand the work to another process, and leave.
-        raise Failure("SystemExit", is_clean_exit=True)
+        raise self._judge.exit(arguments.get(0, default=None))
 
     _do_quit = _do_exit
 

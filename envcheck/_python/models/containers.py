@@ -52,6 +52,8 @@ class Containers:
             return _view(value, "keys")
         if isinstance(value, v.Class) and value.members is not None:
             return value.members
+        if isinstance(value, v.Instance) and isinstance(parts := value.attributes.get(v.PARTS), tuple):
+            return concatenate(parts, (MORE,))
         if isinstance(value, v.Suspended):
             value.resume()
         self._machine.may_raise()
@@ -188,6 +190,8 @@ class Containers:
 
     def set_item(self, container: Value, key: Value, value: Value) -> None:
         """UNBOUND as the value deletes the item."""
+        if isinstance(container, v.Instance) and v.PARTS in container.attributes:
+            self._unseen.forget(container, v.PARTS)
         if not isinstance(container, v.Dict):
             self._unseen.escape((container if isinstance(container, v.Collection) else None, value), 1)
         elif container.owner and not (isinstance(key, str) and container.owner is self._machine.scope.module):

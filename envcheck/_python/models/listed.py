@@ -10,6 +10,7 @@ from pathlib import PurePath
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.machine import Machine
+from envcheck._python.outline.parsing import parse_as_line
 from envcheck._python.values import ARRAY, MORE, UNKNOWN, Arguments, Module, Value
 from envcheck._rules.calls import ListedCall, listed_calls
 from envcheck._rules.tables import rows
@@ -70,11 +71,8 @@ class Listed:
         with self._machine.running(v.Scope(module, self._machine.heap.store(), module.scope, "function"), line=line):
             if row.does is None:
                 raise self._machine.imports.causes.failing_call(row, name, self._machine.site)
-            tree = ast.parse(row.does)
-            for node in ast.walk(tree):
-                vars(node).update(lineno=line, end_lineno=line)
             try:
-                self._machine.run.block(tree.body)
+                self._machine.run.block(parse_as_line(row.does, line))
             except Failure as failure:
                 if failure.fault and row.symptom:
                     fault = Fault(replace(failure.fault.cause, symptom=row.symptom))

@@ -14,7 +14,7 @@ from envcheck._python.models.listed import Listed, names_of
 from envcheck._python.models.process import Process
 from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Function, Instance, Module, Opaque, Partial, Value
 from envcheck._rules.calls import Loader, loader_for
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.packages import Location
 
@@ -47,6 +47,12 @@ class Load(NamedTuple):
     def chooses_class(self) -> bool:
         """Whether the folder's files say which class is built, as they do for AutoModel and pipeline."""
         return not self.owner or any(fnmatchcase(self.owner, each) for each in rows("calls", "choosing_classes", str))
+
+    @property
+    def part(self) -> str:
+        """A class's from_pretrained reads only its own part of the folder."""
+        parts = mapping("calls", "part_by_class", str)
+        return next((part for part, names in parts.items() if re.search(names, self.owner)), "model")
 
 
 class Loads:
@@ -110,13 +116,21 @@ class Loads:
         given = [keywords[key] for key in rows("calls", "path_keywords", str) if keywords.get(key)]
         given = [each.attributes["path"] if isinstance(each, Instance) and each.cls == FILE else each for each in given]
         known = next((each for each in given if isinstance(each, (str, PurePath))), None)
-        if known and not (path := self._located(known)) and machine.counts_loops:
+        place = Location(machine.scope.module.spec.path, machine.here.line)
+        doubts = (machine.is_certain, machine.is_tried, self._has_run_command)
+        path = self._located(known) if known else None
+        load = Load(path or "", loader, owner, keywords, dict(self._process.variables), place, *doubts)
+        self._loads += [load] if path else []
+        if known and not path and machine.counts_loops:
             why = "the folder that the program is in by then is not known"
             machine.imports.unread[Skipped(f"the model {known}", why, asked=True)] = None
-        elif known and path:
-            place = Location(machine.scope.module.spec.path, machine.here.line)
-            doubts = (machine.is_certain, machine.is_tried, self._has_run_command)
-            self._loads.append(Load(path, loader, owner, keywords, dict(self._process.variables), place, *doubts))
+        elif loader.needs_weights and load.part == "model":
+            what = f"running the model of {os.path.basename(place.file)}:{place.line}"
+            machine.imports.unread[Skipped(what, "the class that its files name is not followed", asked=True)] = None
+
+    def add_possible(self, other: Loads) -> None:
+        """What another run of the program loads, this one may."""
+        self._loads[:0] = [load._replace(is_certain=False) for load in other.unwritten()]
 
     def unwritten(self) -> list[Load]:
         """Those of files that the program does not make itself."""

@@ -13,10 +13,12 @@ from packaging.version import InvalidVersion, Version
 
 from envcheck._python import values as v
 from envcheck._python.causes import Site
+from envcheck._python.judge import Judge
 from envcheck._python.lattice import is_constant, known
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import class_of
 from envcheck._python.models.builtins import Builtins
+from envcheck._python.models.command_line import CommandLine
 from envcheck._python.models.containers import Containers
 from envcheck._python.models.inspection import signature_of, wrap
 from envcheck._python.models.process import ENVIRON, Process
@@ -42,14 +44,15 @@ _READERS = ("inspect.", "json.", "re.", "os.", "time.", "typing.", "textwrap.", 
 
 class Standard:
     def __init__(
-        self, unseen: Unseen, lookup: Lookup, containers: Containers, search: Search, process: Process
+        self, judge: Judge, unseen: Unseen, lookup: Lookup, containers: Containers, search: Search, process: Process
     ) -> None:
         self._unseen, self._containers, self._search, self._process = unseen, containers, search, process
-        machine, builtins = self._machine, self._builtins = unseen.machine, Builtins(unseen, lookup, containers)
+        machine, builtins = self._machine, self._builtins = unseen.machine, Builtins(judge, unseen, lookup, containers)
         interpreter, heap, folder = machine.installed.interpreter, machine.heap, machine.folder
+        self.command_line = CommandLine(machine, lookup, containers)
         is_windows = interpreter.platform == "win32"
         leave = functools.partial(builtins.call, "exit")
-        self._constants: dict[str, Value] = {
+        self.constants: dict[str, Value] = {
             "sys.version_info": (*interpreter.version, "final", 0),
             "sys.platform": interpreter.platform,
             "sys.implementation.name": interpreter.implementation,
@@ -79,12 +82,12 @@ class Standard:
             "platform.system": lambda _: interpreter.system or UNKNOWN,
             "platform.python_version": lambda _: dotted(interpreter.version),
             "platform.python_implementation": lambda _: {"cpython": "CPython"}.get(interpreter.implementation, UNKNOWN),
-            "argparse.ArgumentParser": lambda _: heap.new_instance(
-                v.Opaque("argparse.ArgumentParser"), exit=v.Builtin(leave), error=v.Builtin(leave)
-            ),
+            "argparse.ArgumentParser": self.command_line.parser,
             "logging.getLogger": lambda _: v.Opaque("logging.Logger"),
             "typing.cast": lambda given: given.get(1),
             "inspect.signature": lambda given: signature_of(heap, given) or machine.may_raise(),
+            "inspect.isgeneratorfunction": lambda given: getattr(given.get(0), "is_generator", UNKNOWN),
+            "inspect.isclass": lambda given: {v.Class: True, v.Function: False}.get(type(given.get(0)), UNKNOWN),
             "functools.wraps": lambda first: v.Builtin(lambda given: wrap(heap, first.get(0), given.get(0))),
             "functools.update_wrapper": lambda given: wrap(heap, given.get(1, "wrapped"), given.get(0)),
             "functools.partial": _partial,
@@ -112,7 +115,7 @@ class Standard:
         self._model_of = functools.cache(self._find_model)
 
     def named(self, name: str) -> Value:
-        return self._constants[name] if name in self._constants else v.Opaque(name)
+        return self.constants[name] if name in self.constants else v.Opaque(name)
 
     def call(self, name: str, arguments: v.Arguments) -> Value:
         if name in self._calls:

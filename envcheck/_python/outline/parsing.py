@@ -40,3 +40,11 @@ def _with_valid_escapes(token: re.Match[str]) -> str:
 
 def without_comments(text: str) -> str:
     return _TOKEN.sub(lambda token: "" if token[0][0] == "#" else token[0], text)
+
+
+def parse_as_line(source: str, line: int) -> list[ast.stmt]:
+    """Statements from a table, which stand for the code that starts at that line of a library's file."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        vars(node).update(lineno=line, end_lineno=line)
+    return tree.body

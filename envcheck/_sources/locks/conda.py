@@ -7,8 +7,7 @@ from typing import Any
 
 import yaml
 
-from envcheck._packages.conda import Alias
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping
 from envcheck._snapshot.packages import Location, normalise
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Entry, Install, unreadable
@@ -78,7 +77,7 @@ def _entry(place: Location, text: str) -> Entry:
     rest = re.sub(r"(?<=[<>=,|]) | (?=[,|])", "", spec[2] or "").strip()
     version, *build = re.split(r"(?<=[\w*])[= ]", rest, maxsplit=1)
     name = normalise(spec[1])
-    name = next((alias.pypi for alias in rows("locks", "alias", Alias) if normalise(alias.conda) == name), name)
+    name = next((pypi for pypi, conda in mapping("locks", "conda_name", str).items() if normalise(conda) == name), name)
     return Entry(name, _specifier(version), place, origin="".join(build), conda=True, conda_name=spec[1].lower())
 
 

@@ -1,0 +1,184 @@
+"""The way that a run takes: by its exits, its first calls and its arguments. A real run is the oracle."""
+
+import textwrap
+
+import pytest
+from support import cli, run
+
+import envcheck
+
+PARSER = "import argparse, sys\nparser = argparse.ArgumentParser(description='demo')\n"
+LOADER = f"""{PARSER}
+def load(weights, size, **others):
+    if weights.endswith(".onnx"):
+        import absent_runtime
+    if size > 8 and not others["quiet"]:
+        import absent_tiler
+group = parser.add_argument_group("model")
+group.add_argument("--weights", "-w", default="best.pt", help="the file")
+parser.add_argument("--size", type=int, default="4")
+parser.add_argument("--quiet", action="store_true")
+parser.add_argument("--version", action="version", version="1")
+load(**vars(parser.parse_args()))
+"""
+COMMANDS = f"""{PARSER}
+def export(options):
+    import absent_exporter
+commands = parser.add_subparsers(dest="command")
+commands.add_parser("export", aliases=["e"]).set_defaults(run=export)
+commands.add_parser("list").set_defaults(run=print)
+options = parser.parse_args()
+options.run(options)
+"""
+CHOICE = "if options.kind == 'old':\n    import absent"
+OLD = f"{PARSER}parser.add_argument('--kind', default='old')\n"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(source):
+        (script := tmp_path / "app.py").write_text(textwrap.dedent(source))
+        return script
+
+    return write
+
+
+def severities(report):
+    return [finding.severity for finding in report.findings]
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("import sys\nif sys.argv[5:]:\n    sys.exit('usage')\nimport absent", 4),
+        ("import sys\ndef usage():\n    raise SystemExit(2)\nif sys.argv[5:]:\n    usage()\nimport absent", 6),
+        ("import sys\ntry:\n    print(input)\n    import absent\nexcept Exception:\n    sys.exit(1)", 4),
+        ("def die():\n    exit(3)\ntry:\n    import absent\nexcept ImportError:\n    die()", 4),
+        ("import sys\ntry:\n    open(__file__)\n    import absent\nexcept OSError as e:\n    sys.exit(f'{e}')", 4),
+        ("import shutil\nif not shutil.which('absent'):\n    raise SystemExit('absent is needed')", 3),
+        (f"{PARSER}if sys.argv[5:]:\n    parser.error('too many')\nimport absent", 5),
+        (
+            "it = None\ndef get():\n    global it\n    if it is None:\n        import absent\n        it = 1\nget()",
+            5,
+        ),
+    ],
+)
+def test_a_failure_that_no_run_gets_past_is_an_error(env, write, source, line):
+    script = write(source)
+    assert run(env.python, script).returncode
+    (error,) = env.check(script=script).errors
+    assert "absent" in error.message and error.location.line == line
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import sys\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(0)",
+        "import sys\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(len(sys.argv) - 1)",
+        "import sys\ntry:\n    try:\n        import absent\n    except ImportError:\n        sys.exit(1)\n"
+        "except SystemExit:\n    pass",
+        "import threading\n_it = None\ndef give():\n    global _it\n    _it = 1\n"
+        "def get():\n    global _it\n    if _it is None:\n        import absent\n        _it = 2\n"
+        "(thread := threading.Thread(target=give)).start()\nthread.join()\nget()",
+    ],
+)
+def test_a_run_that_may_end_well_gets_no_error(env, write, source):
+    script = write(source)
+    assert run(env.python, script).returncode == 0
+    assert not env.check(script=script).errors
+
+
+@pytest.mark.parametrize(
+    ("source", "args"),
+    [
+        *(
+            (LOADER, args)
+            for args in ([], ["-w", "a.onnx"], ["--wei=a.onnx"], ["--size", "9"], ["--size=9", "--quiet"])
+        ),
+        *((COMMANDS, [command]) for command in ("export", "e", "list")),
+        *(("import sys\nif sys.argv[1] == 'old':\n    import absent", [word]) for word in ("old", "")),
+        (f"{OLD}sys.argv += ['--kind', 'new']\noptions = parser.parse_args()\n{CHOICE}", []),
+        (f"{OLD}sys.argv = ['app']\noptions = parser.parse_args()\n{CHOICE}", ["--kind", "new"]),
+        (f"{OLD}options, _ = parser.parse_known_args()\n{CHOICE}", ["--other"]),
+    ],
+)
+def test_the_arguments_decide_as_in_a_real_run(env, write, source, args):
+    script = write(source)
+    report = env.check(script=script, args=args)
+    assert bool(report.errors) == bool(run(env.python, script, *args).returncode)
+    assert source == COMMANDS or not report.warnings  # A function that is handed to a parser may be called back.
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "parser.set_defaults(**eval('dict(kind=1)'))\noptions = parser.parse_args()",
+        "for kind in open(__file__).readlines(1):\n    parser.set_defaults(kind=kind)\noptions = parser.parse_args()",
+        "import operator\noperator.methodcaller('set_defaults', kind=1)(parser)\noptions = parser.parse_args()",
+        "parser._actions[-1].default = 1\noptions = parser.parse_args()",
+        "parser.add_argument('kind', nargs='?', default='old').default = 1\noptions = parser.parse_args()",
+        "options = parser.parse_args(namespace=argparse.Namespace(kind=1))",
+        "options = parser.parse_args()\nvars(options).update(eval('dict(kind=1)'))",
+        "options = parser.parse_args()\nfor key in open(__file__).readlines(1):\n    setattr(options, 'kind', key)",
+        "import operator\noptions = parser.parse_args()\noperator.methodcaller('__setattr__', 'kind', 1)(options)",
+        "for word in open(__file__).readlines(1):\n    sys.argv.append('--kind=1')\noptions = parser.parse_args()",
+    ],
+)
+def test_an_option_that_may_have_changed_decides_nothing(env, write, change):
+    script = write(f"{OLD}{change}\n{CHOICE}")
+    assert run(env.python, script).returncode == 0
+    assert not env.check(script=script, args=[]).errors
+
+
+def test_without_arguments_the_defaults_lead_and_nothing_is_certain(env, write):
+    assert severities(env.check(script=write(LOADER))) == ["note", "note"]
+    (warning,) = env.check(script=write(LOADER.replace("best.pt", "best.onnx"))).warnings
+    assert "absent_runtime" in warning.message and "after --" in warning.evidence[-1]
+    assert severities(env.check(script=write(f"{LOADER}import absent")))[0] == "error"
+
+
+def test_a_model_that_is_a_default_is_judged(env, write, tmp_path):
+    (model := tmp_path / "model.pkl").touch()
+    options = f"parser.add_argument('--model', default={str(model)!r})\npath = parser.parse_args().model\n"
+    script = write(f"{PARSER}import pickle\n{options}pickle.load(open(path, 'rb'))")
+    assert severities(env.check(script=script)) == ["warning"]
+    assert severities(env.check(script=script, args=[])) == ["error"]
+
+
+@pytest.mark.parametrize("args", [["--token", "hunter2"], ["--help"], ["--version"]])
+def test_arguments_that_are_refused_are_neither_quoted_nor_passed_over(env, write, args, capsys):
+    text = str(env.check(script=write(LOADER), args=args))
+    assert "not checked: the arguments" in text and "hunter2" not in text
+    assert capsys.readouterr() == ("", "")
+
+
+def test_the_command_takes_arguments_after_two_dashes(env, write):
+    script, python = write(LOADER), ("--python", env.python)
+    assert cli("check", script, *python, "--", "-w", "a.onnx").returncode == 1
+    assert cli(script, *python, "--strict", "--").returncode == 0
+    assert cli("check", *python, "--", write("import absent")).returncode == 1
+
+
+def test_an_installed_script_by_its_name(env):
+    env.install("tool", files={"tool.py": "import sys\ndef main():\n    if 'old' in sys.argv:\n        import absent"})
+    (script := env.prefix / "bin/tool").write_text("import sys\nfrom tool import main\nsys.exit(main())")
+    script.chmod(0o755)
+    assert env.check(script="tool", args=["new"]).ok and not env.check(script="tool", args=["old"]).ok
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"script": __file__, "args": "--size 9"}, {"args": []}, {"script": __file__, "args": [9]}]
+)
+def test_unusable_arguments(arguments):
+    with pytest.raises(envcheck.InputError, match="arg"):
+        envcheck.check(**arguments)
+
+
+def test_a_model_whose_class_is_not_followed_is_no_clean_pass(env, write):
+    loader = "class {}:\n    @classmethod\n    def from_pretrained(cls, name): return print\n"
+    env.install(
+        "transformers", files={"transformers/__init__.py": "".join(map(loader.format, ("AutoModel", "AutoTokenizer")))}
+    )
+    load = "import transformers\ntransformers.{}.from_pretrained('owner/name')".format
+    assert "not checked: running the model of app.py:2." in str(env.check(script=write(load("AutoModel"))))
+    assert "No problems found" in str(env.check(script=write(load("AutoTokenizer"))))
