@@ -5,16 +5,12 @@ from __future__ import annotations
 import os
 import re
 
+from envcheck._rules.tables import rows
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.machine import Toolchain
 from envcheck._system import CommandError, System
 
 _SECONDS = 2
-_DEVELOPER_TOOLS = (
-    "/Library/Developer/CommandLineTools/usr/bin/clang",
-    "/Applications/Xcode.app",
-    "/var/db/xcode_select_link",
-)
 
 
 def collect_toolchain(system: System, skipped: list[Skipped]) -> Toolchain:
@@ -40,7 +36,7 @@ def collect_toolchain(system: System, skipped: list[Skipped]) -> Toolchain:
 def _asks_to_install(system: System, path: str) -> bool:
     """On a Mac without developer tools, each compiler in /usr/bin is a stub that opens a dialog."""
     may_be_stub = system.platform == "darwin" and path.startswith("/usr/bin/")
-    return may_be_stub and not any(map(system.exists, _DEVELOPER_TOOLS))
+    return may_be_stub and not any(map(system.exists, rows("system_parts", "developer_tools", str)))
 
 
 def _nvcc(system: System) -> str | None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._images.archives import Unpacker, members, parts_of
 from envcheck._images.layout import Config
-from envcheck._images.steps import step_label
+from envcheck._images.shell import step_label
 from envcheck._system.files import resolve
 
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"

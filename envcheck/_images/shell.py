@@ -1,12 +1,16 @@
-"""Splits a shell script into simple commands, as far as that can be done without running it."""
+"""Splits a shell script into simple commands, as far as that can be done without running it, and names them."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
 
+from envcheck._secrets import excerpt
+
 UNKNOWN = "\ufffd"  # It stands for what a command would print.
 _LONGEST = 100_000
 _DEEPEST = 5
+_MOST_PROGRAMS = 4
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?([-=+])([^{}]*(?:\{[^{}]*\}[^{}]*)?))?\}|\{[^{}]*\})")
 _OWN_FOLDER = re.compile(r"""\$\(dirname (?:-- )?"?\$\{?(?:0|BASH_SOURCE(?:\[0\])?)\}?"?\)""")
 _OPENERS, _CLOSERS = ("if", "case", "for", "while", "until", "{"), ("fi", "esac", "done", "}")
@@ -50,3 +54,17 @@ def expanded(word: str, variables: Mapping[str, str]) -> str:
         return (known and other) if match[3] == "+" else known or other
 
     return _VARIABLE.sub(value, word, count=100)[:_LONGEST]
+
+
+def step_label(step: str) -> str:
+    """Any argument of a RUN line may be a secret, so only its programs are named."""
+    text = step.removesuffix("# buildkit").removeprefix("RUN ").strip()
+    if copied := re.match(r"(?:/bin/sh -c #\(nop\) +)?((?:COPY|ADD|WORKDIR) [^<\n]*)", text):
+        return excerpt(" ".join(copied[1].split()), 80)
+    # The values of build arguments follow `|2`, with no quotes to tell where they end.
+    if text.startswith("|") or not step.startswith(("RUN ", "/bin/")):
+        return ""
+    first_line = re.sub(r"^/bin/\w+ (?:-\w+ (?:pipefail )?)+", "", text).replace("\\\n", " ").partition("\n")[0]
+    programs = (words[0] for words, _ in commands(first_line, "/") if re.fullmatch(r"[\w./+-]{1,60}", words[0]))
+    names = [name for name in dict.fromkeys(map(os.path.basename, programs)) if name != "set"]
+    return f"RUN {', '.join(names[:_MOST_PROGRAMS])}".strip()

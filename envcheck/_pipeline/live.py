@@ -18,14 +18,12 @@ from envcheck._pipeline.progress import Progress
 from envcheck._request import Request
 from envcheck._rules.binaries import is_from_driver, lacks_driver
 from envcheck._rules.files import load_rules, toml_files
-from envcheck._rules.tables import CONSTRAINTS
+from envcheck._rules.tables import CONSTRAINTS, PACKAGE
 from envcheck._secrets import without_secrets
 from envcheck._snapshot import Snapshot
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter, find_interpreter
 from envcheck._version import __version__
-
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 def watched_system(request: Request) -> System:
@@ -36,11 +34,11 @@ def watched_system(request: Request) -> System:
     if request.models:
         system.kernel_text("/proc/self/limits")
     # In a wheel, constraints/ changes only with an install.
-    own = [] if CONSTRAINTS.startswith(_PACKAGE + os.sep) else [f"{CONSTRAINTS}/rules", f"{CONSTRAINTS}/tables"]
+    own = [] if CONSTRAINTS.startswith(PACKAGE + os.sep) else [f"{CONSTRAINTS}/rules", f"{CONSTRAINTS}/tables"]
     for folder in (*request.rules, *own):
         for path in (folder, *toml_files(folder)):
             system.watch(path)
-    for path in (*request.target, os.path.join(_PACKAGE, "__init__.py")):
+    for path in (*request.target, os.path.join(PACKAGE, "__init__.py")):
         system.watch(path)
     return system
 
@@ -78,10 +76,10 @@ def _key(request: Request, system: System) -> str:
 @functools.cache
 def code_key() -> str:
     """It changes with envcheck's own code and tables."""
-    code = glob.glob(os.path.join(glob.escape(_PACKAGE), "**", "*.py"), recursive=True)
+    code = glob.glob(os.path.join(glob.escape(PACKAGE), "**", "*.py"), recursive=True)
     files = [*sorted(code), *toml_files(os.path.join(CONSTRAINTS, "tables"))]
     # The files of one wheel have other stamps in each environment, but the same sizes.
-    is_wheel = CONSTRAINTS.startswith(_PACKAGE + os.sep)
+    is_wheel = CONSTRAINTS.startswith(PACKAGE + os.sep)
     own = " ".join(str(os.path.getsize(path)) if is_wheel else stamp(path) for path in files)
     return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2]))
 

@@ -40,7 +40,7 @@ class Program:
         outline = engine.installed.outlines_by_path[start.path] = Outline(lambda: start.text)
         self._main = Module(spec, outline, is_own=True, started_in=start.package)
         self.frame = Frame(spec, spec.top)
-        self.has_given_up = False  # Its own code has raised, or left with an error.
+        self.has_ended = False  # It came to its last line, and did not raise or leave before.
 
     def follow(self) -> list[Fault]:
         """All that may stop it, for a program that the caller has named."""
@@ -80,10 +80,9 @@ class Program:
                 self._attempt(lambda: engine.lookup.modules.load(main.package))
             if main.spec.path.endswith(".py"):
                 self._attempt(lambda: imports.check_syntax(main.spec))
-            try:
+            with contextlib.suppress(Failure):
                 engine.walk.run_module(main)
-            except Failure as failure:
-                self.has_given_up = not failure.is_clean_exit
+                self.has_ended = True
             self.frame.is_running = False
             yield
         finally:

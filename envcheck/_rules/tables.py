@@ -12,10 +12,10 @@ from envcheck._snapshot.codec import decode
 
 T = TypeVar("T")
 _cache = cast("Callable[[T], T]", functools.cache)  # Without the cast, mypy loses the type of the rows.
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # Beside the package in a checkout or an editable install, and inside it in a wheel.
-_INSIDE = os.path.join(_PACKAGE, "constraints")
-CONSTRAINTS = _INSIDE if os.path.isdir(_INSIDE) else os.path.join(os.path.dirname(_PACKAGE), "constraints")
+_INSIDE = os.path.join(PACKAGE, "constraints")
+CONSTRAINTS = _INSIDE if os.path.isdir(_INSIDE) else os.path.join(os.path.dirname(PACKAGE), "constraints")
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from support import cli, compile_extension, compile_library, run
 import envcheck
 from envcheck._images import open_image
 from envcheck._images.launch import find_launch
-from envcheck._images.steps import step_label
+from envcheck._images.shell import step_label
 from envcheck._pipeline.dockerfile_fixes import in_image
 from envcheck._report import FORMATS, Claim, Finding
 

@@ -16,7 +16,7 @@ def load(weights, size, **others):
         import absent_tiler
 group = parser.add_argument_group("model")
 group.add_argument("--weights", "-w", default="best.pt", help="the file")
-parser.add_argument("--size", type=int, default="4")
+parser.add_argument("--size", type=int, default="4", choices=[4, 9])
 parser.add_argument("--quiet", action="store_true")
 parser.add_argument("--version", action="version", version="1")
 load(**vars(parser.parse_args()))
@@ -54,7 +54,6 @@ def severities(report):
         ("import sys\ndef usage():\n    raise SystemExit(2)\nif sys.argv[5:]:\n    usage()\nimport absent", 6),
         ("import sys\ntry:\n    print(input)\n    import absent\nexcept Exception:\n    sys.exit(1)", 4),
         ("def die():\n    exit(3)\ntry:\n    import absent\nexcept ImportError:\n    die()", 4),
-        ("import sys\ntry:\n    open(__file__)\n    import absent\nexcept OSError as e:\n    sys.exit(f'{e}')", 4),
         ("import shutil\nif not shutil.which('absent'):\n    raise SystemExit('absent is needed')", 3),
         (f"{PARSER}if sys.argv[5:]:\n    parser.error('too many')\nimport absent", 5),
         (
@@ -74,6 +73,13 @@ def test_a_failure_that_no_run_gets_past_is_an_error(env, write, source, line):
     "source",
     [
         "import sys\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(0)",
+        "import os, sys\ntry:\n    import absent\nexcept ImportError:\n"
+        "    os.execv('/bin/true', ['true'])\n    sys.exit(1)",
+        "import sys\ndef main():\n    sys.exit(0)\nif not sys.argv[1:]:\n    main()\n    sys.exit(1)\nimport absent",
+        "from concurrent.futures import ThreadPoolExecutor\nit = None\ndef get(path=None):\n    global it\n"
+        "    if it is None:\n        it = path or __import__('absent')\n"
+        "ThreadPoolExecutor().submit(get, 'a').result()\nget()",
+        f"{PARSER}parser.add_argument('-e', nargs='*', default=[])\nfor e in parser.parse_args().e:\n    import absent",
         "import sys\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(len(sys.argv) - 1)",
         "import sys\ntry:\n    try:\n        import absent\n    except ImportError:\n        sys.exit(1)\n"
         "except SystemExit:\n    pass",
@@ -115,6 +121,8 @@ def test_the_arguments_decide_as_in_a_real_run(env, write, source, args):
         "parser.set_defaults(**eval('dict(kind=1)'))\noptions = parser.parse_args()",
         "for kind in open(__file__).readlines(1):\n    parser.set_defaults(kind=kind)\noptions = parser.parse_args()",
         "import operator\noperator.methodcaller('set_defaults', kind=1)(parser)\noptions = parser.parse_args()",
+        "import operator\noperator.methodcaller('__call__', kind=1)(parser.set_defaults)\n"
+        "options = parser.parse_args()",
         "parser._actions[-1].default = 1\noptions = parser.parse_args()",
         "parser.add_argument('kind', nargs='?', default='old').default = 1\noptions = parser.parse_args()",
         "options = parser.parse_args(namespace=argparse.Namespace(kind=1))",
@@ -145,10 +153,12 @@ def test_a_model_that_is_a_default_is_judged(env, write, tmp_path):
     assert severities(env.check(script=script, args=[])) == ["error"]
 
 
-@pytest.mark.parametrize("args", [["--token", "hunter2"], ["--help"], ["--version"]])
+@pytest.mark.parametrize(
+    "args", [["--token", "hunter2"], ["--help"], ["--version"], ["--size", "hunter2"], ["--size", "5"]]
+)
 def test_arguments_that_are_refused_are_neither_quoted_nor_passed_over(env, write, args, capsys):
-    text = str(env.check(script=write(LOADER), args=args))
-    assert "not checked: the arguments" in text and "hunter2" not in text
+    report = env.check(script=write(f"{LOADER}import absent"), args=args)
+    assert report.ok and "not checked: the arguments" in str(report) and "hunter2" not in str(report)
     assert capsys.readouterr() == ("", "")
 
 

@@ -9,6 +9,7 @@ from support import run
 import envcheck
 
 MAIN = "def main(size=1):\n    import absent\n"
+LEAVES = "def main(size=1):\n    if size:\n        {}\n    import absent\n"
 MODULE = "import torch\nfrom torch import nn\nclass Bad(nn.Module):\n    def forward(self, x):\n        import absent\n"
 NET = MODULE + "class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n        self.part = {}\n"
 HOLDER = MODULE + "net = nn.Sequential(Bad())\n{}\nnet(torch.ones(1))"
@@ -19,6 +20,21 @@ PROGRAMS = [
     ("click", "import click\n@click.command()\ndef main(): pass\nmain()\nimport absent"),
     ("click", "import click\n@click.command()\ndef main(): pass\nmain(standalone_mode=False)\nimport absent"),
     ("click", f"import click\n@click.group()\ndef top(): pass\n@top.command()\n{MAIN}top(['--help'])"),
+    ("click", f"import click\n@click.command()\n{MAIN}main(['--help'])"),
+    ("click", f"import click\nclass C(click.Command):\n    invoke = print\n@click.command(cls=C)\n{MAIN}main()"),
+    ("click", f"import click\n@click.command()\n@click.pass_context\n{LEAVES.format('size.exit(0)')}main()"),
+    ("typer", f"import typer\n{LEAVES.format('raise typer.Exit()')}typer.run(main)"),
+    (
+        "typer",
+        f"import typer\napp = typer.Typer()\napp.callback(invoke_without_command=True)(lambda: 0)\n"
+        f"@app.command()\n{MAIN}app()",
+    ),
+    ("torch", HOLDER.format("setattr(net, '0', nn.ReLU())")),
+    (
+        "torch",
+        "from torch import nn, ones\nnet = nn.ReLU()\nnet.register_forward_pre_hook(lambda _, given: given[:1])\n"
+        "net(ones(1), 2)",
+    ),
     ("typer", f"import typer\n{MAIN}typer.run(main)"),
     ("typer", f"import typer\napp = typer.Typer()\n@app.command()\n{MAIN}app()"),
     ("typer", f"import typer\napp = typer.Typer()\n@app.command()\n{MAIN}@app.command()\ndef b(): pass\napp(['b'])"),

@@ -48,7 +48,7 @@ def _with_defaults(installation: Installation, start: Start, faults: list[Fault]
         cause: replace(fault, certainty="default") for cause, fault in reached.items() if fault.certainty == "certain"
     }
     for fault in faults:
-        is_avoided = fault.certainty == "possible" and fault.cause not in reached and not program.has_given_up
+        is_avoided = fault.certainty != "uncalled" and fault.cause not in reached and program.has_ended
         if fault.certainty == "certain" or fault.cause not in graded:
             graded[fault.cause] = replace(fault, certainty="optional") if is_avoided else fault
     return list(graded.values())

@@ -20,6 +20,7 @@ from envcheck._python.models.standard import EXIT_STACK, SUPPRESS
 from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import NEXT, effects_of, only_raises
 from envcheck._python.values import UNKNOWN, Value
+from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import WrongCall
 
 _ANY, _INTERRUPT = v.Opaque("builtins.BaseException"), v.Opaque("builtins.KeyboardInterrupt")
@@ -58,7 +59,7 @@ class Handlers:
             given = raises.attributes.get("args")
             raises = raises.cls
         raises = raises if isinstance(raises, (v.Class, v.Opaque)) else UNKNOWN
-        if self._classes.is_subclass(raises, _EXIT):
+        if self._classes.is_subclass(raises, _EXIT) or getattr(raises, "name", "") in rows("calls", "exits", str):
             raise self._judge.exit(given[0] if given and isinstance(given, tuple) and raises == _EXIT else UNKNOWN)
         here.line = node.lineno
         failure = handled.again(raises) if handled and handled.fault else Failure(raises)

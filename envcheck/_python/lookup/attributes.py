@@ -260,8 +260,8 @@ class Attributes:
             self._variables.ensure_evaluated(owner)
             if (owner.spec.name, name) == ("builtins", "__import__"):
                 machine.doubt_the_rest()
-        if machine.is_own and (owner is UNKNOWN or not getattr(owner, "is_exact", True)):
-            self._judge.blind_writes.add(name if isinstance(name, str) else "*")
+        if machine.is_own and (owner is UNKNOWN or not getattr(owner, "is_exact", True) or str(name).isdigit()):
+            self._judge.blind_writes.add(name if isinstance(name, str) and name.isidentifier() else "*")
         if isinstance(owner, v.OneOf):
             for option in owner.options:
                 self.set(option, name, UNKNOWN)

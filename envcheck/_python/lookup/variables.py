@@ -93,11 +93,12 @@ class Variables:
         return value if is_exact else _after_any_calls(scope.module, name, value)
 
     def _is_first_call(self, module: v.Module, name: str) -> bool:
-        """Only the running function fills that global. If it has run unseen, it took the same way then."""
+        """Only the running function fills that global. It was given to no code that could have called it unseen."""
         calls = self._machine.context.calls
         function = calls[-1].function if calls and module.is_own else None
         is_only_one = function and sum(code.stores.count(name) for code in module.outline.code_with(name)) == 1
-        return bool(function and is_only_one and name in code_of(function.node).stores)
+        is_seen = function not in self._machine.coverage.handed_over
+        return bool(function and is_only_one and is_seen and name in code_of(function.node).stores)
 
     def _after_stars(self, scope: v.Scope, name: str, value: Value, bound_at: int) -> Value:
         for time, source in reversed(scope.stars):

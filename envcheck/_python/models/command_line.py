@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any, NoReturn
 
 from envcheck._python import values as v
+from envcheck._python.failure import Failure
+from envcheck._python.lattice import is_constant
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Machine
 from envcheck._python.models.containers import Containers
@@ -15,10 +17,10 @@ from envcheck._python.values import MORE, NAMESPACE, UNKNOWN, Value
 from envcheck._snapshot import Skipped
 
 _GROUPING = ("add_argument_group", "add_mutually_exclusive_group", "add_subparsers", "add_parser")
-_FOR_HELP = ("help", "metavar", "description", "epilog", "prog", "usage", "title", "formatter_class", "version")
+_FOR_HELP = {"help", "metavar", "description", "epilog", "usage", "title", "formatter_class", "version", "deprecated"}
 _NOT_FOLLOWED = {"parents", "fromfile_prefix_chars", "parser_class"}
 # What a real parser raises when it is given a value that is not known, or words that it refuses.
-_REFUSALS = (ValueError, TypeError, AttributeError, argparse.ArgumentError)
+_REFUSALS = (ValueError, TypeError, AttributeError, LookupError, argparse.ArgumentError, Failure)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,48 +38,57 @@ class CommandLine:
         self.lacks_arguments = False  # The program has parsed arguments that are not known.
 
     def parser(self, arguments: v.Arguments) -> Value:
-        return self._declare(_Parser, [], v.Arguments((), arguments.keywords))
+        return self._declare(_Parser, [], arguments)
 
     def _declare(self, method: Any, family: list[v.Instance], arguments: v.Arguments) -> Value:
         """`family` has the stand-ins for one parser and all its parts. Once one has escaped, no option is known."""
         family.append(stand_in := self._heap.new_instance(v.Opaque("argparse.ArgumentParser")))
-        made, stand_in.has_escaped = None, True
+        made, stand_in.has_escaped = None, True  # Until the real parser has taken the call.
         if _NOT_FOLLOWED.isdisjoint(arguments.keywords) and not self._machine.context.doubt:
             with contextlib.suppress(*_REFUSALS):
                 keywords = arguments.keywords if method.__name__ == "set_defaults" else self._real(arguments.keywords)
                 made, stand_in.has_escaped = method(*arguments.positional, **keywords), False
-        if self.takes_defaults and isinstance(made, argparse.Action) and (made.required or made.choices is not None):
+        if (
+            self.takes_defaults
+            and isinstance(made, argparse.Action)
+            and (made.required or made.nargs == argparse.PARSER)
+        ):
             made.required, made.default = False, UNKNOWN  # Every run gives this one, or may name a subcommand.
         methods, leave = stand_in.attributes, self._machine.run.standard("sys.exit")
         for name in (name for name in ("add_argument", "set_defaults", *_GROUPING) if hasattr(made, name)):
-            methods[name] = v.Builtin(partial(self._declare, getattr(made, name), family))
+            methods[name] = v.Builtin(partial(self._declare, getattr(made, name), family), stand_in)
         methods["parse_args"] = v.Builtin(lambda given: self._parse(made, family, given, takes_all=True)[0])
         methods["parse_known_args"] = v.Builtin(partial(self._parse, made, family, takes_all=False))
         methods["exit"], methods["error"] = leave, v.Partial(leave, v.Arguments((2,)))
         return stand_in
 
     def _real(self, keywords: dict[Value, Value]) -> dict[Value, Any]:
-        real: dict[Value, Any] = {key: value for key, value in keywords.items() if key not in (*_FOR_HELP, "choices")}
-        for key, value in real.items():
+        real: dict[Value, Any] = {}
+        for key, value in ((key, value) for key, value in keywords.items() if key not in _FOR_HELP):
             if key == "type":
                 real[key] = lambda text: self._machine.run.call(keywords["type"], v.Arguments((text,)))
             elif isinstance(value, v.Opaque) and value.name.startswith("argparse."):
                 real[key] = getattr(argparse, value.name.partition(".")[2])
-            elif key == "aliases":
-                real[key] = self._containers.items_of(value)
+            elif key in ("aliases", "choices"):
+                real |= {key: items} if is_constant(items := self._containers.items_of(value)) else {}
+            elif key in ("default", "const", "prog") or is_constant(value):
+                real[key] = value
+            else:
+                raise ValueError
         return real
 
     def _parse(self, real: Any, family: list[v.Instance], given: v.Arguments, *, takes_all: bool) -> tuple[Value, ...]:
         words, heap = self._words(given.get(0, "args", None)), self._heap
         is_known = all(isinstance(each, str) for each in words)
-        is_changed = any(each.has_escaped or {"default", "dest", "const"} & each.attributes.keys() for each in family)
+        is_changed = any(each.has_escaped or each.written.keys() - {"required"} for each in family)
         if is_known and not is_changed and given.get(1, "namespace", None) is None:
             with contextlib.suppress(*_REFUSALS):
                 options, rest = (real.parse_args(words), []) if takes_all else real.parse_known_args(words)
                 values = ((key, heap.new_list(x) if type(x) is list else x) for key, x in vars(options).items())
                 return v.Instance(NAMESPACE, heap.store(values)), heap.new_list(rest)
         if is_known and words:
-            why = "the program's parser refuses them, or has options that could not be read"
+            self._machine.doubt_the_rest()  # An option such as --help ends the program.
+            why = "the program's parser refuses them or leaves, or has options that could not be read"
             self._machine.imports.unread[Skipped("the arguments", why, asked=True)] = None
         return self._machine.run.call(UNKNOWN, given), UNKNOWN
 

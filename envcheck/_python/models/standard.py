@@ -36,7 +36,7 @@ _ALIASES["typing.OrderedDict"] = "collections.OrderedDict"
 _PATH_FUNCTIONS = ("join", "dirname", "basename", "normpath", "split", "splitext")
 # These make a decorator that hands back what it was given.
 _IDENTITY_MAKERS = ("typing.dataclass_transform", "typing.deprecated", "warnings.deprecated")
-_EXITS = ("sys.exit", "os._exit", "os.abort", *(f"os.exec{kind}{how}" for kind in "lv" for how in ("", "e", "p", "pe")))
+_EXECS = tuple(f"os.exec{kind}{how}" for kind in "lv" for how in ("", "e", "p", "pe"))
 # These change nothing that they are given, though they may call it.
 _LOGGERS = ("warnings.", "logging.")
 _READERS = ("inspect.", "json.", "re.", "os.", "time.", "typing.", "textwrap.", "copy.", *_LOGGERS)
@@ -70,7 +70,8 @@ class Standard:
         self._calls: dict[str, Callable[[v.Arguments], Value]] = {
             **search.calls,
             **process.calls,
-            **dict.fromkeys(_EXITS, leave),
+            **dict.fromkeys(("sys.exit", "os._exit", "os.abort"), leave),
+            **dict.fromkeys(_EXECS, lambda _: leave(v.Arguments())),
             **dict.fromkeys(("runpy.run_path", "runpy.run_module"), functools.partial(builtins.call, "exec")),
             **dict.fromkeys(rows("calls", "identities", str), lambda given: given.get(0)),
             **dict.fromkeys(_IDENTITY_MAKERS, lambda _: v.Builtin(lambda given: given.get(0))),
@@ -86,7 +87,7 @@ class Standard:
             "logging.getLogger": lambda _: v.Opaque("logging.Logger"),
             "typing.cast": lambda given: given.get(1),
             "inspect.signature": lambda given: signature_of(heap, given) or machine.may_raise(),
-            "inspect.isgeneratorfunction": lambda given: getattr(given.get(0), "is_generator", UNKNOWN),
+            "inspect.isgeneratorfunction": lambda given: getattr(given.get(0), "is_generator", True) and UNKNOWN,
             "inspect.isclass": lambda given: {v.Class: True, v.Function: False}.get(type(given.get(0)), UNKNOWN),
             "functools.wraps": lambda first: v.Builtin(lambda given: wrap(heap, first.get(0), given.get(0))),
             "functools.update_wrapper": lambda given: wrap(heap, given.get(1, "wrapped"), given.get(0)),

@@ -112,15 +112,10 @@ def last_name(node: ast.expr | None) -> str:
 
 
 def only_raises(body: Sequence[ast.stmt]) -> bool:
-    """Whether a block always ends in an error. An exit is one only if its status is spelled out, and is not 0."""
+    """Whether a block always ends in an error. An exit may be none, so it is left to be followed."""
     if not body or any(effects_of(statement).flow != NEXT for statement in body):
         return False
     last = body[-1]
     if isinstance(last, ast.If):
         return only_raises(last.body) and only_raises(last.orelse)
-    call = last.exc if isinstance(last, ast.Raise) else getattr(last, "value", None)
-    if isinstance(call, ast.Call) and call.args and ast.unparse(call.func) in ("sys.exit", "SystemExit"):
-        return isinstance(status := call.args[0], ast.JoinedStr) or (
-            type(status) is ast.Constant and bool(status.value)
-        )
     return isinstance(last, ast.Raise) and "Exit" not in last_name(last.exc)
