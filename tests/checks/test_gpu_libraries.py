@@ -98,6 +98,7 @@ def test_parts_of_another_cudnn_on_the_path(env, tmp_path, check, monkeypatch):
             "tensorflow/libtensorflow_framework.so.2",
             {"tensorflow/python/platform/build_info.py": "build_info = {'is_cuda_build': True}"},
         ),
+        ("jaxlib", "0.5.3", "jax_plugins/xla_cuda12/xla_cuda_plugin.so", {}),
         ("jaxlib", "0.6.2", "jax_plugins/xla_cuda12/xla_cuda_plugin.so", {}),
         ("cupy-cuda12x", "13.6.0", "cupy_backends/cuda/libs/nvrtc.abi3.so", {}),
     ],
@@ -123,6 +124,7 @@ def test_frameworks_that_open_cuda_by_name(env, tmp_path, check, monkeypatch, na
         (stand_in.parent / part).symlink_to(stand_in)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(stand_in.parent))
     assert not check().findings
-    for absent, severity in [("libcusolver.so.11", "warning"), ("libcupti.so.12", "error")] * (name == "jaxlib"):
+    without_solver = "error" if version == "0.5.3" else "warning"
+    for absent, severity in [("libcusolver.so.11", without_solver), ("libcupti.so.12", "error")] * (name == "jaxlib"):
         (stand_in.parent / absent).unlink()
         assert found(check()) == [("gpu-library", severity)]
