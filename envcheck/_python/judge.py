@@ -161,6 +161,8 @@ class Judge:
 
     def exit(self, status: Value) -> Failure:
         """To leave with a message or a status other than 0 is to fail, for the fault that is being handled if any."""
+        # Only a status's last byte counts, and Python takes a tuple for the exception's arguments.
+        status = status % 256 if isinstance(status, int) else UNKNOWN if isinstance(status, tuple) else status
         if not (truth(status) or isinstance(status, Text)):
             return Failure("SystemExit", is_clean_exit=True)
         # The handler may leave through a helper, but a failure that a caller's library handles is not the reason.

@@ -132,5 +132,5 @@ class Program:
         coverage, installed = self._machine.coverage, self._engine.installed
         specs = filter(None, map(installed.finder.find, coverage.imported))
         modules = tuple(spec.name for spec in specs if installed.is_library(spec))
-        uses = tuple(sorted((coverage.uses | self._engine.imports.hooked) - {""}))
+        uses = tuple(sorted({*coverage.uses, *modules, *self._engine.imports.hooked} - {""}))
         return Coverage(modules=modules, uses=uses)

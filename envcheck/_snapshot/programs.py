@@ -12,7 +12,7 @@ class Coverage:
     packages: tuple[str, ...] = ()  # Those that the library functions belong to.
     cut_short: int = 0  # Calls that were past the budget.
     modules: tuple[str, ...] = ()  # Those of libraries that its own code imports in every run.
-    # What every run uses of libraries, as `name` and as `package.name`, and the modules that it expects from a hook.
+    # What every run uses of libraries, as `name` and as `package.name`, and the modules that it imports.
     uses: Optional[tuple[str, ...]] = None
 
 

@@ -13,6 +13,7 @@ from envcheck._python.failure import SIGNAL, Failure
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import spelling
 from envcheck._python.lookup import Lookup
+from envcheck._python.lookup.classes import EXIT, is_exit
 from envcheck._python.machine import Doubt, Machine, TryBlock
 from envcheck._python.models.loads import FILE
 from envcheck._python.models.process import CHDIR
@@ -20,11 +21,10 @@ from envcheck._python.models.standard import EXIT_STACK, SUPPRESS
 from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import NEXT, effects_of, only_raises
 from envcheck._python.values import UNKNOWN, Value
-from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import WrongCall
 
 _ANY, _INTERRUPT = v.Opaque("builtins.BaseException"), v.Opaque("builtins.KeyboardInterrupt")
-_IMPORT_ERROR, _EXIT = v.Opaque("builtins.ImportError"), v.Opaque("builtins.SystemExit")
+_IMPORT_ERROR = v.Opaque("builtins.ImportError")
 
 
 class _Handler(NamedTuple):
@@ -59,8 +59,8 @@ class Handlers:
             given = raises.attributes.get("args")
             raises = raises.cls
         raises = raises if isinstance(raises, (v.Class, v.Opaque)) else UNKNOWN
-        if self._classes.is_subclass(raises, _EXIT) or getattr(raises, "name", "") in rows("calls", "exits", str):
-            raise self._judge.exit(given[0] if given and isinstance(given, tuple) and raises == _EXIT else UNKNOWN)
+        if is_exit(raises):
+            raise self._judge.exit(given[0] if given and isinstance(given, tuple) and raises == EXIT else UNKNOWN)
         here.line = node.lineno
         failure = handled.again(raises) if handled and handled.fault else Failure(raises)
         failure.message, failure.is_deliberate = spelling(given[0]) if given and isinstance(given, tuple) else "", True

@@ -14,12 +14,22 @@ from envcheck._python.interpreter.expressions import Expressions
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import join, spelling, truth
 from envcheck._python.lookup import Lookup
+from envcheck._python.lookup.classes import is_exit
 from envcheck._python.machine import Doubt, are_alike
 from envcheck._python.models import Models
 from envcheck._python.models.search import PATH
 from envcheck._python.operators import compare, concatenate
 from envcheck._python.outline.code import writes_namespace
-from envcheck._python.outline.effects import BREAK, CONTINUE, NEXT, RETURN, effects_of, last_name, only_raises
+from envcheck._python.outline.effects import (
+    BREAK,
+    CONTINUE,
+    NEXT,
+    RETURN,
+    effects_of,
+    last_name,
+    only_raises,
+    own_nodes,
+)
 from envcheck._python.unseen import Unseen, peek
 from envcheck._python.values import ARRAY, MORE, UNBOUND, UNKNOWN, Value
 
@@ -160,13 +170,19 @@ class Statements:
             if not others:
                 return self._run.block(node.orelse)
         answer = truth(self.value(test))
-        if answer is None and (only_raises(node.body) or only_raises(node.orelse)):
+        if answer is None and (self._fails(node.body) or self._fails(node.orelse)):
             # A run that raises there has failed earlier, so the other branch is certain.
             self._machine.may_raise()
-            self._narrow(test, answer := not only_raises(node.body))
+            self._narrow(test, answer := not self._fails(node.body))
         if answer is None:
             return self._machine.fork(*(functools.partial(self._arm, node, answer) for answer in (True, False)))
         return self._run.block(node.body) if answer else with_room(lambda: self._run.block(node.orelse))
+
+    def _fails(self, body: Sequence[ast.stmt]) -> bool:
+        """The program may have its own kind of SystemExit, and that is no failure."""
+        raised = (each.exc for statement in body for each in own_nodes(statement) if isinstance(each, ast.Raise))
+        classes = (peek(self._machine.scope, last_name(each)) for each in raised)
+        return only_raises(body) and not (self._machine.is_own and any(map(is_exit, classes)))
 
     def _arm(self, node: ast.If, answer: bool) -> int:
         self._narrow(node.test, answer)

@@ -260,6 +260,9 @@ class Attributes:
             self._variables.ensure_evaluated(owner)
             if (owner.spec.name, name) == ("builtins", "__import__"):
                 machine.doubt_the_rest()
+            elif (owner.spec.name, name) == ("sys", "excepthook") and machine.is_own:
+                # A hook that leaves with status 0 does so after any failure.
+                machine.either(lambda: machine.run.call(value, v.Arguments((MORE,))), lambda: None)
         if machine.is_own and (owner is UNKNOWN or not getattr(owner, "is_exact", True) or str(name).isdigit()):
             self._judge.blind_writes.add(name if isinstance(name, str) and name.isidentifier() else "*")
         if isinstance(owner, v.OneOf):

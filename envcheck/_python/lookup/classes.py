@@ -19,6 +19,7 @@ from envcheck._python.outline.effects import last_name
 from envcheck._python.values import ARRAY, UNBOUND, UNKNOWN, Marker, Value
 from envcheck._rules.tables import rows
 
+EXIT = v.Opaque("builtins.SystemExit")
 UNLOADED = "sys.modules."  # It starts the name of what is read from a module that no followed import has loaded.
 _MODULES_OF_TESTED_CLASSES = ("builtins", "collections.abc", "numbers", "pathlib", "datetime", "enum", "os")
 PLAIN_METACLASSES = (None, v.Opaque("builtins.type"), v.Opaque("abc.ABCMeta"))
@@ -164,6 +165,12 @@ def class_of(value: Value) -> Value:
     if isinstance(value, v.Class):
         return value.metaclass or v.Opaque("builtins.type")
     return v.Opaque(value.cls) if isinstance(value, v.Dict) else UNKNOWN
+
+
+def is_exit(cls: Value) -> bool:
+    """Whether to raise it ends the program, perhaps with status 0."""
+    names = (f"{c.module.spec.name}.{c.name}" if isinstance(c, v.Class) else c for c in getattr(cls, "mro", [cls]))
+    return any(name == EXIT or name in rows("calls", "exits", str) for name in names)
 
 
 def _any(each: Iterable[bool | None]) -> bool | None:

@@ -72,7 +72,7 @@ class CommandLine:
             elif key in ("aliases", "choices"):
                 real |= {key: items} if is_constant(items := self._containers.items_of(value)) else {}
             elif key in ("default", "const", "prog") or is_constant(value):
-                real[key] = value
+                real[key] = UNKNOWN if isinstance(value, v.OneOf) else value  # One option may be SUPPRESS.
             else:
                 raise ValueError
         return real

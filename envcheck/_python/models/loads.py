@@ -83,7 +83,7 @@ class Loads:
         elif machine.context.doubt < Doubt.UNCALLED and (loader := _loader(callee, receiver, name)):
             owner = receiver.name if isinstance(receiver, Class) and name == "from_pretrained" else ""
             self._note_load(loader, owner, arguments)
-        elif callee is UNKNOWN and name in rows("calls", "exits", str):
+        elif callee is UNKNOWN and name == "exit":  # As of a parser or of click's context.
             machine.doubt_the_rest()
         standard = callee.name if isinstance(callee, Opaque) else ""
         target = arguments.get(0, "target") if is_move else arguments.get(1, "dst")
