@@ -26,6 +26,7 @@ class Launch(NamedTuple):
     folder: str
     script: str | None = None
     module: str | None = None
+    args: tuple[str, ...] | None = None
     settings: str | None = None  # A Python file that the server runs before the program.
     named_by: str | None = None  # The script whose #! line names the interpreter.
     doubt: str | None = None  # What the command does that could not be followed, and may change the outcome.
@@ -218,7 +219,9 @@ def _with_program(launch: Launch, arguments: list[str]) -> tuple[Launch, list[st
         elif not word.startswith("-"):
             launch = launch._replace(script=word)
             break
-    return launch, [part for word in pending for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    rest = tuple(pending)
+    launch = launch._replace(args=None if re.search(f"[{UNKNOWN}<>*]", "".join(rest)) else rest)
+    return launch, [part for word in rest for part in (word.split("=", 1) if word.startswith("--") else [word])]
 
 
 def _with_application(launch: Launch, application: Application | None) -> Launch:
@@ -227,6 +230,5 @@ def _with_application(launch: Launch, application: Application | None) -> Launch
     if application.search_path:
         launch.variables["PYTHONPATH"] = ":".join([*application.search_path, launch.variables.get("PYTHONPATH", "")])
     folder = os.path.normpath(os.path.join(launch.folder, application.folder))
-    return launch._replace(
-        script=application.script, module=application.module, folder=folder, settings=application.settings
-    )
+    script, module, settings = application.script, application.module, application.settings
+    return launch._replace(script=script, module=module, args=None, folder=folder, settings=settings)

@@ -26,7 +26,7 @@ _INSTALLERS = {"apt-get": "/var/lib/dpkg", "apk": "/etc/apk", "dnf": "/etc/yum.r
 def collect_image(request: Request) -> Snapshot:
     assert request.image
     with open_image(request.image) as image:
-        asked = (request.script, request.module, request.python, request.models, request.binaries)
+        asked = (request.script, request.module, request.args, request.python, request.models, request.binaries)
         key = repr((code_key(), image.config.digest, asked))
         is_kept = request.cache and image.config.layer_digests and not (request.only or request.rules)
         entry = Entry("facts", key) if is_kept else None
@@ -86,7 +86,9 @@ def _with_program(image: Image, launch: Launch | None, request: Request) -> Snap
     program = Snapshot()
     if launch and (launch.script or launch.module):
         try:
-            program = collect_from(image.system, replace(request, script=launch.script, module=launch.module))
+            program = collect_from(
+                image.system, replace(request, script=launch.script, module=launch.module, args=launch.args)
+            )
             if launch.settings:
                 first = collect_from(image.system, replace(request, script=launch.settings))
                 program = replace(program, faults=(*first.faults, *program.faults))

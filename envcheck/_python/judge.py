@@ -14,7 +14,7 @@ from envcheck._python.finder import Spec
 from envcheck._python.lattice import is_constant, spelling, truth
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.outline.effects import effects_of, last_name
-from envcheck._python.values import UNKNOWN, Arguments, Class, Clue, Function, Instance, Module, Text, Value
+from envcheck._python.values import HOLE, UNKNOWN, Arguments, Class, Clue, Function, Instance, Module, Text, Value
 from envcheck._rules.history import releases_with
 from envcheck._snapshot.faults import Call, Certainty, Fault, MissingAttribute, MissingImport, MissingName, WrongCall
 
@@ -133,7 +133,7 @@ class Judge:
 
     def refused(self, function: Function, failure: Failure) -> Fault | None:
         """A library raises on purpose, whatever the data. That counts if it names a constant that the program gave."""
-        words = re.findall(r"[\w+-]{2,}", failure.message)
+        words = [*re.findall(r"[\w+-]{2,}", failure.message), *re.findall(r"[\w/.-]+\w", failure.message)]
         given = next(filter(None, map(self._given.get, (*words, *map(str.lower, words[:1])))), "")
         site, file, spec = self.machine.site, self._installed.file, failure.steps[0].module.spec
         name = (function.wrapped if isinstance(function.wrapped, Function) else function).name
@@ -189,7 +189,17 @@ class Judge:
         may_differ = may_have_left or may_be_there or (failure.fault and self._rests_on_patch(failure))
         doubt = max(context.doubt, machine.exit_doubt, Doubt.BRANCH if may_differ else Doubt.NONE)
         if failure.fault and doubt < Doubt.LIBRARY and not context.depth:
-            self._found.append(_Found(failure.fault, doubt, failure.way or machine.traceback(failure)))
+            self._found.append(
+                _Found(self._without_data(failure.fault), doubt, failure.way or machine.traceback(failure))
+            )
+
+    def _without_data(self, fault: Fault) -> Fault:
+        """An exception's text may quote what the program has read from a file. Only the cause itself is kept."""
+        symptom, cause = fault.cause.symptom, repr(replace(fault.cause, symptom=None))
+        for text in sorted(self.machine.data_read, key=len, reverse=True):
+            if symptom and len(text) > 3 and text in symptom and text not in cause:
+                symptom = symptom.replace(text, HOLE)
+        return replace(fault, cause=replace(fault.cause, symptom=symptom))
 
     def _rests_on_patch(self, failure: Failure) -> bool:
         """Whether the program names what is lacking in a text, or another package replaces something on the way."""

@@ -117,6 +117,7 @@ class Machine:
         self.installed, self.imports, self.heap, self.run = installed, imports, Heap(), run
         self.folder = WorkingFolder(installed.system, imports, self.heap)
         self.environ = Store()  # The environment variables that checked code has set.
+        self.data_read: set[str] = set()  # The values in the files that it has read, which may be secrets.
         self.context = Context(0)
         self.steps = 0
         self.coverage = Coverage()

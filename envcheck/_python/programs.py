@@ -40,7 +40,7 @@ class Program:
         outline = engine.installed.outlines_by_path[start.path] = Outline(lambda: start.text)
         self._main = Module(spec, outline, is_own=True, started_in=start.package)
         self.frame = Frame(spec, spec.top)
-        self.has_ended = False  # It came to its last line, and did not raise or leave before.
+        self.has_ended = True  # It came to its last line, or to the end of the command that a library has started.
 
     def follow(self) -> list[Fault]:
         """All that may stop it, for a program that the caller has named."""
@@ -80,9 +80,10 @@ class Program:
                 self._attempt(lambda: engine.lookup.modules.load(main.package))
             if main.spec.path.endswith(".py"):
                 self._attempt(lambda: imports.check_syntax(main.spec))
-            with contextlib.suppress(Failure):
+            try:
                 engine.walk.run_module(main)
-                self.has_ended = True
+            except Failure as failure:
+                self.has_ended = failure.is_clean_exit and not failure.steps[0].module.is_own
             self.frame.is_running = False
             yield
         finally:

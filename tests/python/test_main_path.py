@@ -112,7 +112,7 @@ def test_the_arguments_decide_as_in_a_real_run(env, write, source, args):
     script = write(source)
     report = env.check(script=script, args=args)
     assert bool(report.errors) == bool(run(env.python, script, *args).returncode)
-    assert source == COMMANDS or not report.warnings  # A function that is handed to a parser may be called back.
+    assert not report.warnings
 
 
 @pytest.mark.parametrize(

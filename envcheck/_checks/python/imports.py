@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from envcheck._checks.faults import Parties, Wording, declared, upgrade, word_faults
 from envcheck._checks.python.calls import is_own_slip, typo
 from envcheck._report import Claim, Fix, Severity
+from envcheck._report.wording import some
 from envcheck._rules.families import in_stack
 from envcheck._rules.loading import Names, known_names
 from envcheck._rules.suppliers import distributions_for
 from envcheck._rules.versions import satisfies
 from envcheck._snapshot import Snapshot
-from envcheck._snapshot.faults import InvalidSyntax, MissingModule, MissingName, OtherGeneration, RefusedImport
+from envcheck._snapshot.faults import Fault, InvalidSyntax, MissingModule, MissingName, OtherGeneration, RefusedImport
 from envcheck._snapshot.packages import Package, normalise
 
 
@@ -87,7 +88,16 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
         severity = "note"
     message = f"{parties.name(cause.needer)} needs the module {wanted}, which is not installed"
     subjects = likely if len(likely) == 1 else [wanted]
-    return parties.claim(message, evidence, [fix], group=f"no {wanted}", severity=severity, subjects=subjects)
+    own = [each for each in snapshot.faults if _is_programs_need(each) and each.certainty == parties.fault.certainty]
+    if is_grouped := len(own) > 2 and parties.fault in own:
+        names = some((each.cause.name for each in own if isinstance(each.cause, MissingModule)), 6)
+        message = f"the program needs the modules {names}, which are not installed"
+    group = message if is_grouped else f"no {wanted}"
+    return parties.claim(message, evidence, [fix], group=group, severity=severity, subjects=subjects)
+
+
+def _is_programs_need(fault: Fault) -> bool:
+    return isinstance(fault.cause, MissingModule) and not (fault.provider or fault.needer.package or fault.breaks)
 
 
 def _refused(cause: RefusedImport, parties: Parties) -> Claim:

@@ -14,14 +14,16 @@ from envcheck._collectors.models.kinds import in_wrong_loader
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._errors import InputError
 from envcheck._python.models.loads import Load
+from envcheck._python.values import MORE
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model, Obstacle
 from envcheck._system import System
+from envcheck._system.hub_cache import find_model
 
 _ONNX_OVERRIDE = "ALLOW_RELEASED_ONNX_OPSET_ONLY"
 # With these arguments, from_pretrained reads other files than the folder's usual ones.
 _OTHER_FILES = {"subfolder", "variant", "gguf_file", "from_tf", "from_flax", "config", "state_dict", "backend"}
-_HUB_NAME = re.compile(r"(?:[\w.-]+/)?[\w.-]+")
+_OTHER_CACHE = {"revision", "cache_dir", "cache_folder", "force_download", MORE}
 
 
 def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[str], loads: Sequence[Load]) -> Snapshot:
@@ -29,7 +31,7 @@ def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[s
     system, loaders = installation.system, Loaders(installation)
     models: list[Model] = []
     loaded = set()
-    named = {system.realpath(_find(system, path)) for path in paths}
+    named = {system.realpath(find_model(system, path)) for path in paths}
     for load in loads:
         is_named = system.realpath(_absolute(system, load.path)) in named
         has_rival = any(other.path == load.path and other.loader != load.loader for other in loads)
@@ -38,7 +40,7 @@ def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[s
         if found and load.part == "model":
             loaded.add(system.realpath(_absolute(system, load.path)))
     for path in paths:
-        place = _find(system, path)
+        place = find_model(system, path)
         if system.realpath(place) not in loaded:
             found = list(_read(loaders, path, place, None))
             if not found:
@@ -50,30 +52,6 @@ def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[s
 
 def _absolute(system: System, path: str) -> str:
     return os.path.join(system.working_folder(), path)  # abspath would resolve .. without regard to links.
-
-
-def _find(system: System, name: str) -> str:
-    """A path, or else the newest download of a name in the Hugging Face cache."""
-    path = _absolute(system, name)
-    if system.exists(path) or not _HUB_NAME.fullmatch(name):
-        return path
-    caches = system.getenv("XDG_CACHE_HOME") or "~/.cache"
-    home = _expanded(system, system.getenv("HF_HOME") or os.path.join(caches, "huggingface"))
-    hub = system.getenv("HF_HUB_CACHE") or system.getenv("HUGGINGFACE_HUB_CACHE") or os.path.join(home, "hub")
-    repository = os.path.join(_absolute(system, _expanded(system, hub)), f"models--{name.replace('/', '--')}")
-    snapshots = system.glob(repository, "snapshots/*")
-    main = (system.text(os.path.join(repository, "refs", "main")) or "").strip()
-    return next((each for each in snapshots if os.path.basename(each) == main), next(iter(snapshots), path))
-
-
-def _expanded(system: System, path: str) -> str:
-    """As huggingface_hub expands its settings. A variable that is not set stays as it is written."""
-
-    def value(variable: re.Match[str]) -> str:
-        found = system.getenv(variable[1] or variable[2])
-        return variable[0] if found is None else found
-
-    return re.sub(r"\$(\w+)|\$\{([^}]+)\}", value, system.expanduser(path))
 
 
 def _read(loaders: Loaders, name: str, path: str, load: Load | None) -> Iterator[Model]:
@@ -91,6 +69,8 @@ def _loaded(loaders: Loaders, load: Load, is_named: bool, has_rival: bool) -> It
     """With `has_rival`, the program also gives the path to another loader."""
     system = loaders.system
     path = _absolute(system, load.path)
+    if is_cached := load.loader.needs_weights and not (system.exists(path) or _OTHER_CACHE & set(load.keywords)):
+        path = find_model(system, load.path)
     if _OTHER_FILES & set(load.keywords) or not (system.exists(path) and system.is_readable(path)):
         return
     if not (system.is_file(path) or system.is_dir(path)):
@@ -101,7 +81,8 @@ def _loaded(loaders: Loaders, load: Load, is_named: bool, has_rival: bool) -> It
             yield replace(wrong, loaded_at=load.place, is_surely_loaded=load.is_certain and not load.follows_command)
         return
     for model in _read(loaders, load.path, path, load):
-        if model.format or model.damage:
+        # The loader downloads what the cache lacks.
+        if (model.format or model.damage) and not (is_cached and model.weight_files):
             obstacles = filter(None, (_settled(obstacle, load, loaders) for obstacle in model.obstacles))
             moved = load.keywords.get("map_location") is not None or load.has_unknown_keywords
             may_be_mended = load.follows_command and bool(model.damage or model.weight_files)

@@ -28,6 +28,12 @@ def collect_program(
     faults = [replace(fault, arguments=(label,)) for fault in _with_defaults(installation, start, program.follow())]
     imports = engine.imports
     skipped += (*start.unread, *imports.unread)
+    if place := engine.models.loads.lost_at:
+        lacks_arguments = engine.models.standard.command_line.lacks_arguments
+        advice = "give the run's arguments after --" if lacks_arguments else "--model judges a saved model"
+        skipped.append(
+            Skipped(place, f"the main path was lost there, since what it calls is not known; {advice}", asked=True)
+        )
     tops = [top for top in imports.frames.needed(program.frame.needs) if top.isidentifier() and top != "__main__"]
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
     for owner in owners_of(engine, (top for top in tops if not roots[top].failure)):

@@ -21,7 +21,7 @@ from envcheck._python.unseen import Unseen
 from envcheck._python.values import UNBOUND, UNKNOWN, Collection, Dict, Lazy, Module, Scope, Value
 from envcheck._snapshot import Skipped
 
-_STEPS_OF_STATEMENT = 20_000
+_STEPS_OF_STATEMENT = 40_000
 STEPS_OF_PROGRAM = 150_000
 _BIND_ALWAYS = (ast.Assign, ast.AnnAssign, *DEFINITIONS)
 # A statement with one of these words may decide what is imported, or whether the import fails.

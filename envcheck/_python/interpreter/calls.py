@@ -20,9 +20,10 @@ from envcheck._python.signatures import Match, Mismatch, match
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 
-_DEEPEST = 45
+_DEEPEST = 60
+_LONG_CALL = 100  # Steps.
 _MOST_DOUBTFUL_CALLS = 8  # Of one function of the program, on ways that only some runs take.
-_SHARE_OF_CALLEE = 0.7  # Of the steps that are left, so that one long call does not hide those after it.
+_SHARE_OF_CALLEE = 0.9  # Of the steps that are left, so that one long call does not hide those after it.
 
 
 class Calls:
@@ -31,6 +32,8 @@ class Calls:
         self._classes, self._declarations, self._proofs = lookup.classes, lookup.declarations, lookup.proofs
         self._attributes, self._standard = lookup.attributes, models.standard
         self._doubtful_calls: Counter[ast.AST] = Counter()
+        # A model's layers are made and run many times over. Those that differ only in numbers are followed once.
+        self._long_calls: set[object] = set()
 
     def call(self, callee: Value, arguments: v.Arguments) -> Value:
         if isinstance(callee, (v.Function, v.Class)):
@@ -83,16 +86,23 @@ class Calls:
     def _run(self, function: v.Function, matched: Match, arguments: v.Arguments) -> Value:
         machine, module = self._machine, function.module
         context, is_aside = machine.context, machine.in_library_branch or machine.context.depth
-        is_recursive = sum(call.function is function for call in context.calls) > (0 if module.is_own else 2)
+        # A summary, which has no line, stands between each part of a model and the next.
+        running = sum(call.function is function for call in context.calls) if function.node.lineno else 0
         # Without a limit, each way through a large project would go through all its helpers again.
         self._doubtful_calls[function.node] += module.is_own and context.doubt >= Doubt.BRANCH
         is_repeated = context.doubt >= Doubt.BRANCH and self._doubtful_calls[function.node] > _MOST_DOUBTFUL_CALLS
-        is_spent = is_repeated if module.is_own else machine.steps >= context.limit
-        if is_spent or is_recursive or len(context.calls) > _DEEPEST or (module.is_own and machine.in_library_branch):
+        key = (function, _shape(arguments.values, 4)) if not machine.is_near_program else None
+        is_spent = is_repeated if module.is_own else machine.steps >= context.limit or key in self._long_calls
+        if (
+            is_spent
+            or running > 2
+            or len(context.calls) > _DEEPEST
+            or (module.is_own and (running or machine.in_library_branch))
+        ):
             return self._as_annotated(function, arguments, self._leave_out(function, matched, arguments))
         if not is_aside:
             machine.coverage.functions.add(function.node)
-        limit, is_entry = context.limit, machine.is_own and not module.is_own
+        limit, start, is_entry = context.limit, machine.steps, machine.is_own and not module.is_own
         context.limit = limit if module.is_own else machine.steps + int((limit - machine.steps) * _SHARE_OF_CALLEE)
         if is_entry:
             self._judge.note_given(function, arguments)
@@ -106,6 +116,8 @@ class Calls:
             result = self._leave_out(function, matched, arguments)
         finally:
             context.limit = limit
+        if key and machine.is_certain and not is_aside and start + _LONG_CALL < machine.steps < limit:
+            self._long_calls.add(key)
         if is_entry:
             self._judge.latest_result = (None if function.name.endswith("__init__") else function, result)
         return self._as_annotated(function, arguments, result)
@@ -200,6 +212,17 @@ class Calls:
             instance.attributes[name], instance.written[name] = given, self._machine.context.unfollowed
         if isinstance(self._classes.inherited(cls.mro, "__post_init__"), v.Function):
             self._attributes.call_special(instance, "__post_init__", v.Arguments((MORE,)))
+
+
+def _shape(value: Value, depth: int) -> object:
+    """What decides the way through a call, down to that depth. Numbers are left out."""
+    if isinstance(value, (tuple, v.Collection, v.Dict, v.Instance)):
+        store = getattr(value, "attributes", None) or getattr(value, "entries", None) or {}
+        parts = (
+            value if isinstance(value, tuple) else value.items if isinstance(value, v.Collection) else store.values()
+        )
+        return getattr(value, "cls", None), depth and tuple(_shape(each, depth - 1) for each in parts)
+    return value.node if isinstance(value, v.Function) else None if type(value) in (int, float, slice) else value
 
 
 def _fields(cls: v.Class) -> dict[str, Value]:

@@ -88,16 +88,20 @@ class Definitions:
         vararg, kwarg = (each.arg if each else None for each in (given.vararg, given.kwarg))
         signature = Signature(positional, len(given.posonlyargs), keyword_only, vararg, kwarg, defaults)
         name = f"{scope.owner.name}.{name}" if scope.kind == "class" and scope.owner else name
-        if not isinstance(node, ast.Lambda) and (summary := self._summary(name, node.lineno)):
+        if not (isinstance(node, ast.Lambda) or scope.kind == "function") and (summary := self._summary(name)):
             node = copy.copy(node)
+            for inner in (each for each in summary if isinstance(each, ast.FunctionDef) and each.name == node.name):
+                inner.body = node.body
             node.body = summary
         may_yield = isinstance(node, ast.Lambda) or "yield" in scope.module.outline.text_at(node)
         is_generator = may_yield and any(isinstance(each, (ast.Yield, ast.YieldFrom)) for each in own_nodes(node))
         return Function(name, node, _closure(scope), signature, self._heap.store(), is_generator, scope.owner)
 
-    def _summary(self, name: str, line: int) -> list[ast.stmt]:
-        source = mapping("summaries", "summary", str).get(f"{self._machine.scope.module.spec.name}.{name}")
-        return parse_as_line(source, line) if source else []
+    def _summary(self, name: str) -> list[ast.stmt]:
+        spec = self._machine.scope.module.spec
+        summaries = mapping(f"summaries_{spec.top}", "summary", str)
+        source = summaries.get(f"{spec.name}.{name}") or summaries.get(f"*.{name.lower()}")
+        return parse_as_line(source, 0) if source else []  # A traceback leaves out line 0.
 
     def _decorated(self, value: Value, decorators: Sequence[Value]) -> Value:
         for decorator in reversed(decorators):
@@ -124,7 +128,7 @@ class Definitions:
         cls.metaclass = keywords.get("metaclass") or inherited
         outer = scope.parent if scope.kind == "class" else scope
         with self._machine.running(Scope(cls.module, cls.names, outer, "class", cls), line=node.lineno):
-            self._run.block([*node.body, *self._summary(node.name, node.lineno)])
+            self._run.block([*node.body, *self._summary(node.name)])
         if any(base in _ENUMS for base in cls.mro):
             self._make_members(cls)
         self._variables.bind(node.name, self._decorated(cls, decorators))

@@ -15,7 +15,7 @@ from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt
 from envcheck._python.models import Models
 from envcheck._python.models.search import MODULES
-from envcheck._python.operators import arithmetic, bounded, compare, concatenate, negate
+from envcheck._python.operators import arithmetic, bounded, compare, negate
 from envcheck._python.outline.effects import last_name
 from envcheck._python.unseen import Unseen, peek
 from envcheck._python.values import HOLE, MORE, UNBOUND, UNKNOWN, Value
@@ -147,8 +147,10 @@ class Expressions:
 
     def combine(self, kind: type[ast.operator], left: Value, right: Value) -> Value:
         containers = self._containers
-        if isinstance(left, v.Collection) and kind is (ast.Add if left.kind is list else ast.BitOr):
-            return self._heap.new_list(concatenate(left.items, containers.items_of(right)), left.kind)
+        if isinstance(left, v.Collection) and kind in ((ast.Add, ast.Mult) if left.kind is list else (ast.BitOr,)):
+            other = right if kind is ast.Mult else containers.items_of(right)
+            items = arithmetic(kind if kind is ast.Mult else ast.Add, left.items, other)
+            return self._heap.new_list(items, left.kind) if isinstance(items, tuple) else UNKNOWN
         if isinstance(left, v.Collection) and left.kind is set and kind in _ON_SETS:
             return containers.set_operation(left.items, _ON_SETS[kind], containers.items_of(right))
         if isinstance(left, v.Dict) and kind is ast.BitOr:

@@ -15,7 +15,7 @@ from envcheck._python.lattice import spelling
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import EXIT, is_exit
 from envcheck._python.machine import Doubt, Machine, TryBlock
-from envcheck._python.models.loads import FILE
+from envcheck._python.models.files import FILE
 from envcheck._python.models.process import CHDIR
 from envcheck._python.models.standard import EXIT_STACK, SUPPRESS
 from envcheck._python.outline.code import code_of

@@ -42,7 +42,7 @@ class Statements:
         self._judge, self._unseen, self._models, self._definitions = judge, unseen, models, definitions
         self._variables, self._attributes, self._containers = lookup.variables, lookup.attributes, models.containers
         self._expressions = Expressions(unseen, lookup, models, definitions)
-        self.value, self._bind = self._expressions.value, lookup.variables.bind
+        self.value, self._bind, self._modules = self._expressions.value, lookup.variables.bind, lookup.modules
 
     def skip(self, statements: Sequence[ast.stmt]) -> int:
         """Allow for whatever the statements may do."""
@@ -156,11 +156,14 @@ class Statements:
         items = (UNBOUND,) * len(targets) if value is UNBOUND else self._containers.items_of(value)
         known = items[:-1] if v.is_open_ended(items) else items
         star = next((index for index, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
-        if star is None and known is items and len(items) != len(targets):
-            known = ()
+        if known is items and star is not None and len(items) >= len(targets) - 1:
+            end = star + len(items) + 1 - len(targets)
+            known = (*items[:star], self._heap.new_list(items[star:end]), *items[end:])
+        elif star is not None or (known is items and len(items) != len(targets)):
+            known = known[: star or 0]
             self._machine.may_raise()
         for index, target in enumerate(targets):
-            self.assign(target, known[index] if index < len(known) and (star is None or index < star) else UNKNOWN)
+            self.assign(target, known[index] if index < len(known) else UNKNOWN)
 
     def run_If(self, node: ast.If) -> int:
         test, scope = node.test, self._machine.scope
@@ -175,6 +178,8 @@ class Statements:
             self._machine.may_raise()
             self._narrow(test, answer := not self._fails(node.body))
         if answer is None:
+            for name in _first_import(node.body) & _first_import(node.orelse):
+                self._modules.load(name)
             return self._machine.fork(*(functools.partial(self._arm, node, answer) for answer in (True, False)))
         return self._run.block(node.body) if answer else with_room(lambda: self._run.block(node.orelse))
 
@@ -286,6 +291,14 @@ class Statements:
                 self._unseen.escape(value if not isinstance(value, v.Class) else None, 1)
         self._run.block(node.body)
         return NEXT
+
+
+def _first_import(arm: Sequence[ast.stmt]) -> set[str]:
+    """The packages that it starts by importing. Where both arms have one, it is imported whatever the test gives."""
+    first = next(iter(arm), None)
+    names = [each.name for each in first.names] if isinstance(first, ast.Import) else []
+    names += [first.module or ""] if isinstance(first, ast.ImportFrom) and not first.level else []
+    return {name.partition(".")[0] for name in names}
 
 
 def _fits(subject: Value, pattern: ast.pattern) -> bool | None:

@@ -21,6 +21,7 @@ from envcheck._python.values import ARRAY, HOLE, MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules.tables import rows
 
 _BUILT_IN_BASES = (type, int, float, str, bytes, tuple, list, dict, set, OSError, struct_time)
+_DEEPEST_PROOF = 4  # Calls. A proof for `hasattr` reads a whole package, and deeper down it seldom decides anything.
 _PLAIN_CLASSES = (str, int, float, list, type(None))
 
 
@@ -162,7 +163,10 @@ class Attributes:
         """Whether code that was not followed may have replaced an attribute that was seen to be set."""
         if instance.written.get(name) == self._machine.context.unfollowed:
             return False
-        writes = self._classes.writes(cls, name)
+        is_part = isinstance(instance.attributes[name], v.Instance) or name in rows("calls", "switches", str)
+        if is_part and cls.module.is_own and not instance.has_escaped:
+            return False
+        writes = [w for w in self._classes.writes(cls, name) if not is_part or self._classes.may_call(cls, w.function)]
         later = (each for each in writes if each.function not in ("__init__", SETTER) and each.via != "local")
         return any(later) or (len(writes) > 1 and MORE in instance.attributes)
 
@@ -230,7 +234,8 @@ class Attributes:
     def has(self, owner: Value, name: str) -> tuple[bool | None, Value]:
         """For `hasattr` and for `getattr` with a default."""
         if isinstance(owner, v.Function) and name in rows("calls", "wrapper_marks", str):
-            return (False if owner.scope.kind == "module" and name not in owner.attributes else None), UNKNOWN
+            is_plain = isinstance(inner := owner.wrapped or owner, v.Function) and inner.scope.kind == "module"
+            return name in owner.attributes or (False if is_plain else None), owner.attributes.get(name, UNKNOWN)
         if (kind := owner.kind if isinstance(owner, v.Collection) else type(owner)) in _PLAIN_CLASSES:
             return hasattr(kind(), name), UNKNOWN
         if owner is ARRAY:
@@ -242,6 +247,7 @@ class Attributes:
         try:
             value = self._find(owner, name)
             is_worth_proving = value is UNBOUND and not (context.unfollowed and isinstance(owner, v.Instance))
+            is_worth_proving &= len(context.calls) <= _DEEPEST_PROOF
             is_absent = is_worth_proving and isinstance(self._prove(owner, name, is_called=False), Absent)
         except Failure as failure:
             if self._classes.is_subclass(failure.raises, ATTRIBUTE_ERROR) is False:

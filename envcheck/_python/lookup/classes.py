@@ -14,7 +14,7 @@ from envcheck._python import values as v
 from envcheck._python.lattice import OBJECT, PLAIN_BASES, agreed
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
-from envcheck._python.outline.code import SETTER, Write, code_of
+from envcheck._python.outline.code import FUNCTIONS, SETTER, Write, code_of
 from envcheck._python.outline.effects import last_name
 from envcheck._python.values import ARRAY, UNBOUND, UNKNOWN, Marker, Value
 from envcheck._rules.tables import rows
@@ -30,7 +30,7 @@ class Classes:
     def __init__(self, machine: Machine, variables: Variables) -> None:
         self._machine, self._variables = machine, variables
         self.writes = functools.cache(self._writes)
-        self.hooks = functools.cache(self._hooks)
+        self.hooks, self.may_call = functools.cache(self._hooks), functools.cache(self._may_call)
         self.is_rewritten = functools.cache(self._is_rewritten)
         self._is_nominal_class = functools.cache(self._inherits_only)
 
@@ -51,6 +51,19 @@ class Classes:
     def _writes(self, cls: v.Class, name: str) -> list[Write]:
         """Where the source of the class and its bases assigns to or changes an attribute of that name."""
         return [write for base in cls.lineage for write in within(base, base.module.outline.writes_to(name))]
+
+    def _may_call(self, cls: v.Class, method: str) -> bool:
+        """Whether another function in the modules of the class, or of the program, names the method."""
+        if method.startswith("__") or method == SETTER:
+            return True
+        own = (
+            outline for _, outline in self._machine.installed.outlines(self._machine.imports.causes.own_tops, method)
+        )
+        outlines = {*own, *(base.module.outline for base in cls.lineage)}
+        pieces = (piece for each in outlines for piece in each.parsed(each.statements, lambda text: method in text))
+        functions = (each for piece in pieces for each in ast.walk(piece) if isinstance(each, FUNCTIONS))
+        others = (code_of(each) for each in functions if getattr(each, "name", "") != method)
+        return any(method in code.words or method in code.strings for code in others)
 
     def is_state(self, cls: v.Class, name: str) -> bool:
         """Whether code that was not followed may have replaced the value that the class statement gives."""
@@ -139,6 +152,8 @@ class Classes:
             return _any([self.is_instance(value, each) for each in cls])
         if isinstance(value, v.Instance) and not value.is_exact:
             return self.is_subclass(value.cls, cls) or None
+        if isinstance(cls, v.Compiled) and (value is None or type(value) in (str, v.Dict)):
+            return False
         if (tested := _tested_class(value)) and (real := real_class(cls)):
             return isinstance(tested, real)
         if isinstance(value, (v.Function, v.Module)):

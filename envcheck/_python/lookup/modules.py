@@ -38,9 +38,10 @@ class Modules:
         """`import name`, which gives the module."""
         machine, frame = self._machine, self._imports.frames.by_name.get(name)
         if machine.in_library_branch and (frame is None or frame.failure):
-            # A branch that may not run must not load anything.
+            # A branch that may not run must not load anything. It does end at a module that is not there.
             spec = self._finder.find(name.partition(".")[0])
-            return self.variables.module_named(name) if spec and spec.kind == "standard" else machine.may_raise()
+            if spec or not (machine.counts_loops and machine.is_for_program):
+                return self.variables.module_named(name) if spec and spec.kind == "standard" else machine.may_raise()
         if machine.is_own and machine.is_certain:
             machine.coverage.imported[name] = None
         try:

@@ -61,10 +61,10 @@ class Variables:
                     machine.context.settings.add((scope.module, name))
                 return self.assume_bound(value)
             scope = scope.parent
-        if hasattr(builtins, name) or name in _LATER_BUILTINS:
+        if hasattr(builtins, name) or name in (*_LATER_BUILTINS, "__model_folder__"):
             return machine.run.standard(f"builtins.{name}")
         module = machine.scope.module
-        is_tried = machine.context.try_blocks and name.islower()
+        is_tried = machine.context.try_blocks and name.islower() and machine.here.line  # A summary has no lines.
         if is_tried and not (module.is_own or self.is_open(module) or name in module.outline.declared_global):
             raise Failure("NameError")  # As in `try: unicode`.
         return machine.may_raise()

@@ -4,6 +4,7 @@ from envcheck._python.judge import Judge
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Machine
 from envcheck._python.models.containers import Containers
+from envcheck._python.models.files import Files
 from envcheck._python.models.listed import Listed
 from envcheck._python.models.loads import Loads
 from envcheck._python.models.process import Process
@@ -15,6 +16,7 @@ from envcheck._python.unseen import Unseen
 class Models:
     def __init__(self, machine: Machine, judge: Judge, unseen: Unseen, lookup: Lookup) -> None:
         self.containers, self.listed = Containers(machine, unseen, lookup), Listed(machine)
-        self.search, process = Search(machine, lookup), Process(machine, judge, unseen)
+        self.search, process, files = Search(machine, lookup), Process(machine, judge, unseen), Files(machine)
         self.standard = Standard(judge, unseen, lookup, self.containers, self.search, process)
-        self.loads = Loads(machine, judge, process, self.listed)
+        self.standard.calls |= files.calls
+        self.loads = Loads(judge, files, self.listed)

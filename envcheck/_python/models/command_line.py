@@ -11,7 +11,7 @@ from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.lattice import is_constant
 from envcheck._python.lookup import Lookup
-from envcheck._python.machine import Machine
+from envcheck._python.machine import Doubt, Machine
 from envcheck._python.models.containers import Containers
 from envcheck._python.values import MORE, NAMESPACE, UNKNOWN, Value
 from envcheck._snapshot import Skipped
@@ -36,6 +36,7 @@ class CommandLine:
         self._machine, self._heap, self._containers, self._lookup = machine, machine.heap, containers, lookup
         self.takes_defaults = False  # Where the arguments are not known, none is taken to be given.
         self.lacks_arguments = False  # The program has parsed arguments that are not known.
+        self._commands: list[v.Function] = []  # Once the arguments have chosen one, no other will be called back.
 
     def parser(self, arguments: v.Arguments) -> Value:
         return self._declare(_Parser, [], arguments)
@@ -43,6 +44,7 @@ class CommandLine:
     def _declare(self, method: Any, family: list[v.Instance], arguments: v.Arguments) -> Value:
         """`family` has the stand-ins for one parser and all its parts. Once one has escaped, no option is known."""
         family.append(stand_in := self._heap.new_instance(v.Opaque("argparse.ArgumentParser")))
+        self._commands += (each for each in arguments.keywords.values() if isinstance(each, v.Function))
         made, stand_in.has_escaped = None, True  # Until the real parser has taken the call.
         if _NOT_FOLLOWED.isdisjoint(arguments.keywords) and not self._machine.context.doubt:
             with contextlib.suppress(*_REFUSALS):
@@ -84,10 +86,12 @@ class CommandLine:
         if is_known and not is_changed and given.get(1, "namespace", None) is None:
             with contextlib.suppress(*_REFUSALS):
                 options, rest = (real.parse_args(words), []) if takes_all else real.parse_known_args(words)
+                for function in self._commands if words else ():
+                    self._machine.coverage.handed_over.pop(function, None)
                 values = ((key, heap.new_list(x) if type(x) is list else x) for key, x in vars(options).items())
                 return v.Instance(NAMESPACE, heap.store(values)), heap.new_list(rest)
         if is_known and words:
-            self._machine.doubt_the_rest()  # An option such as --help ends the program.
+            self._machine.exit_doubt = Doubt.BRANCH  # An option such as --help ends the program.
             why = "the program's parser refuses them or leaves, or has options that could not be read"
             self._machine.imports.unread[Skipped("the arguments", why, asked=True)] = None
         return self._machine.run.call(UNKNOWN, given), UNKNOWN

@@ -6,7 +6,7 @@ import functools
 import re
 from collections import OrderedDict
 from collections.abc import Callable
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from packaging.version import Version
 
@@ -22,8 +22,9 @@ from envcheck._rules.tables import rows
 
 _TEXT_METHODS = re.compile(
     r"capitalize|count|(?:ends|starts)with|r?find|format|index|is(?:alpha|digit|identifier|numeric)|join|lower|upper"
-    r"|title|[lr]?strip|r?partition|remove(?:pre|suf)fix|replace|r?split|splitlines"
+    r"|title|[lr]?strip|r?partition|remove(?:pre|suf)fix|replace|r?split|splitlines|joinpath|with_(?:name|suffix)|as_posix"
 )
+_GENERIC = re.compile(r"typing|collections")
 _SET_OPERATIONS = ("union", "difference", "intersection", "issubset", "isdisjoint")
 _PROPERTIES: dict[type, tuple[str, ...]] = {
     Version: ("base_version", "public", "release", "major", "minor", "micro", "is_prerelease", "is_devrelease"),
@@ -39,7 +40,7 @@ _VIEWS: dict[str, Callable[[Value, Value], Value]] = {
 
 class Containers:
     def __init__(self, machine: Machine, unseen: Unseen, lookup: Lookup) -> None:
-        self._machine, self._heap, self._unseen, self._folder = machine, machine.heap, unseen, machine.folder
+        self._machine, self._heap, self._unseen = machine, machine.heap, unseen
         self._variables, self._attributes = lookup.variables, lookup.attributes
 
     def items_of(self, value: Value) -> tuple[Value, ...]:
@@ -60,7 +61,7 @@ class Containers:
         return (MORE,)
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if isinstance(owner, str) and _TEXT_METHODS.fullmatch(name):
+        if isinstance(owner, (str, PurePath)) and hasattr(owner, name) and _TEXT_METHODS.fullmatch(name):
             return v.Builtin(functools.partial(self._text_method, owner, name))
         if owner is ARRAY and name in rows("calls", "array_methods", str):
             self._machine.may_raise()
@@ -75,15 +76,14 @@ class Containers:
         if any(isinstance(owner, kind) and name in names for kind, names in _PROPERTIES.items()):
             value: Value = getattr(owner, name)
             return value
-        if isinstance(owner, PurePath) and name in ("parents", "resolve", "absolute"):
-            return tuple(owner.parents) if name == "parents" else v.Builtin(lambda _: self._absolute(owner, name))
+        if isinstance(owner, PurePath) and name == "parents":
+            return tuple(owner.parents)
+        if isinstance(owner, PurePath) and callable(getattr(Path, name, None)):
+            return v.Partial(v.Opaque(f"pathlib.Path.{name}"), v.Arguments((owner,)))
         return self._machine.may_raise()
 
-    def _absolute(self, path: PurePath, method: str) -> Value:
-        found = self._folder.absolute(path, follows_links=method == "resolve")
-        return PurePath(found) if isinstance(found, str) else UNKNOWN
-
-    def _text_method(self, text: str, name: str, arguments: v.Arguments) -> Value:
+    def _text_method(self, owner: str | PurePath, name: str, arguments: v.Arguments) -> Value:
+        text = str(owner)
         given = [each.items if isinstance(each, v.Collection) else each for each in arguments.positional]
         keywords = {str(key): value for key, value in arguments.keywords.items()}
         if not all(map(is_constant, (*given, *keywords.values()))) or MORE in arguments.keywords:
@@ -92,7 +92,7 @@ class Containers:
         if is_large or (name == "format" and (WIDE_FORMAT.search(text) or "._" in text)):
             return UNKNOWN
         try:
-            result: Value | list[str] = getattr(str(text), name)(*given, **keywords)
+            result: Value | list[str] = getattr(text if isinstance(owner, str) else owner, name)(*given, **keywords)
         except (TypeError, ValueError, LookupError, AttributeError):
             return self._machine.may_raise()
         return self._heap.new_list(result) if isinstance(result, list) else bounded(result)
@@ -168,7 +168,7 @@ class Containers:
             return self._variables.assume_bound(value)
         if isinstance(container, (v.Class, v.Opaque)):
             # To subscript a generic class gives that class, for all that matters here.
-            is_generic = not container.metaclass if isinstance(container, v.Class) else "typing." in container.name
+            is_generic = not container.metaclass if isinstance(container, v.Class) else _GENERIC.match(container.name)
             return container if is_generic else self._machine.may_raise()
         if container is ARRAY and slice in map(type, key if type(key) is tuple else (key,)):
             return ARRAY

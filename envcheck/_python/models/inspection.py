@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 from inspect import Parameter
 
@@ -12,6 +13,7 @@ from envcheck._python.signatures import Mismatch, match
 from envcheck._python.values import MORE, UNKNOWN, Value
 
 _KINDS = {name: v.Opaque(f"inspect.Parameter.{name}") for name in vars(Parameter) if name.isupper()}
+_EMPTY = v.Opaque("inspect.Parameter.empty")
 _REDIRECTS = {"__signature__", "__wrapped__"}
 
 
@@ -35,7 +37,10 @@ def signature_of(heap: Heap, arguments: v.Arguments) -> v.Instance | None:
     names = (own.positional[: own.positional_only], own.positional[own.positional_only :], [own.vararg])
     kinds = zip(_KINDS.values(), (*names, own.keyword_only, [own.kwarg]))
     new = functools.partial(heap.new_instance, v.Opaque("inspect.Parameter"), is_exact=True, **_KINDS)
-    parameters = heap.new_dict((name, new(name=name, kind=kind)) for kind, group in kinds for name in group if name)
+    nodes = (each for each in ast.walk(function.node.args) if isinstance(each, ast.arg))
+    spelled = {each.arg: ast.unparse(each.annotation or ast.Name("")) for each in nodes}  # For summaries.
+    named = ((name, kind, own.defaults.get(name, _EMPTY)) for kind, group in kinds for name in group if name)
+    parameters = heap.new_dict((n, new(name=n, kind=kind, default=d, _spelled=spelled[n])) for n, kind, d in named)
     parameters.cls = "types.MappingProxyType"
     bind = v.Builtin(functools.partial(_bind, heap, own))
     return heap.new_instance(v.Opaque("inspect.Signature"), parameters=parameters, bind=bind)

@@ -6,6 +6,7 @@ import ast
 import functools
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 
@@ -14,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 from envcheck._python import values as v
 from envcheck._python.causes import Site
 from envcheck._python.judge import Judge
-from envcheck._python.lattice import is_constant, known
+from envcheck._python.lattice import is_key, known, may_be_unbound
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import class_of
 from envcheck._python.models.builtins import Builtins
@@ -36,6 +37,8 @@ _ALIASES["typing.OrderedDict"] = "collections.OrderedDict"
 _PATH_FUNCTIONS = ("join", "dirname", "basename", "normpath", "split", "splitext")
 # These make a decorator that hands back what it was given.
 _IDENTITY_MAKERS = ("typing.dataclass_transform", "typing.deprecated", "warnings.deprecated")
+_COPIERS = {"__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__"}
+_DEEPEST_COPY = 3
 _EXECS = tuple(f"os.exec{kind}{how}" for kind in "lv" for how in ("", "e", "p", "pe"))
 # These change nothing that they are given, though they may call it.
 _LOGGERS = ("warnings.", "logging.")
@@ -67,7 +70,7 @@ class Standard:
             "builtins.NotImplemented": UNKNOWN,
             **{alias: v.Opaque(name) for alias, name in _ALIASES.items()},
         }
-        self._calls: dict[str, Callable[[v.Arguments], Value]] = {
+        self.calls: dict[str, Callable[[v.Arguments], Value]] = {
             **search.calls,
             **process.calls,
             **dict.fromkeys(("sys.exit", "os._exit", "os.abort"), leave),
@@ -80,6 +83,8 @@ class Standard:
             "os.path.abspath": lambda given: folder.absolute(given.get(0)),
             "os.path.realpath": lambda given: folder.absolute(given.get(0), follows_links=True),
             "pathlib.Path": functools.partial(_on_paths, PurePath),
+            "pathlib.Path.absolute": lambda given: _as_path(folder.absolute(given.get(0))),
+            "pathlib.Path.resolve": lambda given: _as_path(folder.absolute(given.get(0), follows_links=True)),
             "platform.system": lambda _: interpreter.system or UNKNOWN,
             "platform.python_version": lambda _: dotted(interpreter.version),
             "platform.python_implementation": lambda _: {"cpython": "CPython"}.get(interpreter.implementation, UNKNOWN),
@@ -97,8 +102,8 @@ class Standard:
             "functools.lru_cache": self._cached,
             "functools.cached_property": lambda given: v.Descriptor("cached_property", given.get(0)),
             "collections.OrderedDict": containers.as_dict,
-            "copy.copy": self._copy,
-            "copy.deepcopy": lambda given: given.get(0) if is_constant(given.get(0)) else UNKNOWN,
+            "copy.copy": lambda given: self._copy(given.get(0), 0),
+            "copy.deepcopy": lambda given: self._copy(given.get(0), _DEEPEST_COPY),
             "contextlib.suppress": lambda given: heap.new_instance(SUPPRESS, catches=given.positional),
             "contextlib.ExitStack": lambda _: heap.new_instance(EXIT_STACK),
             "dataclasses.dataclass": self._dataclass,
@@ -119,8 +124,8 @@ class Standard:
         return self.constants[name] if name in self.constants else v.Opaque(name)
 
     def call(self, name: str, arguments: v.Arguments) -> Value:
-        if name in self._calls:
-            return self._calls[name](arguments)
+        if name in self.calls:
+            return self.calls[name](arguments)
         if name.startswith("builtins."):
             return self._builtins.call(name.partition(".")[2], arguments)
         if not name.startswith(_READERS):
@@ -135,7 +140,7 @@ class Standard:
 
     def _find_model(self, name: str) -> Callable[[v.Arguments], Value] | None:
         listed = (row["does"] for row in rows("calls", "models", dict[str, str]) if fnmatchcase(name, row["call"]))
-        return self._calls.get(next(listed, name))
+        return self.calls.get(next(listed, name))
 
     def item(self, container: Value, key: Value) -> Value:
         if container == MODULES:
@@ -173,10 +178,33 @@ class Standard:
             function.results = {}
         return v.Builtin(self._cached) if function is None or isinstance(function, int) else function
 
-    def _copy(self, arguments: v.Arguments) -> Value:
-        if isinstance(given := arguments.get(0), (v.Dict, v.Collection)):
-            return self._machine.run.call(self._containers.attribute(given, "copy"), v.Arguments())
-        return given if is_constant(given) else UNKNOWN
+    def _copy(self, value: Value, depth: int) -> Value:
+        """A deep copy has `depth` levels, below which only constants are known."""
+        heap = self._machine.heap
+
+        def part(each: Value) -> Value:
+            return (
+                each
+                if not depth or is_key(each) or each is MORE
+                else self._copy(each, depth - 1)
+                if depth > 1
+                else UNKNOWN
+            )
+
+        if isinstance(value, v.Collection):
+            return heap.new_list(map(part, value.items), value.kind)
+        if isinstance(value, v.Dict) and not value.owner:
+            return heap.new_dict(
+                (key, v.MAYBE if may_be_unbound(item) else part(item)) for key, item in value.entries.items()
+            )
+        if (
+            isinstance(value, v.Instance)
+            and isinstance(value.cls, v.Class)
+            and not any(_COPIERS & each.names.keys() for each in value.cls.lineage)
+        ):
+            attributes = heap.store((key, part(item)) for key, item in value.attributes.items())
+            return replace(value, attributes=attributes, written=dict(value.written))
+        return tuple(map(part, value)) if isinstance(value, tuple) else value if is_key(value) else UNKNOWN
 
     def _dataclass(self, arguments: v.Arguments, *, has_options: bool = False) -> Value:
         if (cls := arguments.get(0, default=None)) is None:
@@ -207,6 +235,10 @@ def _on_paths(function: Callable[..., Value], arguments: v.Arguments) -> Value:
         return function(*map(str, arguments.positional))
     except (TypeError, ValueError):
         return UNKNOWN
+
+
+def _as_path(text: Value) -> Value:
+    return PurePath(text) if isinstance(text, str) else UNKNOWN
 
 
 def _compared(kind: type[ast.cmpop], arguments: v.Arguments) -> Value:

@@ -13,7 +13,7 @@ SETTER = "a property's setter"
 HANDED_ON = "**"  # As the name of a write: the namespace is only put where other code could write to it.
 _OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__")  # No module or class has these.
 _FORM_OF_NAME = re.compile(r"\**\w[\w*]*")
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _GROWING = ("append", "add", "extend", "insert", "update", "setdefault")
 _SHRINKING = ("pop", "remove", "clear")
 _READING = ("get", "items", "keys", "values", "copy", "pop", "clear")
@@ -107,7 +107,7 @@ class _Reader:
             node, parent, grandparent, self._function = pending.pop()
             self._note(node, parent, grandparent)
             body: list[ast.AST] = []
-            if isinstance(node, _FUNCTIONS):
+            if isinstance(node, FUNCTIONS):
                 body, inner = [*node.body] if isinstance(node.body, list) else [node.body], self._enter(node, parent)
                 pending += ((each, node, parent, inner) for each in body)
             pending += ((each, node, parent, self._function) for each in children(node) if each not in body)

@@ -1,0 +1,147 @@
+"""What a program reads from a known path and did not write: JSON, YAML, TOML, and a folder's listing."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import pkgutil
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import PurePath
+
+from envcheck._formats.text import parse_toml
+from envcheck._python.machine import Machine
+from envcheck._python.values import SCALARS, UNKNOWN, Arguments, Builtin, Instance, Opaque, Value
+from envcheck._system.hub_cache import find_model
+
+# An open file also stands for its text. Only the parsers below look inside, so no other text of it can reach a report.
+FILE = Opaque("io.BufferedReader")
+READING = ("r", "rb", "rt")
+_LARGEST_FILE = 200_000
+_MOST_VALUES = 5000
+_MOST_ENTRIES = 500
+
+
+class Located(str):
+    """The path of a file as it was when the program opened it."""
+
+
+class Files:
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self._heap, self._folder = machine, machine.heap, machine.folder
+        system = self._system = machine.installed.system
+        self._written: set[str] = set()
+        self._written_anywhere: set[str] = set()  # Relative paths, written while the working folder was not known.
+        self.has_run_command = False  # An outside command or an unpacked archive may have changed any file.
+        tests = {"exists": system.exists, "isfile": system.is_file, "isdir": system.is_dir}
+        toml = partial(self._parse, partial(parse_toml, where=""))
+        self.calls: dict[str, Callable[[Arguments], Value]] = {
+            **dict.fromkeys(("builtins.open", "io.open", "pathlib.Path.open"), self._open),
+            **dict.fromkeys(("pathlib.Path.read_text", "pathlib.Path.read_bytes"), self._read),
+            **dict.fromkeys(("json.load", "json.loads"), partial(self._parse, json.loads)),
+            **dict.fromkeys(("tomllib.load", "tomllib.loads", "a TOML reader"), toml),
+            "a YAML reader": partial(self._parse, lambda text: pkgutil.resolve_name("yaml.safe_load")(text)),
+            **{f"os.path.{name}": partial(self._test, test) for name, test in tests.items()},
+            **{f"pathlib.Path.{test.__name__}": partial(self._test, test) for test in tests.values()},
+            "os.listdir": lambda given: self._list(given.get(0, "path", "."), "", str),
+            "pathlib.Path.iterdir": lambda given: self._below(given.get(0), ""),
+            "pathlib.Path.glob": lambda given: self._below(given.get(0), given.get(1, "pattern")),
+            "glob.glob": self._glob,
+            "builtins.__model_folder__": self._model_folder,
+        }
+
+    def note_write(self, path: Value) -> None:
+        if not (isinstance(path, (str, PurePath)) and path):
+            return
+        if str(path).endswith(".py"):
+            parts = PurePath(str(path)[:-3]).parts  # It is a module, and changes its package, from any folder above it.
+            names = (parts[start:end] for start in range(len(parts)) for end in (None, -1))
+            self._machine.imports.supplied.update(map(".".join, filter(None, names)))
+        if (located := self._folder.located(path)) is not None:
+            self._written.add(self.real(located))
+        else:
+            self._written_anywhere.add(os.sep.join(part for part in PurePath(path).parts if part != os.pardir))
+
+    def real(self, path: str) -> str:
+        return os.path.join(self._system.realpath(os.path.join(self._system.working_folder(), path)), "")
+
+    def is_written(self, path: str) -> bool:
+        """To write a file also changes the folders that it is in."""
+        real = self.real(path)
+        is_known = any(real.startswith(each) or each.startswith(real) for each in self._written)
+        return is_known or any(os.path.join(os.sep, each, "") in real for each in self._written_anywhere)
+
+    def located(self, path: Value) -> str | None:
+        path = path.attributes.get("path") if isinstance(path, Instance) and path.cls == FILE else path
+        return str(path) if isinstance(path, Located) else self._folder.located(path)
+
+    def _readable(self, path: Value) -> str | None:
+        """The guard reads none: a file that changes in each run would cost it a new check at each start."""
+        self._machine.may_raise()
+        located = self.located(path) if self._machine.counts_loops and not self.has_run_command else None
+        is_there = located and not self.is_written(located) and self._system.exists(self.real(located)[:-1])
+        return self.real(located)[:-1] if located and is_there else None
+
+    def _open(self, arguments: Arguments) -> Value:
+        path = arguments.get(0, "file")
+        if arguments.get(1, "mode", "r") not in READING:
+            self.note_write(path if self._machine.is_for_program else None)
+            return self._machine.may_raise()
+        return self._read(arguments)
+
+    def _read(self, arguments: Arguments) -> Value:
+        self._machine.may_raise()
+        path = arguments.get(0, "file")
+        located = Located(self._folder.located(path) or "")
+        file = partial(self._heap.new_instance, FILE, is_exact=False, path=located or path)
+        return file(read=Builtin(lambda given: UNKNOWN if given.values else file()))
+
+    def _parse(self, parse: Callable[[str], object], arguments: Arguments) -> Value:
+        file = arguments.get(0, "stream")
+        has_hook = any(str(key).startswith(("object_", "parse_", "cls")) for key in arguments.keywords)
+        path = self._readable(file if isinstance(file, Instance) and not has_hook else None)
+        if not (path and self._system.is_file(path) and self._system.size(path) <= _LARGEST_FILE):
+            return UNKNOWN
+        try:
+            return self._value_of(parse(self._system.text(path) or ""), itertools.count())
+        except Exception:  # Each parser has errors of its own, and PyYAML may be absent or broken.
+            return UNKNOWN
+
+    def _value_of(self, data: object, counter: Iterator[int]) -> Value:
+        if next(counter) > _MOST_VALUES:  # YAML's aliases can make a small file stand for any number.
+            raise OverflowError
+        if isinstance(data, dict):
+            return self._heap.new_dict((key, self._value_of(item, counter)) for key, item in data.items())
+        if isinstance(data, list):
+            return self._heap.new_list([self._value_of(item, counter) for item in data])
+        self._machine.data_read.add(str(data))
+        return data if isinstance(data, SCALARS) else UNKNOWN
+
+    def _test(self, test: Callable[[str], bool], arguments: Arguments) -> Value:
+        """What is not there yet, code that was not followed may make."""
+        return test(path) if (path := self._readable(arguments.get(0))) else UNKNOWN
+
+    def _list(self, folder: Value, pattern: Value, make: Callable[[str], Value]) -> Value:
+        path = self._readable(folder)
+        if not (path and isinstance(pattern, str) and "**" not in pattern and self._system.is_dir(path)):
+            return UNKNOWN
+        found = [os.path.relpath(each, path) for each in self._system.glob(path, pattern)] if pattern else None
+        names = self._system.list(path) if found is None else found
+        return self._heap.new_list(map(make, names)) if len(names) <= _MOST_ENTRIES else UNKNOWN
+
+    def _below(self, folder: Value, pattern: Value) -> Value:
+        return self._list(folder, pattern, partial(PurePath, str(folder)))
+
+    def _glob(self, arguments: Arguments) -> Value:
+        given = arguments.get(0) if len(arguments.values) == 1 else None
+        parts = re.fullmatch(r"([^*?\[]*/)?(.+)", given) if isinstance(given, str) else None
+        return self._list(parts[1] or ".", parts[2], lambda name: (parts[1] or "") + name) if parts else UNKNOWN
+
+    def _model_folder(self, arguments: Arguments) -> Value:
+        """Only summaries call it. The program may have chosen another cache."""
+        name, variables = arguments.get(0), self._machine.environ
+        is_moved = any(not isinstance(each, str) or re.search("HOME|CACHE", each) for each in variables)
+        is_name = isinstance(name, str) and "\0" not in name and self._folder.current == "" and not is_moved
+        return self._readable(name) or (is_name and self._readable(find_model(self._system, str(name)))) or UNKNOWN
