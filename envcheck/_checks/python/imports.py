@@ -88,7 +88,7 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
         severity = "note"
     message = f"{parties.name(cause.needer)} needs the module {wanted}, which is not installed"
     subjects = likely if len(likely) == 1 else [wanted]
-    own = [each for each in snapshot.faults if _is_programs_need(each) and each.certainty == parties.fault.certainty]
+    own = [each for each in snapshot.faults if _is_programs_need(each) and each.certainty == "certain"]
     if is_grouped := len(own) > 2 and parties.fault in own:
         names = some((each.cause.name for each in own if isinstance(each.cause, MissingModule)), 6)
         message = f"the program needs the modules {names}, which are not installed"

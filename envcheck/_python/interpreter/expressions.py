@@ -71,7 +71,10 @@ class Expressions:
         self._note_use(callee, last_name(node))
         if not self._machine.is_own:
             return self._models.listed.call(callee, receiver, last_name(node), arguments)
-        for function in (each for each in arguments.values if isinstance(each, v.Function)):
+        # A library may keep a function and call it later. The standard library's models say for themselves if they do.
+        for function in (
+            each for each in arguments.values if isinstance(each, v.Function) and type(callee) is not v.Opaque
+        ):
             self._unseen.hand_over(function)
         return self._models.loads.call(callee, receiver, last_name(node), arguments)
 

@@ -163,7 +163,7 @@ class Attributes:
         """Whether code that was not followed may have replaced an attribute that was seen to be set."""
         if instance.written.get(name) == self._machine.context.unfollowed:
             return False
-        is_part = isinstance(instance.attributes[name], v.Instance) or name in rows("calls", "switches", str)
+        is_part = isinstance(instance.attributes[name], v.Instance)
         if is_part and cls.module.is_own and not instance.has_escaped:
             return False
         writes = [w for w in self._classes.writes(cls, name) if not is_part or self._classes.may_call(cls, w.function)]

@@ -50,7 +50,8 @@ class Classes:
 
     def _writes(self, cls: v.Class, name: str) -> list[Write]:
         """Where the source of the class and its bases assigns to or changes an attribute of that name."""
-        return [write for base in cls.lineage for write in within(base, base.module.outline.writes_to(name))]
+        bases = (base for base in cls.lineage if f"{base.module.spec.top}.{name}" not in rows("calls", "settled", str))
+        return [write for base in bases for write in within(base, base.module.outline.writes_to(name))]
 
     def _may_call(self, cls: v.Class, method: str) -> bool:
         """Whether another function in the modules of the class, or of the program, names the method."""
