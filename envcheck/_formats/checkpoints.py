@@ -7,13 +7,12 @@ import io
 import re
 import zipfile
 from collections import Counter
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from envcheck._formats.binary import BinaryFile, UnreadError
 from envcheck._formats.pickles import Call, Global, Pickle
 from envcheck._formats.streams import FileStream, UnpackedStream, compression_of, open_member
 
-LEGACY_START = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19."  # The first pickle holds only this number.
 _MOST_CODE = 64 << 20
 _EMBEDDING = re.compile(r"(?:^|\.)(?:embed_tokens|word_embeddings|wte)\.weight$")
 _STAMP = "_sklearn_version"
@@ -27,12 +26,6 @@ _STORAGES = {
     "IntStorage": ("I32", 4),
     "ShortStorage": ("I16", 2),
 }
-
-
-class Storage(NamedTuple):
-    dtype: str
-    size: int  # In bytes; a lower bound for a type that is not listed.
-    device: str
 
 
 def read_pickle(file: BinaryFile) -> dict[str, Any]:
@@ -63,12 +56,16 @@ def read_torch_archive(archive: zipfile.ZipFile) -> dict[str, Any]:
 def read_checkpoint(stream: IO[bytes], pickles: int) -> dict[str, Any]:
     pickle = Pickle(stream)
     value = [pickle.read() for _ in range(pickles)][-1]
-    storages = _storages(pickle).values()
+    ids = (entry[:5] for entry in pickle.persistent_ids if type(entry) is tuple)
+    # By key, since tensors that share their data have one storage.
+    storages = {entry[2]: entry for entry in ids if tuple(map(type, entry)) == (str, Global, str, str, int)}
     sizes: Counter[str] = Counter()
-    for storage in storages:
-        sizes[storage.dtype] += storage.size
-    weights = weight_facts(sizes, _tensor_shapes(value))
-    return {**_facts(pickle), **weights, "devices": sorted({each.device for each in storages})[:8]}
+    devices = set()
+    for _, kind, _, device, count in storages.values():
+        dtype, size = _STORAGES.get(kind.name, ("U8", 1))  # A lower bound for a type that is not listed.
+        sizes[dtype] += max(count, 0) * size
+        devices.add(device)
+    return {**_facts(pickle), **weight_facts(sizes, _tensor_shapes(value)), "devices": sorted(devices)[:8]}
 
 
 def weight_facts(sizes: Counter[str], shapes: dict[str, Any]) -> dict[str, Any]:
@@ -93,17 +90,6 @@ def _facts(pickle: Pickle) -> dict[str, Any]:
     }
     stamp = next((state[_STAMP] for state in stamped.values()), None)
     return {"needs": needs, "saved_by": {"scikit-learn": stamp} if stamp else {}}
-
-
-def _storages(pickle: Pickle) -> dict[str, Storage]:
-    """By key. Tensors that share their data have one storage."""
-    found = {}
-    for entry in pickle.persistent_ids:
-        if type(entry) is tuple and tuple(map(type, entry[:5])) == (str, Global, str, str, int):
-            _, kind, key, device, count = entry[:5]
-            dtype, size = _STORAGES.get(kind.name, ("U8", 1))
-            found[key] = Storage(dtype, max(count, 0) * size, device)
-    return found
 
 
 def _tensor_shapes(state_dict: Any) -> dict[str, Any]:

@@ -13,9 +13,10 @@ from envcheck._collectors.models.keras import keras_obstacles
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._collectors.models.pickles import pickle_obstacles
 from envcheck._collectors.models.torch_load import weights_only_obstacles
-from envcheck._formats.gguf import TYPES, VERSIONS
+from envcheck._formats.gguf import VERSIONS
 from envcheck._formats.stand_ins import is_lfs_pointer
 from envcheck._python.models.loads import Load
+from envcheck._rules.tables import mapping
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.models import Model, Obstacle, WeightFile
 from envcheck._system import System
@@ -106,6 +107,7 @@ def _gguf_obstacles(loaders: Loaders, header: dict[str, Any]) -> Iterator[Obstac
         yield obstacle(f"the architecture {architecture}", f"unknown model architecture: '{architecture}'")
     elif header.get("tokenizer.ggml.model") == "gpt2" and splitter and lacks(splitter):
         yield obstacle(f"the pre-tokenizer {splitter}", f"unknown pre-tokenizer type: '{splitter}'")
-    for kind in (kind for kind in header["types"] if kind in TYPES and lacks(TYPES[kind][0]) and not lacks("q4_0")):
-        is_removed = not lacks("REMOVED, use Q4_0 with runtime repacking") and "x" in TYPES[kind][0][-3:]
-        yield obstacle(f"tensors of type {kind} ({TYPES[kind][0]})", "Failed to load model", not is_removed)
+    for kind, row in mapping("model_formats", "gguf_types", dict[str, Any]).items():
+        if int(kind) in header["types"] and lacks(row["name"]) and not lacks("q4_0"):
+            is_removed = not lacks("REMOVED, use Q4_0 with runtime repacking") and "x" in row["name"][-3:]
+            yield obstacle(f"tensors of type {kind} ({row['name']})", "Failed to load model", not is_removed)

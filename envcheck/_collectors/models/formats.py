@@ -9,7 +9,7 @@ from typing import Any
 
 from envcheck._formats import keras
 from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError, UnreadError
-from envcheck._formats.checkpoints import LEGACY_START, read_checkpoint, read_pickle, read_torch_archive, weight_facts
+from envcheck._formats.checkpoints import read_checkpoint, read_pickle, read_torch_archive, weight_facts
 from envcheck._formats.gguf import read_gguf
 from envcheck._formats.onnx import caffe2_operators, read_onnx
 from envcheck._formats.protobuf import Message
@@ -18,20 +18,10 @@ from envcheck._formats.stand_ins import SHORT, is_text, stand_in
 from envcheck._formats.streams import FileStream, UnpackedStream, compression_of, open_zip
 from envcheck._formats.tflite import read_tflite
 from envcheck._formats.window import Window
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 
 _HEAD = 1024
 _PICKLES_OF_OLD_TORCH = 4  # A number, a version, facts about the system, and then the object.
-_SIGNATURES = {
-    "tflite": rb"....TFL3",
-    "gguf": rb"GGUF",
-    "zip": rb"PK\x03\x04",
-    "hdf5": rb"\x89HDF\r\n\x1a\n",
-    "xgboost": rb"binf",
-    "torch": rb"\x80.(?:\x95.{8})?" + re.escape(LEGACY_START),
-    "safetensors": rb'...[\0-\7]\0\0\0\0\{\s*["}]',
-    "pickle": rb"\x80[\2-\7]",
-}
 _SUFFIXES = {".onnx": "onnx", ".tflite": "tflite", ".gguf": "gguf", ".safetensors": "safetensors"}
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
 MODEL_SUFFIXES = (*_SUFFIXES, ".keras", ".h5", ".hdf5", ".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib")
@@ -43,7 +33,7 @@ _OLD_PICKLE_START = rb"c[\w.]+\n|\([dlc]|[\]}]q"
 def read_facts(file: BinaryFile) -> dict[str, Any]:
     """The fields of a `Model`, with `needs` for its loader and the shapes of its `embeddings`."""
     head = file.peek(0, _HEAD)
-    signed = next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, head, re.S)), None)
+    signed = _signed_format(head)
     kind = signed or _unsigned_format(file.path, head) or _packed_format(file)
     facts: dict[str, Any] = {"size": file.size, "format": kind}
     if not signed and (damage := stand_in(file)):
@@ -74,6 +64,11 @@ def damage_of(file: BinaryFile, error: FormatError) -> dict[str, Any]:
     return {"damage": stand_in(file) or {"kind": kind, "proof": str(error)}}
 
 
+def _signed_format(head: bytes) -> str | None:
+    signatures = mapping("model_formats", "signatures", str)
+    return next((name for name, pattern in signatures.items() if re.match(pattern.encode(), head, re.S)), None)
+
+
 def _unsigned_format(path: str, head: bytes) -> str | None:
     suffix = os.path.splitext(path)[1].lower()
     if head[4:8] == b"ORTM":
@@ -98,7 +93,7 @@ def _packed_format(file: BinaryFile) -> str | None:
         start = UnpackedStream(file, compression).read(2) if compression else None
     except FormatError:
         return None
-    return "pickle" if re.match(_SIGNATURES["pickle"], start or b"") else None
+    return "pickle" if _signed_format(start or b"") == "pickle" else None
 
 
 def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:
@@ -121,7 +116,7 @@ def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:
     if kind == "pickle":
         return read_pickle(file)
     if kind == "gguf":
-        return {"needs": {"gguf": read_gguf(window)}}
+        return {"needs": {"gguf": read_gguf(window, mapping("model_formats", "gguf_types", dict[str, Any]))}}
     if kind == "safetensors":
         return weight_facts(*read_safetensors(file))
     if kind == "xgboost":

@@ -16,18 +16,10 @@ from envcheck._collectors.models.keras import saved_model_obstacles
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._collectors.models.tokenizers import tokenizer_obstacles
 from envcheck._python.models.loads import Load
+from envcheck._rules.tables import rows
 from envcheck._snapshot.models import Model, Obstacle, WeightFile
 
-# In the order in which the loaders look for them. Each may instead have an index of shards.
-_SAFETENSORS = ("model.safetensors", "diffusion_pytorch_model.safetensors", "adapter_model.safetensors")
-_WEIGHTS = (*_SAFETENSORS, "pytorch_model.bin", "diffusion_pytorch_model.bin", "adapter_model.bin")
-# What else such a folder holds. Any other file may be weights, for a runtime that envcheck does not know.
-_NOT_WEIGHTS = re.compile(
-    r".*\.(?:json|txt|md|pyc?|jinja|ya?ml|model|spm|tiktoken|png|jpe?g|csv|log|incomplete)|[A-Z]+|events\.out\..*"
-    r"|training_args\.bin|(?:optimizer|scheduler|scaler)\.pt|rng_state.*"
-)
 _MODEL_CLASSES = re.compile(r"^$|Model|For[A-Z]|Pipeline|Autoencoder")
-_DESCRIPTIONS = {"config.json", "adapter_config.json", "tokenizer_config.json", "tokenizer.json", "model_index.json"}
 _HALF_WIDTH = ("F16", "BF16")
 _MOST_FILES = 2000
 
@@ -46,7 +38,7 @@ def read_folder(loaders: Loaders, name: str, path: str, load: Load | None) -> It
             yield from _pretrained(loaders, Folder(loaders.system, *folder.places(part)), load, is_part=True)
         obstacles = _pipeline_classes(loaders, parts)
         yield from (Model(name, "folder", obstacles=tuple(obstacles)), *folder.damaged)
-    elif folder.files & _DESCRIPTIONS or (load and load.loader.needs_weights):
+    elif folder.files & set(rows("model_formats", "descriptions", str)) or (load and load.loader.needs_weights):
         yield from _pretrained(loaders, folder, load)
     else:
         yield from _loose_files(loaders, folder)
@@ -108,7 +100,7 @@ def _pretrained(loaders: Loaders, folder: Folder, load: Load | None, is_part: bo
 
 def _weight_files(folder: Folder, load: Load | None) -> list[str]:
     wants_pickle = load and load.keywords.get("use_safetensors") is False
-    for name in (name for name in _WEIGHTS if name.endswith(".bin") or not wants_pickle):
+    for name in (name for name in rows("model_formats", "weights", str) if name.endswith(".bin") or not wants_pickle):
         if name in folder.files:
             return [name]
         shards = folder.json(f"{name}.index.json").get("weight_map")
@@ -127,13 +119,15 @@ def _absent_weights(folder: Folder, config: dict[str, Any], load: Load | None, i
         return
     if any(each.path.endswith(".index.json") for each in folder.damaged):
         return
-    has_others = not all(map(_NOT_WEIGHTS.fullmatch, folder.all_files()))
+    not_weights = re.compile("|".join(rows("model_formats", "not_weights", str)))
+    has_others = not all(map(not_weights.fullmatch, folder.all_files()))
     if not has_others or (load and is_model):
         # The call's other arguments, or the model's own code, may take the weights from elsewhere.
         is_sure = not (has_others or "auto_map" in config or (load and load.has_unknown_keywords))
         # A config that was saved by itself, and not with a model, names no architecture.
         is_sure &= bool(load or config.get("architectures") or "model_type" not in config)
-        yield WeightFile(_WEIGHTS[2 if is_adapter else 1 if "_class_name" in config else 0], 1, used=is_sure)
+        stem = "adapter_model" if is_adapter else "diffusion_pytorch_model" if "_class_name" in config else "model"
+        yield WeightFile(f"{stem}.safetensors", 1, used=is_sure)
 
 
 def _widens(loaders: Loaders, config: dict[str, Any], load: Load | None) -> bool:

@@ -9,10 +9,9 @@ from typing import Any
 
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._python.values import UNKNOWN, Value
+from envcheck._rules.tables import rows
 from envcheck._snapshot.models import Obstacle
 
-# The modules that change a config before its class gets it.
-_READERS = ("src.legacy.saving.saving_utils", "src.legacy.saving.serialization", "src.saving.serialization_lib")
 _MODELS = ("Functional", "Sequential", "Model")
 
 
@@ -41,9 +40,8 @@ def keras_obstacles(loaders: Loaders, needs: dict[str, Any], is_from_keras_2: bo
 
 
 def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Iterator[Obstacle]:
-    readers = "".join(loaders.source(f"{keras}.{name}") for name in _READERS)
-    lists = ("layers", "api.layers", "src.layers", "src.legacy.layers")
-    known = "".join(loaders.source(f"{keras}.{name}") for name in lists)
+    readers = "".join(loaders.source(f"{keras}.{name}") for name in rows("model_features", "keras_readers", str))
+    known = "".join(loaders.source(f"{keras}.{name}") for name in rows("model_features", "keras_layer_lists", str))
     for layer in layers:
         name, module = layer["class_name"], layer.get("module")
         # Some releases of Keras 3 keep their public modules in keras/api, which they add to __path__.

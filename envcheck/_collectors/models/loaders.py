@@ -26,12 +26,8 @@ class Feature:
     """A row of constraints/tables/model_features.toml."""
 
     name: str
-    need: str
-    package: str
-    fails_in: str
-    symptom: str
-    works_in: str = ""
-    unless_keyword: str = ""
+    fails_in: str  # The releases of the obstacle's package that cannot read it.
+    obstacle: Obstacle
 
 
 class Loaders(Questions):
@@ -74,9 +70,8 @@ class Loaders(Questions):
     def listed(self, features: Iterable[str]) -> Iterator[Obstacle]:
         """For the readers that are compiled, and so cannot be asked."""
         for row in rows("model_features", "feature", Feature):
-            if row.name in features and satisfies(self.version(row.package), row.fails_in):
-                obstacle = Obstacle(row.need, row.package, symptom=row.symptom, works_in=row.works_in)
-                yield replace(obstacle, is_sure=not row.unless_keyword, unless_keyword=row.unless_keyword)
+            if row.name in features and satisfies(self.version(row.obstacle.package or ""), row.fails_in):
+                yield row.obstacle
 
     def obstacle(self, need: str, failure: Failure, package: Optional[str]) -> Obstacle:
         """`package` is the one to blame where the failure names none."""

@@ -17,10 +17,7 @@ from envcheck._snapshot.models import Model, Obstacle
 
 _CODE_ARGUMENTS = {(3, 11): 18, (3, 8): 16, (3, 0): 15}  # What types.CodeType takes, from each Python on.
 _MOST_UNRESOLVED = 20
-_INFERENCE = ("predict", "predict_proba", "decision_function", "transform")
 _CYTHON_HELPER = "__pyx_unpickle_"
-# dill's unpickler answers these itself. The first two stand for the variables of the main module.
-_OF_DILL = ("__builtin__.__main__", "builtins.__main__", "__builtin__.NoneType", "builtins.NoneType")
 
 
 def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model, load: Load | None) -> Iterator[Obstacle]:
@@ -34,7 +31,7 @@ def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model, load
         yield Obstacle("the bytecode of another Python", "python", symptom="TypeError: code() argument", advice=advice)
     if needs.get("compression") == "lz4":
         yield from loaders.absent("lz4", "its compression", "ValueError: LZ4 is not installed")
-    names = [name for name in needs["names"] if ".".join(name) not in _OF_DILL]
+    names = [name for name in needs["names"] if ".".join(name) not in rows("model_features", "dill_names", str)]
     if names != needs["names"] and load and load.loader.name in ("pickle.load", "joblib.load"):
         need = f"dill's unpickler, and {load.loader.name} does not use it"
         yield Obstacle(need, advice="load it with dill.load", unless_words=("sys.modules",))
@@ -140,7 +137,7 @@ def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]
 def _read_to_predict(loaders: Loaders, cls: Value) -> set[str]:
     """The attributes that inference may read. Most parameters matter only to `fit`."""
     found: set[str] = set()
-    pending = set(_INFERENCE)
+    pending = set(rows("model_features", "inference_methods", str))
     while pending:
         found |= pending
         nodes = (node for method in loaders.methods(cls, *pending) for node in ast.walk(method))

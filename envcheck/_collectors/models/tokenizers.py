@@ -11,14 +11,13 @@ from envcheck._collectors.models.folder import Folder
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._formats.model_json import tokenizer_features
 from envcheck._python.models.loads import Load
+from envcheck._rules.tables import rows
 from envcheck._snapshot.models import Obstacle
-
-_VOCABULARIES = ("spiece.model", "tokenizer.model", "sentencepiece.bpe.model", "spm.model", "source.spm")
 
 
 def tokenizer_obstacles(loaders: Loaders, folder: Folder, load: Load | None) -> Iterator[Obstacle]:
     settings = folder.json("tokenizer_config.json")
-    vocabulary = next((each for each in _VOCABULARIES if each in folder.files), None)
+    vocabulary = next((each for each in rows("model_formats", "vocabularies", str) if each in folder.files), None)
     if "tokenizer.json" not in folder.files:
         folder.read(vocabulary or "vocab.txt", lambda _: None)  # This notes a stand-in, such as a Git LFS pointer.
     # A class that the program names, like use_fast=False, may never read tokenizer.json or tokenizer_class.
