@@ -83,6 +83,10 @@ class BinaryFile:
         """A range as a file of its own, which can be used while this one is open."""
         return _Part(self, offset, size, path)
 
+    def require(self, end: int) -> None:
+        if end > self.size:
+            raise TruncatedError(f"it has {self.size:,} bytes of at least {end:,}")
+
     def read(self, offset: int, size: int) -> bytes:
         if offset + size > self.size or len(data := self.peek(offset, size)) < size:
             raise TruncatedError(f"it has {self.size:,} bytes of at least {offset + size:,}")

@@ -21,7 +21,7 @@ _HEADER = {32: "HH8xII6xHHHHH", 64: "HH12xQQ6xHHHHH"}
 _SEGMENT = {32: "III4xI4xII", 64: "IIQQ8xQ8xQ"}
 _SECTION = {32: "II8xII16x", 64: "II16xQQ24x"}
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_NOTE, _PT_GNU_STACK = 1, 2, 3, 4, 0x6474E551
-_NEEDED, _STRTAB, _STRSZ, _SONAME, _RPATH, _BIND_NOW, _RUNPATH, _FLAGS = 1, 5, 10, 14, 15, 24, 29, 30
+_NEEDED, _STRSZ, _SONAME, _RPATH, _BIND_NOW, _RUNPATH, _FLAGS = 1, 10, 14, 15, 24, 29, 30
 _FLAGS_1, _VERDEF, _VERNEED = 0x6FFFFFFB, 0x6FFFFFFC, 0x6FFFFFFE
 _ADDRESSES = {4: "hash", 5: "strings", 6: "symbols", 7: "rela", 17: "rel", 23: "plt", 0x6FFFFEF5: "gnu_hash"}
 _ADDRESSES.update({0x6FFFFFF0: "versions", _VERDEF: "verdef", _VERNEED: "verneed"})
@@ -79,7 +79,7 @@ def read_elf(file: BinaryFile) -> Elf:
     rows = file.table(order + _SEGMENT[bits], segments_at, count)
     segments = [_Segment._make(row if bits == 64 else (row[0], row[4], *row[1:4], row[5])) for row in rows]
     loads = [segment for segment in segments if segment.kind == _PT_LOAD]
-    file.read(max((segment.offset + segment.size for segment in loads), default=0), 0)
+    file.require(max((segment.offset + segment.size for segment in loads), default=0))
     special = {segment.kind: segment for segment in segments}
 
     layout, dynamic = order + ("qQ" if bits == 64 else "iI"), special.get(_PT_DYNAMIC)

@@ -63,7 +63,7 @@ def _read_slice(file: BinaryFile, start: int) -> MachO:
         command = data[position : position + length]
         position += length
         if code in _SEGMENTS:
-            file.read(start + sum(_fields(_SEGMENTS[code], command)), 0)
+            file.require(start + sum(_fields(_SEGMENTS[code], command)))
         elif code in _NEEDS and not _is_weak(command):
             needed.append(_path(command))
         elif code == _RPATH:

@@ -41,7 +41,7 @@ class _Image:
         addresses = file.table("<I4x", optional + at + 4, min(directories, 16))
         self.directories = {index: address for index, (address,) in enumerate(addresses)}
         self.sections = list(file.table("<8s4xIII16x", optional + optional_size, count))
-        file.read(max((offset + size for _, _, size, offset in self.sections if size), default=0), 0)
+        file.require(max((offset + size for _, _, size, offset in self.sections if size), default=0))
         self._name_bytes = 0
 
     def offset(self, address: int) -> int:

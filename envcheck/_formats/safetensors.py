@@ -9,7 +9,6 @@ from typing import Any
 
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.model_json import parse_object, require_small
-from envcheck._formats.window import Window
 
 _LARGEST_HEADER = 100_000_000  # The library's own limit.
 _MOST_DIMENSIONS = 64  # NumPy's and torch's limit.
@@ -18,11 +17,10 @@ _WIDTHS = {"BOOL": 1, "BF16": 2, **{f"{kind}{8 * size}": size for kind in "FIU" 
 
 def read_safetensors(file: BinaryFile) -> tuple[Counter[str], dict[str, Any]]:
     """The bytes of each dtype, and the shape of each tensor."""
-    window = Window(file)
-    size = window.number("Q", 0)
+    (size,) = file.unpack("<Q", 0)
     if size > _LARGEST_HEADER:
         raise FormatError(f"its header claims {size:,} bytes, and safetensors reads at most {_LARGEST_HEADER:,}")
-    window.require(8 + size)
+    file.require(8 + size)
     header = parse_object(file.read(8, require_small(size)))
     header.pop("__metadata__", None)
     if not all(map(_is_tensor, header.values())):
@@ -38,7 +36,7 @@ def read_safetensors(file: BinaryFile) -> tuple[Counter[str], dict[str, Any]]:
             raise FormatError("a tensor's shape does not fit its bytes")
         sizes[tensor["dtype"]] += end - start
         position = end
-    window.require(8 + size + position)
+    file.require(8 + size + position)
     if file.size > 8 + size + position:
         raise FormatError(f"it has {file.size:,} bytes, but its last tensor ends at {8 + size + position:,}")
     return sizes, {name: tensor["shape"] for name, tensor in header.items()}

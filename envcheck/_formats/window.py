@@ -3,7 +3,7 @@
 import struct
 from typing import Any
 
-from envcheck._formats.binary import BinaryFile, TruncatedError, UnreadError
+from envcheck._formats.binary import BinaryFile, UnreadError
 
 MOST_READS = 4_000_000
 _SIZE = 4096
@@ -11,15 +11,11 @@ _SIZE = 4096
 
 class Window:
     def __init__(self, file: BinaryFile) -> None:
-        self.size = file.size
+        self.require = file.require
         self._file = file
         self._start, self._data = 0, b""
         # Offsets can point at the same records again and again, so a small file gets few reads.
         self._reads_left = min(MOST_READS, 1000 + 4 * file.size)
-
-    def require(self, end: int) -> None:
-        if end > self.size:
-            raise TruncatedError(f"it has {self.size:,} bytes of at least {end:,}")
 
     def peek(self, offset: int, size: int) -> bytes:
         self._reads_left -= 1

@@ -61,6 +61,10 @@ class Loader:
         except LoadError:
             return None
 
+    def defines(self, path: str, symbol: str) -> bool:
+        library = self.try_map(path) if self.system.exists(path) else None
+        return bool(library and self.binder.defined(library, [(symbol.encode(), None)]))
+
     def unreadable(self, path: str, via: str | None, error: OSError | FormatError) -> Fault:
         name, truncated = os.path.basename(path), False
         if isinstance(error, OSError):

@@ -23,6 +23,7 @@ from envcheck._system.child import run_child
 from envcheck._system.files import Files, LocalDisk
 
 T = TypeVar("T")
+_ABSENT = os.stat_result([0] * 10)
 
 
 class CommandError(Exception):
@@ -69,27 +70,24 @@ class System:
         return bool(self.watch(path))
 
     def is_dir(self, path: str) -> bool:
-        return stat.S_ISDIR(_mode(self.files.stat, path))
+        return stat.S_ISDIR(_status(self.files.stat, path).st_mode)
 
     def is_file(self, path: str) -> bool:
-        return stat.S_ISREG(_mode(self.files.stat, path))
+        return stat.S_ISREG(_status(self.files.stat, path).st_mode)
 
     def is_link(self, path: str) -> bool:
-        return stat.S_ISLNK(_mode(self.files.lstat, path))
+        return stat.S_ISLNK(_status(self.files.lstat, path).st_mode)
 
     def is_executable(self, path: str) -> bool:
         """Which user runs a program on another machine is unknown, so there anyone's permission counts."""
-        return os.access(path, os.X_OK) if self.is_live else bool(_mode(self.files.stat, path) & 0o111)
+        return os.access(path, os.X_OK) if self.is_live else bool(_status(self.files.stat, path).st_mode & 0o111)
 
     def is_readable(self, path: str) -> bool:
-        return os.access(path, os.R_OK) if self.is_live else bool(_mode(self.files.stat, path) & 0o444)
+        return os.access(path, os.R_OK) if self.is_live else bool(_status(self.files.stat, path).st_mode & 0o444)
 
     def size(self, path: str) -> int:
         """0 if nothing is there."""
-        try:
-            return self.files.stat(path).st_size
-        except (OSError, ValueError):
-            return 0
+        return _status(self.files.stat, path).st_size
 
     def realpath(self, path: str) -> str:
         return self.files.realpath(path)
@@ -213,8 +211,8 @@ class System:
         return output
 
 
-def _mode(status_of: Callable[[str], os.stat_result], path: str) -> int:
+def _status(status_of: Callable[[str], os.stat_result], path: str) -> os.stat_result:
     try:
-        return status_of(path).st_mode
+        return status_of(path)
     except (OSError, ValueError):
-        return 0
+        return _ABSENT

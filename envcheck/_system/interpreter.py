@@ -78,17 +78,14 @@ def _this_process(system: System) -> Interpreter:
         why = "it is frozen, so its modules are not files; check the environment that it was built from"
         return replace(interpreter, path=(), unseen=(Skipped("this program's packages", why, asked=True),))
     path = tuple(map(system.abspath, interpreter.path))
-    start_up = StartUp(system, path, sys.prefix)
-    for folder in (sites := tuple(folder for folder in path if folder.endswith("-packages"))):
-        start_up.add_site(folder)
+    sites = tuple(folder for folder in path if folder.endswith("-packages"))
+    start_up = StartUp(system, path, sys.prefix, sites)
     return replace(interpreter, path=path, sites=sites, start_up_lines=tuple(start_up.lines))
 
 
 def _started(system: System, interpreter: Interpreter, python_path: tuple[str, ...]) -> Interpreter:
     """The interpreter as it would be after its start-up code."""
-    start_up = StartUp(system, [*python_path, *interpreter.path], interpreter.prefix)
-    for folder in interpreter.sites:
-        start_up.add_site(folder)
+    start_up = StartUp(system, [*python_path, *interpreter.path], interpreter.prefix, interpreter.sites)
     start_up.customize("sitecustomize")
     if interpreter.user_site in interpreter.sites:
         start_up.customize("usercustomize")

@@ -15,14 +15,16 @@ from envcheck._system import System
 
 
 class StartUp:
-    def __init__(self, system: System, path: Iterable[str], prefix: str) -> None:
+    def __init__(self, system: System, path: Iterable[str], prefix: str, sites: Iterable[str]) -> None:
         self._system, self._prefix = system, prefix
         self._sites: set[str] = set()
         self.path = list(path)
         self.lines: list[str] = []  # The statements that .pth and .start files make Python run.
         self.unread: list[str] = []  # The files that add a site-packages folder which only running them would name.
+        for folder in sites:
+            self._add_site(folder)
 
-    def add_site(self, folder: str) -> None:
+    def _add_site(self, folder: str) -> None:
         """As site.addsitedir."""
         folder = self._system.abspath(folder)
         if folder in self._sites:
@@ -70,7 +72,7 @@ class StartUp:
                     variables.update({name: value} if value else {})
             elif isinstance(node, ast.Call) and _last_name(node.func) == "addsitedir" and node.args:
                 if folder := self._text(node.args[0], variables):
-                    self.add_site(folder)
+                    self._add_site(folder)
                 else:
                     self.unread.append(file)
             else:

@@ -118,11 +118,7 @@ class _Argument:
     def _with_copy(self, fault: Fault) -> Fault:
         """Name a copy of the missing library that lies off the search path."""
         cause = fault.cause
-        if (
-            isinstance(cause, faults.MissingLibrary)
-            and not cause.provider
-            and (copies := self._copies(cause.wanted[0]))
-        ):
+        if isinstance(cause, faults.MissingLibrary) and (copies := self._copies(cause.wanted[0])):
             return replace(fault, cause=replace(cause, provider=self._installation.loader.file(copies[0])))
         return fault
 

@@ -8,7 +8,6 @@ import re
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.projects.libtorch import protobuf_release, read_libtorch
 from envcheck._errors import InputError
-from envcheck._native.loader import LoadError
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.projects import Project, Protobuf
 from envcheck._system import System
@@ -18,8 +17,8 @@ _LIBTORCH_ENTRIES = ("Torch_DIR", "TORCH_LIBRARY", "C10_LIBRARY", "Caffe2_DIR")
 _ROOT = re.compile(r"(.+)[/\\](?:lib|lib64|share)[/\\]")  # The folder above lib/ or share/.
 # A function of libprotobuf that returns a std::string, by the ABI that spells it so.
 _PROTOBUF_SYMBOLS = {
-    True: b"_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev",
-    False: b"_ZNK6google8protobuf11MessageLite17SerializeAsStringEv",
+    True: "_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev",
+    False: "_ZNK6google8protobuf11MessageLite17SerializeAsStringEv",
 }
 
 
@@ -91,14 +90,5 @@ def _protobuf(installation: Installation, cache: dict[str, str]) -> Protobuf | N
     header = system.text(os.path.join(include, "google", "protobuf", "stubs", "common.h")) or ""
     number = re.search(r"define GOOGLE_PROTOBUF_VERSION (\d{7})", header)
     version = protobuf_release(int(number[1])) if number else None
-    return Protobuf(library or include, version, _protobuf_abi(installation, library) if library else None)
-
-
-def _protobuf_abi(installation: Installation, library: str) -> bool | None:
-    loader = installation.loader
-    try:
-        defined = loader.binder.defined(loader.map(library), [(name, None) for name in _PROTOBUF_SYMBOLS.values()])
-    except (LoadError, OSError, ValueError):
-        return None
-    abis = [abi for abi, name in _PROTOBUF_SYMBOLS.items() if (name, None) in defined]
-    return abis[0] if len(abis) == 1 else None
+    abis = [abi for abi, name in _PROTOBUF_SYMBOLS.items() if library and installation.loader.defines(library, name)]
+    return Protobuf(library or include, version, abis[0] if len(abis) == 1 else None)

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Optional
 
 from envcheck._collectors.installation import Installation
-from envcheck._formats.binary import FormatError
-from envcheck._native.loader import LoadError
 from envcheck._packages.conda import CondaRecords
 from envcheck._packages.distributions import Distribution
 from envcheck._rules.families import family_of
@@ -75,21 +73,13 @@ def build_facts(installation: Installation, family: str, folder: str) -> dict[st
         path = os.path.join(folder, row.file)
         if row.family != family or row.fact in facts or not installation.system.exists(path):
             continue
-        if row.defines and not _defines(installation, path, row.defines):
+        if row.defines and not installation.loader.defines(path, row.defines):
             continue
         if not row.pattern:
             facts[row.fact] = row.value
         elif found := re.search(row.pattern, installation.system.text(path) or "", re.M):
             facts[row.fact] = ".".join(found.groups()) if row.value is None else row.value
     return facts
-
-
-def _defines(installation: Installation, path: str, symbol: str) -> bool:
-    loader = installation.loader
-    try:
-        return bool(loader.binder.defined(loader.map(path), [(symbol.encode(), None)]))
-    except (LoadError, FormatError):
-        return False
 
 
 def _missing_files(installation: Installation, distribution: Distribution) -> tuple[str, ...]:
