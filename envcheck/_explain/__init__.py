@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from envcheck._checks import run_checks
 from envcheck._checks.faults import DOUBTS
@@ -55,7 +55,7 @@ def explain(stream: BinaryIO, request: Request, active: str | None = None) -> Re
         facts = [*map(Claim, scan.report.findings([*rules, *check_ids()], snapshot))] or facts
     facts = [claim for claim in facts if request.models or not is_about_model(claim, snapshot)]
     if proven:
-        claims = [_changed(each, severity="error", evidence=_without_doubt(each.finding)) for each in proven]
+        claims = [each.changed(severity="error", evidence=_without_doubt(each.finding)) for each in proven]
     else:
         claims = _with_error(facts, diagnoses, scan, snapshot) if scan.failed or diagnoses else facts
     found = merge(claims)
@@ -90,21 +90,21 @@ def _with_error(facts: list[Claim], diagnoses: list[Diagnosis], scan: Scan, snap
         guess, readings = suited(_with_versions(diagnosis.finding, snapshot), scan), list(diagnosis.also)
         if proof := next((each for each in unused if _proves(each.finding, diagnosis, scan)), None):
             unused.remove(proof)
-            lead = _changed(proof, severity=guess.severity if diagnosis.advisory else "error", symptom=guess.symptom)
+            lead = proof.changed(severity=guess.severity if diagnosis.advisory else "error", symptom=guess.symptom)
             readings = [replace(each, evidence=()) for each in (guess, *readings)]
         elif snapshot.origin == "machine" and (absent := _absent(diagnosis, snapshot)):
             elsewhere = f"{absent} is not installed here, so the log comes from another environment"
-            lead = _changed(Claim(guess), severity="warning", evidence=(*guess.evidence, elsewhere))
+            lead = Claim(guess).changed(severity="warning").with_evidence(elsewhere)
         else:
             parties = (each for each in snapshot.packages if each.version and family_of(each.name) in _parties(guess))
-            lead = _changed(Claim(guess), evidence=(*guess.evidence, *(f"{each} is installed" for each in parties)))
+            lead = Claim(guess).with_evidence(*(f"{each} is installed" for each in parties))
         claims += [lead, *(same_cause(Claim(each), lead) for each in readings)]
     explained = any(claim.finding.severity == "error" for claim in claims)
     for fact in unused:
         if not explained and fact.finding.severity != "note" and _caused(fact.finding, scan):
-            claims.append(_changed(fact, severity="error"))
+            claims.append(fact.changed(severity="error"))
         elif fact.finding.severity == "error":
-            claims.append(_changed(fact, severity="warning", evidence=(*fact.finding.evidence, _UNRELATED)))
+            claims.append(fact.changed(severity="warning").with_evidence(_UNRELATED))
         else:
             claims.append(fact)
     return claims
@@ -134,10 +134,6 @@ def _with_direction(finding: Finding, snapshot: Snapshot) -> Finding:
     else:
         advice = f"the series of {package} dates from {month}: upgrade it for newer code, downgrade it for older code"
     return replace(finding, fixes=(*finding.fixes, Fix(advice)))
-
-
-def _changed(claim: Claim, **fields: Any) -> Claim:
-    return replace(claim, finding=replace(claim.finding, **fields))
 
 
 def _absent(diagnosis: Diagnosis, snapshot: Snapshot) -> str | None:

@@ -29,6 +29,7 @@ class LogMatch:
         self.position = block.offset + match.start()
         self.before = block.text[max(0, match.start() - CONTEXT) : match.start()]
         self.after = block.text[match.end() : match.end() + CONTEXT // 4]
+        self.surroundings = self.before + self.text + self.after
         self.lead = self.before.rpartition("\n")[2][-2 * _LONGEST_QUOTE :]  # Its line, up to the match.
         self.line = self.lead + self.text + self.after.partition("\n")[0]
 
@@ -37,10 +38,6 @@ class LogMatch:
         lead = self.lead if len(self.lead) < _LONGEST_QUOTE // 2 else f"...{self.lead[-_LONGEST_QUOTE // 3 :]}"
         text = " ".join((lead + self.line[len(self.lead) :]).split())
         return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
-
-    @property
-    def surroundings(self) -> str:
-        return self.before + self.text + self.after
 
     def meets(self, other: LogMatch) -> bool:
         """Whether the two share a line."""

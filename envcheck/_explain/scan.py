@@ -52,6 +52,8 @@ class Scan:
             self.report.read(block)
             self._read(block)
         self.snapshot = dump.snapshot()
+        self.symptoms = [(symptom, each) for symptom, form in self._symptoms for each in self._seen[form].values()]
+        self.rules = [(rule, each) for rule, form in self._rules for each in list(self._seen[form].values())[:1]]
 
     def _read(self, block: Block) -> None:
         self._tail = block
@@ -72,14 +74,6 @@ class Scan:
                 if len(seen) == _MOST_MATCHES:
                     seen.popitem()  # The first ones stay, and the latest: a log ends with what stopped it.
                 seen[key] = match
-
-    @property
-    def symptoms(self) -> list[tuple[Symptom, LogMatch]]:
-        return [(symptom, each) for symptom, pattern in self._symptoms for each in self._seen[pattern].values()]
-
-    @property
-    def rules(self) -> list[tuple[Rule, LogMatch]]:
-        return [(rule, each) for rule, pattern in self._rules for each in list(self._seen[pattern].values())[:1]]
 
     @functools.cached_property
     def frames(self) -> list[Frame]:

@@ -55,10 +55,6 @@ def judge(facts: Sequence[Snapshot], request: Request) -> Report:
         found = [complete(result, snapshot) for result in results if isinstance(result, Claim)]
         found = [in_image(claim, snapshot.image) for claim in found] if snapshot.image else found
         found = apply_scope(apply_ignores(found, request.ignore, rules), snapshot, request)
-        claims += [_naming_target(claim, snapshot) for claim in found] if several_targets else found
+        claims += [claim.with_evidence(f"on {snapshot.target}") for claim in found] if several_targets else found
         skipped += [*snapshot.skipped, *(result for result in results if isinstance(result, Skipped))]
     return report_on(facts, merge(claims), tuple(dict.fromkeys(skipped)), request.strict)
-
-
-def _naming_target(claim: Claim, snapshot: Snapshot) -> Claim:
-    return replace(claim, finding=replace(claim.finding, evidence=(*claim.finding.evidence, f"on {snapshot.target}")))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from envcheck._checks.faults import DOUBTS
-from envcheck._report import Claim, Finding, Report, Skipped
+from envcheck._report import Claim, Report, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
 from envcheck._secrets import excerpt
@@ -46,7 +46,7 @@ def confirm(report: Report, snapshot: Snapshot) -> Report:
     if snapshot.target:
         return replace(report, skipped=(*report.skipped, Skipped("confirmation", "the target is another machine")))
     attempt = functools.cache(functools.partial(run_code, snapshot))
-    return _with(report, [replace(claim, finding=_confirmed(claim, snapshot, attempt)) for claim in report._claims])
+    return _with(report, [_confirmed(claim, snapshot, attempt) for claim in report._claims])
 
 
 def last_look(report: Report, snapshot: Snapshot) -> Report:
@@ -62,7 +62,7 @@ def last_look(report: Report, snapshot: Snapshot) -> Report:
             may_try = own_python() and trials and all(trials) and _is_installed(claim, snapshot)
             if snapshot.target or not (may_try and all(attempt(code).worked for code in trials)):
                 return report
-            claim = replace(claim, finding=_confirmed(claim, snapshot, attempt))
+            claim = _confirmed(claim, snapshot, attempt)
         claims.append(claim)
     return _with(report, claims)
 
@@ -88,25 +88,25 @@ def failing_imports(modules: Sequence[str], snapshot: Snapshot) -> dict[str, Out
     return {name: outcome for name, outcome in outcomes.items() if not outcome.worked}
 
 
-def _confirmed(claim: Claim, snapshot: Snapshot, attempt: Callable[[str], Outcome]) -> Finding:
+def _confirmed(claim: Claim, snapshot: Snapshot, attempt: Callable[[str], Outcome]) -> Claim:
     finding, faults = claim.finding, claim.faults
     outcomes = {modules: attempt(_imports(modules)) for modules in suspects(claim)}
     if not outcomes:
         look_ups = [_look_up(fault, snapshot) for fault in faults]
-        return _settled(claim, [attempt(code) for code in look_ups]) if look_ups and all(look_ups) else finding
+        return _settled(claim, [attempt(code) for code in look_ups]) if look_ups and all(look_ups) else claim
     worked = [modules for modules, outcome in outcomes.items() if outcome.worked]
     lines = [f"{'confirmed: ' * (o.worked is False)}import {m} {o.text}" for m, o in outcomes.items() if not o.worked]
     if worked:
         lines.append(f"the prediction was wrong for {some(worked, 8)}: the import works")
     breaks = tuple(module for module in finding.breaks if module not in worked)
-    finding = replace(finding, breaks=breaks, evidence=(*lines, *finding.evidence))
+    claim = claim.changed(breaks=breaks, evidence=(*lines, *finding.evidence))
     if len(worked) < len(outcomes):
-        return finding
+        return claim
     # An import does not show whether a program loads, or whether a later use fails.
     others = (set(fault.arguments) - {snapshot.script} for fault in faults if not fault.calls)
     untested = any(others) or any(fault.deferred for fault in faults)
     severity = finding.severity if untested else "note" if faults or finding.severity != "error" else "warning"
-    return replace(finding, severity=severity, message=f"not confirmed, since the import works: {finding.message}")
+    return claim.changed(severity=severity, message=f"not confirmed, since the import works: {finding.message}")
 
 
 def _look_up(fault: Fault, snapshot: Snapshot) -> str:
@@ -130,16 +130,16 @@ def _module_of(file: File | None, snapshot: Snapshot) -> str:
     return ".".join(parts).removesuffix(".__init__") if all(map(str.isidentifier, parts)) else ""
 
 
-def _settled(claim: Claim, outcomes: list[Outcome]) -> Finding:
+def _settled(claim: Claim, outcomes: list[Outcome]) -> Claim:
     finding, failed = claim.finding, [each for each in outcomes if each.worked is False]
     if all(each.worked for each in outcomes):
-        return replace(finding, severity="note", message=f"not confirmed, since the name is there: {finding.message}")
+        return claim.changed(severity="note", message=f"not confirmed, since the name is there: {finding.message}")
     # That a class lacks an attribute says nothing of its instances.
     if not failed or any(isinstance(fault.cause, MissingAttribute) for fault in claim.faults):
-        return finding
+        return claim
     severity = "error" if any(fault.certainty == "unproven" for fault in claim.faults) else finding.severity
     evidence = (each for each in finding.evidence if each != DOUBTS["unproven"])
-    return replace(finding, severity=severity, evidence=(f"confirmed: the look-up {failed[0].text}", *evidence))
+    return claim.changed(severity=severity, evidence=(f"confirmed: the look-up {failed[0].text}", *evidence))
 
 
 def suspects(claim: Claim) -> list[str]:

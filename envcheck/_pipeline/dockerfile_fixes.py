@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from envcheck._report import Claim, Fix
 from envcheck._rules.suppliers import system_package
 from envcheck._rules.tables import rows
@@ -12,18 +10,16 @@ from envcheck._snapshot.machine import ImageFacts
 
 
 def in_image(claim: Claim, image: ImageFacts) -> Claim:
-    finding, fixes = claim.finding, claim.finding.fixes
     history = filter(None, (image.history.get(fault.needer.path) for fault in claim.faults))
     for cause in (fault.cause for fault in claim.faults):
         name = cause.wanted[0] if isinstance(cause, MissingLibrary) and not cause.provider else ""
         name = cause.name if isinstance(cause, MissingProgram) else name
         if image.installer and (package := system_package(name, image.installer)):
             (lines,) = rows("system_packages", "dockerfile_lines", dict[str, str])
-            fixes = (Fix(lines[image.installer].format(package)),)
-    finding = replace(finding, evidence=(*history, *finding.evidence), fixes=fixes)
-    if finding.severity == "error" and (doubt := _doubt(claim, image)):
-        finding = replace(finding, severity="warning", evidence=(*finding.evidence, doubt))
-    return replace(claim, finding=finding)
+            claim = claim.changed(fixes=(Fix(lines[image.installer].format(package)),))
+    if claim.finding.severity == "error" and (doubt := _doubt(claim, image)):
+        claim = claim.changed(severity="warning").with_evidence(doubt)
+    return claim.changed(evidence=(*history, *claim.finding.evidence))
 
 
 def _doubt(claim: Claim, image: ImageFacts) -> str | None:

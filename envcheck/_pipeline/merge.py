@@ -20,11 +20,11 @@ def complete(claim: Claim, snapshot: Snapshot) -> Claim:
     if finding.breaks and claim.from_table:
         broken = set(finding.breaks)
         through = [name for name, needs in snapshot.imports.items() if name != snapshot.script and broken & set(needs)]
-        finding = replace(finding, breaks=_unique([*finding.breaks, *through]))
+        claim = claim.changed(breaks=_unique([*finding.breaks, *through]))
     if finding.location is None:
         packages = (snapshot.by_name.get(name or "") for name in (claim.victim, *finding.subjects))
-        finding = replace(finding, location=next((p.declared_at for p in packages if p and p.declared_at), None))
-    return replace(claim, finding=finding)
+        claim = claim.changed(location=next((p.declared_at for p in packages if p and p.declared_at), None))
+    return claim
 
 
 def same_cause(claim: Claim, lead: Claim) -> Claim:
@@ -65,8 +65,7 @@ def combine(group: Sequence[Claim]) -> Claim:
     lead, findings = group[0], [claim.finding for claim in group]
     equals = [claim for claim in group if claim.finding.severity == lead.finding.severity]
     others = [claim.victim for claim in equals if claim.victim and claim.victim != lead.victim]
-    finding = replace(
-        lead.finding,
+    joined = lead.changed(
         message=lead.finding.message + (f"; the same goes for {some(others)}" if others else ""),
         subjects=_unique(name for claim in equals for name in claim.finding.subjects),
         breaks=_unique(name for finding in findings for name in finding.breaks),
@@ -74,7 +73,7 @@ def combine(group: Sequence[Claim]) -> Claim:
         sources=_unique(source for finding in findings for source in finding.sources),
         fixes=_fixes(equals),
     )
-    return replace(lead, finding=finding, faults=_unique(fault for claim in group for fault in claim.faults))
+    return replace(joined, faults=_unique(fault for claim in group for fault in claim.faults))
 
 
 def _fixes(claims: list[Claim]) -> tuple[Fix, ...]:

@@ -38,8 +38,7 @@ def _claim(claim: Claim, packages: Sequence[Package]) -> Claim:
     # Of several with one name, that of the finding's own file counts, and then one that is not public.
     for package in sorted(packages, key=lambda each: (_is_in(each, file), bool(each.source or each.index))):
         by_name[package.name] = package
-    fixes = tuple(_fix(fix, by_name, mirror) for fix in claim.finding.fixes)
-    return replace(claim, finding=replace(claim.finding, fixes=fixes))
+    return claim.changed(fixes=tuple(_fix(fix, by_name, mirror) for fix in claim.finding.fixes))
 
 
 def _is_in(package: Package, file: str | None) -> bool:

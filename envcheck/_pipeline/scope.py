@@ -75,5 +75,4 @@ def _outside_stack(claims: Sequence[Claim]) -> Claim:
     breaks = tuple(dict.fromkeys(name for claim in claims for name in claim.finding.breaks))
     evidence = tuple(dict.fromkeys(claim.finding.message for claim in claims))
     fixes = (Fix("run `python -m envcheck` for each fix"),)
-    finding = Finding("broken-outside-stack", "warning", message, victims, breaks, evidence=evidence, fixes=fixes)
-    return Claim(finding)
+    return Claim(Finding("broken-outside-stack", "warning", message, victims, breaks, evidence=evidence, fixes=fixes))

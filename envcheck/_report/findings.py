@@ -1,7 +1,7 @@
 """One fault, in the user's words, with its proof and its fixes."""
 
-from dataclasses import dataclass, field
-from typing import Literal, Optional
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Optional
 
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.packages import Location
@@ -45,3 +45,10 @@ class Claim:
     from_table: bool = False  # It gives way to a claim about the same parties that was read from their files.
     asked: bool = False  # An argument names what fails, so it is always in scope.
     faults: tuple[Fault, ...] = ()  # The facts that it puts into words, if it was read from the files.
+
+    def changed(self, **fields: Any) -> "Claim":
+        """With those fields of its finding replaced."""
+        return replace(self, finding=replace(self.finding, **fields))
+
+    def with_evidence(self, *lines: str) -> "Claim":
+        return self.changed(evidence=(*self.finding.evidence, *lines))

@@ -190,9 +190,8 @@ def _in_this_order(parties: Parties, claim: Claim) -> Claim:
         fix = Fix(f"use {both} in separate processes, or install releases that share one {library}")
         victim = min(filter(None, (fault.needer.package, reverse.needer.package)), default=None)
     fixes = (fix,) if reverse else (fix, *upgrade(parties.provider))
-    evidence = claim.finding.evidence[:1]
-    finding = replace(claim.finding, rule="import-order", message=message, evidence=evidence, fixes=fixes)
-    return replace(claim, finding=finding, victim=victim, cause=message)
+    claim = claim.changed(rule="import-order", message=message, evidence=claim.finding.evidence[:1], fixes=fixes)
+    return replace(claim, victim=victim, cause=message)
 
 
 WORDING: Wording = {

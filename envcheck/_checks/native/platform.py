@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from envcheck._checks.faults import upgrade
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
@@ -58,15 +58,14 @@ def _unmet(library: Library, snapshot: Snapshot) -> Iterator[_Unmet]:
     if system and library.system != system:
         # An argument may be for any system, wherever it is read; and a target may have left its system out.
         if snapshot.target or not _is_argument(library, snapshot):
-            unmet = _foreign("system", library.system, system, "os")
-            yield replace(unmet, is_certain=not _is_argument(library, snapshot))
+            yield _foreign("system", library.system, system, "os", is_certain=not _is_argument(library, snapshot))
         return
     if not _fits(library, snapshot):
         machine = str(snapshot.cpu.arch)
-        unmet = _foreign("architecture", library.arch, snapshot.python.arch or machine, "cpu")
         # A target may run the library's host under emulation, or as a 32-bit program.
         may_run = library.system != "linux" and runs_programs_of(machine, library.arch, library.system)
-        yield replace(unmet, is_certain=not (snapshot.target and may_run))
+        is_certain = not (snapshot.target and may_run)
+        yield _foreign("architecture", library.arch, snapshot.python.arch or machine, "cpu", is_certain=is_certain)
     elif library.system == "linux":
         yield from _of_processor(library, snapshot)
         yield from _of_stack(library, snapshot)
@@ -91,10 +90,10 @@ def _fits(library: Library, snapshot: Snapshot) -> bool:
     return instruction_set(process or machine) in arches
 
 
-def _foreign(what: str, has: str, needs: str, party: str) -> _Unmet:
+def _foreign(what: str, has: str, needs: str, party: str, is_certain: bool = True) -> _Unmet:
     rule = "wrong-libc" if what == "C library" else "wrong-architecture"
     need = f"was built for another {what}: {has}, not {needs}"
-    return _Unmet(rule, need, f"is for {has}", "", (Fix(f"install or build it for {needs}"),), party)
+    return _Unmet(rule, need, f"is for {has}", "", (Fix(f"install or build it for {needs}"),), party, is_certain)
 
 
 def _of_processor(library: Library, snapshot: Snapshot) -> Iterator[_Unmet]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._report import Claim, Fix
@@ -67,7 +66,7 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
 def _not_imported(cause: faults.MissingImport, parties: Parties) -> Claim:
     message = f"{parties.name(cause.needer)} uses {cause.name}, but nothing was seen to import it"
     claim = parties.claim(message, [], [Fix(f"add the line: import {cause.name}")], rule="program-mistake")
-    return replace(claim, finding=replace(claim.finding, evidence=()))
+    return claim.changed(evidence=())
 
 
 def _failing_call(cause: faults.FailingCall, parties: Parties) -> Claim:
