@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import json
 import os
 import re
@@ -62,19 +61,16 @@ class Conda:
 
     def solve(self, changes: Sequence[Change], named: Collection[str]) -> Solved:
         """The changes as they would really be, and conda's commands. What is not marked `by_conda` is left to pip."""
-        own = [each for each in changes if each.name in self._records and not each.index]
-        others = [each for each in changes if each not in own]
-        added = [each for each in others if not (each.old or each.index) and each.name in named]
         # The channels may lack a package that is to be added, or the very version that was proven.
-        *attempts, last = itertools.product((added, []), (True, False))
-        for new, is_exact in attempts:
+        for may_add, is_exact in ((True, True), (True, False), (False, True)):
             with contextlib.suppress(Unresolved):
-                return self._attempt(own, others, named, new, is_exact)
-        return self._attempt(own, others, named, *last)
+                return self._attempt(changes, named, may_add, is_exact)
+        return self._attempt(changes, named, may_add=False, is_exact=False)
 
-    def _attempt(
-        self, own: list[Change], others: list[Change], named: Collection[str], new: list[Change], is_exact: bool
-    ) -> Solved:
+    def _attempt(self, planned: Sequence[Change], named: Collection[str], may_add: bool, is_exact: bool) -> Solved:
+        own = [each for each in planned if each.name in self._records and not each.index]
+        others = [each for each in planned if each not in own]
+        new = [each for each in others if may_add and not (each.old or each.index) and each.name in named]
         by_pip = [each for each in others if each not in new and (each.old or each.name in named)]
         # conda finds the dependencies of its own packages, but cannot know what pip's need.
         pins = tuple(each.pin for each in by_pip if each.version)

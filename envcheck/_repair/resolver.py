@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from envcheck._repair.changes import Change, build_label, owner
 from envcheck._repair.installed import Installed, parsed
 from envcheck._report import Fix
 from envcheck._resolve.settings import FIRST_INDEX, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
-from envcheck._resolve.uv import Refused, Unreachable, Unresolved, Uv, platform_option
+from envcheck._resolve.uv import NoSolution, Refused, Unreachable, Unresolved, Uv, platform_option
 from envcheck._rules.families import family_of
 from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._rules.versions import release
@@ -109,16 +109,19 @@ class Resolver:
             if old and old.version and not (index or old.installer == "conda"):
                 self.uv.check_is_same_project(name, f"=={old.version.partition('+')[0]}", version)
         # Before anything is removed, make sure that these can be had from where the commands will look.
-        for index, pins in _by_index([each for each in changes if each.index or each.reinstalls]).items():
-            with self._reaching(index):
-                self._at(index).pins(pins, "--no-deps")
+        at_risk = [each for each in changes if each.index or each.reinstalls]
+        self._ask_each_index(at_risk, lambda uv, pins: uv.pins(pins, "--no-deps"))
         return changes
 
     def download(self, changes: Sequence[Change], folder: str) -> None:
         """Unpack the new wheels into a folder, which also leaves them in uv's cache."""
-        for index, pins in _by_index([each for each in changes if each.version]).items():
+        self._ask_each_index([each for each in changes if each.version], lambda uv, pins: uv.unpack(pins, folder))
+
+    def _ask_each_index(self, changes: Sequence[Change], ask: Callable[[Uv, list[str]], object]) -> None:
+        for index in dict.fromkeys(change.index for change in changes):
+            uv = self.uv.using(default=self.uv.settings.as_set(index)) if index else self.uv
             with self._reaching(index):
-                self._at(index).unpack(pins, folder)
+                ask(uv, [change.pin for change in changes if change.index == index])
 
     def _offers(self, index: str, pin: str) -> bool:
         # An index in a storage bucket answers 403 for each name that it lacks.
@@ -166,14 +169,9 @@ class Resolver:
                     output = uv.run("install", lines, *options, constraints=limits, overrides=self._overrides)
                 added = re.findall(r"^ \+ ([a-z0-9][a-z0-9-]*)==([\w.+!-]+)", output, re.MULTILINE)
                 return {name: version for name, version in added if name not in fixed & self.installed.packages.keys()}
-            except Unreachable:
-                raise
-            except Unresolved as error:
+            except NoSolution as error:
                 failure = error
         raise failure
-
-    def _at(self, index: str | None) -> Uv:
-        return self.uv.using(default=self.uv.settings.as_set(index)) if index else self.uv
 
     @contextlib.contextmanager
     def _reaching(self, index: str | None) -> Iterator[None]:
@@ -192,12 +190,8 @@ class Resolver:
             is_own = index and plain_address(index).startswith(str(error).split()[0])
             self._unreachable[index if is_own else None] = str(error)
             raise
-        except Unresolved as error:
-            raise Unresolved(str(error)[:400]) from None
-
-
-def _by_index(changes: Sequence[Change]) -> dict[str | None, list[str]]:
-    return {change.index: [each.pin for each in changes if each.index == change.index] for change in changes}
+        except NoSolution as error:
+            raise NoSolution(str(error)[:400]) from None
 
 
 def _settings(snapshot: Snapshot, live: bool, project: str | None) -> Settings:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
 from collections.abc import Collection, Iterator
@@ -18,7 +19,7 @@ from envcheck._report.wording import count
 from envcheck._request import Request
 from envcheck._resolve.nearest import nearest
 from envcheck._resolve.solution import Solution, is_fetched, solve, uv_for
-from envcheck._resolve.uv import Unreachable, Unresolved
+from envcheck._resolve.uv import NoSolution, Unreachable, Unresolved
 from envcheck._resolve.wheels import wheel_snapshot
 from envcheck._rules.requirements import is_met, split_requirement
 from envcheck._secrets import masked
@@ -70,9 +71,7 @@ class _Trial:
         self._uv.check_access([each.name for each in self._listed.install.entries if is_fetched(each)])
         try:
             snapshot, report = self._check(self._listed, solve(self._uv, self._listed.install, self._listed.platform))
-        except Unreachable:
-            raise
-        except Unresolved as error:
+        except NoSolution as error:
             snapshot = replace(self._declared, skipped=())
             return snapshot, report_on([snapshot], [self._no_solution(str(error))], tuple(skipped), False)
         self._in_use = {each.name: f"=={(each.version or '').partition('+')[0]}" for each in snapshot.packages}
@@ -151,10 +150,8 @@ class _Trial:
 
     def _candidates(self, claim: Claim, snapshot: Snapshot, report: Report) -> Iterator[Fix]:
         """Those that work: the finding's own, and then the nearest release of either party."""
-
-        def works(fix: Fix) -> bool | None:
-            return self._works(fix, [each for each in report.errors if each.message != claim.finding.message])
-
+        others = [each for each in report.errors if each.message != claim.finding.message]
+        works = functools.partial(self._works, others=others)
         in_file = {None, *(package.index for package in self._declared.packages)}
         yield from (fix for fix in claim.finding.fixes if fix.install and fix.index in in_file and works(fix))
         for fault in claim.faults[:1]:

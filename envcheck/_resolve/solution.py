@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from envcheck._packages.origins import is_public, is_pypi, plain_address
 from envcheck._resolve.settings import BEST_MATCH, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
-from envcheck._resolve.uv import Unreachable, Unresolved, Uv, platform_option
+from envcheck._resolve.uv import NoSolution, Unresolved, Uv, platform_option
 from envcheck._rules.versions import release
 from envcheck._sources.locks import Listed
 from envcheck._sources.locks.entries import Entry, Install, unreadable
@@ -94,37 +94,34 @@ def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
     overrides = [f"{name}; sys_platform == 'none'" for name in sorted(direct) if _PLAIN.fullmatch(name)]
     options = ["--no-deps"] if install.is_locked else []
 
-    def attempt(more: Sequence[str], source_only: list[str]) -> Solution:
-        while True:
-            left_out = [f"{name}; sys_platform == 'none'" for name in source_only]
-            wanted = [line for entry, line in zip(entries, roots) if entry.name not in source_only]
-            try:
-                pins = uv.pins([*wanted, *more], *options, constraints=constraints, overrides=[*overrides, *left_out])
-                return Solution(pins, tuple(source_only))
-            except Unreachable:
+    def attempt(more: Sequence[str] = (), source_only: tuple[str, ...] = ()) -> Solution:
+        left_out = [f"{name}; sys_platform == 'none'" for name in source_only]
+        wanted = [line for entry, line in zip(entries, roots) if entry.name not in source_only]
+        try:
+            pins = uv.pins([*wanted, *more], *options, constraints=constraints, overrides=[*overrides, *left_out])
+            return Solution(pins, source_only)
+        except NoSolution as error:
+            names = [first or second for first, second in _SOURCE_ONLY.findall(str(error))]
+            if not set(names) - set(source_only) or len(source_only) > _MOST_SOURCE_ONLY:
                 raise
-            except Unresolved as error:
-                names = [first or second for first, second in _SOURCE_ONLY.findall(str(error))]
-                if not set(names) - set(source_only) or len(source_only) > _MOST_SOURCE_ONLY:
-                    raise
-                source_only = list(dict.fromkeys([*source_only, *names]))
+            return attempt(more, tuple(dict.fromkeys([*source_only, *names])))
 
     try:
-        solution = attempt((), [])
+        solution = attempt()
     except Unresolved:
         # pip installs these even against what other packages ask for, and only warns.
         forced = [_line(entry) for entry in (*install.entries, *held) if entry.overrides or entry.conda]
         overrides += [line for line in forced if re.search(r"[<>=~]", line)]
         if not forced:
             raise
-        solution = attempt((), [])
+        solution = attempt()
     if uv.exempt_undated(solution.pins):
-        solution = attempt((), [])
+        solution = attempt()
     # Without a word, uv falls back to an old release where a newer one needs a package that has no wheel.
     for pin in _newer(uv, solution, [*constraints, *roots])[:_MOST_HELD_BACK]:
         with contextlib.suppress(Unresolved):
-            if (more := attempt([pin], list(solution.source_only)).source_only) != solution.source_only:
-                solution = attempt((), list(more))
+            if (more := attempt([pin], solution.source_only).source_only) != solution.source_only:
+                solution = attempt(source_only=more)
     if bare := [_line(entry) for entry in install.entries if entry.is_bare and not entry.is_direct]:
         with contextlib.suppress(Unresolved):  # It may have only a source archive.
             solution.pins.update(uv.pins(bare, "--no-deps"))

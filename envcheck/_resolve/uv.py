@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +45,12 @@ class Refused(Unreachable):
         self.status = status
 
 
-class _Undated(Unresolved):
-    """uv leaves out files without an upload time when it is given a date."""
+class NoSolution(Unresolved):
+    """uv's own verdict. When it is given a date, it leaves out files without an upload time, as those of `undated`."""
 
-    def __init__(self, reason: str, names: set[str]) -> None:
+    def __init__(self, reason: str, undated: Set[str] = frozenset()) -> None:
         super().__init__(reason)
-        self.names = names
+        self.undated = undated
 
 
 def find_uv() -> str:
@@ -72,12 +71,13 @@ def platform_option(system: str | None, arch: str | None, glibc: Sequence[int] =
     return [f"--python-platform={arch}-{f'manylinux_2_{known[-1]}' if known else _PLATFORMS[system]}"]
 
 
+@dataclass
 class Uv:
-    def __init__(self, options: Sequence[str], settings: Settings, as_of: str | None = None) -> None:
-        """`options` choose the Python and the platform."""
-        self._options, self.settings, self._as_of = options, settings, as_of
-        self.undated: set[str] = set()  # The packages that `as_of` cannot hold for, since their files have no date.
-        self._offered: dict[tuple[str, str], bool] = {}
+    _options: Sequence[str]  # They choose the Python and the platform.
+    settings: Settings = field(repr=False)  # Its addresses may hold a password.
+    _as_of: str | None = None
+    undated: set[str] = field(default_factory=set)  # The date cannot hold for these, since their files have none.
+    _offered: dict[tuple[str, str], bool] = field(default_factory=dict, repr=False)
 
     def using(self, **changes: Any) -> Uv:
         """With other settings, and without a date."""
@@ -101,8 +101,7 @@ class Uv:
         """uv's pip commands cannot tie a package to an index, so each index gets a run of its own."""
         homes = {line: self.settings.homes.get(split_requirement(line)[0]) for line in requirements}
         for home in dict.fromkeys(homes.values()):
-            uv = copy.copy(self)  # It keeps the date.
-            uv.settings = self.only_on(home).settings
+            uv = replace(self, settings=self.only_on(home).settings)  # It keeps the date.
             yield uv, [line for line in homes if homes[line] == home]
 
     def run(self, verb: str, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> str:
@@ -113,10 +112,10 @@ class Uv:
             exempt = (f"--exclude-newer-package={name}=false" for name in sorted(self.undated))
             try:
                 return self._run(verb, requirements, *options, f"--exclude-newer={self._as_of}", *exempt, **files)
-            except _Undated as error:
-                if error.names <= self.undated:
+            except NoSolution as error:
+                if error.undated <= self.undated:
                     raise
-                self.undated |= error.names
+                self.undated |= error.undated
 
     def _run(self, verb: str, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> str:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
@@ -147,9 +146,7 @@ class Uv:
         if (key := (index, requirement)) not in self._offered:
             try:
                 self._offered[key] = bool(self.only_on(index).pins([requirement], "--no-deps"))
-            except Unreachable:
-                raise
-            except Unresolved as error:
+            except NoSolution as error:
                 self._offered[key] = not re.search(r"no versions? of|not found in|only \S+ is available", str(error))
         return self._offered[key]
 
@@ -222,5 +219,4 @@ def _failure(output: str) -> Unresolved:
     reason = " ".join(line for line in parts if line and not line.startswith(("Using ", "warning:")))
     reason = re.sub(r"^(error: )?(No solution found when resolving dependencies:? (cause: )?)?", "", reason)
     undated = map(normalise, re.findall(r"([\w.]+)-\d\S*\.whl`? is missing an upload date", output))
-    names = set(undated) & set(re.findall(r"[\w-]+", reason))
-    return _Undated(reason, names) if names else Unresolved(reason)
+    return NoSolution(reason, set(undated) & set(re.findall(r"[\w-]+", reason)))
