@@ -1,6 +1,7 @@
 """Tar archives, listed in place. A compressed one is first unpacked, once, into a temporary file."""
 
 import contextlib
+import functools
 import importlib
 import io
 import os
@@ -30,21 +31,18 @@ class Unpacker:
         self._scratch, self._stack = scratch, stack
         self._free = shutil.disk_usage(scratch).free * 9 // 10
         self._stored = self._written = 0
-        self._unpacked: dict[BinaryFile, BinaryFile] = {}
+        self.plain = functools.cache(self._plain)
 
     def stored(self, file: BinaryFile) -> BinaryFile:
         """Take a file of the image as it lies on disk. Its size raises the limit."""
         self._stored += file.size
         return self._stack.enter_context(file)
 
-    def plain(self, file: BinaryFile) -> BinaryFile:
+    def _plain(self, file: BinaryFile) -> BinaryFile:
         """The file itself, unless it is compressed."""
         name = next((name for magic, name in _MODULES.items() if file.peek(0, len(magic)) == magic), None)
-        if name and file not in self._unpacked:
-            self._unpacked[file] = self._unpack(file, name)
-        return self._unpacked.get(file, file)
-
-    def _unpack(self, file: BinaryFile, name: str) -> BinaryFile:
+        if name is None:
+            return file
         try:
             module = importlib.import_module(name)
         except ImportError:

@@ -42,13 +42,12 @@ def read(document: Document, platform: Platform) -> Install:
             for_conda += filter(None, (value(item, f"sel({name})") for name in selectors))
         else:
             for_conda.append(item)
-    install = install_of(lines(for_conda, document.path), platform)
-    reader = Reader(platform, Install(python=install.python, tool="pip"))
-    reader.add_lines(lines(for_pip, document.path))
+    by_conda = install_of(lines(for_conda, document.path), platform)
+    install = Reader(platform, Install(python=by_conda.python, tool="pip")).add_lines(lines(for_pip, document.path))
     # pip runs after conda, so it replaces each package of which it asks for a version.
-    by_pip = {entry.name for entry in reader.install.entries if entry.specifier}
-    reader.install.entries += [entry for entry in install.entries if entry.name not in by_pip]
-    return reader.install
+    by_pip = {entry.name for entry in install.entries if entry.specifier}
+    install.entries += [entry for entry in by_conda.entries if entry.name not in by_pip]
+    return install
 
 
 def read_list(document: Document, platform: Platform) -> Install:

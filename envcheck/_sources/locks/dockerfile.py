@@ -54,9 +54,8 @@ def read(document: Document, platform: Platform) -> Install:
 
 def _installed(before: Install, words: list[str], stage: _Stage, place: Location, platform: Platform) -> Install:
     """After one more run of pip, which replaces what it is asked for, whatever the earlier runs wanted."""
-    reader = Reader(platform, replace(before, entries=[], constraints=[], index=""))
-    reader.add_lines((place, line) for line in _as_lines(words, stage, place, reader.install))
-    run = reader.install
+    run = replace(before, entries=[], constraints=[], index="")
+    Reader(platform, run).add_lines((place, line) for line in _as_lines(words, stage, place, run))
     is_forced = {"-U", "--upgrade", "--force-reinstall"}.intersection(words)
     replaced = {entry.name for entry in run.entries if entry.specifier or is_forced}
     kept = [entry for entry in before.entries if entry.name not in replaced]

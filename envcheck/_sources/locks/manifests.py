@@ -165,6 +165,4 @@ def _with_extras(platform: Platform, base: Lines, extras: dict[str, Lines]) -> I
         chosen.setdefault(name, []).extend(line for line in lines if platform.applies(marker, line[0]))
     base = [*base, *chosen[""]]
     for name, lines in {**chosen, "": []}.items():
-        reader = Reader(platform, Install(extra=normalise(name)))
-        reader.add_lines([*base, *lines])
-        yield reader.install
+        yield Reader(platform, Install(extra=normalise(name))).add_lines([*base, *lines])

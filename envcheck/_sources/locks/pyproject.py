@@ -21,28 +21,7 @@ _BASE = ("", "")
 def read(document: Document, platform: Platform) -> Iterator[Install]:
     """The dependencies alone, and with each extra or group: two extras may exclude each other."""
     project = _Project(document, platform)
-    for choice in project.lists:
-        chosen = project.closure(choice)
-        extras = [name for kind, name in chosen if kind == "extra"]
-
-        def fitting(entries: list[Entry], extras: list[str] = extras) -> list[Entry]:
-            return [entry for entry in entries if platform.applies(entry.marker, entry.place, extras)]
-
-        overriding = fitting(project.entries("tool.uv.override-dependencies"))
-        overrides = {entry.name: replace(entry, overrides=True) for entry in overriding}
-        listed = fitting([entry for each in chosen for entry in project.lists.get(each, ())])
-        entries = (overrides.get(entry.name, entry) for entry in listed if entry.name != project.name)
-        yield Install(
-            [project.sourced(entry, chosen) for entry in entries],
-            [*fitting(project.entries("tool.uv.constraint-dependencies")), *overrides.values()],
-            tool=next(filter(project.is_managed_by, ("uv", "poetry")), ""),
-            index=project.indexes[0],
-            extra_indexes=project.indexes[1:],
-            extra=choice[1],
-            own_names=project.own_names(),
-            has_unnamed=project.dynamic.has_unnamed,
-            unread=project.dynamic.unread,
-        )
+    yield from map(project.install, project.lists)
     if project.get("tool.pixi", dict):
         yield from (install for install in read_pixi(document, platform, "tool.pixi") if install.entries)
 
@@ -69,13 +48,34 @@ class _Project:
         texts = self.document.each(self.document.data, keys, str)
         return [parse_requirement(text, self.document.place_of(text)) for text in texts]
 
-    def is_managed_by(self, tool: str) -> bool:
+    def install(self, choice: Choice) -> Install:
+        for each in (chosen := list(dict.fromkeys([_BASE, choice]))):
+            chosen += (other for other in self.includes.get(each, ()) if other not in chosen)
+        extras = [name for kind, name in chosen if kind == "extra"]
+
+        def fitting(entries: list[Entry]) -> list[Entry]:
+            return [entry for entry in entries if self.platform.applies(entry.marker, entry.place, extras)]
+
+        overriding = fitting(self.entries("tool.uv.override-dependencies"))
+        overrides = {entry.name: replace(entry, overrides=True) for entry in overriding}
+        listed = fitting([entry for each in chosen for entry in self.lists.get(each, ())])
+        entries = (overrides.get(entry.name, entry) for entry in listed if entry.name != self.name)
+        direct = (name for name, source in self.sources.items() if isinstance(source, dict) and "index" not in source)
+        return Install(
+            [self._sourced(entry, chosen) for entry in entries],
+            [*fitting(self.entries("tool.uv.constraint-dependencies")), *overrides.values()],
+            tool=next(filter(self._is_managed_by, ("uv", "poetry")), ""),
+            index=self.indexes[0],
+            extra_indexes=self.indexes[1:],
+            extra=choice[1],
+            own_names=set(filter(None, [self.name, *direct])),
+            has_unnamed=self.dynamic.has_unnamed,
+            unread=self.dynamic.unread,
+        )
+
+    def _is_managed_by(self, tool: str) -> bool:
         lock = os.path.join(os.path.dirname(self.document.path), f"{tool}.lock")
         return bool(self.get(f"tool.{tool}", dict)) or os.path.isfile(lock)
-
-    def own_names(self) -> set[str]:
-        direct = (name for name, source in self.sources.items() if isinstance(source, dict) and "index" not in source)
-        return set(filter(None, [self.name, *direct]))
 
     def _add(self, choice: Choice, items: list[Any]) -> None:
         texts = [item for item in items if isinstance(item, str)]
@@ -150,12 +150,7 @@ class _Project:
         entry = replace(entry, marker=" and ".join(filter(None, markers)), extras=extras, origin=urls.get(source, url))
         return replace(entry, is_direct=bool({"url", "git", "path"} & form.keys()))
 
-    def closure(self, choice: Choice) -> list[Choice]:
-        for each in (chosen := list(dict.fromkeys([_BASE, choice]))):
-            chosen += (other for other in self.includes.get(each, ()) if other not in chosen)
-        return chosen
-
-    def sourced(self, entry: Entry, chosen: list[Choice]) -> Entry:
+    def _sourced(self, entry: Entry, chosen: list[Choice]) -> Entry:
         """With the index or file that [tool.uv.sources] gives it."""
         get = self.document.get
         sources = self.sources.get(entry.name, [])

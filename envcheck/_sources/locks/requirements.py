@@ -23,15 +23,12 @@ _FEWEST_TRANSITIVE = 2
 
 
 def read(document: Document, platform: Platform) -> Install:
-    reader = Reader(platform)
-    reader.add_lines(_logical_lines(document.path, document.text))
-    entries = reader.install.entries
-    reader.install.complete = all(entry.specifier.startswith("==") or entry.origin for entry in entries) and (
-        "--hash" in document.text  # pip then refuses any package that is not listed.
-        or len({entry.name for entry in entries} & {*rows("locks", "transitive", str)}) >= _FEWEST_TRANSITIVE
-    )
-    reader.install.complete &= not reader.install.has_unnamed
-    return reader.install
+    install = Reader(platform).add_lines(_logical_lines(document.path, document.text))
+    is_pinned = all(entry.specifier.startswith("==") or entry.origin for entry in install.entries)
+    is_hashed = "--hash" in document.text  # pip then refuses any package that is not listed.
+    transitive = {entry.name for entry in install.entries} & {*rows("locks", "transitive", str)}
+    install.complete = is_pinned and (is_hashed or len(transitive) >= _FEWEST_TRANSITIVE) and not install.has_unnamed
+    return install
 
 
 def _logical_lines(path: str, text: str) -> Iterator[tuple[Location, str]]:
@@ -51,7 +48,7 @@ class Reader:
     install: Install = field(default_factory=Install)
     _seen: set[tuple[str, bool]] = field(default_factory=set)
 
-    def add_lines(self, lines: Iterable[tuple[Location, str]], constraining: bool = False) -> None:
+    def add_lines(self, lines: Iterable[tuple[Location, str]], constraining: bool = False) -> Install:
         for place, line in lines:
             line = " ".join(line.split())
             # A variable in an address is often a token, which must not reach a message.
@@ -61,6 +58,7 @@ class Reader:
                 self._option(line, place, constraining)
             elif line:
                 self._requirement(re.split(" --| -C", line)[0], place, constraining)
+        return self.install
 
     def add_file(self, name: str, place: Location, constraining: bool = False) -> None:
         if "://" in name:
