@@ -91,11 +91,11 @@ class Causes:
             return self.refusal(symptom, [clue.name for clue in clues if clue.kind == "version"], site)
         return Fault(faults.MissingModule(self._installed.file(site.spec), symptom, first.name, line=site.line))
 
-    def failing_call(self, row: ListedCall, name: str, site: Site) -> Failure:
+    def failing_call(self, row: ListedCall, name: str, spec: Spec) -> Failure:
         """The first package in the row's versions makes the call, and the last is the one that it disagrees with."""
-        installed, other = self._installed, self._finder.find([site.spec.top, *row.versions][-1])
-        provider = installed.file(other or site.spec)
-        cause = faults.FailingCall(installed.file(site.spec), row.symptom, name, provider, row.because, row.install)
+        installed, other = self._installed, self._finder.find([spec.top, *row.versions][-1])
+        provider = installed.file(other or spec)
+        cause = faults.FailingCall(installed.file(spec), row.symptom, name, provider, row.because, row.install)
         return Failure((row.symptom or "Exception").partition(":")[0], Fault(cause))
 
     def overwritten_part(self, stubs: Spec, name: str, symptom: str) -> Failure | None:

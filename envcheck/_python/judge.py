@@ -194,7 +194,7 @@ class Judge:
             )
 
     def _without_data(self, fault: Fault) -> Fault:
-        """An exception's text may quote what the program has read from a file. Only the cause itself is kept."""
+        """An exception's text may quote an argument, or a value from a file. Only the cause itself is kept."""
         symptom, cause = fault.cause.symptom, repr(replace(fault.cause, symptom=None))
         for text in sorted(self.machine.data_read, key=len, reverse=True):
             if symptom and len(text) > 3 and text in symptom and text not in cause:

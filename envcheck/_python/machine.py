@@ -117,7 +117,7 @@ class Machine:
         self.installed, self.imports, self.heap, self.run = installed, imports, Heap(), run
         self.folder = WorkingFolder(installed.system, imports, self.heap)
         self.environ = Store()  # The environment variables that checked code has set.
-        self.data_read: set[str] = set()  # The values in the files that it has read, which may be secrets.
+        self.data_read: set[str] = set()  # Its arguments, and the values in its files. Any may be a secret.
         self.context = Context(0)
         self.steps = 0
         self.coverage = Coverage()
@@ -134,7 +134,8 @@ class Machine:
 
     @property
     def site(self) -> Site:
-        return Site(self.scope.module.spec, self.here.line)
+        here = self.here  # A summary has no lines, so the head of its function stands for them.
+        return Site(here.scope.module.spec, here.line or (here.function.node.lineno if here.function else 0))
 
     @property
     def is_own(self) -> bool:

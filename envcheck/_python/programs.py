@@ -48,6 +48,7 @@ class Program:
         self._machine.counts_loops = True
         if (args := self._start.args) is not None:
             self._engine.models.standard.constants["sys.argv"] = self._machine.heap.new_list((self._start.path, *args))
+            self._machine.data_read.update(word.partition("=")[2] or word for word in args)
         with self._running():
             for module, attribute in entry_points:
                 self._attempt(functools.partial(self._enter, module, attribute))

@@ -220,6 +220,11 @@ class Function:
     def module(self) -> Module:
         return self.scope.module
 
+    @property
+    def is_summary(self) -> bool:
+        body = (self.wrapped if isinstance(self.wrapped, Function) else self).node.body
+        return isinstance(body, list) and not body[0].lineno
+
 
 @dataclass(eq=False)
 class Class:

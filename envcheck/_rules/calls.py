@@ -12,11 +12,7 @@ class ListedCall:
     module: str
     names: tuple[str, ...]  # Functions and classes of that module, or methods as Class.method.
     versions: dict[str, str] = field(default_factory=dict)  # By top-level module.
-    argument: Optional[str] = None  # A pattern for some argument: a text, or the parameters of a function.
-    unless_keywords: tuple[str, ...] = ()
-    result_argument: Optional[str] = None  # The row is about calling the result with such an argument.
-    does: Optional[str] = None  # Statements that stand for the call's work. Without them, the call always fails.
-    defaults: dict[str, bool] = field(default_factory=dict)  # The call gives the library's settings, such as these.
+    defaults: dict[str, bool] = field(default_factory=dict)  # It gives such settings. Otherwise, the call fails.
     symptom: Optional[str] = None
     because: str = ""
     install: tuple[str, ...] = ()  # Each is a fix on its own.

@@ -387,3 +387,11 @@ def test_a_model_is_looked_for_where_the_program_is(env, source):
     Path("m.pkl").touch()
     report = program(env, f"import contextlib, glob, os, pathlib, pickle, sys\n{source}")
     assert verdicts(report) == DAMAGED * (run(env.python, "-B", "app.py").returncode != 0)
+
+
+def test_a_model_that_the_program_names_is_judged_in_the_cache(stack, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", os.path.abspath("hub"))
+    folder(path="hub/models--maker--net/snapshots/a", model_type="nine")
+    load = "import transformers\ntransformers.AutoModel.from_pretrained('maker/net'{})".format
+    assert verdicts(program(stack, load(""))) == ERROR
+    assert not program(stack, load(", revision='old'")).findings

@@ -319,3 +319,13 @@ def test_cuda_compat_may_make_up_for_the_driver_unless_the_container_is_refused(
     symptoms = ("CUDA driver version is insufficient", "nvidia-container-cli: requirement error")
     claims = (Claim(Finding("driver-too-old", "error", "too old", symptom=each)) for each in symptoms)
     assert [in_image(claim, facts).finding.severity for claim in claims] == ["warning", "error"]
+
+
+def test_the_commands_arguments_decide_and_stay_secret(image):
+    source = (
+        "import sys\ntry:\n    import absent\nexcept ImportError:\n    pass\nif sys.argv[1] == 'old':\n"
+        "    sys.exit(f'absent is needed for {sys.argv[2]}')"
+    )
+    assert found(image({"a.py": source}, Cmd=["python3", "/a.py", "new", "hunter2"])) == []
+    report = envcheck.check(image=image({"a.py": source}, Cmd=["python3", "/a.py", "old", "hunter2"]))
+    assert report.errors and "hunter2" not in report.render("json", verbose=True)

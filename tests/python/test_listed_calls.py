@@ -1,4 +1,4 @@
-"""Each row of constraints/tables/calls.toml, on stand-ins that fail in a way which envcheck cannot follow."""
+"""Rows of calls.toml and summaries of back ends, on stand-ins that fail in a way which envcheck cannot follow."""
 
 import pytest
 from support import run
@@ -10,40 +10,42 @@ def needs(*names):
 """
 PANDAS = {
     "pandas/__init__.py": """
+        __version__ = "2.2.3"
         from pandas.core.frame import DataFrame
         from pandas.io.excel._base import ExcelFile, ExcelWriter, read_excel
         from pandas.io.parquet import read_parquet
     """,
     "pandas/core/generic.py": f"""{NEEDS}
 class NDFrame:
-    def to_excel(self, path, engine=None):
-        engine or path.endswith(".ods") or needs("xlsxwriter", "openpyxl")
+    def to_excel(self, excel_writer, engine=None):
+        engine or excel_writer.endswith(".ods") or needs("xlsxwriter", "openpyxl")
 """,
     "pandas/core/frame.py": """
         from pandas.core.generic import NDFrame, needs
         class DataFrame(NDFrame):
-            def to_parquet(self, path, engine=None):
-                engine or needs("pyarrow", "fastparquet")
+            def to_parquet(self, path, engine="auto"):
+                engine != "auto" or needs("pyarrow", "fastparquet")
     """,
     "pandas/io/excel/_base.py": """
         from pandas.core.generic import needs
         class ExcelWriter:
-            def __init__(self, path, engine=None):
+            def __new__(cls, path, engine=None):
                 engine or needs("xlsxwriter", "openpyxl")
         class ExcelFile:
-            def __init__(self, path, engine=None):
+            def __init__(self, path_or_buffer, engine=None):
                 engine or needs("openpyxl")
-        def read_excel(path, sheet_name=0, engine=None):
-            engine or path.endswith(".ods") or needs("openpyxl")
+        def read_excel(io, sheet_name=0, engine=None):
+            engine or io.endswith(".ods") or needs("openpyxl")
     """,
     "pandas/io/parquet.py": """
         from pandas.core.generic import needs
-        def read_parquet(path, engine=None):
-            engine or needs("pyarrow", "fastparquet")
+        def read_parquet(path, engine="auto"):
+            engine != "auto" or needs("pyarrow", "fastparquet")
     """,
 }
 FASTAPI = {
     "fastapi/__init__.py": "from fastapi.routing import APIRouter\nclass UploadFile: pass",
+    "fastapi/params.py": "class Form: pass",
     "fastapi/routing.py": f"""{NEEDS}
 class APIRouter:
     def add_api_route(self, path, endpoint):
@@ -57,14 +59,24 @@ class APIRouter:
 """,
 }
 TRANSFORMERS = {
-    "transformers/__init__.py": "from transformers.pipelines import pipeline",
-    "transformers/pipelines.py": """
-        def pipeline(task):
+    "transformers/__init__.py": """
+        from transformers.pipelines import pipeline
+        from transformers.pipelines.base import AutomaticSpeechRecognitionPipeline
+        def is_torch_available():
+            return True
+    """,
+    "transformers/pipelines/__init__.py": """
+        def pipeline(task, model=None, config=None, pipeline_class=None, revision=None):
             return eval("lambda audio: isinstance(audio, str) and __import__('subprocess').run('ffmpeg')")
+    """,
+    "transformers/pipelines/base.py": """
+        class Pipeline:
+            def __call__(self, inputs): pass
+        class AutomaticSpeechRecognitionPipeline(Pipeline): pass
     """,
 }
 MOVIEPY = {
-    "moviepy/__init__.py": "from moviepy.video.VideoClip import VideoClip",
+    "moviepy/__init__.py": "__version__ = '1.0.3'\nfrom moviepy.video.VideoClip import VideoClip",
     "moviepy/video/VideoClip.py": """
         class VideoClip:
             pass
@@ -145,7 +157,7 @@ def test_a_call_that_its_row_does_not_cover(judge, source):
     assert judge(source) == []
 
 
-def test_a_row_about_the_result_of_a_call(judge):
+def test_a_pipeline_needs_ffmpeg_for_a_file_of_sound(judge):
     assert judge(f"{LISTEN}('talk.mp3')") == ["missing-program"]
 
 

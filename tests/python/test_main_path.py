@@ -73,6 +73,12 @@ def test_a_failure_that_no_run_gets_past_is_an_error(env, write, source, line):
     "source",
     [
         "import sys\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(0)",
+        "import sys\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(256)",
+        "import sys\nsys.excepthook = lambda *error: sys.exit(0)\nimport absent",
+        "import os\nclass Done(SystemExit):\n    def __init__(self, text):\n        super().__init__(0)\n"
+        "if os.getpid():\n    raise Done('nothing to do')\nimport absent",
+        f"import os\n{PARSER}parser.add_argument('-x', default=argparse.SUPPRESS if os.getpid() else 1)\n"
+        "if hasattr(parser.parse_args([]), 'x'):\n    import absent",
         "import os, sys\ntry:\n    import absent\nexcept ImportError:\n"
         "    os.execv('/bin/true', ['true'])\n    sys.exit(1)",
         "import sys\ndef main():\n    sys.exit(0)\nif not sys.argv[1:]:\n    main()\n    sys.exit(1)\nimport absent",
@@ -184,11 +190,35 @@ def test_unusable_arguments(arguments):
         envcheck.check(**arguments)
 
 
-def test_a_model_whose_class_is_not_followed_is_no_clean_pass(env, write):
-    loader = "class {}:\n    @classmethod\n    def from_pretrained(cls, name): return print\n"
-    env.install(
-        "transformers", files={"transformers/__init__.py": "".join(map(loader.format, ("AutoModel", "AutoTokenizer")))}
-    )
-    load = "import transformers\ntransformers.{}.from_pretrained('owner/name')".format
-    assert "not checked: running the model of app.py:2." in str(env.check(script=write(load("AutoModel"))))
-    assert "No problems found" in str(env.check(script=write(load("AutoTokenizer"))))
+@pytest.mark.parametrize(
+    ("source", "lost"),
+    [
+        ("import pickle\nmodel = pickle.loads(eval('b\"\"'))\nprint(model.predict([1]))", "app.py:3"),
+        (f"{PARSER}net = eval(parser.parse_args().kind)\nnet(1)", "app.py:4"),
+        ("class Net:\n    def __call__(self, x): pass\nprepare = eval('abs')\nNet()(prepare(1))", None),
+    ],
+)
+def test_the_last_line_says_where_the_main_path_was_lost(env, write, source, lost):
+    last = str(env.check(script=write(source))).splitlines()[-1]
+    assert f"not checked: the main path from {lost}." in last if lost else last == "No problems found."
+
+
+def test_a_project_that_is_not_installed_is_one_finding(env, write):
+    (error,) = env.check(script=write("import torch\nimport yaml\nimport cv2\nimport tqdm")).errors
+    assert "torch, yaml, cv2 and tqdm" in error.message and len(error.fixes[0].install) == 4
+
+
+@pytest.mark.parametrize(
+    ("arms", "fails"),
+    [
+        (("import absent", "import absent"), True),
+        (("from broken import part", "import broken"), True),
+        (("import absent", "pass"), False),
+    ],
+)
+def test_an_import_in_both_arms_of_a_librarys_test_is_certain(env, write, arms, fails):
+    source = "import os\ndef load():\n    if not os.getpid():\n        {}\n    else:\n        {}".format(*arms)
+    env.install("store", files={"store/__init__.py": source})
+    env.install("broken", files={"broken/__init__.py": "import absent"})
+    script = write("import store\nstore.load()")
+    assert bool(env.check(script=script).errors) == bool(run(env.python, script).returncode) == fails

@@ -30,9 +30,9 @@ def collect_program(
     skipped += (*start.unread, *imports.unread)
     if place := engine.models.loads.lost_at:
         lacks_arguments = engine.models.standard.command_line.lacks_arguments
-        advice = "give the run's arguments after --" if lacks_arguments else "--model judges a saved model"
+        advice = "give the run's arguments after --" if lacks_arguments else "--model judges the model's files"
         skipped.append(
-            Skipped(place, f"the main path was lost there, since what it calls is not known; {advice}", asked=True)
+            Skipped(f"the main path from {place}", f"what it calls there is not known; {advice}", asked=True)
         )
     tops = [top for top in imports.frames.needed(program.frame.needs) if top.isidentifier() and top != "__main__"]
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}

@@ -86,8 +86,8 @@ class Calls:
     def _run(self, function: v.Function, matched: Match, arguments: v.Arguments) -> Value:
         machine, module = self._machine, function.module
         context, is_aside = machine.context, machine.in_library_branch or machine.context.depth
-        # A summary, which has no line, stands between each part of a model and the next.
-        running = sum(call.function is function for call in context.calls) if function.node.lineno else 0
+        # A summary stands between each part of a model and the next, and that is no recursion.
+        running = 0 if function.is_summary else sum(call.function is function for call in context.calls)
         # Without a limit, each way through a large project would go through all its helpers again.
         self._doubtful_calls[function.node] += module.is_own and context.doubt >= Doubt.BRANCH
         is_repeated = context.doubt >= Doubt.BRANCH and self._doubtful_calls[function.node] > _MOST_DOUBTFUL_CALLS

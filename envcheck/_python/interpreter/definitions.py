@@ -11,7 +11,7 @@ from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import linearise, real_class
 from envcheck._python.machine import Machine
 from envcheck._python.outline.effects import NEXT, last_name, own_nodes
-from envcheck._python.outline.parsing import parse_as_line
+from envcheck._python.outline.parsing import parse_summary
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.outline.quick import NEW_ANNOTATIONS
 from envcheck._python.unseen import Unseen
@@ -47,7 +47,8 @@ class Definitions:
             coverage.defined.setdefault(node, function)
             if any(last_name(each) in rows("calls", "route_decorators", str) for each in node.decorator_list):
                 coverage.routes[function] = None
-        self._variables.bind(node.name, self._decorated(function, decorators))
+        decorated = self._decorated(function, decorators)
+        self._variables.bind(node.name, function if decorated is UNKNOWN and function.is_summary else decorated)
         return NEXT
 
     run_AsyncFunctionDef = run_FunctionDef
@@ -101,7 +102,7 @@ class Definitions:
         spec = self._machine.scope.module.spec
         summaries = mapping(f"summaries_{spec.top}", "summary", str)
         source = summaries.get(f"{spec.name}.{name}") or summaries.get(f"*.{name.lower()}")
-        return parse_as_line(source, 0) if source else []  # A traceback leaves out line 0.
+        return parse_summary(source) if source else []
 
     def _decorated(self, value: Value, decorators: Sequence[Value]) -> Value:
         for decorator in reversed(decorators):

@@ -69,6 +69,8 @@ class Expressions:
         arguments, here = self._arguments(node), self._machine.here
         here.line, here.latest_call = node.lineno, (callee, arguments)
         self._note_use(callee, last_name(node))
+        if not node.lineno and last_name(node) == "backbone":  # By this name, a summary runs a model.
+            self._models.loads.note_inference(callee, "")
         if not self._machine.is_own:
             return self._models.listed.call(callee, receiver, last_name(node), arguments)
         # A library may keep a function and call it later. The standard library's models say for themselves if they do.

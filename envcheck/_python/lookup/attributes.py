@@ -173,7 +173,8 @@ class Attributes:
     def _inherited_by(self, instance: v.Instance, cls: v.Class, name: str, member: Value) -> Value:
         classes, machine = self._classes, self._machine
         is_read = machine.is_own and not machine.in_library_branch
-        if not instance.is_exact and (not is_read or self._proofs.is_overridden(cls, name)):
+        is_sure = instance.is_exact or (isinstance(member, v.Function) and member.is_summary)
+        if not is_sure and (not is_read or self._proofs.is_overridden(cls, name)):
             return machine.may_raise()
         if isinstance(member, (v.Function, v.Descriptor)) or self._getter(member) is not UNBOUND:
             is_replaced = not isinstance(member, v.Descriptor) and classes.writes(cls, name)

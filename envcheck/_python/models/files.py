@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import json
 import os
-import pkgutil
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -35,6 +34,7 @@ class Files:
         self._written: set[str] = set()
         self._written_anywhere: set[str] = set()  # Relative paths, written while the working folder was not known.
         self.has_run_command = False  # An outside command or an unpacked archive may have changed any file.
+        self._has_written_anything = False  # The program has opened a path for writing that is not known.
         tests = {"exists": system.exists, "isfile": system.is_file, "isdir": system.is_dir}
         toml = partial(self._parse, partial(parse_toml, where=""))
         self.calls: dict[str, Callable[[Arguments], Value]] = {
@@ -42,12 +42,13 @@ class Files:
             **dict.fromkeys(("pathlib.Path.read_text", "pathlib.Path.read_bytes"), self._read),
             **dict.fromkeys(("json.load", "json.loads"), partial(self._parse, json.loads)),
             **dict.fromkeys(("tomllib.load", "tomllib.loads", "a TOML reader"), toml),
-            "a YAML reader": partial(self._parse, lambda text: pkgutil.resolve_name("yaml.safe_load")(text)),
+            "a YAML reader": partial(self._parse, _parse_yaml),
             **{f"os.path.{name}": partial(self._test, test) for name, test in tests.items()},
             **{f"pathlib.Path.{test.__name__}": partial(self._test, test) for test in tests.values()},
             "os.listdir": lambda given: self._list(given.get(0, "path", "."), "", str),
             "pathlib.Path.iterdir": lambda given: self._below(given.get(0), ""),
             "pathlib.Path.glob": lambda given: self._below(given.get(0), given.get(1, "pattern")),
+            **dict.fromkeys(("os.mkdir", "os.makedirs", "pathlib.Path.mkdir", "pathlib.Path.touch"), self._make),
             "glob.glob": self._glob,
             "builtins.__model_folder__": self._model_folder,
         }
@@ -80,14 +81,19 @@ class Files:
     def _readable(self, path: Value) -> str | None:
         """The guard reads none: a file that changes in each run would cost it a new check at each start."""
         self._machine.may_raise()
-        located = self.located(path) if self._machine.counts_loops and not self.has_run_command else None
-        is_there = located and not self.is_written(located) and self._system.exists(self.real(located)[:-1])
-        return self.real(located)[:-1] if located and is_there else None
+        located = self.located(path) if self._machine.counts_loops else None
+        if not located or self.has_run_command or self._has_written_anything or self.is_written(located):
+            return None
+        return real if self._system.exists(real := os.path.normpath(self.real(located))) else None
+
+    def _make(self, arguments: Arguments) -> None:
+        self.note_write(None if self._readable(arguments.get(0)) else arguments.get(0))
 
     def _open(self, arguments: Arguments) -> Value:
         path = arguments.get(0, "file")
         if arguments.get(1, "mode", "r") not in READING:
             self.note_write(path if self._machine.is_for_program else None)
+            self._has_written_anything |= self._machine.is_own and not isinstance(path, (str, PurePath))
             return self._machine.may_raise()
         return self._read(arguments)
 
@@ -145,3 +151,9 @@ class Files:
         is_moved = any(not isinstance(each, str) or re.search("HOME|CACHE", each) for each in variables)
         is_name = isinstance(name, str) and "\0" not in name and self._folder.current == "" and not is_moved
         return self._readable(name) or (is_name and self._readable(find_model(self._system, str(name)))) or UNKNOWN
+
+
+def _parse_yaml(text: str) -> object:
+    import yaml
+
+    return yaml.safe_load(text)

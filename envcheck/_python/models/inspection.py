@@ -31,7 +31,9 @@ def signature_of(heap: Heap, arguments: v.Arguments) -> v.Instance | None:
     if not isinstance(given, v.Function) or arguments.keywords or _REDIRECTS & given.attributes.keys():
         return None
     # Code that was not followed may have given an inner function another's signature.
-    if not isinstance(function := given.wrapped or given, v.Function) or function.scope.kind == "function":
+    if not isinstance(function := given.wrapped or given, v.Function) or (
+        function.scope.kind == "function" and not function.module.is_own
+    ):
         return None
     own = function.signature
     names = (own.positional[: own.positional_only], own.positional[own.positional_only :], [own.vararg])

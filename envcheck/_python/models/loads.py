@@ -74,7 +74,7 @@ class Loads:
             machine.doubt_the_rest()
         is_variable = receiver is None or (isinstance(receiver, Instance) and name in receiver.attributes)
         if machine.context.doubt < Doubt.UNCALLED and (is_variable or name in rows("calls", "inference_methods", str)):
-            self._note_inference(callee, name)
+            self.note_inference(callee, name)
         standard = callee.name if isinstance(callee, Opaque) else ""
         target = arguments.get(0, "target") if is_move else arguments.get(1, "dst")
         is_blind_copy = (is_move or standard.startswith(_COPIES)) and not isinstance(target, (str, PurePath))
@@ -102,12 +102,11 @@ class Loads:
             why = "the folder that the program is in by then is not known"
             machine.imports.unread[Skipped(f"the model {known}", why, asked=True)] = None
 
-    def _note_inference(self, callee: Value, name: str) -> None:
+    def note_inference(self, callee: Value, name: str) -> None:
         """The last call that may run a model says whether the program was followed to its inference."""
         if callee is UNKNOWN or (isinstance(callee, Instance) and not callee.is_exact):
-            self.lost_at = (
-                f"{name or 'the call'} at {os.path.basename(self._machine.site.spec.path)}:{self._machine.here.line}"
-            )
+            own = next((call for call in self._machine.context.calls[::-1] if call.scope.module.is_own), None)
+            self.lost_at = f"{os.path.basename(own.scope.module.spec.path)}:{own.line}" if own else ""
         elif isinstance(callee, Instance) or name in rows("calls", "inference_methods", str):
             self.lost_at = ""
 

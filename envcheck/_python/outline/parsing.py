@@ -42,9 +42,9 @@ def without_comments(text: str) -> str:
     return _TOKEN.sub(lambda token: "" if token[0][0] == "#" else token[0], text)
 
 
-def parse_as_line(source: str, line: int) -> list[ast.stmt]:
-    """Statements from a table, which stand for the code that starts at that line of a library's file."""
+def parse_summary(source: str) -> list[ast.stmt]:
+    """Its statements stand at line 0 of the library's file, which a traceback leaves out."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
-        vars(node).update(lineno=line, end_lineno=line)
+        vars(node).update(lineno=0, end_lineno=0)
     return tree.body
