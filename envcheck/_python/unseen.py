@@ -39,7 +39,7 @@ class Unseen:
         elif isinstance(value, v.Dict) and value.owner:
             self.forget(value.owner, "*")
         elif isinstance(value, (v.Collection, v.Dict, tuple, v.OneOf)):
-            for item in _parts(value) if depth else ():
+            for item in parts_of(value) if depth else ():
                 self.escape(item, depth - 1)
             if isinstance(value, v.Collection):
                 self._heap.write(value.cell, "items", (MORE,))
@@ -143,7 +143,7 @@ class Unseen:
                 self.escape(target.attributes.get(write.name), 0)
 
 
-def _parts(value: v.Collection | v.Dict | tuple[Value, ...] | v.OneOf) -> tuple[Value, ...]:
+def parts_of(value: v.Collection | v.Dict | tuple[Value, ...] | v.OneOf) -> tuple[Value, ...]:
     if isinstance(value, v.Dict):
         return tuple(value.entries.values())
     return value if isinstance(value, tuple) else value.items if isinstance(value, v.Collection) else value.options

@@ -17,7 +17,7 @@ from envcheck._python.models import Models
 from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import NEXT, RETURN, effects_of, last_name
 from envcheck._python.signatures import Match, Mismatch, match
-from envcheck._python.unseen import Unseen
+from envcheck._python.unseen import Unseen, parts_of
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 
 _DEEPEST = 60
@@ -93,12 +93,8 @@ class Calls:
         is_repeated = context.doubt >= Doubt.BRANCH and self._doubtful_calls[function.node] > _MOST_DOUBTFUL_CALLS
         key = (function, _shape(arguments.values, 4)) if not machine.is_near_program else None
         is_spent = is_repeated if module.is_own else machine.steps >= context.limit or key in self._long_calls
-        if (
-            is_spent
-            or running > 2
-            or len(context.calls) > _DEEPEST
-            or (module.is_own and (running or machine.in_library_branch))
-        ):
+        is_recursive = running > (0 if module.is_own else 2)
+        if is_spent or is_recursive or len(context.calls) > _DEEPEST or (module.is_own and machine.in_library_branch):
             return self._as_annotated(function, arguments, self._leave_out(function, matched, arguments))
         if not is_aside:
             machine.coverage.functions.add(function.node)
@@ -217,10 +213,7 @@ class Calls:
 def _shape(value: Value, depth: int) -> object:
     """What decides the way through a call, down to that depth. Numbers are left out."""
     if isinstance(value, (tuple, v.Collection, v.Dict, v.Instance)):
-        store = getattr(value, "attributes", None) or getattr(value, "entries", None) or {}
-        parts = (
-            value if isinstance(value, tuple) else value.items if isinstance(value, v.Collection) else store.values()
-        )
+        parts = tuple(value.attributes.values()) if isinstance(value, v.Instance) else parts_of(value)
         return getattr(value, "cls", None), depth and tuple(_shape(each, depth - 1) for each in parts)
     return value.node if isinstance(value, v.Function) else None if type(value) in (int, float, slice) else value
 

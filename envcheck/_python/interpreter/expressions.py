@@ -74,9 +74,8 @@ class Expressions:
         if not self._machine.is_own:
             return self._models.listed.call(callee, receiver, last_name(node), arguments)
         # A library may keep a function and call it later. The standard library's models say for themselves if they do.
-        for function in (
-            each for each in arguments.values if isinstance(each, v.Function) and type(callee) is not v.Opaque
-        ):
+        kept = () if type(callee) is v.Opaque else arguments.values
+        for function in (each for each in kept if isinstance(each, v.Function)):
             self._unseen.hand_over(function)
         return self._models.loads.call(callee, receiver, last_name(node), arguments)
 

@@ -20,16 +20,7 @@ from envcheck._python.models import Models
 from envcheck._python.models.search import PATH
 from envcheck._python.operators import compare, concatenate
 from envcheck._python.outline.code import writes_namespace
-from envcheck._python.outline.effects import (
-    BREAK,
-    CONTINUE,
-    NEXT,
-    RETURN,
-    effects_of,
-    last_name,
-    only_raises,
-    own_nodes,
-)
+from envcheck._python.outline.effects import BREAK, CONTINUE, NEXT, RETURN, effects_of, last_name, only_raises
 from envcheck._python.unseen import Unseen, peek
 from envcheck._python.values import ARRAY, MORE, UNBOUND, UNKNOWN, Value
 
@@ -42,7 +33,7 @@ class Statements:
         self._judge, self._unseen, self._models, self._definitions = judge, unseen, models, definitions
         self._variables, self._attributes, self._containers = lookup.variables, lookup.attributes, models.containers
         self._expressions = Expressions(unseen, lookup, models, definitions)
-        self.value, self._bind, self._modules = self._expressions.value, lookup.variables.bind, lookup.modules
+        self.value, self._bind, self._load = self._expressions.value, lookup.variables.bind, lookup.modules.load
 
     def skip(self, statements: Sequence[ast.stmt]) -> int:
         """Allow for whatever the statements may do."""
@@ -179,13 +170,13 @@ class Statements:
             self._narrow(test, answer := not self._fails(node.body))
         if answer is None:
             for name in _first_import(node.body) & _first_import(node.orelse):
-                self._modules.load(name)
+                self._load(name)
             return self._machine.fork(*(functools.partial(self._arm, node, answer) for answer in (True, False)))
         return self._run.block(node.body) if answer else with_room(lambda: self._run.block(node.orelse))
 
     def _fails(self, body: Sequence[ast.stmt]) -> bool:
         """The program may have its own kind of SystemExit, and that is no failure."""
-        raised = (each.exc for statement in body for each in own_nodes(statement) if isinstance(each, ast.Raise))
+        raised = (each.exc for statement in body for each in ast.walk(statement) if isinstance(each, ast.Raise))
         classes = (peek(self._machine.scope, last_name(each)) for each in raised)
         return only_raises(body) and not (self._machine.is_own and any(map(is_exit, classes)))
 

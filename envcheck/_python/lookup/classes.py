@@ -55,16 +55,12 @@ class Classes:
 
     def _may_call(self, cls: v.Class, method: str) -> bool:
         """Whether another function in the modules of the class, or of the program, names the method."""
-        if method.startswith("__") or method == SETTER:
-            return True
-        own = (
-            outline for _, outline in self._machine.installed.outlines(self._machine.imports.causes.own_tops, method)
-        )
-        outlines = {*own, *(base.module.outline for base in cls.lineage)}
+        own = self._machine.installed.outlines(self._machine.imports.causes.own_tops, method)
+        outlines = {*(outline for _, outline in own), *(base.module.outline for base in cls.lineage)}
         pieces = (piece for each in outlines for piece in each.parsed(each.statements, lambda text: method in text))
         functions = (each for piece in pieces for each in ast.walk(piece) if isinstance(each, FUNCTIONS))
         others = (code_of(each) for each in functions if getattr(each, "name", "") != method)
-        return any(method in code.words or method in code.strings for code in others)
+        return method.startswith(("__", SETTER)) or any(method in code.words | code.strings for code in others)
 
     def is_state(self, cls: v.Class, name: str) -> bool:
         """Whether code that was not followed may have replaced the value that the class statement gives."""

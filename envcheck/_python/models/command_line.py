@@ -1,7 +1,5 @@
 """argparse. A real parser is told the program's options, and parses the run's arguments or gives the defaults."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 from functools import partial

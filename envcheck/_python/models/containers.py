@@ -66,6 +66,8 @@ class Containers:
         if owner is ARRAY and name in rows("calls", "array_methods", str):
             self._machine.may_raise()
             return v.Builtin(lambda _: ARRAY)
+        if isinstance(owner, (v.Dict, v.Collection)) and name == "copy":
+            return v.Builtin(lambda _: self.copy(owner))
         if isinstance(owner, v.Dict) and hasattr(OrderedDict, name):
             changed = None if name in ("get", *_VIEWS) else owner
             return v.Builtin(functools.partial(self._dict_method, owner, name), changed)
@@ -99,8 +101,6 @@ class Containers:
 
     def _collection_method(self, collection: v.Collection, name: str, arguments: v.Arguments) -> Value:
         items, first = collection.items, arguments.get(0)
-        if name == "copy":
-            return self._heap.new_list(items, collection.kind)
         if name in ("append", "add", "extend", "update"):
             added = (first,) if name in ("append", "add") else self.items_of(first)
             self._heap.set_items(collection, concatenate(items, added))
@@ -123,8 +123,6 @@ class Containers:
     def _dict_method(self, table: v.Dict, name: str, arguments: v.Arguments) -> Value:
         if name in _VIEWS:
             return _view(table, name)
-        if name == "copy":
-            return UNKNOWN if table.owner else self._heap.new_dict(table.entries.items())
         if name == "update":
             self.update(table, arguments)
             return None
@@ -138,6 +136,17 @@ class Containers:
         if name != "get":
             self.set_item(table, key, UNBOUND if name == "pop" else value)
         return self._variables.assume_bound(value)
+
+    def copy(self, value: Value, of_item: Callable[[Value], Value] = lambda item: item) -> Value:
+        if isinstance(value, v.Dict) and not value.owner:
+            return self._heap.new_dict((key, of_item(item)) for key, item in value.entries.items())
+        if isinstance(value, v.Collection):
+            return self._heap.new_list(map(of_item, value.items), value.kind)
+        return value if is_key(value) or value is MORE else v.MAYBE if may_be_unbound(value) else UNKNOWN
+
+    def deep_copy(self, value: Value, depth: int = 4) -> Value:
+        is_too_deep = not depth and isinstance(value, (v.Dict, v.Collection))
+        return UNKNOWN if is_too_deep else self.copy(value, lambda item: self.deep_copy(item, depth - 1))
 
     def as_dict(self, arguments: v.Arguments) -> v.Dict:
         self.update(made := self._heap.new_dict(), arguments)

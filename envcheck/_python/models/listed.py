@@ -1,7 +1,5 @@
 """Calls that choose their work by data or a registry, and of which constraints/tables/calls.toml says what they do."""
 
-from __future__ import annotations
-
 from envcheck._python import values as v
 from envcheck._python.machine import Machine
 from envcheck._python.values import ARRAY, MORE, UNKNOWN, Arguments, Module, Value

@@ -18,9 +18,7 @@ from envcheck._rules.tables import mapping, rows
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.packages import Location
 
-_WRITES = re.compile(
-    r"save|dump|^to_|export|write|download|retrieve|copy|move|rename|convert|Arguments$|^remove$|^unlink$|^rmtree$"
-)
+_WRITES = re.compile(r"save|dump|^to_|export|write|download|retrieve|copy|move|rename|convert|Arguments$|unlink|rmtree")
 _COPIES = ("shutil.copy", "shutil.move", "os.rename", "os.replace", "os.symlink", "urllib.request.urlretrieve")
 _UNPACKS = ("extractall", "unpack_archive")
 

@@ -24,7 +24,6 @@ class Process:
     def __init__(self, machine: Machine, judge: Judge, unseen: Unseen) -> None:
         self._machine, self._judge, self._unseen, self._folder = machine, judge, unseen, machine.folder
         self._installed, self._system = machine.installed, machine.installed.system
-        self.variables = machine.environ
         self.calls: dict[str, Callable[[Arguments], Value]] = {
             "os.getenv": self.getenv,
             "os.environ.get": self.getenv,
@@ -72,16 +71,16 @@ class Process:
 
     def getenv(self, arguments: Arguments) -> Value:
         name, default, machine = arguments.get(0, "key"), arguments.get(1, "default", None), self._machine
-        if not isinstance(name, str) or MORE in self.variables:
+        if not isinstance(name, str) or MORE in self._machine.environ:
             return UNKNOWN
-        value = self.variables[name] if name in self.variables else self._system.getenv(name)
+        value = self._machine.environ[name] if name in self._machine.environ else self._system.getenv(name)
         if value is None:
             # A program is often checked in another shell than it runs in, and without its keys and settings.
             is_setting = machine.is_own or (default is None and machine.here.function is not None)
             causes = machine.imports.causes
             others = set(causes.loaded_tops() if causes.own_tops else ()) - {machine.scope.module.spec.top}
             return UNKNOWN if is_setting or self._may_be_set(name, others) else default
-        is_switch = name in self.variables or (len(str(value)) < _LONGEST_VARIABLE and not machine.is_own)
+        is_switch = name in self._machine.environ or (len(str(value)) < _LONGEST_VARIABLE and not machine.is_own)
         return value if is_switch else UNKNOWN
 
     def _may_be_set(self, name: str, tops: Iterable[str]) -> bool:
@@ -92,17 +91,17 @@ class Process:
 
     def put_variable(self, name: Value, value: Value) -> Value:
         if isinstance(name, str) or self._machine.is_own:
-            self._machine.heap.write(self.variables, name if isinstance(name, str) else MORE, value)
+            self._machine.heap.write(self._machine.environ, name if isinstance(name, str) else MORE, value)
         return value
 
     def forget_variables(self, _: Arguments) -> Value:
-        self._machine.heap.write(self.variables, MORE, UNKNOWN)
+        self._machine.heap.write(self._machine.environ, MORE, UNKNOWN)
         return UNKNOWN
 
     def _locate(self, program: str) -> bool | None:
         """Whether a program of that name is on the PATH that the checked program will have."""
         interpreter = self._installed.interpreter
-        is_changed = "PATH" in self.variables or MORE in self.variables
+        is_changed = "PATH" in self._machine.environ or MORE in self._machine.environ
         if is_changed or interpreter.platform == "win32" or not re.fullmatch(r"[\w.+-]+", program):
             return None
         if self._system.which(program) or self._system.which(program, os.path.dirname(interpreter.executable)):

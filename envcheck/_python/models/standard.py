@@ -6,7 +6,6 @@ import ast
 import functools
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 
@@ -15,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from envcheck._python import values as v
 from envcheck._python.causes import Site
 from envcheck._python.judge import Judge
-from envcheck._python.lattice import is_key, known, may_be_unbound
+from envcheck._python.lattice import known
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import class_of
 from envcheck._python.models.builtins import Builtins
@@ -37,8 +36,6 @@ _ALIASES["typing.OrderedDict"] = "collections.OrderedDict"
 _PATH_FUNCTIONS = ("join", "dirname", "basename", "normpath", "split", "splitext")
 # These make a decorator that hands back what it was given.
 _IDENTITY_MAKERS = ("typing.dataclass_transform", "typing.deprecated", "warnings.deprecated")
-_COPIERS = {"__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__"}
-_DEEPEST_COPY = 3
 _EXECS = tuple(f"os.exec{kind}{how}" for kind in "lv" for how in ("", "e", "p", "pe"))
 # These change nothing that they are given, though they may call it.
 _LOGGERS = ("warnings.", "logging.")
@@ -102,8 +99,8 @@ class Standard:
             "functools.lru_cache": self._cached,
             "functools.cached_property": lambda given: v.Descriptor("cached_property", given.get(0)),
             "collections.OrderedDict": containers.as_dict,
-            "copy.copy": lambda given: self._copy(given.get(0), 0),
-            "copy.deepcopy": lambda given: self._copy(given.get(0), _DEEPEST_COPY),
+            "copy.copy": lambda given: containers.copy(given.get(0)),
+            "copy.deepcopy": lambda given: containers.deep_copy(given.get(0)),
             "contextlib.suppress": lambda given: heap.new_instance(SUPPRESS, catches=given.positional),
             "contextlib.ExitStack": lambda _: heap.new_instance(EXIT_STACK),
             "dataclasses.dataclass": self._dataclass,
@@ -177,34 +174,6 @@ class Standard:
         if isinstance(function, v.Function):
             function.results = {}
         return v.Builtin(self._cached) if function is None or isinstance(function, int) else function
-
-    def _copy(self, value: Value, depth: int) -> Value:
-        """A deep copy has `depth` levels, below which only constants are known."""
-        heap = self._machine.heap
-
-        def part(each: Value) -> Value:
-            return (
-                each
-                if not depth or is_key(each) or each is MORE
-                else self._copy(each, depth - 1)
-                if depth > 1
-                else UNKNOWN
-            )
-
-        if isinstance(value, v.Collection):
-            return heap.new_list(map(part, value.items), value.kind)
-        if isinstance(value, v.Dict) and not value.owner:
-            return heap.new_dict(
-                (key, v.MAYBE if may_be_unbound(item) else part(item)) for key, item in value.entries.items()
-            )
-        if (
-            isinstance(value, v.Instance)
-            and isinstance(value.cls, v.Class)
-            and not any(_COPIERS & each.names.keys() for each in value.cls.lineage)
-        ):
-            attributes = heap.store((key, part(item)) for key, item in value.attributes.items())
-            return replace(value, attributes=attributes, written=dict(value.written))
-        return tuple(map(part, value)) if isinstance(value, tuple) else value if is_key(value) else UNKNOWN
 
     def _dataclass(self, arguments: v.Arguments, *, has_options: bool = False) -> Value:
         if (cls := arguments.get(0, default=None)) is None:
