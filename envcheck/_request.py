@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from envcheck._errors import InputError
+from envcheck._record import Record
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.codec import suggestion
 
@@ -28,8 +29,7 @@ class Caller(NamedTuple):
     outer_lines: tuple[tuple[str, int], ...]  # The files and lines of other modules that led to it.
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Record):
     """The arguments of `envcheck.check`, each in one form."""
 
     script: str | None = None

@@ -2,16 +2,16 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Optional
 
 from envcheck._formats.text import parse_toml, read_text
+from envcheck._record import Record
 from envcheck._snapshot.codec import decode
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Record):
     python: Optional[str] = None
     require: tuple[str, ...] = ()
     models: tuple[str, ...] = ()

@@ -1,15 +1,15 @@
 """Keeps the fixes of a diagnosis to those that suit the system which the log comes from."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envcheck._explain.scan import Scan
+from envcheck._record import Record
 from envcheck._report import Finding, Fix
 from envcheck._rules.tables import rows
 
 
-@dataclass(frozen=True)
-class Platform:
+class Platform(Record):
     """A row of constraints/tables/platforms.toml."""
 
     marks: str

@@ -5,11 +5,12 @@ from __future__ import annotations
 import pkgutil
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.scan import Scan
 from envcheck._explain.symptoms import worded
+from envcheck._record import Record
 from envcheck._report import Finding, Severity
 from envcheck._rules.conditions import Facts, bindings
 from envcheck._rules.files import PLACEHOLDER, Rule
@@ -21,8 +22,7 @@ _KINDS = ("cause", "rule", "general", "consequence", "fallback")
 _DISTINCTIVE = 24  # A rule's symptom that is shorter, such as "Segmentation fault", proves nothing by itself.
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Record):
     finding: Finding
     match: LogMatch
     kind: str

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from envcheck._explain.owners import distribution_of, is_published
+from envcheck._record import Record
 
 _HEAD = re.compile(
     r"""(?:File\ "|^)(?P<quoted>[^"\n]{1,400})",\ line\ (?P<line>\d{1,9})(?:,\ in\ (?P<function>[\w<.>]+))?,?(?:\ in$)?
@@ -21,8 +21,7 @@ _PRIVATE_FOLDERS = ("ffi", "C", "src", "core", "lib", "libs", "internal", "dynam
 _LAZY_IMPORT = re.compile(r"Failed to import (\w[\w.]{0,200}) because")
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(Record):
     path: str
     package: str | None  # None for the user's own code.
     function: str = ""

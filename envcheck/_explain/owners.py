@@ -1,16 +1,15 @@
 """Who is behind a module, a symbol or a turn of phrase: constraints/tables/owners.toml."""
 
 import re
-from dataclasses import dataclass
 from typing import Optional
 
+from envcheck._record import Record
 from envcheck._rules.suppliers import distribution_for, supplied_names
 from envcheck._rules.tables import rows
 from envcheck._snapshot.packages import normalise
 
 
-@dataclass(frozen=True)
-class Owner:
+class Owner(Record):
     name: str
     modules: tuple[str, ...] = ()  # Where they are not named after it.
     marks: Optional[str] = None  # Text that only its messages and file names hold.
@@ -26,8 +25,7 @@ class Owner:
     is_pickled: bool = False  # Models are pickles of its objects.
 
 
-@dataclass(frozen=True)
-class Namesake:
+class Namesake(Record):
     wrong: str
     right: str
     signs: tuple[str, ...]  # A file of the wrong one, a module that it imports, or a name that only the right one has.

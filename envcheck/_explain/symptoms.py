@@ -3,12 +3,13 @@
 import functools
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, Optional
 
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.owners import is_published
 from envcheck._formats.text import read_toml
+from envcheck._record import Record
 from envcheck._report import Finding, Fix, Severity
 from envcheck._report.wording import some
 from envcheck._rules.files import toml_files
@@ -25,8 +26,7 @@ _BLANK = re.compile(r"\{(\w+)(?:\|([^{}]*))?\}")
 _CARD = re.compile(r"\b(RTX|GTX|(?<=GeForce )GT|Tesla) ?([A-Z]?\d{2,4}(?: ?Ti)?)\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Symptom:
+class Symptom(Record):
     id: str
     patterns: tuple[str, ...]
     example: str
@@ -59,8 +59,7 @@ class Symptom:
         return not self.near or bool(re.search(self.near, match.surroundings, re.IGNORECASE))
 
 
-@dataclass(frozen=True)
-class SymptomFile:
+class SymptomFile(Record):
     format: Literal[1]
     symptom: tuple[Symptom, ...]
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from envcheck._fleet.facts import Path, anywhere, facts_of
 from envcheck._pipeline import judge
+from envcheck._record import Record
 from envcheck._report import Finding, Report
 from envcheck._report.layers import IMPLIED_FACTS
 from envcheck._request import Request
@@ -20,8 +21,7 @@ _VERSION = ("version", "allowed")
 _BUILD = (*_VERSION, "variant", "cuda", "rocm", "via")
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Record):
     fact: str
     a: str | None  # None where that side lacks it, or does not know it. Of a set, what only that side has.
     b: str | None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from envcheck._errors import InputError
 from envcheck._fleet.diff import Judged
 from envcheck._fleet.nodes import Answer, likeness
+from envcheck._record import Record
 from envcheck._request import Request
 from envcheck._snapshot import Snapshot
 
@@ -16,8 +17,7 @@ class Group:
     nodes: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Fleet:
+class Fleet(Record):
     groups: list[Group]  # The others are compared with the first: the largest, or the soundest of the largest.
     unchecked: list[Answer]
 

@@ -8,18 +8,17 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from envcheck._errors import InputError
 from envcheck._formats.text import read_text
+from envcheck._record import Record
 
 _DEVICE_ID = re.compile(r"(GPU|MIG)-([0-9a-f]{8})[0-9a-f-]*")
 _GIB = 1 << 30
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Record):
     """A node's snapshot as JSON, or why there is none."""
 
     source: str  # Its file, or its id in Ray.

@@ -8,13 +8,13 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from envcheck._errors import InputError
 from envcheck._formats.binary import FormatError
 from envcheck._images.archives import Unpacker
 from envcheck._images.layers import Layers
 from envcheck._images.layout import Config, is_layout, read_layout
+from envcheck._record import Record
 from envcheck._rules.binaries import is_from_driver
 from envcheck._system import System
 from envcheck._system.child import run_child
@@ -25,8 +25,7 @@ _NAME = re.compile(r"[a-z0-9][\w./:@-]*")
 _SECONDS_TO_SAVE = 1800
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(Record):
     system: System
     config: Config
     layers: Layers | None = None  # None for a root folder.

@@ -12,12 +12,13 @@ import json
 import os
 import posixpath
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.text import decode
 from envcheck._images.archives import Unpacker, members, parts_of
+from envcheck._record import Record
 from envcheck._system.files import RootFolder
 
 _INDEXES = ("oci-layout", "repositories", "manifest.json")
@@ -27,8 +28,7 @@ _MOST_LAYERS = 1000
 Opener = Callable[[str], BinaryFile]
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Record):
     digest: str = ""  # Empty for a root folder, which has no config.
     variables: dict[str, str] = field(default_factory=dict)
     folder: str = "/"

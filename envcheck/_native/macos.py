@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envcheck._formats.binary import FormatError
 from envcheck._formats.macho import MachO, read_macho
 from envcheck._native.linked import Copies, Linked
 from envcheck._native.loader import Loader
+from envcheck._record import Record
 from envcheck._rules.binaries import ship_together
 from envcheck._snapshot.faults import AbsentLibrary, Cause, CorruptLibrary, Fault, MixedArchitectures
 from envcheck._snapshot.linking import Library
@@ -17,8 +18,7 @@ from envcheck._snapshot.linking import Library
 _IN_SHARED_CACHE = ("/usr/lib/", "/System/")  # These are no files.
 
 
-@dataclass(frozen=True)
-class _Image:
+class _Image(Record):
     path: str
     macho: MachO
     rpaths: tuple[tuple[str, str], ...]  # Its own and its loaders', each with the file that has it.

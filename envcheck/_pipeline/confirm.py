@@ -8,9 +8,10 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envcheck._checks.faults import DOUBTS
+from envcheck._record import Record
 from envcheck._report import Claim, Report, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
@@ -35,8 +36,7 @@ os._exit(0)
 """
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Record):
     worked: bool | None  # None: it gave no answer.
     text: str
     errors: str = ""  # All that it wrote to standard error.

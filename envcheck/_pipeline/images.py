@@ -86,9 +86,8 @@ def _with_program(image: Image, launch: Launch | None, request: Request) -> Snap
     program = Snapshot()
     if launch and (launch.script or launch.module):
         try:
-            program = collect_from(
-                image.system, replace(request, script=launch.script, module=launch.module, args=launch.args)
-            )
+            asked = replace(request, script=launch.script, module=launch.module, args=launch.args)
+            program = collect_from(image.system, asked)
             if launch.settings:
                 first = collect_from(image.system, replace(request, script=launch.settings))
                 program = replace(program, faults=(*first.faults, *program.faults))

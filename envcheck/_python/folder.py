@@ -37,8 +37,9 @@ class WorkingFolder:
             return os.path.join(self.current, path)
         return str(path) if PurePath(path).is_absolute() else None
 
-    def absolute(self, path: Value, *, follows_links: bool = False) -> Value:
+    def absolute(self, path: Value, kind: type[str | PurePath] = str, *, follows_links: bool = False) -> Value:
         system = self._system
         if (found := self.located(path)) is None:
             return UNKNOWN
-        return system.realpath(os.path.join(system.working_folder(), found)) if follows_links else system.abspath(found)
+        resolve = system.realpath if follows_links else system.abspath
+        return kind(resolve(os.path.join(system.working_folder(), found)))

@@ -35,19 +35,10 @@ class NotSeen(NamedTuple):
 Answer = Union[Absent, NotSeen]
 
 
-class _Found(NamedTuple):
-    """A failure that reaches the program's own code."""
-
-    fault: Fault
-    doubt: Doubt
-    traceback: list[Step]
-    is_proven: bool = True
-
-
 class Judge:
     def __init__(self, machine: Machine) -> None:
         self.machine, self._installed, self._causes = machine, machine.installed, machine.imports.causes
-        self._found: list[_Found] = []
+        self._found: list[tuple[Doubt, Fault]] = []  # The failures that reach the program's own code.
         self._given: dict[str, str] = {}  # The program's keywords and texts, each with the argument that it is in.
         self.latest_result: tuple[Function | None, Value] = (None, None)  # Of the program's calls into libraries.
         self.blind_writes: set[str] = set()  # Attributes that the program has set on objects that are not known.
@@ -75,7 +66,7 @@ class Judge:
         symptom = f"AttributeError: module '{package.name}' has no attribute '{name}'"
         cause = MissingImport(file(machine.site.spec), symptom, f"{package.name}.{name}", line=machine.site.line)
         if machine.is_certain and not machine.context.depth:
-            self._found.append(_Found(Fault(cause), Doubt.BRANCH, machine.traceback(Failure(UNKNOWN)), is_proven=False))
+            self._note(Fault(cause), machine.traceback(Failure(UNKNOWN)), Doubt.BRANCH, "unproven")
 
     def lacks_attribute(self, spec: Spec, cls: str, who: str, name: str, answer: Answer, known: Iterable[str]) -> Value:
         site, file = self.machine.site, self._installed.file
@@ -106,7 +97,7 @@ class Judge:
             package = self._installed.owner(spec) if spec.kind != "extension" else None  # Its names were not read.
             is_elsewhere = package and releases_with(failure.fault.cause, package.name, package.version)
             if is_elsewhere or not self._installed.may_make(spec, name):
-                self._found.append(_Found(failure.fault, Doubt.BRANCH, machine.traceback(failure), is_proven=False))
+                self._note(failure.fault, machine.traceback(failure), Doubt.BRANCH, "unproven")
         return machine.may_raise()
 
     def wrong_call(self, provider: Module, name: str, text: str, keyword: str, known: Iterable[str]) -> Failure | None:
@@ -189,9 +180,13 @@ class Judge:
         may_differ = may_have_left or may_be_there or (failure.fault and self._rests_on_patch(failure))
         doubt = max(context.doubt, machine.exit_doubt, Doubt.BRANCH if may_differ else Doubt.NONE)
         if failure.fault and doubt < Doubt.LIBRARY and not context.depth:
-            self._found.append(
-                _Found(self._without_data(failure.fault), doubt, failure.way or machine.traceback(failure))
-            )
+            way = failure.way or machine.traceback(failure)
+            self._note(self._without_data(failure.fault), way, doubt, _CERTAINTY.get(doubt, "certain"))
+
+    def _note(self, fault: Fault, way: list[Step], doubt: Doubt, certainty: Certainty) -> None:
+        steps = (step for step in way if step.line and step.module.spec.path)
+        calls = (Call(self._installed.file(s.module.spec), s.line, s.function, s.module.is_own) for s in steps)
+        self._found.append((doubt, replace(fault, calls=tuple(calls), certainty=certainty)))
 
     def _without_data(self, fault: Fault) -> Fault:
         """An exception's text may quote an argument, or a value from a file. Only the cause itself is kept."""
@@ -226,12 +221,9 @@ class Judge:
     def faults(self, *, only_certain: bool = False) -> list[Fault]:
         """One for each cause, by the surest way to it."""
         faults: dict[Fault, Fault] = {}
-        for each in sorted(self._found, key=lambda each: each.doubt):
-            if each.fault not in faults and not (only_certain and each.doubt):
-                steps = (step for step in each.traceback if step.line and step.module.spec.path)
-                calls = (Call(self._installed.file(s.module.spec), s.line, s.function, s.module.is_own) for s in steps)
-                certainty = _CERTAINTY.get(each.doubt, "certain") if each.is_proven else "unproven"
-                faults[each.fault] = replace(each.fault, calls=tuple(calls), certainty=certainty)
+        for doubt, fault in sorted(self._found, key=lambda each: each[0]):
+            if not (only_certain and doubt):
+                faults.setdefault(replace(fault, calls=(), certainty="certain"), fault)
         return list(faults.values())
 
 

@@ -17,6 +17,7 @@ from packaging.version import Version
 
 from envcheck._python.finder import Spec
 from envcheck._python.outline import Outline
+from envcheck._record import Record
 
 
 class Marker(Enum):
@@ -89,8 +90,7 @@ class OneOf:
 MAYBE = OneOf((UNKNOWN, UNBOUND))
 
 
-@dataclass(frozen=True)
-class Opaque:
+class Opaque(Record):
     """Something that has a name and no source to read: it is built in, standard or compiled."""
 
     name: str
@@ -99,7 +99,6 @@ class Opaque:
 NAMESPACE = Opaque("argparse.Namespace")
 
 
-@dataclass(frozen=True)
 class Compiled(Opaque):
     """What a package's compiled code makes. It may be any value, but the package's files tell of its members."""
 
@@ -127,8 +126,7 @@ class Dict:
     cls: str = "builtins.dict"
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(Record):
     """Where an import that only type checkers run says that a name comes from."""
 
     module: str

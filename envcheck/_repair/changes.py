@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from envcheck._record import Record
 from envcheck._report.commands import index_option, installer_command
 from envcheck._rules.pairings import Companion
 from envcheck._rules.tables import rows
@@ -13,8 +13,7 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Record):
     name: str
     old: Package | None  # None: it is added.
     version: str | None  # None: it is removed.

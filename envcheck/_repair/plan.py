@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from envcheck._pipeline import judge
+from envcheck._record import Record
 from envcheck._repair.alternatives import alternatives, doubt
 from envcheck._repair.changes import Change, index_of
 from envcheck._repair.conda import Conda
@@ -29,8 +30,7 @@ _SECONDS = 300  # After that, a finding gets the first alternative that resolves
 _COST_OF_LEAVING = {"error": 10_000, "warning": 200}
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Record):
     changes: tuple[Change, ...] = ()
     fixes: tuple[Fix, ...] = ()
     cleared: tuple[tuple[Finding, Fix], ...] = ()

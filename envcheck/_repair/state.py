@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envcheck._checks.faults import declared
 from envcheck._pipeline import judge, snapshots
 from envcheck._pipeline.confirm import confirm, failing_imports, suspects
+from envcheck._record import Record
 from envcheck._repair.plan import worth_fixing
 from envcheck._repair.projects import project_of
 from envcheck._repair.resolver import without_default_index
@@ -18,8 +19,7 @@ from envcheck._snapshot import Snapshot
 _MOST_WATCHED = 20
 
 
-@dataclass(frozen=True)
-class State:
+class State(Record):
     facts: list[Snapshot]
     report: Report
     surprises: Mapping[str, str]  # Imports that no finding says will fail, and how they really do.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Optional
 
+from envcheck._record import Record
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.packages import Location
 
@@ -35,8 +36,7 @@ class Finding:
     sources: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Record):
     """A finding about one victim, as a check makes it: before scope, ignores and merging."""
 
     finding: Finding

@@ -1,7 +1,6 @@
 """The stack as a drawing needs it: parts in layers, and the parts that a finding lies between."""
 
-from dataclasses import dataclass
-
+from envcheck._record import Record
 from envcheck._report.findings import Finding
 
 # The fact that these faults are measured against, which their subjects leave unsaid.
@@ -15,8 +14,7 @@ IMPLIED_FACTS = {
 }
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Record):
     label: str
     names: tuple[str, ...]  # What findings call it.
 
@@ -25,7 +23,6 @@ class Part:
         return any(name in finding.subjects or name == implied for name in self.names)
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Record):
     name: str
     parts: tuple[Part, ...]

@@ -143,10 +143,9 @@ class _Trial:
         return {(each.rule, each.symptom) for each in report.errors} <= {(each.rule, each.symptom) for each in others}
 
     def _with_proven_fix(self, claim: Claim, snapshot: Snapshot, report: Report) -> Claim:
-        finding = claim.finding
         if proven := next(self._candidates(claim, snapshot, report), None):
-            return replace(claim, finding=replace(finding, fixes=(replace(proven, summary="resolved and checked:"),)))
-        return replace(claim, finding=replace(finding, evidence=(*finding.evidence, "no fix below was seen to work")))
+            return claim.changed(fixes=(replace(proven, summary="resolved and checked:"),))
+        return claim.with_evidence("no fix below was seen to work")
 
     def _candidates(self, claim: Claim, snapshot: Snapshot, report: Report) -> Iterator[Fix]:
         """Those that work: the finding's own, and then the nearest release of either party."""

@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Optional
 
+from envcheck._record import Record
 from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import Fault, MissingLibrary
 
@@ -20,8 +20,7 @@ DRIVER_SYMBOL = re.compile(r"cu[A-Z]|cudbg|nvml|cuvid|NvEncodeAPI")
 _OPENMP = re.compile(r"lib(?:(iomp5)(?:md)?|omp(?:140d?\.\w+)?)(?:-[0-9a-f]+)?\.(?:so(?:\.\d+)*|dylib|dll)", re.I)
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(Record):
     name: str
     entries: tuple[str, ...]
     core: tuple[str, ...] = ()

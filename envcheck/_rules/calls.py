@@ -1,14 +1,14 @@
 """The vocabulary of constraints/tables/calls.toml: what a call does where following it cannot tell."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from envcheck._record import Record
 from envcheck._rules.tables import rows
 
 
-@dataclass(frozen=True)
-class ListedCall:
+class ListedCall(Record):
     module: str
     names: tuple[str, ...]  # Functions and classes of that module, or methods as Class.method.
     versions: dict[str, str] = field(default_factory=dict)  # By top-level module.
@@ -28,8 +28,7 @@ def listed_calls() -> dict[str, list[ListedCall]]:
     return by_name
 
 
-@dataclass(frozen=True)
-class Loader:
+class Loader(Record):
     """A call that loads a saved model."""
 
     name: str

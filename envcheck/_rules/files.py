@@ -4,13 +4,13 @@ import functools
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, Optional
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envcheck._errors import InputError
 from envcheck._formats.text import read_toml
+from envcheck._record import Record
 from envcheck._report import Fix, Severity
 from envcheck._rules import conditions
 from envcheck._rules.conditions import Conditions, Path
@@ -20,8 +20,7 @@ from envcheck._snapshot.codec import decode
 PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(Record):
     """What `envcheck rules ID` says of a built-in check."""
 
     format: Literal[1]
@@ -30,8 +29,7 @@ class Description:
     sources: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Reproduction:
+class Reproduction(Record):
     """How tools/reproduce_rules.py tries a rule's examples."""
 
     code: str  # Python that fails where the rule fires, and runs where it does not.
@@ -41,8 +39,7 @@ class Reproduction:
     heavy: bool = False  # It downloads more than 200 MB.
 
 
-@dataclass(frozen=True)
-class RuleFile:
+class RuleFile(Record):
     format: Literal[1]
     summary: str
     severity: Severity
@@ -61,8 +58,7 @@ class RuleFile:
     withdrawn: Optional[str] = None  # Why it no longer fires. Its id stays valid.
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Record):
     id: str
     file: RuleFile
     when: tuple[Conditions, ...]

@@ -1,8 +1,8 @@
 """How frameworks open CUDA's libraries on their first use of the GPU."""
 
-from dataclasses import dataclass
 from typing import Optional
 
+from envcheck._record import Record
 from envcheck._rules.families import family_of
 from envcheck._rules.gpu_releases import spans
 from envcheck._rules.tables import mapping, rows
@@ -10,8 +10,7 @@ from envcheck._rules.versions import release, satisfies
 from envcheck._snapshot.packages import Package
 
 
-@dataclass(frozen=True)
-class User:
+class User(Record):
     family: str
     file: str  # Relative to the folder that holds the distribution; its last part is a shell pattern.
     symptom: str
@@ -27,8 +26,7 @@ class User:
     extra_from: str = "0"
 
 
-@dataclass(frozen=True)
-class Picker:
+class Picker(Record):
     package: str
     host: str
     override: str  # The variable that names another version.

@@ -1,9 +1,9 @@
 """The published CUDA builds of frameworks: for packages whose binaries were not read, and for fixes."""
 
 import re
-from dataclasses import dataclass
 from typing import Optional
 
+from envcheck._record import Record
 from envcheck._rules.families import family_of
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import package_satisfies, release, satisfies
@@ -11,16 +11,14 @@ from envcheck._snapshot.gpu import Kernels
 from envcheck._snapshot.packages import Package
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Record):
     package: str
     version: str
     default: str
     others: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Compiled:
+class Compiled(Record):
     package: str
     versions: str
     cuda: str
@@ -28,16 +26,14 @@ class Compiled:
     os: str = "linux"
 
 
-@dataclass(frozen=True)
-class Index:
+class Index(Record):
     package: str
     url: str
     companions: tuple[str, ...]
     rebuild_with: str
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Record):
     package: str
     versions: str
     cuda: str

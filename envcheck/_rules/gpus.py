@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, Optional
 
+from envcheck._record import Record
 from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import release, satisfies
 from envcheck._snapshot.gpu import Driver, Kernels
@@ -16,15 +16,13 @@ _FIRST_BRANCH = 300  # Jetson's drivers carry the much lower number of their Lin
 _TARGET = re.compile(r"(sm|compute)_(\d{1,2})(\d)([af]?)")
 
 
-@dataclass(frozen=True)
-class Floor:
+class Floor(Record):
     cuda: str
     linux: str
     windows: str
 
 
-@dataclass(frozen=True)
-class Toolkit:
+class Toolkit(Record):
     cuda: str
     branch: int
     ptx: str

@@ -11,18 +11,17 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
+from envcheck._record import Record
 from envcheck._rules.requirements import is_met
 from envcheck._rules.tables import CONSTRAINTS
 from envcheck._snapshot.faults import Cause, MissingAttribute, MissingName, WrongCall
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Record):
     package: str
     scope: str
     wanted: str  # The releases that have the name, as a specifier.

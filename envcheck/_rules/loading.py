@@ -1,15 +1,15 @@
 """The vocabulary of constraints/tables/loading.toml and abi_markers.toml: what is special about how a package loads."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from envcheck._record import Record
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import dotted, satisfies
 
 
-@dataclass(frozen=True)
-class Loading:
+class Loading(Record):
     """What importing a module does that its import statements do not show. Patterns start at a folder of sys.path."""
 
     module: str
@@ -30,8 +30,7 @@ class Loading:
     is_entry: bool = False  # Users import it, though its top-level package does not.
 
 
-@dataclass(frozen=True)
-class AbiMarker:
+class AbiMarker(Record):
     """Text in a file that tells which generation of another package it was made for."""
 
     kind: str
@@ -49,8 +48,7 @@ class AbiMarker:
     only_with: Optional[str] = None  # A module without which it does no harm.
 
 
-@dataclass(frozen=True)
-class Names:
+class Names(Record):
     """Names or modules that exist in some versions only, where the files cannot show it."""
 
     module: str  # Empty if the names are given in full.

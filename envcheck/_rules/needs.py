@@ -5,9 +5,10 @@ pairings.py makes the same records of its table, and mismatches.py puts question
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal, Optional
 
+from envcheck._record import Record
 from envcheck._report import Fix, Severity
 from envcheck._rules.conditions import Conditions
 from envcheck._rules.families import family_of
@@ -22,8 +23,7 @@ from envcheck._snapshot.packages import Package
 DECLARED, PAIRED = "unmet-requirement", "version-pairing"
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(Record):
     package: str  # A distribution or a family.
     releases: str  # The range of its releases that has this need; empty for all.
     other: str

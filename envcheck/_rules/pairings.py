@@ -3,9 +3,10 @@
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Optional
 
+from envcheck._record import Record
 from envcheck._report import Severity
 from envcheck._rules.needs import PAIRED, Need
 from envcheck._rules.tables import rows, sources
@@ -13,8 +14,7 @@ from envcheck._rules.versions import dotted, package_satisfies, release, same_mi
 from envcheck._snapshot.packages import Package
 
 
-@dataclass(frozen=True)
-class Companion:
+class Companion(Record):
     name: str
     host: str
     symptom: str
@@ -24,8 +24,7 @@ class Companion:
     often_rebuilt: bool = False  # Many people compile it for their own host, so installed files alone decide.
 
 
-@dataclass(frozen=True)
-class Lockstep:
+class Lockstep(Record):
     name: str
     host: str
     symptom: str
@@ -34,8 +33,7 @@ class Lockstep:
     by_minor: bool = False  # It is compiled for the host's minor release, which its files show.
 
 
-@dataclass(frozen=True)
-class Label:
+class Label(Record):
     host: str
     pattern: str  # It matches a local version such as +pt21cu118; its groups are the host's major and minor version.
     symptom: str

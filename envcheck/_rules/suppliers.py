@@ -1,9 +1,9 @@
 """What to install for a module, a library or a program. A guess from its name could install a stranger's package."""
 
 import re
-from dataclasses import dataclass
 from typing import Optional
 
+from envcheck._record import Record
 from envcheck._report import Fix
 from envcheck._rules.tables import mapping, rows
 from envcheck._snapshot.packages import normalise
@@ -24,8 +24,7 @@ def distribution_for(module: str) -> Optional[str]:
     return next(iter(distributions_for(module) or distributions_for(module.partition(".")[0])), None)
 
 
-@dataclass(frozen=True)
-class SystemPart:
+class SystemPart(Record):
     """A row of constraints/tables/system_parts.toml."""
 
     files: str

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from envcheck._errors import InputError
+from envcheck._record import Record
 from envcheck._secrets import excerpt
 
 T = TypeVar("T")
 _WORDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
 
 
-class Tagged:
+class Tagged(Record):
     """A family of records. A field of this type holds any subclass that sets `kind`, which is saved with it."""
 
     kind: ClassVar[str]

@@ -3,14 +3,13 @@
 A new kind is a record here, and a function in `_checks/` that words it.
 """
 
-from dataclasses import dataclass
 from typing import Literal, Optional
 
+from envcheck._record import Record
 from envcheck._snapshot.codec import Tagged
 from envcheck._snapshot.linking import File
 
 
-@dataclass(frozen=True)
 class Cause(Tagged):
     """What went wrong, whoever runs into it. Its `kind` is also the id of its finding, unless the check names one."""
 
@@ -18,8 +17,7 @@ class Cause(Tagged):
     symptom: Optional[str]  # The error that the user would see.
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Record):
     """A line of the traceback that a program would print."""
 
     file: File
@@ -33,8 +31,7 @@ class Call:
 Certainty = Literal["certain", "possible", "default", "optional", "uncalled", "unproven"]
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(Record):
     """A cause, and all that it stops."""
 
     cause: Cause
@@ -62,7 +59,6 @@ class Fault:
 # Python code
 
 
-@dataclass(frozen=True)
 class MissingModule(Cause):
     kind = "missing-module"
     name: str
@@ -71,7 +67,6 @@ class MissingModule(Cause):
     is_add_on: bool = False  # The needer extends that module, so whoever uses it installs the module too.
 
 
-@dataclass(frozen=True)
 class MissingName(Cause):
     kind = "missing-name"
     name: str  # With its module: numpy.float.
@@ -92,7 +87,6 @@ class MissingImport(MissingName):
     kind = "missing-import"
 
 
-@dataclass(frozen=True)
 class WrongCall(MissingName):
     """The provider's function of that name does not take the arguments that the needer gives it."""
 
@@ -101,7 +95,6 @@ class WrongCall(MissingName):
     given: str = ""  # An argument, as the needer spells it, that the provider's own validation refuses.
 
 
-@dataclass(frozen=True)
 class FailingCall(Cause):
     """A table says that the needer's function of that name fails beside the provider."""
 
@@ -112,7 +105,6 @@ class FailingCall(Cause):
     install: tuple[str, ...] = ()  # Each is a fix on its own.
 
 
-@dataclass(frozen=True)
 class OverwrittenPart(Cause):
     """The name was in the needer's compiled module, whose place the provider's has taken."""
 
@@ -121,14 +113,12 @@ class OverwrittenPart(Cause):
     provider: File
 
 
-@dataclass(frozen=True)
 class MissingProgram(Cause):
     kind = "missing-program"
     name: str
     line: Optional[int] = None
 
 
-@dataclass(frozen=True)
 class InvalidSyntax(Cause):
     kind = "invalid-syntax"
     reason: str
@@ -136,7 +126,6 @@ class InvalidSyntax(Cause):
     last_python: str = ""  # The newest that takes the code, if that is too old and not too new.
 
 
-@dataclass(frozen=True)
 class RefusedImport(Cause):
     """A package's own check raises as it is imported."""
 
@@ -146,7 +135,6 @@ class RefusedImport(Cause):
     line: Optional[int] = None
 
 
-@dataclass(frozen=True)
 class OtherGeneration(Cause):
     """The file was compiled or generated for other versions of the provider, as its contents show."""
 
@@ -160,27 +148,23 @@ class OtherGeneration(Cause):
 # A file that cannot be used at all
 
 
-@dataclass(frozen=True)
 class MissingFile(Cause):
     """The needer itself is gone, though its distribution lists it."""
 
     kind = "missing-files"
 
 
-@dataclass(frozen=True)
 class MissingInterpreter(Cause):
     kind = "missing-interpreter"
     target: str  # Where the needer's links lead.
 
 
-@dataclass(frozen=True)
 class CorruptLibrary(Cause):
     kind = "corrupt-library"
     reason: str
     is_truncated: bool = False  # The loader maps such a file, and the process then dies of SIGBUS.
 
 
-@dataclass(frozen=True)
 class WrongPlatform(Cause):
     """Each side is a name, such as aarch64 or musl, or the suffix of an extension module."""
 
@@ -203,14 +187,12 @@ class WrongLibc(WrongPlatform):
 # What glibc's loader refuses
 
 
-@dataclass(frozen=True)
 class LinkCause(Cause):
     """A cause about libraries, symbols or symbol versions that a binary asks for by name."""
 
     wanted: tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class MissingLibrary(LinkCause):
     """Any one of the wanted libraries would do."""
 
@@ -220,14 +202,12 @@ class MissingLibrary(LinkCause):
     other_versions: tuple[File, ...] = ()  # The same library under other sonames.
 
 
-@dataclass(frozen=True)
 class MissingSymbol(LinkCause):
     kind = "missing-symbol"
     provider: Optional[File] = None
     hidden: tuple[File, ...] = ()  # A copy of the provider that comes later on the search path.
 
 
-@dataclass(frozen=True)
 class OtherStringAbi(LinkCause):
     """The provider has the first wanted symbol, but compiled with the other std::string of libstdc++."""
 
@@ -237,7 +217,6 @@ class OtherStringAbi(LinkCause):
     hidden: tuple[File, ...] = ()
 
 
-@dataclass(frozen=True)
 class MissingVersion(LinkCause):
     kind = "missing-version"
     provider: File
@@ -248,7 +227,6 @@ class MissingVersion(LinkCause):
 # What the loaders of Windows and macOS refuse
 
 
-@dataclass(frozen=True)
 class AbsentLibrary(LinkCause):
     kind = "absent-library"
     system: Literal["windows", "macos"]
@@ -256,13 +234,11 @@ class AbsentLibrary(LinkCause):
     unproven: bool = False  # The machine or the program that loads the needer may supply it.
 
 
-@dataclass(frozen=True)
 class AbsentExport(LinkCause):
     kind = "absent-export"
     provider: File
 
 
-@dataclass(frozen=True)
 class DebugRelease(LinkCause):
     """One side uses MSVC's debug runtime and the other its release runtime, and they share the wanted C++ symbols."""
 
@@ -272,7 +248,6 @@ class DebugRelease(LinkCause):
     unproven: bool = False  # None of the symbols passes a type of the standard library.
 
 
-@dataclass(frozen=True)
 class MixedArchitectures(Cause):
     kind = "mixed-architectures"
     provider: File
@@ -283,7 +258,6 @@ class MixedArchitectures(Cause):
 # What only `--binary` finds
 
 
-@dataclass(frozen=True)
 class OtherProtobuf(Cause):
     """The needer handles libtorch's protobuf messages with another release of protobuf than generated them."""
 
@@ -293,7 +267,6 @@ class OtherProtobuf(Cause):
     needed: str
 
 
-@dataclass(frozen=True)
 class IdlePlugin(Cause):
     """A file of a folder that would not load alone, and that nothing in the folder links to."""
 

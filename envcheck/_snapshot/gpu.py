@@ -1,8 +1,8 @@
 """Facts about GPUs, their driver, and the GPU code in binaries. None always means unknown."""
 
-from dataclasses import dataclass
 from typing import Literal, Optional
 
+from envcheck._record import Record
 from envcheck._snapshot.linking import File
 
 # "absent": no driver is loaded. "unmounted": the kernel has one, but its libraries are not here.
@@ -11,8 +11,7 @@ from envcheck._snapshot.linking import File
 DriverProblem = Literal["absent", "unloaded", "unmounted", "stub", "mismatch", "no-access", "lost"]
 
 
-@dataclass(frozen=True)
-class Driver:
+class Driver(Record):
     version: Optional[str] = None  # Of the kernel module.
     cuda: Optional[str] = None  # The newest CUDA that it supports.
     library: Optional[File] = None  # The libcuda.so.1 that the loader finds first, with links resolved.
@@ -20,8 +19,7 @@ class Driver:
     problem: Optional[DriverProblem] = None
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(Record):
     name: Optional[str] = None
     capability: Optional[str] = None
     gfx: Optional[str] = None  # An AMD card's target, such as gfx90a.
@@ -30,8 +28,7 @@ class Gpu:
     mig: Optional[tuple[str, ...]] = None  # The UUIDs of its instances, if MIG mode is on.
 
 
-@dataclass(frozen=True)
-class Kernels:
+class Kernels(Record):
     """Containers of GPU code, one for each source file, that were compiled for the same targets."""
 
     targets: tuple[str, ...]  # sm_80, sm_90a, compute_90, gfx90a
@@ -39,8 +36,7 @@ class Kernels:
     ptx: Optional[str] = None  # The PTX ISA version of the compute_ targets.
 
 
-@dataclass(frozen=True)
-class LateLibrary:
+class LateLibrary(Record):
     """A library that is opened on the first use of the GPU, and what would be found."""
 
     name: str
@@ -49,8 +45,7 @@ class LateLibrary:
     file: Optional[File] = None  # For a missing one, another version of it.
 
 
-@dataclass(frozen=True)
-class GpuCode:
+class GpuCode(Record):
     """A binary that holds GPU code, or opens GPU libraries."""
 
     path: str

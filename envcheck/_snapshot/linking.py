@@ -1,18 +1,17 @@
 """Files, and what the binaries among them need."""
 
-from dataclasses import dataclass
 from typing import Optional
 
+from envcheck._record import Record
 
-@dataclass(frozen=True)
-class File:
+
+class File(Record):
     path: str
     package: Optional[str] = None  # The distribution that owns it.
     via: Optional[str] = None  # How it was found: LD_LIBRARY_PATH, RPATH, PYTHONPATH, ...
 
 
-@dataclass(frozen=True)
-class Library:
+class Library(Record):
     """The needs of a binary that an import or an argument loads; they hold on any machine."""
 
     file: File

@@ -1,11 +1,12 @@
 """Facts about the machine and the interpreter. None always means unknown."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
+from envcheck._record import Record
 
-@dataclass(frozen=True)
-class Python:
+
+class Python(Record):
     version: Optional[str] = None
     executable: Optional[str] = None
     prefix: Optional[str] = None
@@ -17,8 +18,7 @@ class Python:
     executable_stack: bool = False  # It starts with one, so a library need not ask for it.
 
 
-@dataclass(frozen=True)
-class Os:
+class Os(Record):
     name: Optional[Literal["linux", "windows", "macos", "other"]] = None
     distribution: Optional[str] = None  # Ubuntu 22.04
     version: Optional[str] = None  # Of macOS, Windows or the Linux kernel.
@@ -29,8 +29,7 @@ class Os:
     wsl: Optional[bool] = None
 
 
-@dataclass(frozen=True)
-class Cpu:
+class Cpu(Record):
     arch: Optional[str] = None  # As Linux's uname spells it, on every system: x86_64, i686, aarch64, armv7l.
     name: Optional[str] = None
     bits: Optional[int] = None
@@ -39,8 +38,7 @@ class Cpu:
     count: Optional[int] = None
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(Record):
     """In bytes."""
 
     total: Optional[int] = None
@@ -49,16 +47,14 @@ class Memory:
     address_space: Optional[int] = None  # RLIMIT_AS
 
 
-@dataclass(frozen=True)
-class Toolchain:
+class Toolchain(Record):
     gcc: Optional[str] = None
     clang: Optional[str] = None
     nvcc: Optional[str] = None
     nvcc_path: Optional[str] = None
 
 
-@dataclass(frozen=True)
-class ImageFacts:
+class ImageFacts(Record):
     name: str = ""
     installer: Optional[str] = None  # Of its distribution: apt-get, apk or dnf.
     has_uv: bool = False

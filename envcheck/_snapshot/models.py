@@ -1,8 +1,9 @@
 """Facts about model files."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
+from envcheck._record import Record
 from envcheck._snapshot.packages import Location
 
 Format = Literal[
@@ -11,14 +12,12 @@ Format = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Damage:
+class Damage(Record):
     kind: Literal["empty", "lfs-pointer", "web-page", "text", "truncated", "corrupt"]
     proof: Optional[str] = None
 
 
-@dataclass(frozen=True)
-class WeightFile:
+class WeightFile(Record):
     """External data of an ONNX model, a shard, or another part of a split GGUF file."""
 
     location: str  # Relative to the model's folder.
@@ -30,8 +29,7 @@ class WeightFile:
     place: Literal["inside", "beside-target", "outside"] = "inside"
 
 
-@dataclass(frozen=True)
-class Convolution:
+class Convolution(Record):
     """A TFLite CONV_2D that unrolls its input into a scratch buffer (im2col) of `positions * patch` elements."""
 
     kind: Literal["hybrid", "float", "quantised"]  # Hybrid: float input, integer filter.
@@ -43,8 +41,7 @@ class Convolution:
     main: bool = True  # False in a branch or a further signature, which may never run.
 
 
-@dataclass(frozen=True)
-class Obstacle:
+class Obstacle(Record):
     """Something that a model needs, and that its loader does not give it here."""
 
     need: str  # Words that follow "needs": the model type qwen3.
@@ -60,8 +57,7 @@ class Obstacle:
     unless_words: tuple[str, ...] = ()  # A program that has one of these texts may avoid it.
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Record):
     path: str
     format: Optional[Format] = None
     size: int = 0

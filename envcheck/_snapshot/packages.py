@@ -1,22 +1,21 @@
 """Facts about distributions."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal, Optional
+
+from envcheck._record import Record
 
 
 def normalise(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-@dataclass(frozen=True)
-class Location:
+class Location(Record):
     file: str
     line: int
 
 
-@dataclass(frozen=True)
-class Overlap:
+class Overlap(Record):
     """Files that another distribution lists too, with other content."""
 
     other: str
@@ -26,8 +25,7 @@ class Overlap:
     unshared: Optional[str] = None  # A subpackage that the other does not have.
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(Record):
     name: str  # Normalised.
     version: Optional[str] = None
     allowed: Optional[str] = None  # The PEP 440 range, where a requirements file pins no version.

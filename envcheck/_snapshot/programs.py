@@ -1,12 +1,12 @@
 """What a program is certain to use."""
 
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Optional
 
+from envcheck._record import Record
 
-@dataclass(frozen=True)
-class Coverage:
+
+class Coverage(Record):
     own_functions: int = 0  # This and the next three are only in the snapshots of 0.1.0.
     library_functions: int = 0
     packages: tuple[str, ...] = ()  # Those that the library functions belong to.

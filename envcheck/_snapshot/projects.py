@@ -1,19 +1,19 @@
 """Facts about a Cargo project or a CMake build folder. None always means unknown."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
+from envcheck._record import Record
 
-@dataclass(frozen=True)
-class Crate:
+
+class Crate(Record):
     version: str
     source: Literal["registry", "git", "path"] = "registry"
     # The project's manifest requires it. Cargo.lock also lists crates behind features that are never turned on.
     required: bool = False
 
 
-@dataclass(frozen=True)
-class Libtorch:
+class Libtorch(Record):
     """The one that a build will use."""
 
     folder: str
@@ -27,8 +27,7 @@ class Libtorch:
     oldest_gcc: Optional[int] = None
 
 
-@dataclass(frozen=True)
-class Protobuf:
+class Protobuf(Record):
     """The C++ library."""
 
     path: str
@@ -36,8 +35,7 @@ class Protobuf:
     cxx11_abi: Optional[bool] = None
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Record):
     path: str
     libtorch: Optional[Libtorch] = None
     cxx11_abi: Optional[bool] = None  # What the build sets _GLIBCXX_USE_CXX11_ABI to.

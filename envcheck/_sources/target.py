@@ -2,12 +2,13 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Optional
 
 from envcheck._errors import InputError
 from envcheck._formats.elf import ARCHITECTURES
 from envcheck._formats.text import parse_toml, read_text
+from envcheck._record import Record
 from envcheck._report.wording import some
 from envcheck._rules.binaries import lacks_driver
 from envcheck._rules.cpu import ARCH_ALIASES, instruction_set
@@ -20,8 +21,7 @@ from envcheck._snapshot.gpu import Driver, Gpu, GpuCode
 from envcheck._snapshot.machine import Cpu, Memory, Os, Python, Toolchain
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Record):
     python: Optional[Python] = None  # For lock files: an installed environment brings its own.
     os: Optional[Os] = None
     cpu: Optional[Cpu] = None
@@ -35,8 +35,7 @@ class Machine:
         return bool(self.gpu) or self.driver not in (None, Driver())
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Record):
     name: str
     machine: Machine
     shares_variables: bool = False  # Whether it is taken to run with this shell's choice of GPUs.

@@ -2,6 +2,7 @@
 
 import os
 import re
+from string import Template
 
 from envcheck._system import System
 
@@ -24,9 +25,5 @@ def find_model(system: System, name: str) -> str:
 
 def _expanded(system: System, path: str) -> str:
     """A variable that is not set stays as it is written."""
-
-    def value(variable: re.Match[str]) -> str:
-        found = system.getenv(variable[1] or variable[2])
-        return variable[0] if found is None else found
-
-    return re.sub(r"\$(\w+)|\$\{([^}]+)\}", value, system.expanduser(path))
+    values = {name: system.getenv(name) for name in re.findall(r"\$\{?(\w+)", path)}
+    return Template(system.expanduser(path)).safe_substitute({k: v for k, v in values.items() if v is not None})

@@ -5,10 +5,11 @@ import os
 import re
 import site
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Optional
 
 from envcheck._errors import InputError
+from envcheck._record import Record
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.machine import Python
@@ -20,8 +21,7 @@ _SECONDS = 10
 _IN_PREFIX = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
 
-@dataclass(frozen=True)
-class Interpreter:
+class Interpreter(Record):
     """What the import system of one interpreter starts from."""
 
     version: tuple[int, ...]

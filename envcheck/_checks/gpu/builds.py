@@ -6,9 +6,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from envcheck._checks.versions.pairing import built_for, pairing_fixes
+from envcheck._record import Record
 from envcheck._report import Fix
 from envcheck._rules.families import family_of, members
 from envcheck._rules.gpu_libraries import Picker, pickers
@@ -21,8 +21,7 @@ from envcheck._snapshot.gpu import Gpu, GpuCode, Kernels
 from envcheck._snapshot.packages import Package
 
 
-@dataclass(frozen=True)
-class Build:
+class Build(Record):
     name: str
     package: Package | None  # None for a binary that no distribution owns.
     cuda: str | None

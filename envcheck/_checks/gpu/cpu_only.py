@@ -2,9 +2,9 @@
 
 import fnmatch
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from envcheck._checks.gpu.builds import builds, companions
+from envcheck._record import Record
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._rules.families import members
 from envcheck._rules.tables import rows
@@ -13,8 +13,7 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
 
 
-@dataclass(frozen=True)
-class GpuBuild:
+class GpuBuild(Record):
     """A row of constraints/tables/builds.toml."""
 
     family: str

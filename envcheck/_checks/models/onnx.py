@@ -1,10 +1,10 @@
 """An ONNX model's IR version, opsets, operators and external data against the installed runtime."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Optional, Union
 
+from envcheck._record import Record
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.wording import some
 from envcheck._rules.families import members
@@ -20,8 +20,7 @@ _UNREGISTERED = "{}:{}(-1) is not a registered function/op"
 _UNRELEASED = "ONNX Runtime only *guarantees* support for models stamped with official released onnx opset versions"
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Record):
     """A row of constraints/tables/onnx.toml."""
 
     release: str
@@ -41,8 +40,7 @@ class Limits:
         return {name: (used, limit) for name, (used, limit) in pairs.items() if used and limit and used > limit}
 
 
-@dataclass(frozen=True)
-class Confined:
+class Confined(Record):
     place: str
     releases: str
     fixed: str

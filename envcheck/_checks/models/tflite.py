@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from envcheck._checks.models.files import GIB, address_space, amount, memory_at_hand
+from envcheck._record import Record
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
@@ -23,8 +24,7 @@ _NO_FLEX = "Select TensorFlow op(s), included in the given model, is(are) not su
 _CRASH = "Segmentation fault in invoke(), or std::bad_alloc in allocate_tensors()"
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(Record):
     """A row of constraints/tables/tflite.toml."""
 
     family: str

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from envcheck._checks.faults import Parties, Wording, declared, reinstall, upgrade, word_faults
 from envcheck._checks.versions.pairing import built_for, pairing_fixes, variant_mismatch
 from envcheck._formats.cxx_names import readable, uses_new_string
+from envcheck._record import Record
 from envcheck._report import Claim, Fix
 from envcheck._report.wording import count, some
 from envcheck._rules.tables import rows
@@ -18,8 +19,7 @@ from envcheck._snapshot import Snapshot, faults
 from envcheck._snapshot.linking import File
 
 
-@dataclass(frozen=True)
-class Supplier:
+class Supplier(Record):
     """A row of constraints/tables/libraries.toml."""
 
     libraries: tuple[str, ...]

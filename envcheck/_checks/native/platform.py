@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from envcheck._checks.faults import upgrade
+from envcheck._record import Record
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.wording import some
 from envcheck._rules.cpu import claimed_level, instruction_set, missing_flags, runs_programs_of, x86_level
@@ -16,8 +16,7 @@ from envcheck._snapshot import Snapshot
 from envcheck._snapshot.linking import Library
 
 
-@dataclass(frozen=True)
-class _Unmet:
+class _Unmet(Record):
     rule: str
     need: str  # Follows the name of the package.
     fact: str  # Follows the name of the file.

@@ -6,9 +6,10 @@ Before there is a binary, nothing shows what the code uses, so only a build scri
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
+from envcheck._record import Record
 from envcheck._report import Claim, Finding, Fix, Skipped
 from envcheck._report.wording import some
 from envcheck._rules.tables import rows, sources
@@ -20,8 +21,7 @@ _ABI = "_GLIBCXX_USE_CXX11_ABI"
 _RECONFIGURE = Fix("delete CMakeCache.txt, and configure again with CMAKE_PREFIX_PATH set to one libtorch")
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(Record):
     """A row of constraints/tables/crates.toml."""
 
     version: str

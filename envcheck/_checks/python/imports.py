@@ -88,16 +88,17 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
         severity = "note"
     message = f"{parties.name(cause.needer)} needs the module {wanted}, which is not installed"
     subjects = likely if len(likely) == 1 else [wanted]
-    own = [each for each in snapshot.faults if _is_programs_need(each) and each.certainty == "certain"]
-    if is_grouped := len(own) > 2 and parties.fault in own:
-        names = some((each.cause.name for each in own if isinstance(each.cause, MissingModule)), 6)
-        message = f"the program needs the modules {names}, which are not installed"
+    own = [need for need in map(_own_need, snapshot.faults) if need]
+    if is_grouped := len(own) > 2 and _own_need(parties.fault):
+        message = f"the program needs the modules {some(own, 6)}, which are not installed"
     group = message if is_grouped else f"no {wanted}"
     return parties.claim(message, evidence, [fix], group=group, severity=severity, subjects=subjects)
 
 
-def _is_programs_need(fault: Fault) -> bool:
-    return isinstance(fault.cause, MissingModule) and not (fault.provider or fault.needer.package or fault.breaks)
+def _own_need(fault: Fault) -> str:
+    """The module, if the program's own code is certain to import it and it is not installed."""
+    is_own = fault.certainty == "certain" and not (fault.provider or fault.needer.package or fault.breaks)
+    return fault.cause.name if is_own and isinstance(fault.cause, MissingModule) else ""
 
 
 def _refused(cause: RefusedImport, parties: Parties) -> Claim:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Optional
 
 from envcheck._collectors.installation import Installation
@@ -10,6 +10,7 @@ from envcheck._python.failure import Failure
 from envcheck._python.outline.effects import last_name
 from envcheck._python.questions import Questions, is_dotted_name
 from envcheck._python.values import Value
+from envcheck._record import Record
 from envcheck._report.wording import some
 from envcheck._rules.families import family_of
 from envcheck._rules.tables import rows
@@ -21,8 +22,7 @@ _LONGEST_VALUE = 2000
 _MOST_KEYS = 300
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(Record):
     """A row of constraints/tables/model_features.toml."""
 
     name: str

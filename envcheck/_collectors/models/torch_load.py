@@ -1,13 +1,14 @@
 """What torch.load refuses under `weights_only`, by constraints/tables/torch_load.toml."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Optional
 
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._python.lattice import is_constant, truth
 from envcheck._python.models.loads import Load
 from envcheck._python.values import MORE, Module, Opaque
+from envcheck._record import Record
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import is_release, release
 from envcheck._snapshot.models import Obstacle
@@ -17,8 +18,7 @@ _FAILED = "UnpicklingError: Weights only load failed."
 _CHANGES_LOAD = ("add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Record):
     version: str
     traits: tuple[str, ...] = ()
     opcodes: tuple[str, ...] = ()

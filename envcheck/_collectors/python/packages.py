@@ -3,12 +3,13 @@
 import itertools
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._packages.conda import CondaRecords
 from envcheck._packages.distributions import Distribution
+from envcheck._record import Record
 from envcheck._rules.families import family_of
 from envcheck._rules.tables import rows
 from envcheck._snapshot.packages import Overlap, Package
@@ -17,8 +18,7 @@ _MOST_MISSING_KEPT = 20
 _CODE_FILE = re.compile(r"(?<!__init__)\.py$|\.so(\.\d|$)|\.pyd$|\.dll$|\.dylib$")
 
 
-@dataclass(frozen=True)
-class Build:
+class Build(Record):
     """A row of constraints/tables/builds.toml. Of each fact, the first row that matches decides."""
 
     family: str

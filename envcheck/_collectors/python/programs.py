@@ -31,9 +31,8 @@ def collect_program(
     if place := engine.models.loads.lost_at:
         lacks_arguments = engine.models.standard.command_line.lacks_arguments
         advice = "give the run's arguments after --" if lacks_arguments else "--model judges the model's files"
-        skipped.append(
-            Skipped(f"the main path from {place}", f"what it calls there is not known; {advice}", asked=True)
-        )
+        why = f"what it calls there is not known; {advice}"
+        skipped.append(Skipped(f"the main path from {place}", why, asked=True))
     tops = [top for top in imports.frames.needed(program.frame.needs) if top.isidentifier() and top != "__main__"]
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
     for owner in owners_of(engine, (top for top in tops if not roots[top].failure)):

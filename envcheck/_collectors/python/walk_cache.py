@@ -8,13 +8,14 @@ from __future__ import annotations
 import json
 import os
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from envcheck._cache import Entry
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.python.portable import PortableStamps, wheel_identity
 from envcheck._packages.distributions import Distribution
+from envcheck._record import Record
 from envcheck._secrets import without_secrets
 from envcheck._snapshot.codec import decode, encode
 from envcheck._snapshot.faults import Fault, LinkCause
@@ -23,8 +24,7 @@ from envcheck._snapshot.linking import Library
 _PREFIX = "<the environment>"
 
 
-@dataclass(frozen=True)
-class Imports:
+class Imports(Record):
     needs: dict[str, tuple[str, ...]]
     libraries: tuple[Library, ...]
     faults: tuple[Fault, ...]

@@ -22,7 +22,7 @@ from envcheck._rules.tables import rows
 
 _TEXT_METHODS = re.compile(
     r"capitalize|count|(?:ends|starts)with|r?find|format|index|is(?:alpha|digit|identifier|numeric)|join|lower|upper"
-    r"|title|[lr]?strip|r?partition|remove(?:pre|suf)fix|replace|r?split|splitlines|joinpath|with_(?:name|suffix)|as_posix"
+    r"|title|[lr]?strip|r?partition|remove(?:pre|suf)fix|replace|r?split(?:lines)?|joinpath|with_[a-z]+|as_posix"
 )
 _GENERIC = re.compile(r"typing|collections")
 _SET_OPERATIONS = ("union", "difference", "intersection", "issubset", "isdisjoint")
@@ -31,11 +31,7 @@ _PROPERTIES: dict[type, tuple[str, ...]] = {
     PurePath: ("parent", "name", "stem", "suffix", "parts"),
 }
 _VERSION_FIELDS = ("major", "minor", "micro")
-_VIEWS: dict[str, Callable[[Value, Value], Value]] = {
-    "items": lambda key, item: (key, item),
-    "keys": lambda key, _: key,
-    "values": lambda _, item: item,
-}
+_VIEWS = ("items", "keys", "values")
 
 
 class Containers:
@@ -217,5 +213,6 @@ class Containers:
 
 def _view(table: v.Dict, name: str) -> tuple[Value, ...]:
     pairs = () if table.owner else table.entries.items()
-    sure = [_VIEWS[name](key, item) for key, item in pairs if key is not MORE and not may_be_unbound(item)]
+    known = ((key, item) for key, item in pairs if key is not MORE and not may_be_unbound(item))
+    sure = [key if name == "keys" else item if name == "values" else (key, item) for key, item in known]
     return tuple(sure) if len(sure) == len(table.entries) and not table.owner else (*sure, MORE)

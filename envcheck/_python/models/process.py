@@ -90,13 +90,9 @@ class Process:
         return any(name in code.strings or name in code.words for code in setters)
 
     def put_variable(self, name: Value, value: Value) -> Value:
-        if isinstance(name, str) or self._machine.is_own:
+        if isinstance(name, str) or name is MORE or self._machine.is_own:
             self._machine.heap.write(self._machine.environ, name if isinstance(name, str) else MORE, value)
         return value
-
-    def forget_variables(self, _: Arguments) -> Value:
-        self._machine.heap.write(self._machine.environ, MORE, UNKNOWN)
-        return UNKNOWN
 
     def _locate(self, program: str) -> bool | None:
         """Whether a program of that name is on the PATH that the checked program will have."""

@@ -79,9 +79,9 @@ class Standard:
             **{f"operator.{test.__name__}": functools.partial(_compared, kind) for kind, test in COMPARISONS.items()},
             "os.path.abspath": lambda given: folder.absolute(given.get(0)),
             "os.path.realpath": lambda given: folder.absolute(given.get(0), follows_links=True),
+            "pathlib.Path.absolute": lambda given: folder.absolute(given.get(0), PurePath),
+            "pathlib.Path.resolve": lambda given: folder.absolute(given.get(0), PurePath, follows_links=True),
             "pathlib.Path": functools.partial(_on_paths, PurePath),
-            "pathlib.Path.absolute": lambda given: _as_path(folder.absolute(given.get(0))),
-            "pathlib.Path.resolve": lambda given: _as_path(folder.absolute(given.get(0), follows_links=True)),
             "platform.system": lambda _: interpreter.system or UNKNOWN,
             "platform.python_version": lambda _: dotted(interpreter.version),
             "platform.python_implementation": lambda _: {"cpython": "CPython"}.get(interpreter.implementation, UNKNOWN),
@@ -111,7 +111,7 @@ class Standard:
             "unittest.mock.patch.dict": self._patch_dict,
             # What constraints/tables/calls.toml says that some functions of other packages do.
             "a version": self._version,
-            "any variables": process.forget_variables,
+            "any variables": lambda _: process.put_variable(MORE, UNKNOWN),
             "an installer": process.install,
             **dict.fromkeys(("nothing", "builtins.object.__init__"), lambda _: None),
         }
@@ -204,10 +204,6 @@ def _on_paths(function: Callable[..., Value], arguments: v.Arguments) -> Value:
         return function(*map(str, arguments.positional))
     except (TypeError, ValueError):
         return UNKNOWN
-
-
-def _as_path(text: Value) -> Value:
-    return PurePath(text) if isinstance(text, str) else UNKNOWN
 
 
 def _compared(kind: type[ast.cmpop], arguments: v.Arguments) -> Value:

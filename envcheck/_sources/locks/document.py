@@ -1,12 +1,12 @@
 """A file that the user named, with typed access to its TOML and the lines that things are on."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 from envcheck._errors import InputError
 from envcheck._formats.text import parse_toml
+from envcheck._record import Record
 from envcheck._snapshot.packages import Location
 
 T = TypeVar("T")
@@ -15,8 +15,7 @@ _WORDS = {str: "text in quotes", list: "a list", dict: "a table", bool: "true or
 _WHEEL = re.compile(r"""^ +\{ ?(?:url|file|name) = "[^"\n]*\.whl",.*\},$""", re.M)
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Record):
     path: str
     text: str
 

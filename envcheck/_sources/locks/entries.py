@@ -9,14 +9,14 @@ from urllib.parse import unquote
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envcheck._errors import InputError
+from envcheck._record import Record
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.packages import Location, normalise
 
 _LONGEST_REQUIREMENT = 4000
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Record):
     """One mention of a package."""
 
     name: str

@@ -1,10 +1,11 @@
 """From entries to packages: one version or range each, and the build that would be installed."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Optional
 
 from envcheck._packages.origins import is_public, plain_address
+from envcheck._record import Record
 from envcheck._rules.families import family_of
 from envcheck._rules.requirements import is_met
 from envcheck._rules.tables import rows
@@ -18,8 +19,7 @@ _TAG = re.compile(r"(?<![a-z])(?:cu(?:da)?(1\d|[89])\.?(\d)?(?!\d)|rocm(\d+\.\d+
 _MOST_CLAUSES = 64
 
 
-@dataclass(frozen=True)
-class Named:
+class Named(Record):
     """A build that a package's name or extra gives away, or that of the framework in `of`."""
 
     pattern: str
@@ -27,8 +27,7 @@ class Named:
     of: Optional[str] = None
 
 
-@dataclass(frozen=True)
-class Indexed:
+class Indexed(Record):
     """A framework whose builds are told apart by their index."""
 
     host: str

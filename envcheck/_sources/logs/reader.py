@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from envcheck._errors import InputError
+from envcheck._rules.tables import mapping
 from envcheck._sources.logs.search import Block, any_of
 
 CHUNK = 1 << 18
@@ -21,16 +22,6 @@ _LINK = re.compile(r"\[([^][\n]{1,400})\]\((?:https?|file|vscode[\w-]{0,30}):[^)
 # Markdown shows `__init__` in bold. Stars that unpack arguments or raise to a power are code, and stay.
 _DUNDER = re.compile(r"\*\*([a-z]{3,12})\*\*(?=\(|\.py)")
 _BOLD = re.compile(r"(?<![\w)(,{])(?<!,\ )\*\*([^*\s][^*\n]{0,2000})\*\*|^\ *\*\*(?=[A-Z])|\*\*\ *$", re.MULTILINE)
-_PLAIN = {
-    **dict.fromkeys(["\0", "\ufeff", "\u200b", "```"], ""),
-    **dict.fromkeys(["\r", "<br>"], "\n"),
-    **dict.fromkeys("\u2018\u2019", "'"),
-    **dict.fromkeys(["\u201c", "\u201d", '\\"'], '"'),
-    "\xa0": " ",
-    "│": "|",
-    "\\_": "_",
-    "\\n  ": "\n  ",  # A traceback inside a JSON string.
-}
 
 
 def read_blocks(stream: BinaryIO) -> Iterator[Block]:
@@ -59,7 +50,7 @@ def _whole_lines(stream: BinaryIO) -> Iterator[str]:
 
 def _clean(text: str) -> str:
     """Without colours, time stamps, Markdown or blank lines, and with at most two blanks in a row."""
-    for fancy, plain in _PLAIN.items():
+    for fancy, plain in mapping("logs", "plain", str).items():
         text = text.replace(fancy, plain)
     if "[" in text:
         text = _LINK.sub(r"\1", _COLOUR.sub("", text))
