@@ -16,6 +16,11 @@ import torch, transformers
 class Bad(transformers.GPT2LMHeadModel):
     def forward(self, input_ids=None, **others):
         import absent
+class Choosing(transformers.GPT2LMHeadModel):
+    def __init__(self, config, kind='fused'):
+        super().__init__(config)
+        if kind == 'fused':
+            import absent
 ids = torch.ones(1, 2, dtype=int)
 """
 AUTO = "transformers.AutoModelForCausalLM.from_pretrained"
@@ -38,6 +43,8 @@ def project(tmp_path_factory):
         f"model, _ = {AUTO}('net', output_loading_info=True)\nmodel(ids, return_dict=False)",
         f"if {AUTO}('net').config.n_layer == 2:\n    import absent",
         f"if {AUTO}('net', n_layer=1).config.num_hidden_layers == 2:\n    import absent",
+        f"{AUTO}('net', use_cache=False, attn_implementation='eager', local_files_only=True)(ids)",
+        "Choosing.from_pretrained('net', kind='plain')",
         "Bad.from_pretrained('net')(ids)",
         "Bad.from_pretrained('net').generate(ids)",
     ],
