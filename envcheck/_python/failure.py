@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
-from envcheck._python.values import Module, Opaque, Value
+from envcheck._python.values import HOLE, Module, Opaque, Value
 from envcheck._secrets import excerpt
 from envcheck._snapshot.faults import Fault
 
@@ -40,6 +41,10 @@ class Failure(Exception):
         name = getattr(self.raises, "name", "Exception").rpartition(".")[2]
         message = " ".join(self.message.split())
         return f"{name}: {excerpt(message, _LONGEST_MESSAGE)}" if message else name
+
+    def symptom_within(self, text: str) -> str:
+        """With a hole for each word of its message that the text lacks."""
+        return re.sub(r"(?<=\W)\w{3,}", lambda word: word[0] if word[0] in text else HOLE, self.symptom)
 
     def again(self, raises: Value = None) -> Failure:
         """The same fault for another importer, or as the cause of another exception."""

@@ -14,7 +14,7 @@ from envcheck._python.finder import Spec
 from envcheck._python.lattice import is_constant, spelling, truth
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.outline.effects import effects_of, last_name
-from envcheck._python.values import HOLE, UNKNOWN, Arguments, Class, Clue, Function, Instance, Module, Text, Value
+from envcheck._python.values import UNKNOWN, Arguments, Class, Clue, Function, Instance, Module, Text, Value
 from envcheck._rules.history import releases_with
 from envcheck._snapshot.faults import Call, Certainty, Fault, MissingAttribute, MissingImport, MissingName, WrongCall
 
@@ -128,7 +128,9 @@ class Judge:
         given = next(filter(None, map(self._given.get, (*words, *map(str.lower, words[:1])))), "")
         site, file, spec = self.machine.site, self._installed.file, failure.steps[0].module.spec
         name = (function.wrapped if isinstance(function.wrapped, Function) else function).name
-        cause = WrongCall(file(site.spec), failure.symptom, name, file(spec), site.line, given=given)
+        cause = WrongCall(
+            file(site.spec), self.machine.symptom(failure, given), name, file(spec), site.line, given=given
+        )
         return Fault(cause) if given and not failure.steps[0].module.is_own else None
 
     def _as_typo(self, fault: Fault, name: str, known: Iterable[str], user: Module | None = None) -> Fault:
@@ -169,8 +171,9 @@ class Judge:
         return failure
 
     def blame_on(self, clues: list[Clue], failure: Failure) -> Fault | None:
-        is_read = clues and not self.machine.in_library_branch
-        return self._causes.from_clues(clues, failure.symptom, self.machine.site) if is_read else None
+        if not clues or self.machine.in_library_branch:
+            return None
+        return self._causes.from_clues(clues, self.machine.symptom(failure, clues[0].name), self.machine.site)
 
     def record(self, failure: Failure) -> None:
         """A failure has reached the program's own code, and no handler will take it."""
@@ -181,20 +184,12 @@ class Judge:
         doubt = max(context.doubt, machine.exit_doubt, Doubt.BRANCH if may_differ else Doubt.NONE)
         if failure.fault and doubt < Doubt.LIBRARY and not context.depth:
             way = failure.way or machine.traceback(failure)
-            self._note(self._without_data(failure.fault), way, doubt, _CERTAINTY.get(doubt, "certain"))
+            self._note(failure.fault, way, doubt, _CERTAINTY.get(doubt, "certain"))
 
     def _note(self, fault: Fault, way: list[Step], doubt: Doubt, certainty: Certainty) -> None:
         steps = (step for step in way if step.line and step.module.spec.path)
         calls = (Call(self._installed.file(s.module.spec), s.line, s.function, s.module.is_own) for s in steps)
         self._found.append((doubt, replace(fault, calls=tuple(calls), certainty=certainty)))
-
-    def _without_data(self, fault: Fault) -> Fault:
-        """An exception's text may quote an argument, or a value from a file. Only the cause itself is kept."""
-        symptom, cause = fault.cause.symptom, repr(replace(fault.cause, symptom=None))
-        for text in sorted(self.machine.data_read, key=len, reverse=True):
-            if symptom and len(text) > 3 and text in symptom and text not in cause:
-                symptom = symptom.replace(text, HOLE)
-        return replace(fault, cause=replace(fault.cause, symptom=symptom))
 
     def _rests_on_patch(self, failure: Failure) -> bool:
         """Whether the program names what is lacking in a text, or another package replaces something on the way."""

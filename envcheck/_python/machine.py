@@ -117,11 +117,11 @@ class Machine:
         self.installed, self.imports, self.heap, self.run = installed, imports, Heap(), run
         self.folder = WorkingFolder(installed.system, imports, self.heap)
         self.environ = Store()  # The environment variables that checked code has set.
-        self.data_read: set[str] = set()  # Its arguments, and the values in its files. Any may be a secret.
+        self.may_hold_secrets = False  # The program has been given arguments, or has read a file.
         self.context = Context(0)
         self.steps = 0
         self.coverage = Coverage()
-        self.counts_loops = False  # The caller named the program, so a loop over data counts as run.
+        self.is_named = False  # The caller named the program, so its files are read and a loop over data counts as run.
         self.exit_doubt = Doubt.NONE  # The program may have ended by now, or changed its environment.
 
     @property
@@ -185,6 +185,11 @@ class Machine:
             raise
         finally:
             calls.pop()
+
+    def symptom(self, failure: Failure, cause: str = "") -> str:
+        """Where its text may quote a secret, only the words of the cause and of the code on the way are kept."""
+        texts = (step.module.outline.text for step in self.traceback(failure))
+        return failure.symptom_within(" ".join([cause, *texts])) if self.may_hold_secrets else failure.symptom
 
     def traceback(self, failure: Failure) -> list[Step]:
         """Outermost first."""

@@ -106,7 +106,7 @@ def arithmetic(kind: type[ast.operator], left: Value, right: Value) -> Value:
     if kind is ast.Add and type(left) is tuple and type(right) is tuple:
         return concatenate(left, right)
     if kind is ast.Mult and type(left) is tuple and type(right) is int and len(left) * right <= LONGEST:
-        return left if v.is_open_ended(left) and right > 0 else left * min(right, LONGEST)
+        return left if v.is_open_ended(left) and right > 0 else left * min(max(right, 0), LONGEST)
     if not (is_constant(left) and is_constant(right)):
         if kind is ast.Add and (isinstance(left, (str, v.Text)) or isinstance(right, (str, v.Text))):
             return bounded(v.Text(spelling(left) + spelling(right))) if ARRAY not in (left, right) else UNKNOWN

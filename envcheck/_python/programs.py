@@ -45,10 +45,10 @@ class Program:
     def follow(self) -> list[Fault]:
         """All that may stop it, for a program that the caller has named."""
         coverage, entry_points = self._machine.coverage, self._start.entry_points
-        self._machine.counts_loops = True
+        self._machine.is_named = True
         if (args := self._start.args) is not None:
             self._engine.models.standard.constants["sys.argv"] = self._machine.heap.new_list((self._start.path, *args))
-            self._machine.data_read.update(word.partition("=")[2] or word for word in args)
+            self._machine.may_hold_secrets = bool(args)
         with self._running():
             for module, attribute in entry_points:
                 self._attempt(functools.partial(self._enter, module, attribute))

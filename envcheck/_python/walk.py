@@ -134,7 +134,7 @@ class Walk:
                 self._machine.run.block(module.outline.statements)
             except Failure as failure:
                 if failure.is_deliberate and not (failure.fault or failure.is_clean_exit or module.is_own):
-                    failure.fault = self._imports.causes.refusal(failure.symptom, (), self._machine.site)
+                    failure.fault = self._imports.causes.refusal(self._machine.symptom(failure), (), self._machine.site)
                 raise
             finally:
                 if not module.is_own:

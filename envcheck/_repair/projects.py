@@ -14,15 +14,17 @@ from typing import Any, NamedTuple
 from packaging.markers import Marker
 
 from envcheck._formats.text import read_text, read_toml
+from envcheck._record import Record
 from envcheck._repair.changes import Change
 from envcheck._repair.plan import Plan
 from envcheck._rules.requirements import split_requirement
+from envcheck._rules.tables import mapping
 from envcheck._rules.versions import dotted, release
 from envcheck._snapshot.machine import Python
 from envcheck._snapshot.packages import normalise
 
 
-class _Tool(NamedTuple):
+class _Tool(Record):
     """The options of a tool's `add` and `remove`."""
 
     project_only: str  # It leaves the environment alone.
@@ -30,11 +32,7 @@ class _Tool(NamedTuple):
     group: tuple[str, ...]  # The name of a dependency group follows.
 
 
-_TOOLS = {
-    "uv": _Tool("--frozen", ("--optional",), ("--group",)),
-    "poetry": _Tool("--lock", ("--optional",), ("--group",)),
-    "pdm": _Tool("--no-sync", ("--group",), ("--dev", "--group")),
-}
+_TOOLS = mapping("locks", "tool", _Tool)
 # The places in pyproject.toml that hold requirements: as lines in a list, or as keys.
 _LISTS = r"project\.(optional-)?dependencies|dependency-groups|tool\.\w+\.(dev-dependencies|extras)"
 _TABLES = r"tool\.poetry\.(dev-|group\..+\.)?dependencies\.|tool\.uv\.sources\."

@@ -60,9 +60,10 @@ PROGRAMS = {
     ),
 }
 CONFIGS = {
-    "config.yaml": "defaults:\n  - model: plain\n  - _self_\nside: 4\nquiet: false\n",
+    "config.yaml": "defaults:\n  - _self_\n  - model: plain\nside: 4\nquiet: false\n",
     "model/plain.yaml": "weights: best.pt\n",
-    "model/fast.yaml": "weights: best.onnx\n",
+    "model/fast.yaml": "weights: best.onnx\nrate: 1e-3\n",
+    "model/global.yaml": "# @package _global_\nside: 5\n",
 }
 
 
@@ -88,3 +89,48 @@ def test_the_arguments_decide_as_in_a_real_run(name, line, tmp_path):
 def test_a_back_end_that_the_defaults_avoid_is_a_note(name, tmp_path):
     report = envcheck.check(script=write(tmp_path, PROGRAMS[name][0]), python=sys.executable)
     assert [each.severity for each in report.findings if "absent" in each.message] == ["note", "note"]
+
+
+HYDRA = (
+    "import hydra\nfrom omegaconf import DictConfig, OmegaConf\n"
+    "@hydra.main(version_base=None, config_path='conf', config_name='config')\n"
+    "def main(config):\n    {}\n    if {}:\n        import absent\nmain()"
+).format
+CLICKED = "import click\n@click.command()\n{}\ndef main(kind):\n    if {}:\n        import absent\n{}".format
+OLD = "@click.option('--kind', default='old')"
+FROM_FILE = "callback=lambda context, *_: setattr(context, 'default_map', dict(kind='new'))"
+TYPED = "import typer\n{}\ndef main({}):\n    if {}:\n        import absent\ntyper.run(main)".format
+ABSL = (
+    "from absl import app, flags\nflags.DEFINE_string('kind', 'old', '')\n{}\n"
+    "def main(_):\n    {}\n    if flags.FLAGS.kind == 'old':\n        import absent\napp.run(main)"
+).format
+LEAVE = "def leave(value):\n    if value:\n        raise typer.Exit()"
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        (HYDRA("OmegaConf.update(config, 'model.weights', 'a')", "config.model.weights != 'a'"), ""),
+        (HYDRA("config['side'] = 5", "config.side == 4"), ""),
+        (HYDRA("config.model.merge_with(dict(weights='a'))", "config.model.weights != 'a'"), ""),
+        (HYDRA("pass", "not isinstance(config, DictConfig)"), ""),
+        (HYDRA("pass", "config.model.rate != 0.001"), "model=fast"),
+        (HYDRA("pass", "config.side == 4"), "model=global"),
+        (CLICKED(OLD, "kind == 'old'", "main(default_map=dict(kind='new'))"), ""),
+        (CLICKED(OLD, "kind == 'old'", "main.params[0].default = 'new'\nmain()"), ""),
+        (CLICKED(f"@click.option('-c', expose_value=False, {FROM_FILE})\n{OLD}", "kind == 'old'", "main()"), "-c a"),
+        (CLICKED("@click.option('--kind/--no-kind', default=None)", "kind is not None", "main()"), ""),
+        (CLICKED("@click.option('--kind', type=str, default=1)", "kind != '1'", "main()"), ""),
+        (CLICKED("@click.argument('kind', nargs=-1)", "not isinstance(kind, tuple)", "main()"), "a"),
+        (TYPED(LEAVE, "version: bool = typer.Option(False, callback=leave)", "True"), "--version"),
+        (TYPED("", "side: int = typer.Option(9, max=4, clamp=True)", "side > 4"), ""),
+        (ABSL("flags.FLAGS.kind = 'new'", "pass"), ""),
+        (ABSL("", "flags.FLAGS['kind'].value = 'new'"), ""),
+        ("import fire\ndef main(code):\n    if code == 7:\n        import absent\nfire.Fire(main)", "007"),
+        ("import fire\ndef main():\n    import absent\nfire.Fire(main)", "-- --help"),
+    ],
+)
+def test_an_option_that_something_else_may_set_decides_nothing(source, line, tmp_path):
+    script, args = write(tmp_path, source), shlex.split(line)
+    assert not run(sys.executable, script, *args, cwd=tmp_path).returncode
+    assert not envcheck.check(script=script, args=args, python=sys.executable).errors

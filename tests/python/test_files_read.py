@@ -65,7 +65,6 @@ def test_a_failure_that_the_files_lead_to_is_an_error(judge, source):
     "source",
     [
         *(f"if {reader}['fast']:\n    import absent" for reader in READERS),
-        "for path in glob.glob('empty/*.jpg'):\n    import absent",
         "if not pathlib.Path('zoo').is_dir():\n    import absent",
     ],
 )
@@ -86,6 +85,11 @@ def test_a_way_that_the_files_rule_out_is_not_reported(judge, source):
         "os.remove('app.json')\nif os.path.exists('app.json'):\n    import absent",
         "shutil.rmtree('zoo')\nif os.path.isdir('zoo'):\n    import absent",
         "os.makedirs('empty/made')\nif len(os.listdir('empty')) == 1:\n    import absent",
+        f'pathlib.Path(eval(\'"app.json"\')).write_text(\'{{"backend": "os"}}\')\n{USE}',
+        "import sqlite3\nsqlite3.connect('empty/a.db').execute('create table a (b)')\n"
+        "if len(os.listdir('empty')) == 1:\n    import absent",
+        "if yaml.load(open('app.yaml'), Loader=yaml.BaseLoader)['model']['fast'] != 'no':\n    import absent",
+        "file = open('app.yaml')\nfor line in file:\n    break\nif 'model' in yaml.safe_load(file):\n    import absent",
         "settings = json.load(open('app.json'))\nsettings.update(eval('dict(backend=\"os\")'))\n"
         "importlib.import_module(settings['backend'])",
     ],
@@ -95,16 +99,21 @@ def test_what_the_program_may_have_changed_decides_nothing(judge, source):
     assert not fails and not report.errors
 
 
+def test_a_reader_is_still_held_to_its_signature(judge):
+    report, fails = judge("yaml.load(open('app.yaml'))")
+    assert fails and [error.rule for error in report.errors] == ["wrong-call"]
+
+
 def test_no_value_of_a_file_is_reported_unless_it_is_the_cause(judge):
     report, fails = judge(
         """
         settings = json.load(open("app.json"))
         if importlib.util.find_spec(settings["backend"]) is None:
-            raise ImportError(f"{settings['backend']} is needed to log in with {settings['token']}")
+            raise ImportError(f"{settings['backend']} is needed to log in with {settings['token'].upper()!r}")
         """
     )
     assert fails and "absent is needed" in report.errors[0].symptom
-    assert SECRET not in report.render("json", verbose=True)
+    assert "hunter2" not in report.render("json", verbose=True).lower()
 
 
 @pytest.mark.parametrize(

@@ -123,11 +123,8 @@ def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]
                 return
     for module, name, attributes in needs["estimators"]:
         cls = loaders.value(module, name) if module.startswith("sklearn.") else UNKNOWN
-        constructor = next(iter(loaders.methods(cls, "__init__")), None)
-        taken = (
-            [*constructor.args.args, *constructor.args.kwonlyargs] if isinstance(constructor, ast.FunctionDef) else []
-        )
-        absent = {each.arg for each in taken[1:]} - set(attributes)
+        given = next((getattr(each, "args", None) for each in loaders.methods(cls, "__init__")), None)
+        absent = {each.arg for each in (*given.args, *given.kwonlyargs)[1:]} - set(attributes) if given else set()
         for new in sorted(absent and absent & _read_to_predict(loaders, cls)):
             symptom = f"AttributeError: '{name}' object has no attribute '{new}'"
             yield Obstacle(f"{name} to run without the attribute {new}", package, symptom=symptom, is_sure=False)

@@ -8,6 +8,7 @@ import re
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.projects.libtorch import protobuf_release, read_libtorch
 from envcheck._errors import InputError
+from envcheck._rules.tables import mapping
 from envcheck._snapshot import Skipped
 from envcheck._snapshot.projects import Project, Protobuf
 from envcheck._system import System
@@ -15,11 +16,6 @@ from envcheck._system import System
 # Entries that find_package(Torch) makes.
 _LIBTORCH_ENTRIES = ("Torch_DIR", "TORCH_LIBRARY", "C10_LIBRARY", "Caffe2_DIR")
 _ROOT = re.compile(r"(.+)[/\\](?:lib|lib64|share)[/\\]")  # The folder above lib/ or share/.
-# A function of libprotobuf that returns a std::string, by the ABI that spells it so.
-_PROTOBUF_SYMBOLS = {
-    True: "_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev",
-    False: "_ZNK6google8protobuf11MessageLite17SerializeAsStringEv",
-}
 
 
 def read_cmake(installation: Installation, path: str, cache_file: str, skipped: list[Skipped]) -> Project:
@@ -90,5 +86,6 @@ def _protobuf(installation: Installation, cache: dict[str, str]) -> Protobuf | N
     header = system.text(os.path.join(include, "google", "protobuf", "stubs", "common.h")) or ""
     number = re.search(r"define GOOGLE_PROTOBUF_VERSION (\d{7})", header)
     version = protobuf_release(int(number[1])) if number else None
-    abis = [abi for abi, name in _PROTOBUF_SYMBOLS.items() if library and installation.loader.defines(library, name)]
+    symbols = mapping("binaries", "protobuf_symbol", bool)
+    abis = [abi for name, abi in symbols.items() if library and installation.loader.defines(library, name)]
     return Protobuf(library or include, version, abis[0] if len(abis) == 1 else None)

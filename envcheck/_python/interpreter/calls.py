@@ -36,10 +36,10 @@ class Calls:
         self._long_calls: set[object] = set()
 
     def call(self, callee: Value, arguments: v.Arguments) -> Value:
-        if isinstance(callee, (v.Function, v.Class)):
-            if model := self._standard.model_of(callee):
-                return model(arguments)
-            return self._construct(callee, arguments) if isinstance(callee, v.Class) else self._enter(callee, arguments)
+        if isinstance(callee, v.Function):
+            return self._enter(callee, arguments)
+        if isinstance(callee, v.Class):
+            return (self._standard.model_of(callee) or functools.partial(self._construct, callee))(arguments)
         if isinstance(callee, v.Partial):
             first = callee.arguments
             positional = first.positional + (() if v.is_open_ended(first.positional) else arguments.positional)
@@ -60,6 +60,8 @@ class Calls:
         matched = match(function.signature, arguments)
         if isinstance(matched, Mismatch):
             return self._wrong_call(function, matched, arguments)
+        if model := self._standard.model_of(function):
+            return model(arguments)
         if function.is_generator or isinstance(function.node, ast.AsyncFunctionDef):
             return v.Suspended(function, arguments, functools.partial(self._run, function, matched, arguments))
         if function.results is None or arguments.keywords or not is_constant(arguments.positional):
@@ -211,7 +213,7 @@ class Calls:
 
 
 def _shape(value: Value, depth: int) -> object:
-    """What decides the way through a call, down to that depth. Numbers are left out."""
+    """Its classes, functions and texts, down to that depth. Calls of one shape mostly take one way."""
     if isinstance(value, (tuple, v.Collection, v.Dict, v.Instance)):
         parts = tuple(value.attributes.values()) if isinstance(value, v.Instance) else parts_of(value)
         return getattr(value, "cls", None), depth and tuple(_shape(each, depth - 1) for each in parts)

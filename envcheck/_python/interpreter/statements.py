@@ -259,7 +259,7 @@ class Statements:
             is_wait = isinstance(node, ast.While) and isinstance(node.test, ast.UnaryOp)
             doubt = Doubt.BRANCH if is_wait else Doubt.LOOP
             machine.fork(functools.partial(self._round, node), lambda: NEXT, doubt=doubt)
-        elif (sibling := machine.context.sibling) and machine.counts_loops:
+        elif (sibling := machine.context.sibling) and machine.is_named:
             # A library often makes a call once in one branch, and for each item of its data in the other.
             self._heap.begin()
             try:
@@ -286,10 +286,9 @@ class Statements:
 
 def _first_import(arm: Sequence[ast.stmt]) -> set[str]:
     """The packages that it starts by importing. Where both arms have one, it is imported whatever the test gives."""
-    first = next(iter(arm), None)
-    names = [each.name for each in first.names] if isinstance(first, ast.Import) else []
-    names += [first.module or ""] if isinstance(first, ast.ImportFrom) and not first.level else []
-    return {name.partition(".")[0] for name in names}
+    if arm and isinstance(arm[0], ast.ImportFrom) and not arm[0].level:
+        return {(arm[0].module or "").partition(".")[0]}
+    return {each.name.partition(".")[0] for each in arm[0].names} if arm and isinstance(arm[0], ast.Import) else set()
 
 
 def _fits(subject: Value, pattern: ast.pattern) -> bool | None:

@@ -40,7 +40,7 @@ class Modules:
         if machine.in_library_branch and (frame is None or frame.failure):
             # A branch that may not run must not load anything. It does end at a module that is not there.
             spec = self._finder.find(name.partition(".")[0])
-            if spec or not (machine.counts_loops and machine.is_for_program):
+            if spec or not (machine.is_named and machine.is_for_program):
                 return self.variables.module_named(name) if spec and spec.kind == "standard" else machine.may_raise()
         if machine.is_own and machine.is_certain:
             machine.coverage.imported[name] = None

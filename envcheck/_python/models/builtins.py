@@ -17,8 +17,7 @@ from envcheck._python.operators import LONGEST
 from envcheck._python.outline.parsing import parse
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Value
-
-_HARMLESS = frozenset(["print", "repr", "id", "hash", "format", "dir", "abs", "round", "sum", "min", "max", "slice"])
+from envcheck._rules.tables import rows
 
 
 class Builtins:
@@ -38,7 +37,7 @@ class Builtins:
         real = real_class(cls := v.Opaque(f"builtins.{name}"))
         if real and issubclass(real, BaseException):
             return self._heap.new_instance(cls, args=arguments.positional)
-        return UNKNOWN if name in _HARMLESS else self._unseen.call(arguments)
+        return UNKNOWN if name in rows("calls", "harmless", str) else self._unseen.call(arguments)
 
     def _number(self, name: str, arguments: v.Arguments) -> Value:
         given = arguments.get(0)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import re
 from collections import OrderedDict
-from collections.abc import Callable
 from pathlib import Path, PurePath
 
 from packaging.version import Version
@@ -53,6 +52,8 @@ class Containers:
             return concatenate(parts, (MORE,))
         if isinstance(value, v.Suspended):
             value.resume()
+        elif isinstance(value, v.Instance) and isinstance(value.cls, v.Opaque):
+            self._unseen.forget(value, "path")  # An open file is no longer at its start.
         self._machine.may_raise()
         return (MORE,)
 
@@ -133,16 +134,13 @@ class Containers:
             self.set_item(table, key, UNBOUND if name == "pop" else value)
         return self._variables.assume_bound(value)
 
-    def copy(self, value: Value, of_item: Callable[[Value], Value] = lambda item: item) -> Value:
+    def copy(self, value: Value, *, is_deep: bool = False) -> Value:
+        """Of a deep copy, only the constants at the first level are known."""
         if isinstance(value, v.Dict) and not value.owner:
-            return self._heap.new_dict((key, of_item(item)) for key, item in value.entries.items())
+            return self._heap.new_dict((key, _copied(item) if is_deep else item) for key, item in value.entries.items())
         if isinstance(value, v.Collection):
-            return self._heap.new_list(map(of_item, value.items), value.kind)
-        return value if is_key(value) or value is MORE else v.MAYBE if may_be_unbound(value) else UNKNOWN
-
-    def deep_copy(self, value: Value, depth: int = 4) -> Value:
-        is_too_deep = not depth and isinstance(value, (v.Dict, v.Collection))
-        return UNKNOWN if is_too_deep else self.copy(value, lambda item: self.deep_copy(item, depth - 1))
+            return self._heap.new_list(map(_copied, value.items) if is_deep else value.items, value.kind)
+        return _copied(value)
 
     def as_dict(self, arguments: v.Arguments) -> v.Dict:
         self.update(made := self._heap.new_dict(), arguments)
@@ -196,7 +194,7 @@ class Containers:
     def set_item(self, container: Value, key: Value, value: Value) -> None:
         """UNBOUND as the value deletes the item."""
         if isinstance(container, v.Instance) and v.PARTS in container.attributes:
-            self._unseen.forget(container, v.PARTS)
+            self._unseen.escape(container)
         if not isinstance(container, v.Dict):
             self._unseen.escape((container if isinstance(container, v.Collection) else None, value), 1)
         elif container.owner and not (isinstance(key, str) and container.owner is self._machine.scope.module):
@@ -209,6 +207,10 @@ class Containers:
             self._heap.write(container.entries, MORE, UNKNOWN)
         else:
             self._unseen.escape(container, 0)
+
+
+def _copied(value: Value) -> Value:
+    return value if is_key(value) or value is MORE else v.MAYBE if may_be_unbound(value) else UNKNOWN
 
 
 def _view(table: v.Dict, name: str) -> tuple[Value, ...]:

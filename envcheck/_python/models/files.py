@@ -1,26 +1,28 @@
-"""What a program reads from a known path and did not write: JSON, YAML, TOML, and a folder's listing."""
+"""What a program reads from a known path and did not write: JSON, YAML, TOML, and a listing of modules."""
 
 from __future__ import annotations
 
-import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import PurePath
 
 from envcheck._formats.text import parse_toml
 from envcheck._python.machine import Machine
 from envcheck._python.values import SCALARS, UNKNOWN, Arguments, Builtin, Instance, Opaque, Value
+from envcheck._rules.tables import rows
 from envcheck._system.hub_cache import find_model
 
-# An open file also stands for its text. Only the parsers below look inside, so no other text of it can reach a report.
+# An open file also stands for its text. Only the parsers below look inside.
 FILE = Opaque("io.BufferedReader")
 READING = ("r", "rb", "rt")
-_LARGEST_FILE = 200_000
-_MOST_VALUES = 5000
+_LARGEST_FILE = 64_000
 _MOST_ENTRIES = 500
+_USUAL_LOADER = re.compile(r"C?(Safe|Full|Unsafe)?Loader")
+# Readers differ on other text: in its encoding, and in what they take for a number.
+_PLAIN_TEXT = re.compile(r"(?![-+.]?\d)[ -~]*")
 
 
 class Located(str):
@@ -34,7 +36,7 @@ class Files:
         self._written: set[str] = set()
         self._written_anywhere: set[str] = set()  # Relative paths, written while the working folder was not known.
         self.has_run_command = False  # An outside command or an unpacked archive may have changed any file.
-        self._has_written_anything = False  # The program has opened a path for writing that is not known.
+        self.has_written_unknown = False  # The program has written to a path that is not known.
         tests = {"exists": system.exists, "isfile": system.is_file, "isdir": system.is_dir}
         toml = partial(self._parse, partial(parse_toml, where=""))
         self.calls: dict[str, Callable[[Arguments], Value]] = {
@@ -42,13 +44,12 @@ class Files:
             **dict.fromkeys(("pathlib.Path.read_text", "pathlib.Path.read_bytes"), self._read),
             **dict.fromkeys(("json.load", "json.loads"), partial(self._parse, json.loads)),
             **dict.fromkeys(("tomllib.load", "tomllib.loads", "a TOML reader"), toml),
-            "a YAML reader": partial(self._parse, _parse_yaml),
+            "a YAML reader": partial(self._parse, cache(_parse_yaml)),
             **{f"os.path.{name}": partial(self._test, test) for name, test in tests.items()},
             **{f"pathlib.Path.{test.__name__}": partial(self._test, test) for test in tests.values()},
-            "os.listdir": lambda given: self._list(given.get(0, "path", "."), "", str),
-            "pathlib.Path.iterdir": lambda given: self._below(given.get(0), ""),
+            "os.listdir": lambda given: self._list(given.get(0, "path", "."), "*", str),
+            "pathlib.Path.iterdir": lambda given: self._below(given.get(0), "*"),
             "pathlib.Path.glob": lambda given: self._below(given.get(0), given.get(1, "pattern")),
-            **dict.fromkeys(("os.mkdir", "os.makedirs", "pathlib.Path.mkdir", "pathlib.Path.touch"), self._make),
             "glob.glob": self._glob,
             "builtins.__model_folder__": self._model_folder,
         }
@@ -79,21 +80,19 @@ class Files:
         return str(path) if isinstance(path, Located) else self._folder.located(path)
 
     def _readable(self, path: Value) -> str | None:
-        """The guard reads none: a file that changes in each run would cost it a new check at each start."""
+        """None if the path may hold something else by the time that the program gets there."""
         self._machine.may_raise()
-        located = self.located(path) if self._machine.counts_loops else None
-        if not located or self.has_run_command or self._has_written_anything or self.is_written(located):
+        # The guard reads no file, since one that changes in each run would cost it a new check at each start.
+        located = self.located(path) if self._machine.is_named else None
+        if not located or self.has_run_command or self.has_written_unknown or self.is_written(located):
             return None
         return real if self._system.exists(real := os.path.normpath(self.real(located))) else None
-
-    def _make(self, arguments: Arguments) -> None:
-        self.note_write(None if self._readable(arguments.get(0)) else arguments.get(0))
 
     def _open(self, arguments: Arguments) -> Value:
         path = arguments.get(0, "file")
         if arguments.get(1, "mode", "r") not in READING:
             self.note_write(path if self._machine.is_for_program else None)
-            self._has_written_anything |= self._machine.is_own and not isinstance(path, (str, PurePath))
+            self.has_written_unknown |= self._machine.is_own and not isinstance(path, (str, PurePath))
             return self._machine.may_raise()
         return self._read(arguments)
 
@@ -106,36 +105,39 @@ class Files:
 
     def _parse(self, parse: Callable[[str], object], arguments: Arguments) -> Value:
         file = arguments.get(0, "stream")
-        has_hook = any(str(key).startswith(("object_", "parse_", "cls")) for key in arguments.keywords)
-        path = self._readable(file if isinstance(file, Instance) and not has_hook else None)
+        loader = getattr(arguments.get(1, "Loader", None), "name", "Loader")
+        is_usual = arguments.keywords.keys() <= {"Loader", "stream"} and _USUAL_LOADER.fullmatch(loader)
+        path = self._readable(file if isinstance(file, Instance) and is_usual else None)
         if not (path and self._system.is_file(path) and self._system.size(path) <= _LARGEST_FILE):
             return UNKNOWN
+        self._machine.may_hold_secrets = True
         try:
-            return self._value_of(parse(self._system.text(path) or ""), itertools.count())
+            return self._value_of(parse(self._system.text(path) or ""), set())
         except Exception:  # Each parser has errors of its own, and PyYAML may be absent or broken.
             return UNKNOWN
 
-    def _value_of(self, data: object, counter: Iterator[int]) -> Value:
-        if next(counter) > _MOST_VALUES:  # YAML's aliases can make a small file stand for any number.
-            raise OverflowError
+    def _value_of(self, data: object, seen: set[int]) -> Value:
+        if not isinstance(data, (dict, list)):
+            is_plain = type(data) is not str or _PLAIN_TEXT.fullmatch(data)
+            return data if isinstance(data, SCALARS) and is_plain else UNKNOWN
+        if id(data) in seen:
+            raise ValueError("by an alias, a change in one place would show in another")
+        seen.add(id(data))
         if isinstance(data, dict):
-            return self._heap.new_dict((key, self._value_of(item, counter)) for key, item in data.items())
-        if isinstance(data, list):
-            return self._heap.new_list([self._value_of(item, counter) for item in data])
-        self._machine.data_read.add(str(data))
-        return data if isinstance(data, SCALARS) else UNKNOWN
+            return self._heap.new_dict((key, self._value_of(item, seen)) for key, item in data.items())
+        return self._heap.new_list([self._value_of(item, seen) for item in data])
 
     def _test(self, test: Callable[[str], bool], arguments: Arguments) -> Value:
-        """What is not there yet, code that was not followed may make."""
+        """A path that is not there is unknown, since code that was not followed may make it."""
         return test(path) if (path := self._readable(arguments.get(0))) else UNKNOWN
 
     def _list(self, folder: Value, pattern: Value, make: Callable[[str], Value]) -> Value:
+        """Only for a package's folder. A program fills and empties its other folders in too many ways."""
         path = self._readable(folder)
-        if not (path and isinstance(pattern, str) and "**" not in pattern and self._system.is_dir(path)):
+        if not (path and isinstance(pattern, str) and "**" not in pattern and self._system.glob(path, "__init__.py")):
             return UNKNOWN
-        found = [os.path.relpath(each, path) for each in self._system.glob(path, pattern)] if pattern else None
-        names = self._system.list(path) if found is None else found
-        return self._heap.new_list(map(make, names)) if len(names) <= _MOST_ENTRIES else UNKNOWN
+        names = [os.path.relpath(each, path) for each in self._system.glob(path, pattern)]
+        return self._heap.new_list(map(make, names)) if 0 < len(names) <= _MOST_ENTRIES else UNKNOWN
 
     def _below(self, folder: Value, pattern: Value) -> Value:
         return self._list(folder, pattern, partial(PurePath, str(folder)))
@@ -156,4 +158,4 @@ class Files:
 def _parse_yaml(text: str) -> object:
     import yaml
 
-    return yaml.safe_load(text)
+    return UNKNOWN if any(mark in text for mark in rows("calls", "yaml_directives", str)) else yaml.safe_load(text)

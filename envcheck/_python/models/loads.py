@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import NamedTuple
 
+from envcheck._python import values as v
 from envcheck._python.judge import Judge
 from envcheck._python.machine import Doubt
 from envcheck._python.models.files import FILE, READING, Files
@@ -19,8 +20,6 @@ from envcheck._snapshot import Skipped
 from envcheck._snapshot.packages import Location
 
 _WRITES = re.compile(r"save|dump|^to_|export|write|download|retrieve|copy|move|rename|convert|Arguments$|unlink|rmtree")
-_COPIES = ("shutil.copy", "shutil.move", "os.rename", "os.replace", "os.symlink", "urllib.request.urlretrieve")
-_UNPACKS = ("extractall", "unpack_archive")
 
 
 class Load(NamedTuple):
@@ -63,6 +62,8 @@ class Loads:
         if name == "open" and not isinstance(receiver, PurePath) and arguments.get(1, "mode", "r") not in READING:
             self._files.note_write(arguments.get(0, "file"))  # As of gzip, or of any other library.
         elif _WRITES.search(name) or callee == Opaque("os.replace") or is_move:
+            is_computed = any(isinstance(each, v.Text) for each in given) and name != "write"
+            self._files.has_written_unknown |= is_computed or (receiver is UNKNOWN and name.startswith("write_"))
             for value in given:
                 self._files.note_write(None if name == "write" and value in (".", "/") else value)
         elif machine.context.doubt < Doubt.UNCALLED and (loader := _loader(callee, receiver, name)):
@@ -75,10 +76,10 @@ class Loads:
             self.note_inference(callee, name)
         standard = callee.name if isinstance(callee, Opaque) else ""
         target = arguments.get(0, "target") if is_move else arguments.get(1, "dst")
-        is_blind_copy = (is_move or standard.startswith(_COPIES)) and not isinstance(target, (str, PurePath))
-        is_command = is_blind_copy or standard.startswith(("subprocess.", "os.system"))
-        self._files.has_run_command |= is_command or name in _UNPACKS
-        self._judge.may_be_supplied |= name in _UNPACKS or standard == "shutil.copytree"
+        is_copy, unpacks = is_move or standard.startswith(rows("calls", "copies", str)), rows("calls", "unpacks", str)
+        self._files.has_run_command |= is_copy and not isinstance(target, (str, PurePath))
+        self._files.has_run_command |= name in unpacks or standard.startswith(rows("calls", "commands", str))
+        self._judge.may_be_supplied |= name in unpacks or standard == "shutil.copytree"
         result = self._listed.call(callee, receiver, name, arguments)
         for file in (each for each in given if isinstance(each, Instance) and each.cls == FILE):
             machine.heap.write(file.attributes, "path", UNKNOWN)  # It may no longer be at its start.
@@ -96,9 +97,10 @@ class Loads:
         path = self._files.located(known) if known else None
         load = Load(path or "", loader, owner, keywords, dict(machine.environ), place, *doubts)
         self._loads += [load] if path else []
-        if known and not path and machine.counts_loops:
+        if known and not path and machine.is_named:
             why = "the folder that the program is in by then is not known"
-            machine.imports.unread[Skipped(f"the model {known}", why, asked=True)] = None
+            what = f"the model of line {place.line}" if machine.may_hold_secrets else f"the model {known}"
+            machine.imports.unread[Skipped(what, why, asked=True)] = None
 
     def note_inference(self, callee: Value, name: str) -> None:
         """The last call that may run a model says whether the program was followed to its inference."""

@@ -16,8 +16,6 @@ from envcheck._rules.tables import rows
 
 ENVIRON, CHDIR = Opaque("os.environ"), Opaque("contextlib.chdir")
 _LONGEST_VARIABLE = 40
-_STARTS = ("Popen", "run", "call", "check_call", "check_output")
-_SHELLS = ("os.system", "os.popen", "subprocess.getoutput", "subprocess.getstatusoutput")
 
 
 class Process:
@@ -36,8 +34,8 @@ class Process:
             "contextlib.chdir": self._folder_changer,
             "shutil.which": self._which,
             "shlex.split": lambda given: machine.heap.new_list((given.get(0), MORE)),
-            **dict.fromkeys(_SHELLS, self._shell),
-            **dict.fromkeys((f"subprocess.{name}" for name in _STARTS), self._start),
+            **dict.fromkeys(rows("calls", "shells", str), self._shell),
+            **dict.fromkeys(rows("calls", "starts", str), self._start),
         }
 
     def _change_folder(self, arguments: Arguments) -> None:

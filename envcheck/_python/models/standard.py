@@ -34,12 +34,6 @@ SUPPRESS, EXIT_STACK = v.Opaque("contextlib.suppress"), v.Opaque("contextlib.Exi
 _ALIASES = dict.fromkeys(("builtins.IOError", "builtins.EnvironmentError"), "builtins.OSError")
 _ALIASES["typing.OrderedDict"] = "collections.OrderedDict"
 _PATH_FUNCTIONS = ("join", "dirname", "basename", "normpath", "split", "splitext")
-# These make a decorator that hands back what it was given.
-_IDENTITY_MAKERS = ("typing.dataclass_transform", "typing.deprecated", "warnings.deprecated")
-_EXECS = tuple(f"os.exec{kind}{how}" for kind in "lv" for how in ("", "e", "p", "pe"))
-# These change nothing that they are given, though they may call it.
-_LOGGERS = ("warnings.", "logging.")
-_READERS = ("inspect.", "json.", "re.", "os.", "time.", "typing.", "textwrap.", "copy.", *_LOGGERS)
 
 
 class Standard:
@@ -71,10 +65,10 @@ class Standard:
             **search.calls,
             **process.calls,
             **dict.fromkeys(("sys.exit", "os._exit", "os.abort"), leave),
-            **dict.fromkeys(_EXECS, lambda _: leave(v.Arguments())),
+            **dict.fromkeys(rows("calls", "execs", str), lambda _: leave(v.Arguments())),
             **dict.fromkeys(("runpy.run_path", "runpy.run_module"), functools.partial(builtins.call, "exec")),
             **dict.fromkeys(rows("calls", "identities", str), lambda given: given.get(0)),
-            **dict.fromkeys(_IDENTITY_MAKERS, lambda _: v.Builtin(lambda given: given.get(0))),
+            **dict.fromkeys(rows("calls", "identity_makers", str), lambda _: v.Builtin(lambda given: given.get(0))),
             **{f"os.path.{name}": functools.partial(_on_paths, getattr(os.path, name)) for name in _PATH_FUNCTIONS},
             **{f"operator.{test.__name__}": functools.partial(_compared, kind) for kind, test in COMPARISONS.items()},
             "os.path.abspath": lambda given: folder.absolute(given.get(0)),
@@ -100,7 +94,7 @@ class Standard:
             "functools.cached_property": lambda given: v.Descriptor("cached_property", given.get(0)),
             "collections.OrderedDict": containers.as_dict,
             "copy.copy": lambda given: containers.copy(given.get(0)),
-            "copy.deepcopy": lambda given: containers.deep_copy(given.get(0)),
+            "copy.deepcopy": lambda given: containers.copy(given.get(0), is_deep=True),
             "contextlib.suppress": lambda given: heap.new_instance(SUPPRESS, catches=given.positional),
             "contextlib.ExitStack": lambda _: heap.new_instance(EXIT_STACK),
             "dataclasses.dataclass": self._dataclass,
@@ -125,11 +119,12 @@ class Standard:
             return self.calls[name](arguments)
         if name.startswith("builtins."):
             return self._builtins.call(name.partition(".")[2], arguments)
-        if not name.startswith(_READERS):
+        is_logger = name.startswith(rows("calls", "loggers", str))
+        if not (is_logger or name.startswith(rows("calls", "readers", str))):
             return self._unseen.call(arguments)
         callbacks = (each for each in arguments.values if isinstance(each, (v.Function, v.Partial, v.Builtin)))
         self._unseen.escape(tuple(callbacks))
-        return UNKNOWN if name.startswith(_LOGGERS) else self._machine.may_raise()
+        return UNKNOWN if is_logger else self._machine.may_raise()
 
     def model_of(self, callee: v.Function | v.Class) -> Callable[[v.Arguments], Value] | None:
         """For a function of a package that is not followed, because what it does is known."""

@@ -12,6 +12,8 @@ import re
 from collections.abc import Container
 from typing import NamedTuple
 
+from envcheck._rules.tables import mapping
+
 BRANCH, OPTIONAL = "?", "!"
 # A comment, or a string between either quote. A string of one word is kept, with its closing quote.
 _QUOTED = r"Q(?:QQ[^Q\\]*(?:(?:\\.|Q(?!QQ))[^Q\\]*)*QQQ|(\w+Q)|[^Q\\\n]*(?:\\.[^Q\\\n]*)*Q)"
@@ -32,13 +34,6 @@ _FUNCTION_BODY = re.compile(r"(?:\n(?:[ \t].*|(?=\n)))*")
 # A function's head, and then its body.
 _FUNCTION = re.compile(r"(\n([ \t]*)(?:async )?def (?:.*\n){0,200}?.*:(?= *\n)).*(?:\n+\2[ \t].*|\n[ \t]+(?=\n))*")
 _head = operator.itemgetter(1)  # Of a match of _FUNCTION.
-# What may be syntax that came with a minor version of Python 3. Each starts with a word, to be searched quickly.
-_NEW_SYNTAX = {
-    12: (r"def \w+\[", r"class \w+\[", r"\ntype \w+ *[=\[]"),
-    11: (r"except *\*",),
-    10: (r"case .*: *\n",),
-    8: (":=", r", */ *[,)]"),
-}
 NEW_ANNOTATIONS = {"|": (3, 10), "[": (3, 9)}  # As in `int | None` and `list[int]`, with the Python that they need.
 _ANNOTATION = re.compile(r"(?:: |-> )(?:[\w.\[\], ]+ (\|) |(?:list|dict|tuple|set|type|frozenset)(\[))")
 _MADE_DEFAULT = re.compile(r"\n[ \t]+\w+: [\w.]+ = (?:\w+\.)*[A-Z]\w*\(")  # Of a field, as in `size: Size = Size()`.
@@ -109,7 +104,7 @@ def scan(source: bytes, own: str, standard: Container[str], dropped: Container[s
         signs = set(map("".join, _ANNOTATION.findall(_FUNCTION.sub(_head, text))))
         uses += (sign for sign in sorted(signs) if version < NEW_ANNOTATIONS[sign])
     uses += ["dataclass"] if version >= (3, 11) and "@dataclass" in text and _MADE_DEFAULT.search(text) else []
-    newer = (pattern for minor, patterns in _NEW_SYNTAX.items() if version < (3, minor) for pattern in patterns)
+    newer = (pattern for pattern, minor in mapping("loading", "new_syntax", int).items() if version < (3, minor))
     return Scan("\n".join(imports), " ".join(uses).strip(), is_plain, any(re.search(each, text) for each in newer))
 
 
