@@ -82,6 +82,7 @@ def test_a_way_that_the_files_rule_out_is_not_reported(judge, source):
         f"os.system('''echo '{{\"backend\": \"os\"}}' > app.json''')\n{USE}",
         f"os.mkdir('run')\nos.chdir('run')\nopen('app.json', 'w').write('{{\"backend\": \"os\"}}')\n{USE}",
         "importlib.import_module(json.load(open('app.json'), object_hook=lambda _: {'backend': 'os'})['backend'])",
+        "seen = []\njson.loads('{}', object_hook=seen.append)\nif not seen:\n    import absent",
         "os.remove('app.json')\nif os.path.exists('app.json'):\n    import absent",
         "shutil.rmtree('zoo')\nif os.path.isdir('zoo'):\n    import absent",
         "os.makedirs('empty/made')\nif len(os.listdir('empty')) == 1:\n    import absent",

@@ -106,8 +106,9 @@ class Files:
     def _parse(self, parse: Callable[[str], object], arguments: Arguments) -> Value:
         file = arguments.get(0, "stream")
         loader = getattr(arguments.get(1, "Loader", None), "name", "Loader")
-        is_usual = arguments.keywords.keys() <= {"Loader", "stream"} and _USUAL_LOADER.fullmatch(loader)
-        path = self._readable(file if isinstance(file, Instance) and is_usual else None)
+        if not (arguments.keywords.keys() <= {"Loader", "stream"} and _USUAL_LOADER.fullmatch(loader)):
+            return self._machine.run.call(UNKNOWN, arguments)
+        path = self._readable(file if isinstance(file, Instance) else None)
         if not (path and self._system.is_file(path) and self._system.size(path) <= _LARGEST_FILE):
             return UNKNOWN
         self._machine.may_hold_secrets = True
