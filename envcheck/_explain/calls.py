@@ -11,6 +11,7 @@ from envcheck._explain.owners import distribution_of, is_published, owner_named,
 from envcheck._explain.versions import bounded, mismatch, pin
 from envcheck._report import Finding, Fix
 from envcheck._rules.history import Span, spans_of
+from envcheck._rules.wordings import phrased
 
 # Classes of every package define these, so the name alone does not tell whose one it is.
 _COMMON_METHODS = ("__init__", "__call__", "__new__", "forward", "call")
@@ -55,9 +56,7 @@ def refused_position(match: LogMatch) -> Finding | None:
     detail = f"passes more arguments by position than {callee} takes in this {provider}"
     if needer:
         return mismatch("wrong-call", needer, provider, detail)
-    by_name = Fix(f"pass the later arguments by name; help({callee}) shows those that are keyword-only after a *")
-    older = Fix(f"if the code ran before, install the {provider} of its time")
-    return Finding("wrong-call", "warning", f"the program {detail}", (provider,), fixes=(by_name, older))
+    return phrased("keyword-only", detail=detail, callee=callee, provider=provider)
 
 
 def missing_attribute(match: LogMatch) -> Finding | None:
@@ -71,9 +70,8 @@ def missing_attribute(match: LogMatch) -> Finding | None:
         # A field that ends in an underscore is also absent from an estimator that was never fitted.
         is_stored = span.is_field and span.is_addition and not name.endswith("_")
         if is_stored and own and owner_named(span.package).is_pickled and (is_inside or not frames):
-            message = f"this {kind} has no {name}: it was pickled by an older {span.package} than the one that runs it"
-            fixes = (pin(span.package, f"<={span.before}"), Fix("make and save the model again with this release"))
-            return Finding("model-not-portable", "error", message, (span.package, "model"), fixes=fixes)
+            older = pin(span.package, f"<={span.before}")
+            return phrased("pickled-field", older, kind=kind, name=name, provider=span.package)
         if is_inside and span.is_addition and not own:
             return _outgrown(span, f"expects {name} of every {kind}", f"update the code that defines {kind}")
         if not is_inside and (not span.is_addition or ((own or frames) and not name.endswith("_"))):
@@ -107,9 +105,8 @@ def _out_of_span(what: str, callee: str, span: Span, match: LogMatch, frames: li
 
 
 def _outgrown(span: Span, detail: str, other_fix: str) -> Finding:
-    message = f"this {span.package} {detail}: that code was written for an older {span.package}"
-    fixes = (pin(span.package, f"<={span.before}"), Fix(other_fix))
-    return Finding("missing-name", "error", message, (span.package,), fixes=fixes)
+    older = pin(span.package, f"<={span.before}")
+    return phrased("outgrown", older, Fix(other_fix), provider=span.package, detail=detail)
 
 
 def _between_packages(match: LogMatch, callee: str, short: str, uses: str) -> Finding | None:
@@ -126,6 +123,4 @@ def _between_packages(match: LogMatch, callee: str, short: str, uses: str) -> Fi
         return mismatch("missing-name", caller.package, provider, f"uses {name}, which {provider}'s {callee} lacks")
     if "(" not in match.text:  # Most often the program passed an object of the wrong type.
         return None
-    message = f"{caller.package} passes {name}, which {callee} lacks: a package that it calls may have another version"
-    fix = Fix(f"upgrade {caller.package}, or install the versions that it asks for (python -m pip check)")
-    return Finding("missing-name", "warning", message, (caller.package,), fixes=(fix,))
+    return phrased("unowned-keyword", needer=caller.package, name=name, callee=callee)

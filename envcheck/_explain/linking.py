@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
+from functools import partial
 
 from envcheck._checks.native.links import supplier_of
 from envcheck._explain.frames import installed_in
@@ -10,8 +12,9 @@ from envcheck._explain.matches import LogMatch
 from envcheck._explain.owners import Owner, owner_of_symbol, owner_of_text
 from envcheck._explain.symptoms import file_name
 from envcheck._formats.cxx_names import qualified_name, uses_new_string
-from envcheck._report import Finding, Fix, Severity
+from envcheck._report import Finding, Fix
 from envcheck._rules.suppliers import system_package, system_part
+from envcheck._rules.wordings import phrased
 
 _FLAG = "_GLIBCXX_USE_CXX11_ABI"
 _REFERENCED_FROM = re.compile(r"\s*Referenced from: (?:<[\w-]+> )?(\S+\.dylib)")
@@ -24,7 +27,7 @@ def missing_symbol(match: LogMatch) -> Finding | None:
     name = _name(symbol)
     owner, abi = owner_of_symbol(name.rpartition(" for ")[2]), _string_abi(symbol)
     if linking and not owner:  # Most often a function of the user's own that was never defined.
-        return None if abi is None else _unknown_at_link(name, abi)
+        return None if abi is None else phrased("unowned-symbol-at-link", name=name, other_abi=str(1 - abi))
     binary = match.binary and file_name(match.binary)
     providers = [owner.name] if owner else []
     if owner and owner.bundled:
@@ -36,22 +39,15 @@ def missing_symbol(match: LogMatch) -> Finding | None:
     subjects = tuple(dict.fromkeys(filter(None, [needer, *providers])))
     evidence = (f"{binary or who} needs {name}", *([f"that name is spelled for {_FLAG}={abi}"] * (abi is not None)))
     if owner is None:
-        message = f"{who} needs {name}, which the libraries that it got lack: it was built against other versions"
-        again = f"build or install {who} again in this environment"
-        if _SYSTEM_LIBRARY.match(match.binary or ""):
-            message = f"the system's {match.binary} needs {name}, which the libraries that it got lack"
-            again = f"install {binary} and the libraries that it loads from one release or build"
-        steps = (Fix(again), Fix("check LD_LIBRARY_PATH for other copies of those libraries"))
-        return Finding("missing-symbol", "error", message, subjects, evidence=evidence, fixes=steps)
-    rule, message, fixes = _blame(who, name, owner, abi, linking)
+        key = "symbol-of-system-library" if _SYSTEM_LIBRARY.match(match.binary or "") else "unowned-symbol"
+        finding = phrased(key, who=who, name=name, binary=binary, path=match.binary)
+        return replace(finding, subjects=subjects, evidence=evidence)
+    finding = replace(_blame(who, name, owner, abi, linking), subjects=subjects, evidence=evidence)
     if installed_in(match.binary or "") == owner.name:
-        fixes = [
-            f"take other copies of the libraries of {owner.name} off LD_LIBRARY_PATH and out of /usr/local/lib; "
-            f"ldd on {binary} shows which it gets",
-            f"uninstall {owner.name} until none is left, and install it again",
-        ]
-    severity: Severity = "warning" if linking and abi is None and not binary else "error"
-    return Finding(rule, severity, message, subjects, evidence=evidence, fixes=tuple(map(Fix, fixes)))
+        clear = f"take other copies of the libraries of {owner.name} off LD_LIBRARY_PATH and out of /usr/local/lib"
+        again = Fix(f"uninstall {owner.name} until none is left, and install it again")
+        finding = replace(finding, fixes=(Fix(f"{clear}; ldd on {binary} shows which it gets"), again))
+    return replace(finding, severity="warning") if linking and abi is None and not binary else finding
 
 
 def _needer(match: LogMatch, owner: Owner | None) -> str | None:
@@ -64,29 +60,15 @@ def _needer(match: LogMatch, owner: Owner | None) -> str | None:
     return match.needer([owner.name] if owner else []) or file_name(path) or None
 
 
-def _blame(who: str, name: str, owner: Owner, abi: int | None, linking: bool) -> tuple[str, str, list[str]]:
+def _blame(who: str, name: str, owner: Owner, abi: int | None, linking: bool) -> Finding:
     rebuild = owner.fix or f"install the build of {who} made for this {owner.name}, or compile it again against it"
+    say = partial(phrased, who=who, name=name, owner=owner.name, rebuild=rebuild)
     if owner.runtime:
-        message = f"{who} got an older {owner.name} than it was built with, which lacks {name}"
-        return "missing-symbol", f"{message}; another copy may shadow the right one", [rebuild]
+        return say("older-runtime")
     if abi is None:
-        cause = "is not linked with the" if linking else "was built for another version or build of"
-        message = f"{who} {cause} {owner.name} {'that it was compiled for' if linking else 'than the one loaded'}"
-        return "missing-symbol", f"{message}: {name} is missing", [rebuild]
-    style = f"the {'C++11' if abi else 'pre-C++11'} string ABI"
-    same_flag = f"compile everything with the {_FLAG} of {owner.name}, probably -D{_FLAG}={1 - abi}"
-    if linking:
-        lack = f"{owner.name} has no {name} in that ABI: it was probably built with the other"
-        other_build = f"use a build of {owner.name} made with {_FLAG}={abi}"
-        return "cxx-abi", f"{who} uses {style}, but {lack}", [same_flag, other_build]
-    message = f"{who} was built for another version or C++ ABI of {owner.name}: it needs {name} with {style}"
-    return "missing-symbol", message, [rebuild, same_flag]
-
-
-def _unknown_at_link(name: str, abi: int) -> Finding:
-    message = f"nothing linked defines {name}; if a prebuilt library should, it may use the other C++11 string ABI"
-    fix = Fix(f"check that it is defined and linked; if so, compile with -D{_FLAG}={1 - abi}")
-    return Finding("cxx-abi", "warning", message, fixes=(fix,))
+        return say("other-build-at-link" if linking else "other-build")
+    style = "C++11" if abi else "pre-C++11"
+    return say("other-abi-at-link" if linking else "other-abi", style=style, abi=str(abi), other_abi=str(1 - abi))
 
 
 def _name(symbol: str) -> str:
@@ -110,8 +92,7 @@ def missing_library(match: LogMatch) -> Finding | None:
     if match.lead.endswith("/") and not needer:  # The program opened it by a path, and the path is wrong.
         return None
     supplier = supplier_of(library)
-    origin = f", from {supplier.name}," if supplier else ","
-    message = f"{needer or 'the program'} needs {library}{origin} which is not on the loader's path"
+    origin = f", from {supplier.name}" if supplier else ""
     provide = Fix(supplier.fix, supplier.install) if supplier else Fix(f"install the package that provides {library}")
     if not supplier and (apt := system_package(library, "apt-get")):
         provide = Fix(f"on Debian or Ubuntu, apt install {apt}")
@@ -120,9 +101,8 @@ def missing_library(match: LogMatch) -> Finding | None:
     is_macos = "dlopen(" in match.line or library.endswith(".dylib")
     variable = "DYLD_LIBRARY_PATH" if is_macos else "LD_LIBRARY_PATH on Linux"
     part = None if supplier else system_part(library)
-    path = Fix(f"if it is installed, add its folder to the loader's path ({variable})")
-    fixes = (*(part.fixes if part else [provide]), path)
-    return Finding("missing-library", "error", message, tuple(filter(None, [needer, library])), fixes=fixes)
+    fixes = part.fixes if part else [provide]
+    return phrased("absent-library", *fixes, needer=needer, library=library, origin=origin, variable=variable)
 
 
 def missing_header(match: LogMatch) -> Finding:
@@ -130,8 +110,6 @@ def missing_header(match: LogMatch) -> Finding:
     needer, file = match.needer(), match.groups.get("header") or f"lib{match.groups['linked']}"
     part = system_part(file)
     origin = f" of {part.name}" if part else ""
-    message = f"{needer or 'a package'} is being compiled, and the compiler does not find {file}{origin}"
     variable = "CPATH" if "header" in match.groups else "LIBRARY_PATH"
-    provide = Fix(f"install the development package that has {file}, or use a prebuilt wheel")
-    fixes = (*(part.fixes if part else [provide]), Fix(f"if it is installed, add its folder to {variable}"))
-    return Finding("missing-program", "error", message, tuple(filter(None, [needer, file])), fixes=fixes)
+    fixes = part.fixes if part else [Fix(f"install the development package that has {file}, or use a prebuilt wheel")]
+    return phrased("absent-header", *fixes, needer=needer, file=file, origin=origin, variable=variable)

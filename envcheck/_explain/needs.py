@@ -8,6 +8,7 @@ from envcheck._explain.matches import LogMatch
 from envcheck._explain.owners import distribution_of, is_published, owner_named
 from envcheck._report import Finding, Fix
 from envcheck._rules.suppliers import system_part
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot.packages import normalise
 from envcheck._sources.logs import distribution_named
 
@@ -21,11 +22,9 @@ def stated_need(match: LogMatch) -> Finding | None:
     if not errors or not (is_published(name) or part or name == "python" or re.search("Import|NotFound", errors[-1])):
         return None
     wanted = name + match.groups.get("extra", "") + (f">={least}" if least else "")
-    message = f"{needer or 'a library'} needs {wanted} for this, and it is missing or too old"
     steps = (Fix(f"install or upgrade {wanted}, as the message asks, where the program runs"),)
     fixes = (Fix(install=(wanted,)),) if is_published(name) else part.fixes if part and not least else steps
-    rule = "refused-import" if least else "missing-module"
-    return Finding(rule, "error", message, tuple(filter(None, [needer, name])), fixes=fixes)
+    return phrased("stated-release" if least else "stated-package", *fixes, needer=needer, name=name, wanted=wanted)
 
 
 def missing_program(match: LogMatch) -> Finding | None:
@@ -38,10 +37,8 @@ def missing_program(match: LogMatch) -> Finding | None:
     if not ((part and "program" in match.groups) or ("FileNotFound" in match.text and is_started)):
         return None
     shown = f"the program {program}" if program else "a program"
-    message = f"{package or 'the code'} needs {shown}, which is not installed or not on PATH"
     fix = Fix(f"install {shown} with the system's package manager or conda, and put its folder on PATH")
-    subjects = tuple(filter(None, [package, program]))
-    return Finding("missing-program", "error", message, subjects, fixes=part.fixes if part else (fix,))
+    return phrased("absent-program", *(part.fixes if part else [fix]), needer=package, program=program, shown=shown)
 
 
 def import_name_asked(match: LogMatch) -> Finding | None:
@@ -50,6 +47,5 @@ def import_name_asked(match: LogMatch) -> Finding | None:
     right = distribution_of(module)
     if right == normalise(module) or not is_published(right):
         return None
-    message = f"{module} is the name that {right} is imported by, and pip knows it only as {right}"
     fix = Fix(f"in place of {module}, also in the requirements", (right,))
-    return Finding("conflicting-requirements", "error", message, (right,), fixes=(fix,))
+    return phrased("import-name-asked", fix, module=module, right=right)

@@ -8,6 +8,7 @@ from envcheck._explain.frames import Frame
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.owners import distribution_of, namesake
 from envcheck._report import Finding, Fix
+from envcheck._rules.wordings import phrased
 
 # A frame of a library that imports a module, and then a frame of the user's file of that name.
 _DETOUR = re.compile(
@@ -29,10 +30,9 @@ def wrong_distribution(match: LogMatch) -> Finding | None:
     sign = match.groups.get("file") or f"{match.groups['module']}.{match.groups['name']}"
     if not (row := namesake(sign)):
         return None
-    message = f"the installed {row.wrong} is another project than {row.right}, which is imported by the same name"
     # Removing one deletes the files that both have, so the right one is installed again.
     fix = Fix(row.fix, uninstall=(row.wrong,)) if row.fix else Fix("", (row.right,), (row.wrong, row.right))
-    return Finding("missing-name", "error", message, (row.wrong, row.right), fixes=(fix,))
+    return phrased("namesake", fix, wrong=row.wrong, right=row.right)
 
 
 def imports_itself(frame: Frame, module: str) -> bool:
@@ -42,13 +42,4 @@ def imports_itself(frame: Frame, module: str) -> bool:
 
 
 def hidden_by(module: str, path: str) -> Finding:
-    message = f"your own file {path} hides the other {module}, which was meant"
-    fix = Fix(f"rename {path}, and delete the __pycache__ folder beside it")
-    return Finding("shadowed-package", "error", message, (distribution_of(module),), fixes=(fix,))
-
-
-def half_imported(module: str, name: str) -> Finding:
-    message = f"{module}.{name} is used before {module} is fully imported: a file of yours may hide {module}"
-    rename = Fix(f"rename any {module}.py or folder {module} of yours that is not meant to be that module")
-    restart = Fix(f"restart Python and import {module} alone, to see whether an earlier error left it half imported")
-    return Finding("shadowed-package", "warning", message, (distribution_of(module),), fixes=(rename, restart))
+    return phrased("hiding-file", module=module, path=path, provider=distribution_of(module))

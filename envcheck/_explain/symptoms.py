@@ -17,12 +17,12 @@ from envcheck._rules.gpus import capability_of
 from envcheck._rules.history import span_in
 from envcheck._rules.requirements import split_requirement
 from envcheck._rules.tables import CONSTRAINTS
+from envcheck._rules.wordings import fill, fill_known
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.gpu import Gpu
 from envcheck._sources.logs import Pattern, distribution_named
 
-_BLANK = re.compile(r"\{(\w+)(?:\|([^{}]*))?\}")
 _CARD = re.compile(r"\b(RTX|GTX|(?<=GeForce )GT|Tesla) ?([A-Z]?\d{2,4}(?: ?Ti)?)\b", re.IGNORECASE)
 
 
@@ -71,7 +71,7 @@ def load_symptoms() -> tuple[Symptom, ...]:
 
 
 def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
-    """`{name|other}` in a symptom's texts stands for a group or a fact, or for `other` where that is unknown."""
+    """The blanks in a symptom's texts stand for the groups of its pattern, and for a few facts."""
     gpus = snapshot.gpu or _mentioned_cards(match)
     cards = (f"{c.name} (sm_{c.capability.replace('.', '')})" if c.capability else c.name or "" for c in gpus)
     values = {
@@ -84,26 +84,20 @@ def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
     }
     values["culprit"] = values.get("package") or values["needer"]
 
-    def fill(text: str) -> str:
-        return _BLANK.sub(lambda blank: values.get(blank[1]) or blank[2] or "", text)
-
-    def known(texts: tuple[str, ...]) -> tuple[str, ...]:
-        complete = (text for text in texts if all(values.get(name) or other for name, other in _BLANK.findall(text)))
-        return tuple(dict.fromkeys(map(fill, complete)))
-
     def named(texts: tuple[str, ...]) -> tuple[str, ...]:
         """A name that was read from a path may be a stranger's package on the index."""
-        return known(tuple(text for text in texts if text[0] != "{" or is_published(split_requirement(fill(text))[0])))
+        safe = (text for text in texts if text[0] != "{" or is_published(split_requirement(fill(text, values))[0]))
+        return fill_known(tuple(safe), values)
 
     fixes = (
-        replace(fix, summary=fill(fix.summary), install=named(fix.install), uninstall=named(fix.uninstall))
+        replace(fix, summary=fill(fix.summary, values), install=named(fix.install), uninstall=named(fix.uninstall))
         for fix in symptom.fixes
     )
     span = span_in(symptom.kind_in, match.groups.get("kind", "?").replace("-", "_")) if symptom.kind_in else None
     upgrade = [Fix(install=(span.package + span.wanted,))] if span and span.is_addition else []
-    message = re.sub(r" +(?=[ ,:)]|$)", "", fill(symptom.message))
+    message = re.sub(r" +(?=[ ,:)]|$)", "", fill(symptom.message, values))
     useful = tuple(fix for fix in (*upgrade, *fixes) if fix != Fix())
-    return Finding(symptom.id, symptom.severity, message, known(symptom.subjects), fixes=useful)
+    return Finding(symptom.id, symptom.severity, message, fill_known(symptom.subjects, values), fixes=useful)
 
 
 def _mentioned_cards(match: LogMatch) -> list[Gpu]:

@@ -9,6 +9,7 @@ from envcheck._report import Finding, Fix
 from envcheck._rules.history import Span, span_in
 from envcheck._rules.loading import known_names
 from envcheck._rules.mismatches import known_needs
+from envcheck._rules.wordings import phrased
 
 _LAST_DATED_YEAR = "2022"  # A release of that age seldom installs or runs with today's Python and NumPy.
 
@@ -54,10 +55,8 @@ def pin(package: str, wanted: str, year: str = "") -> Fix:
 def mismatch(rule: str, needer: str, provider: str, detail: str) -> Finding:
     """Without versions, the text does not tell which is the older. The newest releases of both do fit."""
     other = provider if is_published(provider) else f"the package that provides {provider}"
-    both = Fix(f"upgrade both {needer} and {other} to their newest releases, in one command")
-    keep = Fix(f"to keep this {needer}, install the release of {other} that was current when it came out")
     needs = (need for need in known_needs(needer, provider) if need.id == rule and need.needs.startswith("<"))
     bounds = (need.needs for need in needs if (need.symptom or "?").split()[-1].strip("'") in detail)
     known = [Fix(install=(provider + bound,)) for bound in bounds]
-    message = f"{needer} {detail}: their versions do not match"
-    return Finding(rule, "error", message, (needer, provider), fixes=(*known[-1:], both, keep))
+    finding = phrased("mismatch", *known[-1:], needer=needer, provider=provider, other=other, detail=detail)
+    return replace(finding, rule=rule)

@@ -1,0 +1,22 @@
+"""constraints/tables/wordings.toml, and how its blanks are filled."""
+
+from envcheck._report import Finding, Fix
+from envcheck._rules.files import check_ids
+from envcheck._rules.tables import mapping
+from envcheck._rules.wordings import phrased
+
+
+def test_each_wording_has_the_id_of_a_check():
+    assert {row.rule for row in mapping("wordings", "wording", Finding).values()} <= set(check_ids())
+
+
+def test_an_unknown_value_takes_its_stand_in_and_is_no_subject():
+    finding = phrased("absent-module", needer=None, module="cv2", provider="opencv-python")
+    assert finding.message == "the program imports cv2, which is not installed for this Python"
+    assert finding.subjects == ("opencv-python",)
+
+
+def test_given_fixes_come_first_and_values_are_not_read_as_templates():
+    finding = phrased("hiding-file", Fix("{module}"), path="{module}.py", module="torch", provider="torch")
+    summaries = [fix.summary for fix in finding.fixes]
+    assert summaries == ["{module}", "rename {module}.py, and delete the __pycache__ folder beside it"]
