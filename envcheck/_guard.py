@@ -3,7 +3,7 @@
 import os
 import sys
 
-from envcheck._cache.fingerprint import own_environ
+from envcheck._cache.fingerprint import own_arguments, own_environ
 from envcheck._cache.verdict import Verdicts
 from envcheck._errors import EnvcheckWarning, InputError
 from envcheck._incompatible import IncompatibleEnvironmentError
@@ -70,7 +70,7 @@ def _decide(arguments: "dict[str, object]", caller: "_Caller") -> "tuple[str, Re
     """The text to warn with, and the report if it is one to raise."""
     if not arguments["cache"]:
         return _check(arguments, caller, None)
-    verdicts = Verdicts(_key(arguments) + repr(caller), own_environ())
+    verdicts = Verdicts(_key(arguments) + repr(caller), {**own_environ(), **own_arguments()})
     earlier = verdicts.read()
     if earlier and not earlier[1]:
         return earlier[0], None

@@ -1,6 +1,7 @@
-"""Cheap signs that the machine has changed. This runs at every start, so it imports only `os`."""
+"""Cheap signs that the machine has changed. This runs at every start, so it imports only `os` and `sys`."""
 
 import os
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +36,13 @@ def content(path: str) -> str:
             return file.read(1 << 16).decode(errors="replace").replace("\0", " ")
     except OSError:
         return ""
+
+
+def own_arguments() -> "dict[str, str]":
+    """As variables, under names that no real one has: the options without their values, and each word by its place."""
+    words = sys.argv[1:]
+    shape = [word.partition("=")[0] if word[:1] == "-" else "" for word in words]
+    return {"=options": repr(shape), **{f"={place}": word for place, word in enumerate(words)}}
 
 
 def own_environ() -> "dict[str, str]":

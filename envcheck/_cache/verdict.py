@@ -30,7 +30,9 @@ class Verdicts:
 
     def write(self, watched: "Watched", verdict: "tuple[str, ...]") -> None:
         known = filter(None, os.fsdecode(self._names.read() or b"").split(_ITEM))
-        names = os.fsencode(_ITEM.join(sorted({*known, *watched.variables})))
+        # A failure rests on all the arguments, most of which will not matter once it is mended.
+        new = (name for name in watched.variables if not (verdict[1] and name[0] == "="))
+        names = os.fsencode(_ITEM.join(sorted({*known, *new})))
         self._entry(names).write(_pack(watched, verdict))
         self._names.write(names)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from envcheck._report import Claim, Finding, Fix, Severity
+from envcheck._report.wording import some
 from envcheck._rules.history import releases_with
 from envcheck._rules.releases import contemporary, is_in_newest_series
 from envcheck._rules.requirements import is_met, split_requirement
@@ -99,6 +100,8 @@ class Parties:
             yield "reached by " + " → ".join(places)
         if self.fault.certainty != "certain":
             yield DOUBTS[self.fault.certainty]
+        if self.fault.options:
+            yield f"that depends on {some(self.fault.options)}"
 
     def place(self, call: Call) -> str:
         return os.path.basename(call.file.path) if call.is_own else self.path(call.file)

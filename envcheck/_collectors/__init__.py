@@ -8,9 +8,10 @@ from typing import TypeVar
 from envcheck._collectors.gpu import add_gpu
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.runtimes import add_runtimes, with_c_libraries
+from envcheck._collectors.python.caller import faults_of_caller, without_supplied
 from envcheck._collectors.python.imports import collect_imports
 from envcheck._collectors.python.packages import collect_packages
-from envcheck._collectors.python.programs import collect_program, faults_of_caller, without_supplied
+from envcheck._collectors.python.programs import collect_program
 from envcheck._collectors.toolchain import collect_toolchain
 from envcheck._errors import InputError
 from envcheck._python.starts import Start, find_start

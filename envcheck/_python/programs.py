@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from envcheck._python.engine import Engine
 from envcheck._python.failure import Failure
@@ -13,11 +12,12 @@ from envcheck._python.finder import Spec
 from envcheck._python.frames import Frame
 from envcheck._python.interpreter.bodies import STEPS_OF_PROGRAM
 from envcheck._python.machine import Doubt
+from envcheck._python.models.command_line import Word
 from envcheck._python.outline import Outline
 from envcheck._python.outline.effects import last_name, only_raises
 from envcheck._python.outline.parsing import parse
 from envcheck._python.starts import Start
-from envcheck._python.values import MORE, UNKNOWN, Arguments, Function, Module, Scope, Suspended
+from envcheck._python.values import HOLE, MORE, UNKNOWN, Arguments, Function, Module, Scope, Suspended
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.programs import Coverage
 
@@ -35,39 +35,67 @@ def may_forgive(source: str, line: int) -> bool:
 
 class Program:
     def __init__(self, engine: Engine, start: Start) -> None:
-        self._engine, self._machine, self._start = engine, engine.machine, start
+        self.engine, self._machine, self._start = engine, engine.machine, start
         spec = Spec(start.name, "source", start.path)
         outline = engine.installed.outlines_by_path[start.path] = Outline(lambda: start.text)
         self._main = Module(spec, outline, is_own=True, started_in=start.package)
         self.frame = Frame(spec, spec.top)
         self.has_ended = True  # It came to its last line, or to the end of the command that a library has started.
+        if start.args is not None:
+            words = (Word(word) if HOLE in word else word for word in start.args)
+            engine.models.standard.constants["sys.argv"] = engine.machine.heap.new_list((start.path, *words))
+            engine.machine.may_hold_secrets = bool(start.args)
 
     def follow(self) -> list[Fault]:
         """All that may stop it, for a program that the caller has named."""
         coverage, entry_points = self._machine.coverage, self._start.entry_points
         self._machine.is_named = True
-        if (args := self._start.args) is not None:
-            self._engine.models.standard.constants["sys.argv"] = self._machine.heap.new_list((self._start.path, *args))
-            self._machine.may_hold_secrets = bool(args)
-        with self._running():
-            for module, attribute in entry_points:
-                self._attempt(functools.partial(self._enter, module, attribute))
-            self._call_each(coverage.routes.keys, Doubt.NONE if entry_points else Doubt.BRANCH)
-            self._call_each(coverage.handed_over.keys, Doubt.BRANCH)
-            self._call_each(coverage.defined.values, Doubt.UNCALLED)
-        return self._engine.judge.faults()
+        self._run()
+        for module, attribute in entry_points:
+            self._attempt(functools.partial(self._enter, module, attribute))
+        self._call_each(coverage.routes.keys, Doubt.NONE if entry_points else Doubt.BRANCH)
+        self._call_each(coverage.handed_over.keys, Doubt.BRANCH)
+        self._call_each(coverage.defined.values, Doubt.UNCALLED)
+        self.engine.imports.frames.stack.pop()
+        return self.engine.judge.faults()
 
-    def follow_from(self, line: int) -> list[Fault]:
-        """What will certainly stop a program that is running at that line of its file."""
-        engine = self._engine
+    def follow_from(self, line: int) -> None:
+        """For a program that is running at that line of its file, so that only what comes after it counts."""
+        engine = self.engine
         engine.bodies.start_at, engine.bodies.was_path_known = (self._start.path, line), engine.imports.is_path_known
         engine.machine.folder.move_to(UNKNOWN)  # The verdict is cached for a start from any folder.
-        with self._running():
-            return [] if engine.bodies.start_at else engine.judge.faults(only_certain=True)
+        self._run()
+        engine.imports.frames.stack.pop()
 
-    @contextlib.contextmanager
-    def _running(self) -> Iterator[None]:
-        engine, main, imports = self._engine, self._main, self._engine.imports
+    def covers(self, other: Program) -> bool:
+        """Whether this run, which knows less of the arguments, has gone wherever the other has and found no more."""
+        causes = [{fault.cause for fault in run.engine.judge.faults()} for run in (self, other)]
+        return self._visited() >= other._visited() and causes[0] <= causes[1]
+
+    def _visited(self) -> set[object]:
+        coverage, imports = self._machine.coverage, self.engine.imports
+        own = (function for node, function in coverage.defined.items() if node in coverage.functions)
+        return {imports.is_path_known, *imports.frames.by_name, *((each.module.name, each.name) for each in own)}
+
+    def options_on_way(self, fault: Fault) -> tuple[str, ...]:
+        """The options that the program's tests read on its way to the fault, or else those that it passes along."""
+        flags = self.engine.models.standard.command_line.flags
+        tested: list[ast.AST] = []
+        passed: list[ast.AST] = []
+        for call in (call for call in fault.calls if call.is_own and fault.certainty in ("default", "optional")):
+            outline = self.engine.installed.outlines_by_path[call.file.path]
+            for node in (node for statement in parse(outline.text) or () for node in ast.walk(statement)):
+                if isinstance(node, ast.stmt) and node.lineno <= call.line <= (node.end_lineno or 0):
+                    test = getattr(node, "test", None) or getattr(node, "subject", None)
+                    tested += ast.walk(test) if test else ()
+                    passed += () if hasattr(node, "body") else ast.walk(node)
+        names = ([last_name(each) for each in nodes if isinstance(each, ast.expr)] for nodes in (tested, passed))
+        named = ([flags[name] for name in each if name in flags] for each in names)
+        return tuple(dict.fromkeys(next(filter(None, named), [])))
+
+    def _run(self) -> None:
+        """The program's frame stays on the stack of imports, for the calls that come after its last line."""
+        engine, main, imports = self.engine, self._main, self.engine.imports
         imports.causes.own_tops.add(main.spec.top)
         engine.installed.sources_run.setdefault(main.spec.top, {})[main.spec.path] = main.spec
         engine.lookup.variables.modules[main.spec.name] = main
@@ -76,31 +104,27 @@ class Program:
         imports.doubt_rivals(self._start.last_folders)
         self._machine.steps, self._machine.context.limit = 0, STEPS_OF_PROGRAM
         imports.frames.stack.append(self.frame)
+        if main.package:
+            self._attempt(lambda: engine.lookup.modules.load(main.package))
+        if main.spec.path.endswith(".py"):
+            self._attempt(lambda: imports.check_syntax(main.spec))
         try:
-            if main.package:
-                self._attempt(lambda: engine.lookup.modules.load(main.package))
-            if main.spec.path.endswith(".py"):
-                self._attempt(lambda: imports.check_syntax(main.spec))
-            try:
-                engine.walk.run_module(main)
-            except Failure as failure:
-                self.has_ended = failure.is_clean_exit and not failure.steps[0].module.is_own
-            self.frame.is_running = False
-            yield
-        finally:
-            imports.frames.stack.pop()
+            engine.walk.run_module(main)
+        except Failure as failure:
+            self.has_ended = failure.is_clean_exit and not failure.steps[0].module.is_own
+        self.frame.is_running = False
 
     def _attempt(self, work: Callable[[], object]) -> None:
         with self._machine.running(self._main.scope or Scope(self._main, self._main.names)):
             try:
                 work()
             except Failure as failure:
-                self._engine.judge.record(failure)
+                self.engine.judge.record(failure)
 
     def _enter(self, module: str, attribute: str) -> None:
-        value = self._engine.lookup.modules.load(module)
+        value = self.engine.lookup.modules.load(module)
         for name in attribute.split("."):
-            value = self._engine.lookup.attributes.get(value, name)
+            value = self.engine.lookup.attributes.get(value, name)
         if isinstance(value, Function):
             self._call(value, Arguments() if not value.signature.names else None)
 
@@ -127,12 +151,12 @@ class Program:
             instance = self._machine.heap.new_instance(function.owner, is_exact=False)
             instance.attributes[MORE] = UNKNOWN
             arguments = arguments.after(instance)
-        if isinstance(result := self._engine.call(function, arguments), Suspended):
+        if isinstance(result := self.engine.call(function, arguments), Suspended):
             result.resume()
 
     def coverage(self) -> Coverage:
-        coverage, installed = self._machine.coverage, self._engine.installed
+        coverage, installed = self._machine.coverage, self.engine.installed
         specs = filter(None, map(installed.finder.find, coverage.imported))
         modules = tuple(spec.name for spec in specs if installed.is_library(spec))
-        uses = tuple(sorted({*coverage.uses, *modules, *self._engine.imports.hooked} - {""}))
+        uses = tuple(sorted({*coverage.uses, *modules, *self.engine.imports.hooked} - {""}))
         return Coverage(modules=modules, uses=uses)

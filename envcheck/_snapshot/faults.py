@@ -45,6 +45,7 @@ class Fault(Record):
     after: Optional[str] = None  # It fails only when this module was imported first.
     calls: tuple[Call, ...] = ()  # How a program gets there, outermost first.
     certainty: Certainty = "certain"
+    options: tuple[str, ...] = ()  # Those of the program that decide whether it is reached.
 
     @property
     def needer(self) -> File:

@@ -91,6 +91,13 @@ def test_a_back_end_that_the_defaults_avoid_is_a_note(name, tmp_path):
     assert [each.severity for each in report.findings if "absent" in each.message] == ["note", "note"]
 
 
+@pytest.mark.parametrize("name", ["click", "typer", "fire", "absl"])
+def test_a_failure_that_the_defaults_lead_to_names_the_option(name, tmp_path):
+    script = write(tmp_path, PROGRAMS[name][0].replace("best.pt", "best.onnx"))
+    (warning,) = envcheck.check(script=script, python=sys.executable).warnings
+    assert "that depends on --weights" in warning.evidence
+
+
 HYDRA = (
     "import hydra\nfrom omegaconf import DictConfig, OmegaConf\n"
     "@hydra.main(version_base=None, config_path='conf', config_name='config')\n"

@@ -1,22 +1,16 @@
-"""Follows the program that was named, or the one that called the guard."""
+"""Follows the program that was named."""
 
-import sys
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.python.imports import owners_of, summarise
 from envcheck._collectors.python.walk_cache import Imports
 from envcheck._python.engine import Engine
-from envcheck._python.programs import Program, may_forgive
+from envcheck._python.programs import Program
 from envcheck._python.starts import Start, with_module_file
-from envcheck._request import Caller
-from envcheck._rules.tables import rows
 from envcheck._snapshot import Skipped
-from envcheck._snapshot.faults import Fault, MissingModule, MissingName
+from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.programs import Coverage
-from envcheck._system import System
 
 
 def collect_program(
@@ -56,41 +50,4 @@ def _with_defaults(installation: Installation, start: Start, faults: list[Fault]
         is_avoided = fault.certainty != "uncalled" and fault.cause not in reached and program.has_ended
         if fault.certainty == "certain" or fault.cause not in graded:
             graded[fault.cause] = replace(fault, certainty="optional") if is_avoided else fault
-    return list(graded.values())
-
-
-def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple[Fault, ...]) -> tuple[Fault, ...]:
-    """What will stop the running program, and those of the stack's faults that it does not work around."""
-    if not (text := installation.system.source(caller.path)):
-        return of_stack
-    # The walk of the stack has imported packages, which may be others or may work after what the program does first.
-    engine = installation.new_engine()
-    imports, is_path_known = engine.imports, engine.imports.is_path_known
-    imports.loaded = frozenset(sys.modules)
-    # An import hook that the running program has installed may supply any module.
-    hooks, plain = (getattr(finder, "__module__", "") for finder in sys.meta_path), rows("loading", "plain_hooks", str)
-    imports.is_path_known &= all(any(fnmatchcase(name, each) for each in plain) for name in hooks)
-    own = Program(engine, Start(caller.path, text, package=caller.package, name=caller.name)).follow_from(caller.line)
-    if any(may_forgive(installation.system.text(path) or "", line) for path, line in caller.outer_lines):
-        own = []
-    faults = [replace(fault, arguments=(caller.path,)) for fault in own]
-    for fault in of_stack:
-        breaks = tuple(top for top in fault.breaks if not engine.finder.find(top) or imports.start(top).failure)
-        if breaks or not fault.breaks:
-            faults.append(replace(fault, breaks=breaks))
-        elif is_path_known and not imports.is_path_known:
-            faults.append(replace(fault, certainty="possible"))
-    return tuple(faults)
-
-
-def without_supplied(faults: Iterable[Fault], system: System) -> Iterator[Fault]:
-    """For a check of this very process, whose program may have supplied what the files lack."""
-    for fault in faults:
-        cause = fault.cause
-        module, _, name = cause.name.rpartition(".") if type(cause) is MissingName else ("", "", "")
-        if isinstance(cause, MissingModule) and sys.modules.get(cause.name):
-            system.watched.loaded_modules.add(cause.name)
-        elif name in getattr(sys.modules.get(module), "__dict__", ()):
-            system.cacheable = False
-        else:
-            yield fault
+    return [replace(fault, options=program.options_on_way(fault)) for fault in graded.values()]

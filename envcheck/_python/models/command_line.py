@@ -11,7 +11,7 @@ from envcheck._python.lattice import is_constant
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.models.containers import Containers
-from envcheck._python.values import MORE, NAMESPACE, UNKNOWN, Value
+from envcheck._python.values import HOLE, MORE, NAMESPACE, UNKNOWN, Value
 from envcheck._snapshot import Skipped
 
 _GROUPING = ("add_argument_group", "add_mutually_exclusive_group", "add_subparsers", "add_parser")
@@ -19,6 +19,10 @@ _FOR_HELP = {"help", "metavar", "description", "epilog", "usage", "title", "form
 _NOT_FOLLOWED = {"parents", "fromfile_prefix_chars", "parser_class"}
 # What a real parser raises when it is given a value that is not known, or words that it refuses.
 _REFUSALS = (ValueError, TypeError, AttributeError, LookupError, argparse.ArgumentError, Failure)
+
+
+class Word(v.Text):
+    """An argument whose value is left unknown. A real parser is given its spelling, since the hole is no option."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,6 +38,7 @@ class CommandLine:
         self._machine, self._heap, self._containers, self._lookup = machine, machine.heap, containers, lookup
         self.takes_defaults = False  # Where the arguments are not known, none is taken to be given.
         self.lacks_arguments = False  # The program has parsed arguments that are not known.
+        self.flags: dict[str, str] = {}  # By the name that an option's value is kept under.
         self._commands: list[v.Function] = []  # Once the arguments have chosen one, no other will be called back.
 
     def parser(self, arguments: v.Arguments) -> Value:
@@ -48,12 +53,10 @@ class CommandLine:
             with contextlib.suppress(*_REFUSALS):
                 keywords = arguments.keywords if method.__name__ == "set_defaults" else self._real(arguments.keywords)
                 made, stand_in.has_escaped = method(*arguments.positional, **keywords), False
-        if (
-            self.takes_defaults
-            and isinstance(made, argparse.Action)
-            and (made.required or made.nargs == argparse.PARSER)
-        ):
-            made.required, made.default = False, UNKNOWN  # Every run gives this one, or may name a subcommand.
+        if self.takes_defaults and isinstance(made, argparse.Action):
+            self.flags.setdefault(made.dest, max(made.option_strings, key=len, default=made.dest))
+            if made.required or made.nargs == argparse.PARSER:
+                made.required, made.default = False, UNKNOWN  # Every run gives this one, or may name a subcommand.
         methods, leave = stand_in.attributes, self._machine.run.standard("sys.exit")
         for name in (name for name in ("add_argument", "set_defaults", *_GROUPING) if hasattr(made, name)):
             methods[name] = v.Builtin(partial(self._declare, getattr(made, name), family), stand_in)
@@ -66,7 +69,7 @@ class CommandLine:
         real: dict[Value, Any] = {}
         for key, value in ((key, value) for key, value in keywords.items() if key not in _FOR_HELP):
             if key == "type":
-                real[key] = lambda text: self._machine.run.call(keywords["type"], v.Arguments((text,)))
+                real[key] = lambda text: self._machine.run.call(keywords["type"], v.Arguments((self._value_of(text),)))
             elif isinstance(value, v.Opaque) and value.name.startswith("argparse."):
                 real[key] = getattr(argparse, value.name.partition(".")[2])
             elif key in ("aliases", "choices"):
@@ -79,6 +82,7 @@ class CommandLine:
 
     def _parse(self, real: Any, family: list[v.Instance], given: v.Arguments, *, takes_all: bool) -> tuple[Value, ...]:
         words, heap = self._words(given.get(0, "args", None)), self._heap
+        words = tuple(each.spelling if isinstance(each, Word) else each for each in words)
         is_known = all(isinstance(each, str) for each in words)
         is_changed = any(each.has_escaped or each.written.keys() - {"required"} for each in family)
         if is_known and not is_changed and given.get(1, "namespace", None) is None:
@@ -86,13 +90,18 @@ class CommandLine:
                 options, rest = (real.parse_args(words), []) if takes_all else real.parse_known_args(words)
                 for function in self._commands if words else ():
                     self._machine.coverage.handed_over.pop(function, None)
-                values = ((key, heap.new_list(x) if type(x) is list else x) for key, x in vars(options).items())
-                return v.Instance(NAMESPACE, heap.store(values)), heap.new_list(rest)
+                values = ((key, self._value_of(each)) for key, each in vars(options).items())
+                return v.Instance(NAMESPACE, heap.store(values)), self._value_of(rest)
         if is_known and words:
             self._machine.exit_doubt = Doubt.BRANCH  # An option such as --help ends the program.
             why = "the program's parser refuses them or leaves, or has options that could not be read"
             self._machine.imports.unread[Skipped("the arguments", why, asked=True)] = None
         return self._machine.run.call(UNKNOWN, given), UNKNOWN
+
+    def _value_of(self, parsed: Any) -> Value:
+        if type(parsed) is list:
+            return self._heap.new_list(map(self._value_of, parsed))
+        return Word(parsed) if type(parsed) is str and HOLE in parsed else parsed
 
     def _words(self, given: Value) -> tuple[Value, ...]:
         if given is not None:

@@ -44,6 +44,7 @@ class Standard:
         machine, builtins = self._machine, self._builtins = unseen.machine, Builtins(judge, unseen, lookup, containers)
         interpreter, heap, folder = machine.installed.interpreter, machine.heap, machine.folder
         self.command_line = CommandLine(machine, lookup, containers)
+        self.has_read_arguments = False
         is_windows = interpreter.platform == "win32"
         leave = functools.partial(builtins.call, "exit")
         self.constants: dict[str, Value] = {
@@ -112,6 +113,7 @@ class Standard:
         self._model_of = functools.cache(self._find_model)
 
     def named(self, name: str) -> Value:
+        self.has_read_arguments |= name == "sys.argv"
         return self.constants[name] if name in self.constants else v.Opaque(name)
 
     def call(self, name: str, arguments: v.Arguments) -> Value:

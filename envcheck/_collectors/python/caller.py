@@ -1,0 +1,94 @@
+"""Follows the program that called the guard, with its real arguments, and finds out which of those matter."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from envcheck._cache.fingerprint import own_arguments, variable
+from envcheck._collectors.installation import Installation
+from envcheck._python.programs import Program, may_forgive
+from envcheck._python.starts import Start
+from envcheck._python.values import HOLE
+from envcheck._request import Caller
+from envcheck._rules.tables import rows
+from envcheck._snapshot.faults import Fault, MissingModule, MissingName
+from envcheck._system import System
+
+_MOST_TRIED = 6  # Values that are tried one at a time, each at the cost of following the program again.
+
+
+def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple[Fault, ...]) -> tuple[Fault, ...]:
+    """What will stop the running program, and those of the stack's faults that it does not work around."""
+    system = installation.system
+    if not (text := system.source(caller.path)):
+        return of_stack
+    # An import hook that the running program has installed may supply any module.
+    hooks, plain = (getattr(finder, "__module__", "") for finder in sys.meta_path), rows("loading", "plain_hooks", str)
+    has_plain_hooks = all(any(fnmatchcase(name, each) for each in plain) for name in hooks)
+
+    def follow(args: tuple[str, ...] | None) -> Program:
+        # The walk of the stack has imported packages, which may be others or may work after what the program does.
+        engine = installation.new_engine()
+        engine.imports.loaded = frozenset(sys.modules)
+        engine.imports.is_path_known &= has_plain_hooks
+        program = Program(engine, Start(caller.path, text, package=caller.package, name=caller.name, args=args))
+        program.follow_from(caller.line)
+        return program
+
+    # The program is followed from its first line, so a change that it has made to sys.argv would be made twice.
+    program = follow(tuple(sys.argv[1:]) if _has_first_arguments() else None)
+    engine, imports, arguments = program.engine, program.engine.imports, own_arguments()
+    is_forgiven = any(may_forgive(system.text(path) or "", line) for path, line in caller.outer_lines)
+    own = [] if is_forgiven or engine.bodies.start_at else engine.judge.faults(only_certain=True)
+    if engine.models.standard.has_read_arguments:
+        names = arguments if own or not sys.argv[1:] else _mattering(lambda args: follow(args).covers(program))
+        system.watched.variables |= {name: variable(arguments, name) for name in names}
+    faults = [replace(fault, arguments=(caller.path,)) for fault in own]
+    for fault in of_stack:
+        breaks = tuple(top for top in fault.breaks if not engine.finder.find(top) or imports.start(top).failure)
+        if breaks or not fault.breaks:
+            faults.append(replace(fault, breaks=breaks))
+        elif not installation.interpreter.is_partial and not imports.is_path_known:
+            faults.append(replace(fault, certainty="possible"))
+    return tuple(faults)
+
+
+def _has_first_arguments() -> bool:
+    """Whether sys.argv is still what the process was started with. Python 3.9 does not keep that itself."""
+    started: list[str] = getattr(sys, "orig_argv", None) or importlib.import_module("psutil").Process().cmdline()
+    options, words = started[: -len(sys.argv)], started[-len(sys.argv) :]
+    return words == sys.argv or (options[-1:] == ["-m"] and words[1:] == sys.argv[1:])
+
+
+def _mattering(gives_same: Callable[[tuple[str, ...] | None], bool]) -> list[str]:
+    """The keys of `own_arguments` that the verdict rests on. A value that can be left unknown does not matter."""
+    words = sys.argv[1:]
+    values = [place for place, word in enumerate(words) if word[:1] != "-" or "=" in word]
+
+    def without(places: list[int]) -> tuple[str, ...]:
+        heads = (word[: word.find("=") + 1] if word[:1] == "-" else "" for word in words)
+        return tuple(head + HOLE if place in places else words[place] for place, head in enumerate(heads))
+
+    if gives_same(None):
+        return []
+    free = values if values and gives_same(without(values)) else []
+    for place in values if not free and 1 < len(values) <= _MOST_TRIED else ():
+        free += [place] if gives_same(without([*free, place])) else []
+    return ["=options", *(f"={place}" for place in values if place not in free)]
+
+
+def without_supplied(faults: Iterable[Fault], system: System) -> Iterator[Fault]:
+    """For a check of this very process, whose program may have supplied what the files lack."""
+    for fault in faults:
+        cause = fault.cause
+        module, _, name = cause.name.rpartition(".") if type(cause) is MissingName else ("", "", "")
+        if isinstance(cause, MissingModule) and sys.modules.get(cause.name):
+            system.watched.loaded_modules.add(cause.name)
+        elif name in getattr(sys.modules.get(module), "__dict__", ()):
+            system.cacheable = False
+        else:
+            yield fault
