@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._checks.gpu.cards import nvidia_cards
-from envcheck._report import Claim, Finding, Fix
+from envcheck._report import Claim, Fix
 from envcheck._rules.gpus import driver_cuda
 from envcheck._rules.versions import release
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import MissingInterpreter
 
@@ -29,18 +30,10 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
 
 def _refused(demand: str, snapshot: Snapshot) -> Claim:
     clause = next(each for each in demand.split(",") if _holds(each, snapshot) is False)
-    driver, cuda = snapshot.driver, driver_cuda(snapshot.driver)
-    if clause.startswith(("cuda", "driver")):
-        rule = "driver-too-old"
-        has = f"{f'driver {driver.version}' if driver.version else 'its driver'} gives CUDA {cuda}"
-        fixes = [f"build from a base image for CUDA {cuda} or older", "upgrade the host's driver"]
-    else:
-        rule = "gpu-architecture"
-        has = f"that has the {nvidia_cards(snapshot)[0].name or 'wrong card'}"
-        fixes = ["run it on another card, or change its NVIDIA_REQUIRE_* variables"]
-    message = f"the image demands {clause} of its host, but {has}"
-    symptom = f"nvidia-container-cli: requirement error: unsatisfied condition: {clause}"
-    return Claim(Finding(rule, "error", message, ("driver", "cuda"), symptom=symptom, fixes=tuple(map(Fix, fixes))))
+    if not clause.startswith(("cuda", "driver")):
+        return Claim(phrased("image-refuses-card", clause=clause, card=nvidia_cards(snapshot)[0].name))
+    driver, cuda = snapshot.driver.version and f"driver {snapshot.driver.version}", driver_cuda(snapshot.driver)
+    return Claim(phrased("image-refuses-driver", clause=clause, driver=driver, cuda=str(cuda)))
 
 
 def _holds(clause: str, snapshot: Snapshot) -> bool | None:

@@ -27,7 +27,7 @@ def missing_symbol(match: LogMatch) -> Finding | None:
     name = _name(symbol)
     owner, abi = owner_of_symbol(name.rpartition(" for ")[2]), _string_abi(symbol)
     if linking and not owner:  # Most often a function of the user's own that was never defined.
-        return None if abi is None else phrased("unowned-symbol-at-link", name=name, other_abi=str(1 - abi))
+        return None if abi is None else phrased("unowned-symbol-at-link", name=name, other_abi=1 - abi)
     binary = match.binary and file_name(match.binary)
     providers = [owner.name] if owner else []
     if owner and owner.bundled:
@@ -68,7 +68,7 @@ def _blame(who: str, name: str, owner: Owner, abi: int | None, linking: bool) ->
     if abi is None:
         return say("other-build-at-link" if linking else "other-build")
     style = "C++11" if abi else "pre-C++11"
-    return say("other-abi-at-link" if linking else "other-abi", style=style, abi=str(abi), other_abi=str(1 - abi))
+    return say("other-abi-at-link" if linking else "other-abi", style=style, abi=abi, other_abi=1 - abi)
 
 
 def _name(symbol: str) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from envcheck._checks.gpu.cards import label, visible_cards
-from envcheck._report import Claim, Finding, Fix, Severity
+from envcheck._report import Claim, Finding, Severity
 from envcheck._rules.families import members
 from envcheck._rules.gpu_releases import indexes
 from envcheck._rules.gpus import HOST_COMPILER_VARIABLES
 from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import release, satisfies
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import Package
 
@@ -25,30 +26,23 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
     victims = compiling if compiling and visible_cards(snapshot) else []
     evidence = (*([f"nvcc is {path}"] if path else []), *(f"{name} compiles extensions as it runs" for name in victims))
     grade: Severity = "warning" if victims else "note"
-    for problem, party, symptom, fix in _problems(snapshot, framework):
-        message, subjects = f"nvcc {nvcc} cannot build extensions {problem}", ("nvcc", party, *victims)
-        finding = Finding("cuda-compiler", grade, message, subjects, symptom=symptom, evidence=evidence, fixes=(fix,))
-        yield Claim(finding, next(iter(victims), framework.name))
+    for finding in _problems(snapshot, framework):
+        claim = Claim(finding, next(iter(victims), framework.name))
+        yield claim.changed(severity=grade, subjects=(*finding.subjects, *victims), evidence=evidence)
 
 
-def _problems(snapshot: Snapshot, framework: Package) -> Iterator[tuple[str, str, str, Fix]]:
-    """The end of the message, the other party, the symptom and the fix."""
+def _problems(snapshot: Snapshot, framework: Package) -> Iterator[Finding]:
     nvcc, path, gcc = snapshot.toolchain.nvcc, snapshot.toolchain.nvcc_path, snapshot.toolchain.gcc
     if release(nvcc)[:1] != release(framework.cuda)[:1]:
-        symptom = f"The detected CUDA version ({nvcc}) mismatches the version that was used to compile PyTorch"
-        fix = Fix(f"install the CUDA {framework.cuda} toolkit, and point CUDA_HOME at it")
-        yield f"for {framework}, which is built for CUDA {framework.cuda}", framework.name, symptom, fix
+        yield phrased("nvcc-other-cuda", nvcc=nvcc, framework=framework, name=framework.name, cuda=framework.cuda)
         return  # The rest may change with the toolkit.
     accepted = mapping("cuda", "host_compiler", int)
     newest = next((major for toolkits, major in accepted.items() if satisfies(nvcc, toolkits)), None)
     is_chosen = path == _DISTRIBUTIONS_NVCC or any(map(snapshot.env.get, HOST_COMPILER_VARIABLES))
     if newest and release(gcc)[:1] > (newest,) and not is_chosen and snapshot.os.name != "windows":
-        symptom = f"unsupported GNU version! gcc versions later than {newest} are not supported"
-        fix = Fix(f"install gcc {newest}, and set CC=gcc-{newest} and CXX=g++-{newest}")
-        yield f"with gcc {gcc}, the one on PATH", "gcc", symptom, fix
+        yield phrased("nvcc-new-gcc", nvcc=nvcc, gcc=gcc, newest=newest)
     for card in {label(card): card for card in visible_cards(snapshot)}.values():
         table = mapping("cuda", "compiles_for", str)
         needed = next((toolkits for cards, toolkits in table.items() if satisfies(card.capability, cards)), "")
         if satisfies(nvcc, needed) is False:
-            fix = Fix(f"install a CUDA toolkit {needed}, and point CUDA_HOME at it")
-            yield f"for the {label(card)}", "gpu", "nvcc fatal: Unsupported gpu architecture", fix
+            yield phrased("nvcc-other-card", nvcc=nvcc, card=label(card), needed=needed)

@@ -13,6 +13,7 @@ from envcheck._report import Claim, Finding, Fix, Skipped
 from envcheck._report.wording import count, some
 from envcheck._rules.tables import sources
 from envcheck._rules.versions import release
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 
 _NO_DEVICE = "RuntimeError: No CUDA GPUs are available"
@@ -76,8 +77,7 @@ def _no_amd_card(snapshot: Snapshot) -> Iterator[Claim | Skipped]:
     elif snapshot.os.wsl and not snapshot.target and not any(card.gfx for card in snapshot.gpu):
         yield Skipped("ROCm", "WSL has no /dev/kfd, so its AMD cards cannot be listed", required=True)
     elif not any(card.gfx for card in snapshot.gpu):
-        fix = Fix("load the amdgpu driver; in a container, add --device /dev/kfd --device /dev/dri")
-        yield Claim(Finding("no-gpu", "error", "ROCm is required, but there is no AMD GPU", ("gpu",), fixes=(fix,)))
+        yield Claim(phrased("no-amd-card"))
     elif not amd_cards(snapshot):
         names = [name for name in snapshot.env if name.endswith("_VISIBLE_DEVICES")]
         message = f"ROCm is required, but every AMD GPU is hidden by {some(names)}"
@@ -87,40 +87,27 @@ def _no_amd_card(snapshot: Snapshot) -> Iterator[Claim | Skipped]:
 
 def _broken_driver(snapshot: Snapshot, require: tuple[str, ...]) -> Finding | None:
     driver = snapshot.driver
-    module = f"the loaded kernel module{f' ({driver.version})' if driver.version else ''}"
     consumer = [card for card in visible_cards(snapshot) if re.search(r"geforce|titan", card.name or "", re.I)]
-    rule, fixes = "driver-mismatch", _off_the_path(snapshot)
+    fixes = _off_the_path(snapshot)
     if driver.problem == "stub":
-        message = "CUDA would load the toolkit's stub of libcuda in place of the driver's"
-        symptom = "CUDA driver is a stub library"
+        finding = phrased("driver-stub", *fixes)
     elif driver.problem == "mismatch":
-        libraries = f"libcuda {driver.library_version}" if driver.library_version else "the driver's libraries"
-        message = f"version mismatch in the NVIDIA driver: {libraries} and {module} differ"
-        symptom = "Error 803: system has unsupported display driver / cuda driver combination"
+        module = f"the loaded kernel module{f' ({driver.version})' if driver.version else ''}"
+        libraries = driver.library_version and f"libcuda {driver.library_version}"
         fixes = fixes or [Fix("reboot, or reload the nvidia kernel modules, to finish the driver's upgrade")]
+        finding = phrased("driver-mismatch", *fixes, libraries=libraries, module=module)
     elif driver.version and release(driver.library_version) > release(driver.version) and consumer:
-        message = f"the {label(consumer[0])} cannot use the forward-compatibility libcuda {driver.library_version}"
-        symptom = "Error 804: forward compatibility was attempted on non supported HW"
-        fixes.append(Fix(f"upgrade the NVIDIA driver from {driver.version} to {driver.library_version} or newer"))
-    elif driver.problem == "unmounted" and snapshot.gpu:
-        rule, message = "gpu-unusable", "the driver's management library is here, but its libcuda.so.1 is not"
-        fix = Fix("install the driver's compute libraries; in a container, add compute to NVIDIA_DRIVER_CAPABILITIES")
-        symptom, fixes = _NO_DRIVER, [fix]
-    elif driver.problem == "unloaded":
-        rule, message = "gpu-unusable", "an NVIDIA card and driver are installed, but the kernel module is not loaded"
-        symptom = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver"
-        fixes = [Fix("run modprobe nvidia; if that fails, install the driver's module for the running kernel")]
+        card = label(consumer[0])
+        finding = phrased("driver-forward", *fixes, card=card, library=driver.library_version, module=driver.version)
     elif driver.problem == "no-access":
-        rule, message = "gpu-unusable", "this process is not allowed to use the GPU"
-        symptom = "Failed to initialize NVML: Insufficient Permissions, or: GPU access blocked by the operating system"
-        fixes = [Fix(_GIVE_GPUS if snapshot.os.container else "give this user access to /dev/nvidia*")]
-    elif driver.problem == "lost":
-        rule, message = "gpu-unusable", "the driver has lost the GPU"
-        symptom, fixes = "GPU is lost", [Fix("reboot; if it happens again, look for Xid errors in dmesg")]
+        fix = Fix(_GIVE_GPUS if snapshot.os.container else "give this user access to /dev/nvidia*")
+        finding = phrased("driver-no-access", fix)
+    elif driver.problem in ("unloaded", "lost") or (driver.problem == "unmounted" and snapshot.gpu):
+        finding = phrased(f"driver-{driver.problem}")
     else:
         return None
-    finding = Finding(rule, severity(require), message, ("driver",), symptom=symptom, fixes=tuple(fixes))
-    if rule == "driver-mismatch" and driver.library:
+    finding = replace(finding, severity=severity(require))
+    if finding.rule == "driver-mismatch" and driver.library:
         where = f"libcuda.so.1 is {driver.library.path}, from {driver.library.via}"
         return replace(finding, subjects=("driver", "libcuda.so.1"), evidence=(where,), sources=sources("cuda")[:1])
     return finding

@@ -1,6 +1,7 @@
 """An ONNX model's IR version, opsets, operators and external data against the installed runtime."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Optional, Union
 
@@ -10,14 +11,13 @@ from envcheck._report.wording import some
 from envcheck._rules.families import members
 from envcheck._rules.tables import mapping, rows, sources
 from envcheck._rules.versions import is_release, release, satisfies
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model
 from envcheck._snapshot.packages import Package
 
 _IR = "IR version"
 _MICROSOFT = "com.microsoft"
-_UNREGISTERED = "{}:{}(-1) is not a registered function/op"
-_UNRELEASED = "ONNX Runtime only *guarantees* support for models stamped with official released onnx opset versions"
 
 
 class Limits(Record):
@@ -63,9 +63,9 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim,
             yield Skipped(what, "onnxruntime is not installed", required=not has_runtime)
 
 
-def _refusal(rule: str, certain: bool, message: str, subjects: tuple[str, ...], symptom: str, *fixes: Fix) -> Finding:
-    severity: Severity = "error" if certain else "warning"
-    return Finding(rule, severity, message, subjects, symptom=symptom, fixes=fixes, sources=sources("onnx"))
+def _refusal(key: str, certain: bool, model: Model, runtime: Package, *fixes: Fix, **values: object) -> Finding:
+    finding = phrased(key, *fixes, model=model.path, runtime=runtime, name=runtime.name, **values)
+    return replace(finding, severity="error" if certain else "warning", sources=sources("onnx"))
 
 
 def _stamps(snapshot: Snapshot, model: Model, runtime: Package, what: str) -> Iterator[Union[Finding, Skipped]]:
@@ -83,11 +83,9 @@ def _stamps(snapshot: Snapshot, model: Model, runtime: Package, what: str) -> It
     used, limits = (" and ".join(f"{name} {pair[side]}" for name, pair in exceeded.items()) for side in (0, 1))
     enough = next((each for each in table if not each.exceeded(model) and release(each.release) > series), None)
     upgrade = [Fix(install=(f"{runtime.name}>={enough.release}",))] if enough else []
-    fixes = (*upgrade, Fix(f"export the model again with {limits}"))
     certain = is_release(runtime.version) and not overridden
-    message = f"{model.path} has {used}, but {runtime} reads up to {limits}"
-    symptom = f"Unsupported model IR version: {model.ir_version}" if _IR in exceeded else _UNRELEASED
-    yield _refusal("model-too-new", certain, message, (model.path, runtime.name), symptom, *fixes)
+    key = "onnx-ir-version" if _IR in exceeded else "onnx-opset"
+    yield _refusal(key, certain, model, runtime, *upgrade, used=used, limits=limits, ir=model.ir_version)
 
 
 def _contrib(model: Model, runtime: Package) -> Iterator[Finding]:
@@ -97,25 +95,18 @@ def _contrib(model: Model, runtime: Package) -> Iterator[Finding]:
     lacking = {name: version for version in later for name in added[version] if name in used}
     if not lacking:
         return
-    enough = max(lacking.values(), key=release)
+    upgrade = Fix(install=(f"{runtime.name}>={max(lacking.values(), key=release)}",))
     certain = is_release(runtime.version) and runtime.name not in rows("onnx", "extended", str)
-    message = f"{model.path} uses {some(lacking)} of {_MICROSOFT}, which {runtime} lacks"
-    symptom = _UNREGISTERED.format(_MICROSOFT, next(iter(lacking)))
-    fixes = (Fix(install=(f"{runtime.name}>={enough}",)), Fix(f"optimise the original model with {runtime}"))
-    yield _refusal("model-too-new", certain, message, (model.path, runtime.name), symptom, *fixes)
+    yield _refusal("onnx-contrib", certain, model, runtime, upgrade, names=some(lacking), first=next(iter(lacking)))
 
 
 def _confined(model: Model, runtime: Package) -> Iterator[Finding]:
     for row in rows("onnx", "confined", Confined):
         names = [file.location for file in model.weight_files if file.used and file.place == row.place]
         if names and satisfies(runtime.version, row.releases):
-            other_release = Fix(install=(runtime.name + row.fixed,))
-            copy = Fix("keep the data in the model's folder as plain files, not links, under relative names")
-            escape = f"{some(names)} leads out of the model's folder"
-            message = f"{runtime} refuses the external data of {model.path}: {escape}"
-            certain, subjects = is_release(runtime.version), (model.path, *names[:3], runtime.name)
-            symptom = "External data path validation failed for initializer"
-            yield _refusal("missing-model-data", certain, message, subjects, symptom, copy, other_release)
+            finding = _refusal("onnx-confined", is_release(runtime.version), model, runtime, names=some(names))
+            fixes = (*finding.fixes, Fix(install=(runtime.name + row.fixed,)))
+            yield replace(finding, subjects=(model.path, *names[:3], runtime.name), fixes=fixes)
 
 
 def _unregistered(snapshot: Snapshot, model: Model, runtime: Package) -> Iterator[Finding]:
@@ -125,8 +116,6 @@ def _unregistered(snapshot: Snapshot, model: Model, runtime: Package) -> Iterato
         if not provider and any(fnmatchcase(domain, pattern) for pattern in rows("onnx", "own_domains", str)):
             continue
         install = [Fix("then register its library with the session", install=(provider,))] if provider else []
-        fixes = (*install, Fix("pass the library that defines them to SessionOptions.register_custom_ops_library"))
         severity: Severity = "note" if provider in snapshot.by_name or snapshot.binaries else "warning"
-        message = f"{model.path} uses {some(names)} of the custom domain {domain}, which {runtime} does not define"
-        symptom = _UNREGISTERED.format(domain, names[0])
-        yield Finding("custom-operator", severity, message, (model.path, runtime.name), symptom=symptom, fixes=fixes)
+        values = {"model": model.path, "domain": domain, "names": some(names), "first": names[0]}
+        yield replace(phrased("onnx-custom", *install, runtime=runtime, name=runtime.name, **values), severity=severity)
