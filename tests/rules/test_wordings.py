@@ -1,13 +1,37 @@
 """constraints/tables/wordings.toml, and how its blanks are filled."""
 
+import re
+from pathlib import Path
+
+import pytest
+
 from envcheck._report import Finding, Fix
 from envcheck._rules.files import check_ids
-from envcheck._rules.tables import mapping
-from envcheck._rules.wordings import phrased
+from envcheck._rules.tables import PACKAGE, mapping
+from envcheck._rules.wordings import fill, phrased
+from envcheck._snapshot.models import Obstacle
 
 
 def test_each_wording_has_the_id_of_a_check():
     assert {row.rule for row in mapping("wordings", "wording", Finding).values()} <= set(check_ids())
+
+
+@pytest.mark.parametrize(
+    ("table", "functions"),
+    [
+        (("wordings", "wording", Finding), "phrased|say|_worded|_refusal"),
+        (("model_features", "obstacle", Obstacle), "known_obstacle"),
+    ],
+)
+def test_each_key_that_the_code_spells_out_has_a_row(table, functions):
+    code = "".join(path.read_text("utf-8") for path in Path(PACKAGE).rglob("*.py"))
+    keys = set(re.findall(rf'\b(?:{functions})\("([a-z-]+)"', code))
+    assert keys
+    assert keys <= mapping(*table).keys()
+
+
+def test_zero_is_a_known_value():
+    assert fill("{abi|unknown} {absent|unknown}", {"abi": 0}) == "0 unknown"
 
 
 def test_an_unknown_value_takes_its_stand_in_and_is_no_subject():

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from envcheck._collectors.models.folder import Folder
-from envcheck._collectors.models.loaders import Loaders
+from envcheck._collectors.models.loaders import Loaders, known_obstacle
 from envcheck._python.models.loads import Load
 from envcheck._python.outline.parsing import parse
 from envcheck._python.values import Class
@@ -45,10 +45,7 @@ def config_obstacles(
     elif isinstance(config.get("auto_map"), dict) and (is_trusted or not is_known):
         yield from remote_code(loaders, folder, [v for k, v in config["auto_map"].items() if "Tokenizer" not in k])
     elif not is_known:
-        symptom = f"ValueError: The checkpoint you are trying to load has model type `{kind}` but Transformers does not"
-        symptom += " recognize this architecture"
-        need = f"the model type {kind}"
-        yield Obstacle(need, _PACKAGE, symptom=symptom, is_too_old=True, unless_words=(".register(",))
+        yield known_obstacle("model-type", kind=kind)
         return
     elif named := re.search(rf'"{re.escape(kind)}",\s*"(\w+Config)"', listing):
         yield from _known_type(loaders, config, named[1], embeddings)
@@ -69,24 +66,18 @@ def _known_type(loaders: Loaders, config: dict[str, Any], name: str, embeddings:
     rope, ropes = config.get("rope_scaling"), loaders.source("transformers.modeling_rope_utils")
     kind = rope.get("rope_type", rope.get("type")) if isinstance(rope, dict) else None
     if kind and not refused and "ROPE_INIT_FUNCTIONS" in modelling and f'"{kind}"' not in ropes + own + modelling:
-        yield Obstacle(f"the rope_scaling type {kind}", _PACKAGE, symptom=f"KeyError: '{kind}'", is_too_old=True)
+        yield known_obstacle("rope-type", kind=kind)
     moved = config.get("rope_parameters")
     theta = moved.get("rope_theta") if isinstance(moved, dict) and "rope_theta" not in config else None
     default = re.search(r"\brope_theta(?:: \w+)? ?= ?(\d[\d_]*(?:\.\d*)?(?:e\d+)?)", own)
     if theta and default and "rope_parameters" not in own and theta != float(default[1]):
-        need = f"rope_parameters, without which rope_theta is {default[1]} and not {theta}"
-        yield Obstacle(need, _PACKAGE, is_sure=False, is_silent=True, is_too_old=True)
+        yield known_obstacle("rope-parameters", default=default[1], theta=theta)
     table = re.search(r"Embedding\(\s*config\.(vocab_size),\s*(?:config\.(\w+))?", modelling)
     if table and len(embeddings) == 1 and "quantization_config" not in config:
         ((tensor, shape),) = embeddings.items()
         for key, size in zip(table.groups(), shape):
             if type(config.get(key)) is int and config[key] != size:
-                yield Obstacle(
-                    f"a config that fits it: {tensor} has the shape {shape}, but {key} is {config[key]}",
-                    symptom=f"RuntimeError: size mismatch for {tensor}",
-                    advice=f"use the config.json that was saved with these weights, or set {key} to {size}",
-                    unless_keyword="ignore_mismatched_sizes=True",
-                )
+                yield known_obstacle("shape", tensor=tensor, shape=shape, setting=key, value=config[key], size=size)
                 return
 
 
@@ -113,15 +104,8 @@ def _unsafe_weights(loaders: Loaders, file: str) -> Iterator[Obstacle]:
         failure = loaders.failure(f"from transformers.utils.import_utils import {check}\n{check}()")
         if failure and failure.is_deliberate:
             lowest = re.search(r"at least v?(\d+\.\d+)", failure.message)
-            yield Obstacle(
-                f"{file} to be unpickled, which transformers allows only with a newer torch",
-                "torch",
-                symptom=failure.symptom,
-                works_in=f">={lowest[1]}" if lowest else "",
-                advice="convert the weights to safetensors",
-                unless_keyword="weights_only=False",
-                is_too_old=True,
-            )
+            works_in = f">={lowest[1]}" if lowest else ""
+            yield replace(known_obstacle("pickled-weights", file=file), symptom=failure.symptom, works_in=works_in)
 
 
 def remote_code(loaders: Loaders, folder: Folder, references: list[Any]) -> Iterator[Obstacle]:
@@ -130,7 +114,7 @@ def remote_code(loaders: Loaders, folder: Folder, references: list[Any]) -> Iter
     pending = list(dict.fromkeys(pending))
     for name in pending:
         if f"{name}.py" not in folder.files:
-            yield Obstacle(f"its own code in {name}.py, which is not in the folder", advice="download the whole folder")
+            yield known_obstacle("own-code", name=name)
             continue
         statements = parse(folder.text(f"{name}.py")) or []
         for node in _demanded_imports(statements):
@@ -162,7 +146,7 @@ def adapter_obstacles(loaders: Loaders, config: dict[str, Any]) -> Iterator[Obst
     yield from loaders.absent("peft", f"its {kind} adapter")
     listing = loaders.source("peft.utils.peft_types")
     if listing and f'"{kind}"' not in listing:
-        yield Obstacle(f"the adapter type {kind}", "peft", symptom=f"KeyError: '{kind}'", is_too_old=True)
+        yield known_obstacle("adapter-type", kind=kind)
     # Later releases take out the keys that they do not know.
     elif listing and "unexpected keyword argument" not in loaders.source("peft.config"):
         cls = loaders.entry("peft.mapping", "PEFT_TYPE_TO_CONFIG_MAPPING", kind)

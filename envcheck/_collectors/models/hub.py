@@ -13,7 +13,7 @@ from envcheck._collectors.models.files import read_model
 from envcheck._collectors.models.folder import Folder
 from envcheck._collectors.models.formats import MODEL_SUFFIXES, read_facts
 from envcheck._collectors.models.keras import saved_model_obstacles
-from envcheck._collectors.models.loaders import Loaders
+from envcheck._collectors.models.loaders import Loaders, known_obstacle
 from envcheck._collectors.models.tokenizers import tokenizer_obstacles
 from envcheck._python.models.loads import Load
 from envcheck._rules.tables import rows
@@ -54,9 +54,7 @@ def _pipeline_classes(loaders: Loaders, parts: dict[str, Any]) -> Iterator[Obsta
     for package, name in [["diffusers", parts.get("_class_name")], *named]:
         listing = loaders.source(package) if package == "diffusers" and isinstance(name, str) else ""
         if listing and name not in listing:
-            symptom = f"AttributeError: module diffusers has no attribute {name}"
-            need = f"the class {name}"
-            yield Obstacle(need, package, symptom=symptom, is_too_old=True, unless_keyword="custom_pipeline")
+            yield known_obstacle("pipeline-class", name=name)
             return
     yield from loaders.absent("diffusers", "its pipeline")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from envcheck._collectors.models.loaders import Loaders
+from envcheck._collectors.models.loaders import Loaders, known_obstacle
 from envcheck._python.values import UNKNOWN, Value
 from envcheck._rules.tables import rows
 from envcheck._snapshot.models import Obstacle
@@ -54,14 +54,7 @@ def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Itera
         is_own = module in (None, "__main__") and name not in (*_MODELS, "TensorFlowOpLayer")
         is_unlisted = is_own and known and name.rpartition(">")[2] not in known
         if is_unlisted and name not in loaders.source(f"{keras}.src.ops.numpy"):
-            yield Obstacle(
-                f"the class {name}, which is not part of Keras",
-                symptom=f"Could not locate class '{name}'",
-                advice=f"import {name}, and pass it to load_model in custom_objects",
-                is_sure=False,
-                unless_keyword="custom_objects",
-                unless_words=(name.rpartition(">")[2], "register_keras_serializable"),
-            )
+            yield known_obstacle("keras-class", name=name, short_name=name.rpartition(">")[2])
 
 
 def _refused(loaders: Loaders, cls: Value, config: dict[str, Any], readers: str) -> str | None:

@@ -13,8 +13,9 @@ from envcheck._python.values import Value
 from envcheck._record import Record
 from envcheck._report.wording import some
 from envcheck._rules.families import family_of
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import dotted, satisfies
+from envcheck._rules.wordings import fill
 from envcheck._snapshot.faults import MissingModule
 from envcheck._snapshot.models import Obstacle
 
@@ -28,6 +29,14 @@ class Feature(Record):
     name: str
     fails_in: str  # The releases of the obstacle's package that cannot read it.
     obstacle: Obstacle
+
+
+def known_obstacle(key: str, **values: object) -> Obstacle:
+    """The one under that key in constraints/tables/model_features.toml, with its blanks filled in."""
+    row = mapping("model_features", "obstacle", Obstacle)[key]
+    need, advice, symptom = fill(row.need, values), fill(row.advice, values), row.symptom and fill(row.symptom, values)
+    words = tuple(fill(word, values) for word in row.unless_words)
+    return replace(row, need=need, advice=advice, symptom=symptom, unless_words=words)
 
 
 class Loaders(Questions):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from envcheck._collectors.models.loaders import Loaders
+from envcheck._collectors.models.loaders import Loaders, known_obstacle
 from envcheck._python.models.loads import Load
 from envcheck._python.questions import is_dotted_name
 from envcheck._python.values import UNKNOWN, Value
@@ -23,18 +23,15 @@ _CYTHON_HELPER = "__pyx_unpickle_"
 def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model, load: Load | None) -> Iterator[Obstacle]:
     version = loaders.installed.interpreter.version
     if needs["protocol"] > (5 if version >= (3, 8) else 4):
-        symptom = f"ValueError: unsupported pickle protocol: {needs['protocol']}"
-        yield Obstacle(f"pickle protocol {needs['protocol']}", "python", symptom=symptom, works_in=">=3.8")
+        yield known_obstacle("protocol", protocol=needs["protocol"])
     taken = next(count for first, count in _CODE_ARGUMENTS.items() if version >= first)
     if needs["code_arguments"] not in (None, taken):
-        advice = "use the Python that saved it: cloudpickle stores functions as that Python's bytecode"
-        yield Obstacle("the bytecode of another Python", "python", symptom="TypeError: code() argument", advice=advice)
+        yield known_obstacle("bytecode")
     if needs.get("compression") == "lz4":
         yield from loaders.absent("lz4", "its compression", "ValueError: LZ4 is not installed")
     names = [name for name in needs["names"] if ".".join(name) not in rows("model_features", "dill_names", str)]
     if names != needs["names"] and load and load.loader.name in ("pickle.load", "joblib.load"):
-        need = f"dill's unpickler, and {load.loader.name} does not use it"
-        yield Obstacle(need, advice="load it with dill.load", unless_words=("sys.modules",))
+        yield known_obstacle("dill", loader=load.loader.name)
     by_cause: dict[object, Obstacle] = {}
     for each in islice(_unresolved(loaders, names), _MOST_UNRESOLVED):
         # A program can register a module under the name that the pickle gives.
@@ -56,10 +53,7 @@ def _unresolved(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
         if module == "__main__" and name.startswith("__") and name.endswith("__"):  # Such as __dict__.
             continue
         if module == "__main__":
-            symptom = f"AttributeError: Can't get attribute '{name}' on <module '__main__'>"
-            advice = f"define or import {name} in the script that loads it"
-            words = (name, "import *")
-            yield Obstacle(f"{name} in __main__", symptom=symptom, advice=advice, is_sure=False, unless_words=words)
+            yield known_obstacle("name-in-main", name=name)
         elif top == "__torch__" or not is_dotted_name(need):  # TorchScript's classes are in its archive.
             continue
         elif libraries := _bare_extensions(loaders, module):
@@ -105,10 +99,7 @@ def _with_doubt(loaders: Loaders, obstacle: Obstacle, module: str, name: str) ->
 def _foreign_paths(loaders: Loaders, called: list[str]) -> Iterator[Obstacle]:
     foreign = "PosixPath" if loaders.installed.interpreter.platform == "win32" else "WindowsPath"
     if any(name.startswith("pathlib.") and name.endswith(f".{foreign}") for name in called):
-        need = f"a pathlib.{foreign}, which cannot be made on this system"
-        symptom = f"NotImplementedError: cannot instantiate '{foreign}' on your system"
-        advice = "save it again with its paths as plain text"
-        yield Obstacle(need, symptom=symptom, advice=advice, unless_words=(foreign,))
+        yield known_obstacle("foreign-path", kind=foreign)
 
 
 def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]:
@@ -117,17 +108,15 @@ def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]
     for fields in (each.split(",") for each in needs["records"] if each.startswith("left_child,right_child")):
         for name in rows("model_features", "tree_fields", str) if tree else ():
             if tree and (name in fields) != loaders.installed.holds(tree.path, name):
-                need = f"trees whose nodes {'have' if name in fields else 'lack'} {name}"
-                symptom = "ValueError: node array from the pickle has an incompatible dtype"
-                yield Obstacle(need, package, symptom=symptom)
+                verb = "have" if name in fields else "lack"
+                yield replace(known_obstacle("tree-field", verb=verb, name=name), package=package)
                 return
     for module, name, attributes in needs["estimators"]:
         cls = loaders.value(module, name) if module.startswith("sklearn.") else UNKNOWN
         given = next((getattr(each, "args", None) for each in loaders.methods(cls, "__init__")), None)
         absent = {each.arg for each in (*given.args, *given.kwonlyargs)[1:]} - set(attributes) if given else set()
         for new in sorted(absent and absent & _read_to_predict(loaders, cls)):
-            symptom = f"AttributeError: '{name}' object has no attribute '{new}'"
-            yield Obstacle(f"{name} to run without the attribute {new}", package, symptom=symptom, is_sure=False)
+            yield replace(known_obstacle("estimator-attribute", name=name, attribute=new), package=package)
             return
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from envcheck._collectors.models.configs import remote_code
 from envcheck._collectors.models.folder import Folder
-from envcheck._collectors.models.loaders import Loaders
+from envcheck._collectors.models.loaders import Loaders, known_obstacle
 from envcheck._formats.model_json import tokenizer_features
 from envcheck._python.models.loads import Load
 from envcheck._rules.tables import rows
@@ -36,8 +36,7 @@ def tokenizer_obstacles(loaders: Loaders, folder: Folder, load: Load | None) -> 
     yield from loaders.listed(features)
     # From its release 5, transformers falls back on a general class.
     if listing and not is_known and "TokenizersBackend" not in listing:
-        symptom = f"ValueError: Tokenizer class {name} does not exist or is not currently imported."
-        yield Obstacle(f"the tokenizer class {name}", "transformers", symptom=symptom, is_too_old=True)
+        yield known_obstacle("tokenizer-class", name=name)
     elif listing and vocabulary:
         yield from _converters(loaders, folder, vocabulary, name, settings)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Optional
 
-from envcheck._collectors.models.loaders import Loaders
+from envcheck._collectors.models.loaders import Loaders, known_obstacle
 from envcheck._python.lattice import is_constant, truth
 from envcheck._python.models.loads import Load
 from envcheck._python.values import MORE, Module, Opaque
@@ -14,7 +14,6 @@ from envcheck._rules.versions import is_release, release
 from envcheck._snapshot.models import Obstacle
 
 _FORCE, _WAIVE = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
-_FAILED = "UnpicklingError: Weights only load failed."
 _CHANGES_LOAD = ("add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
 
@@ -52,11 +51,9 @@ def weights_only_obstacles(loaders: Loaders, needs: dict[str, Any], load: Option
     if not (is_forced or (is_default if given is None else is_constant(given) and truth(given))):
         return
     if is_forced and is_waived and "refuses-both-variables" in torch.traits:
-        symptom = f"RuntimeError: Only one of `{_FORCE}` or `{_WAIVE}` should be set"
-        obstacle = Obstacle(f"torch.load, which refuses {_FORCE} together with {_WAIVE}", symptom=symptom)
+        obstacle = known_obstacle("both-variables", force=_FORCE, waive=_WAIVE)
     elif isinstance(keywords.get("pickle_module"), (Module, Opaque)):
-        symptom = "RuntimeError: Can not safely load weights when explicit pickle_module is specified"
-        obstacle = Obstacle("a pickle_module, which torch.load refuses under weights_only", symptom=symptom)
+        obstacle = known_obstacle("pickle-module")
     elif refusal := _refusal(torch, needs):
         obstacle = refusal
     else:
@@ -74,19 +71,13 @@ def weights_only_obstacles(loaders: Loaders, needs: dict[str, Any], load: Option
 
 
 def _refusal(torch: Torch, needs: dict[str, Any]) -> Optional[Obstacle]:
-    refused = "which torch.load refuses under weights_only"
     if needs.get("is_torchscript"):
-        symptom = "RuntimeError: Cannot use ``weights_only=True`` with TorchScript archives passed to ``torch.load``"
-        script = Obstacle(f"TorchScript, {refused}", symptom=symptom, advice="load it with torch.jit.load")
-        return script if "refuses-torchscript" in torch.traits else None
+        return known_obstacle("torchscript") if "refuses-torchscript" in torch.traits else None
     if opcode := next((each for each in needs["opcodes"] if each not in torch.allowed), None):
-        need = f"the opcode {opcode} of pickle protocol {needs['protocol']}, {refused}"
-        advice = "save it again with torch.save's default protocol" * (needs["protocol"] != 2)
-        return Obstacle(need, symptom=f"{_FAILED} Unsupported operand", advice=advice)
+        obstacle = known_obstacle("opcode", opcode=opcode, protocol=needs["protocol"])
+        return obstacle if needs["protocol"] != 2 else replace(obstacle, advice="")
     if name := next((each for each in map(".".join, needs["names"]) if each not in torch.allowed), None):
-        symptom = f"{_FAILED} Unsupported global: GLOBAL {name}"
-        advice = "save only the state_dict, allow the name with torch.serialization.add_safe_globals"
-        return Obstacle(f"{name}, {refused}", symptom=symptom, advice=advice, unless_words=("safe_globals",))
+        return known_obstacle("global", name=name)
     return None
 
 
