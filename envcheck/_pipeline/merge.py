@@ -44,7 +44,7 @@ def merge(claims: Sequence[Claim]) -> list[Claim]:
     groups: dict[tuple[str, str | None], list[Claim]] = {}
     for claim in ordered:
         same_fault = next((proof for proof in proven.get(claim.victim, ()) if _explains(proof, claim)), claim)
-        place = same_fault.finding.location  # Each lock file needs its own fix.
+        place = None if same_fault.faults else same_fault.finding.location  # Each lock file needs its own fix.
         key = (same_fault.cause or same_fault.finding.message, place.file if place else None)
         groups.setdefault(key, []).append(claim)
     return [combine(group) for group in groups.values()]

@@ -38,6 +38,7 @@ Answer = Union[Absent, NotSeen]
 class Judge:
     def __init__(self, machine: Machine) -> None:
         self.machine, self._installed, self._causes = machine, machine.installed, machine.imports.causes
+        machine.record = self.record
         self._found: list[tuple[Doubt, Fault]] = []  # The failures that reach the program's own code.
         self._given: dict[str, str] = {}  # The program's keywords and texts, each with the argument that it is in.
         self.latest_result: tuple[Function | None, Value] = (None, None)  # Of the program's calls into libraries.
@@ -47,7 +48,8 @@ class Judge:
     def may_accuse(self, *providers: Module) -> bool:
         """Within one package, a lack is more likely a slip of ours than of the package."""
         machine, user = self.machine, self.machine.scope.module
-        is_internal = not user.is_own and any(each.is_own or each.spec.top == user.spec.top for each in providers)
+        is_installed = not user.is_own or self._installed.is_library(user.spec)
+        is_internal = is_installed and any(each.is_own or each.spec.top == user.spec.top for each in providers)
         return not (is_internal or machine.in_library_branch)
 
     def lacks_name(self, spec: Spec, name: str, answer: Answer, raises: str, known: Iterable[str]) -> Value:
@@ -106,7 +108,8 @@ class Judge:
         calls = machine.context.calls
         caller = next((call for call in reversed(calls) if keyword not in call.passed_on), calls[0])
         user = caller.scope.module
-        if not user.is_own and (provider.is_own or self._installed.are_together(user.spec, provider.spec)):
+        is_installed = not user.is_own or self._installed.is_library(user.spec)
+        if is_installed and (provider.is_own or self._installed.are_together(user.spec, provider.spec)):
             return Failure("TypeError") if machine.context.try_blocks else None
         symptom = f"TypeError: {name}() {text}"
         cause = WrongCall(file(user.spec), symptom, name, file(provider.spec), caller.line, keyword=keyword)
@@ -183,7 +186,8 @@ class Judge:
         may_differ = may_have_left or may_be_there or (failure.fault and self._rests_on_patch(failure))
         doubt = max(context.doubt, machine.exit_doubt, Doubt.BRANCH if may_differ else Doubt.NONE)
         if failure.fault and doubt < Doubt.LIBRARY and not context.depth:
-            way = failure.way or machine.traceback(failure)
+            way = failure.way = failure.way or machine.traceback(failure)
+            context.met |= {} if may_differ else {failure.fault.cause.symptom: failure}
             self._note(failure.fault, way, doubt, _CERTAINTY.get(doubt, "certain"))
 
     def _note(self, fault: Fault, way: list[Step], doubt: Doubt, certainty: Certainty) -> None:

@@ -60,7 +60,13 @@ def join(values: Iterable[Value]) -> Value:
     return v.OneOf(tuple(options)) if len(options) > 1 else options[0] if options else UNKNOWN
 
 
+def wraps(wrapper: Value, function: Value) -> bool:
+    return isinstance(wrapper, v.Function) and isinstance(function, v.Function) and wrapper.wrapped is function
+
+
 def _is_same(one: Value, other: Value) -> bool:
+    if isinstance(one, v.Function) and isinstance(other, v.Function) and wraps(one, other.wrapped):
+        return one is other or (one.node is other.node and not one.module.is_own)
     return one is other or (type(one) is type(other) and isinstance(one, (*v.SCALARS, v.Opaque)) and one == other)
 
 

@@ -95,6 +95,7 @@ class Context:
     risks: int = 0  # Operations so far that may have raised.
     unfollowed: int = 0  # Calls and statements so far whose effects are not known.
     sibling: Failure | None = None  # How an earlier branch of the same undecided test has failed.
+    met: dict[object, Failure] = field(default_factory=dict)  # By symptom, the faults that this branch always meets.
     depth: int = 0  # How many runs on demand it lies within.
     left_out: list[tuple[Module, ast.AST]] | None = None  # The code that was not followed, if a proof asks for it.
 
@@ -105,7 +106,7 @@ class Coverage:
 
     functions: set[ast.AST] = field(default_factory=set)  # Those that were entered.
     defined: dict[ast.AST, Function] = field(default_factory=dict)  # The program's own.
-    handed_over: dict[Function, None] = field(default_factory=dict)  # Those of them that a library may call back.
+    handed_over: dict[Function, bool] = field(default_factory=dict)  # Those that may be called back, and if likely.
     routes: dict[Function, None] = field(default_factory=dict)  # Those that a web framework will.
     imported: dict[str, None] = field(default_factory=dict)  # By the program's own code, for certain.
     extended: set[str] = field(default_factory=set)  # The packages that it has given functions or classes of its own.
@@ -122,6 +123,7 @@ class Machine:
         self.steps = 0
         self.coverage = Coverage()
         self.is_named = False  # The caller named the program, so its files are read and a loop over data counts as run.
+        self.record: Callable[[Failure], None] = lambda _: None  # The judge's, once there is one.
         self.exit_doubt = Doubt.NONE  # The program may have ended by now, or changed its environment.
 
     @property
@@ -198,14 +200,15 @@ class Machine:
     @contextlib.contextmanager
     def doubting(self, doubt: Doubt) -> Iterator[None]:
         context = self.context
-        before = context.doubt, context.limit
+        before = context.doubt, context.limit, context.met
+        context.met = context.met if doubt <= Doubt.LOOP and self.is_named else {}
         if doubt == Doubt.LIBRARY:
             context.limit = min(context.limit, self.steps + _STEPS_OF_BRANCH)
         context.doubt = max(context.doubt, doubt)
         try:
             yield
         finally:
-            context.doubt, context.limit = before
+            context.doubt, context.limit, context.met = before
 
     def fork(self, *branches: Callable[[], int], doubt: Doubt = Doubt.BRANCH, is_unlikely: bool = False) -> int:
         """Run each branch from the same state, and go on with what any of them may have left.
@@ -214,18 +217,22 @@ class Machine:
         """
         outcomes: list[tuple[Writes, Store | None]] = []
         failures: list[Failure] = []
-        flows = 0
+        flows, met = 0, []
         for branch in branches:
             self.heap.begin()
             try:
                 is_read = self.is_own and not (is_unlikely and branch is not branches[0])
                 with self.doubting(doubt if is_read else Doubt.LIBRARY):
+                    met.append(self.context.met)
                     flow = with_room(lambda: self._branch(branch, failures))  # noqa: B023
             finally:
                 writes = self.heap.roll_back()
             if flow:
                 outcomes.append((writes, self.scope.names if flow == RETURN else None))
             flows |= flow
+        for symptom in list(met[0]) if doubt > Doubt.LOOP else ():
+            if all(symptom in each for each in met):
+                self.record(met[0][symptom])
         if not flows:
             is_agreed = all(are_alike(other, failures[0]) for other in failures)
             raise failures[0] if is_agreed else Failure(UNKNOWN)

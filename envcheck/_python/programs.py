@@ -18,8 +18,11 @@ from envcheck._python.outline.effects import last_name, only_raises
 from envcheck._python.outline.parsing import parse
 from envcheck._python.starts import Start
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Arguments, Function, Module, Scope, Suspended
+from envcheck._snapshot import Skipped
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.programs import Coverage
+
+_MOST_MODULES = 150  # Of an installed application.
 
 
 def may_forgive(source: str, line: int) -> bool:
@@ -50,14 +53,25 @@ class Program:
         """All that may stop it, for a program that the caller has named."""
         coverage, entry_points = self._machine.coverage, self._start.entry_points
         self._machine.is_named = True
+        self._adopt(self._start.application)
         self._run()
         for module, attribute in entry_points:
             self._attempt(functools.partial(self._enter, module, attribute))
         self._call_each(coverage.routes.keys, Doubt.NONE if entry_points else Doubt.BRANCH)
-        self._call_each(coverage.handed_over.keys, Doubt.BRANCH)
+        self._call_each(lambda: filter(coverage.handed_over.get, coverage.handed_over), Doubt.BRANCH)
         self._call_each(coverage.defined.values, Doubt.UNCALLED)
         self.engine.imports.frames.stack.pop()
         return self.engine.judge.faults()
+
+    def _adopt(self, package: str) -> None:
+        """A module of the program is read whole, which would take too long for a framework."""
+        imports, spec = self.engine.imports, self.engine.finder.find(package) if package else None
+        if spec and (owner := self.engine.installed.owner(spec)) and self.engine.installed.is_library(spec):
+            if sum(path.endswith(".py") for path in owner.record()) <= _MOST_MODULES:
+                imports.causes.own_tops.add(package)
+            else:
+                why = "so large a package is followed only as far as the arguments and its files decide"
+                imports.unread[Skipped(f"the whole main path of {package}", why, asked=True)] = None
 
     def follow_from(self, line: int) -> None:
         """For a program that is running at that line of its file, so that only what comes after it counts."""
@@ -135,7 +149,8 @@ class Program:
             for function in pending:
                 is_new = function.node not in seen and function.node not in machine.coverage.functions
                 seen.add(function.node)
-                if is_new:
+                # What an installed application leaves uncalled is no concern of its user's.
+                if is_new and (not doubt or not self.engine.installed.is_library(function.module.spec)):
                     heap.begin()
                     with machine.doubting(doubt), machine.imports.untracked(self.frame.spec) as frame:
                         self._attempt(functools.partial(self._call, function, None))

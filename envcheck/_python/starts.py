@@ -34,6 +34,7 @@ class Start(NamedTuple):
     entry_points: tuple[tuple[str, str], ...] = ()  # Each a module and its attribute.
     unread: tuple[Skipped, ...] = ()  # The parts of a notebook that are not in the text.
     args: tuple[str, ...] | None = None
+    application: str = ""  # The installed package that it starts, which is followed like the user's own code.
 
 
 def find_start(system: System, program: str | None, module: str | None, interpreter: Interpreter) -> Start:
@@ -49,7 +50,12 @@ def find_start(system: System, program: str | None, module: str | None, interpre
         return Start(first_folders=here, entry_points=((entry[1], entry[2]),))
     is_name = os.path.basename(program) == program and not system.exists(system.abspath(program))
     installed = is_name and system.which(program, os.path.dirname(interpreter.executable))
-    return _file(system, installed or program, version)
+    start = _file(system, installed or program, version)
+    if os.path.dirname(start.path) != os.path.dirname(interpreter.executable):
+        return start
+    # An installer writes a script that takes one function from its package, and calls it.
+    sources = [node.module or "" for node in parse(start.text) or () if isinstance(node, ast.ImportFrom)]
+    return start._replace(application=sources[0].partition(".")[0]) if len(sources) == 1 else start
 
 
 def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
@@ -123,4 +129,5 @@ def with_module_file(start: Start, finder: Finder, system: System, version: tupl
     if spec.kind != "source":
         unread = Skipped(start.module, "its source is not among the packages or the program's files", asked=True)
         return start._replace(path=spec.path, package=spec.package, unread=(unread,))
-    return start._replace(path=spec.path, text=_script(system, spec.path, version), package=spec.package)
+    text = _script(system, spec.path, version)
+    return start._replace(path=spec.path, text=text, package=spec.package, application=spec.package.partition(".")[0])

@@ -87,8 +87,13 @@ class Unseen:
 
     def hand_over(self, function: v.Function) -> None:
         """A function of the program may be called back at any time from now on."""
-        if function.module.is_own and function not in self.machine.coverage.handed_over:
-            self.machine.coverage.handed_over[function] = None
+        if not function.module.is_own:
+            return
+        handed_over, is_new = self.machine.coverage.handed_over, function not in self.machine.coverage.handed_over
+        # What a module registers as it is imported is mostly one choice among many, such as an exporter.
+        is_importing = sum(call.scope.kind == "module" for call in self.machine.context.calls) > 1
+        handed_over[function] = handed_over.get(function) or not is_importing
+        if is_new:
             self.finish(function, function.scope)
             if "chdir" in code_of(function.node).words:
                 self._folder.move_to(UNKNOWN)

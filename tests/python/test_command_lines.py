@@ -141,3 +141,48 @@ def test_an_option_that_something_else_may_set_decides_nothing(source, line, tmp
     script, args = write(tmp_path, source), shlex.split(line)
     assert not run(sys.executable, script, *args, cwd=tmp_path).returncode
     assert not envcheck.check(script=script, args=args, python=sys.executable).errors
+
+
+NETS = """
+class Tiler:
+    def __init__(self, side):
+        if side > 8:
+            import absent_tiler
+class Net:
+    def __init__(self, weights, tiler=None):
+        self.weights = weights
+    @classmethod
+    def load(cls, weights, tiler):
+        return cls(weights)
+    def predict(self):
+        if self.weights.endswith(".onnx"):
+            import absent_runtime
+"""
+TARGETS = """# @package _global_
+defaults: [_self_, {model: null}]
+net: {_target_: nets.Net, weights: a.pt, tiler: {_target_: nets.Tiler, side: 4}}
+"""
+
+
+@pytest.mark.parametrize(
+    "line", ["", "net.weights=a.onnx", "net.tiler.side=9", "net._target_=nets.Net.load", "net._target_=absent.Net"]
+)
+def test_hydra_builds_the_class_that_the_config_names(line, tmp_path):
+    script = write(tmp_path, HYDRA("hydra.utils.instantiate(config.net).predict()", "False"))
+    (tmp_path / "conf/config.yaml").write_text(TARGETS)
+    (tmp_path / "nets.py").write_text(NETS)
+    done = run(sys.executable, script, *line.split(), cwd=tmp_path)
+    report = envcheck.check(script=script, args=line.split(), python=sys.executable)
+    assert ["absent" in each.message for each in (*report.errors, *report.warnings)] == [True] * bool(done.returncode)
+    assert bool(report.errors) == bool(done.returncode)
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["", "config.side = 5", "config = OmegaConf.merge(config, dict(side=5))", "OmegaConf.update(config, 'side', 5)"],
+)
+def test_a_config_that_omegaconf_loads_decides(change, tmp_path):
+    load = f"from omegaconf import OmegaConf\nconfig = OmegaConf.load({str(tmp_path / 'conf/config.yaml')!r})"
+    script = write(tmp_path, f"{load}\n{change}\nif config.get('side') == 4:\n    import absent")
+    fails = bool(run(sys.executable, script).returncode)
+    assert bool(envcheck.check(script=script, python=sys.executable).errors) == fails == (not change)

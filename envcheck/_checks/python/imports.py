@@ -88,16 +88,17 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
         severity = "note"
     message = f"{parties.name(cause.needer)} needs the module {wanted}, which is not installed"
     subjects = likely if len(likely) == 1 else [wanted]
-    own = [need for need in map(_own_need, snapshot.faults) if need]
-    if is_grouped := len(own) > 2 and _own_need(parties.fault):
-        message = f"the program needs the modules {some(own, 6)}, which are not installed"
+    own = [_own_need(fault) for fault in snapshot.faults if fault.certainty == parties.fault.certainty]
+    if is_grouped := len(set(own) - {""}) > 2 and _own_need(parties.fault):
+        who = "the program needs" if parties.fault.certainty == "certain" else "some of the program's paths need"
+        message = f"{who} the modules {some(filter(None, own), 20)}, which are not installed"
     group = message if is_grouped else f"no {wanted}"
     return parties.claim(message, evidence, [fix], group=group, severity=severity, subjects=subjects)
 
 
 def _own_need(fault: Fault) -> str:
-    """The module, if the program's own code is certain to import it and it is not installed."""
-    is_own = fault.certainty == "certain" and not (fault.provider or fault.needer.package or fault.breaks)
+    """The module, if the program's own code imports it and it is not installed."""
+    is_own = fault.certainty in ("certain", "possible") and not (fault.provider or fault.needer.package or fault.breaks)
     return fault.cause.name if is_own and isinstance(fault.cause, MissingModule) else ""
 
 

@@ -13,6 +13,7 @@ from envcheck._python.interpreter.importing import Importing
 from envcheck._python.interpreter.statements import Statements
 from envcheck._python.judge import Judge
 from envcheck._python.lookup import Lookup
+from envcheck._python.machine import Doubt
 from envcheck._python.models import Models
 from envcheck._python.outline.code import code_of, writes_namespace
 from envcheck._python.outline.effects import DEFINITIONS, NEXT, RETURN, effects_of, last_name
@@ -85,6 +86,10 @@ class Bodies:
             if failure.is_clean_exit or (failure.is_deliberate and not failure.fault) or may_be_caught:
                 raise
             self._judge.record(failure)
+            # A run that takes this branch ends at the import, so only the others go on to what follows.
+            is_lacking = failure.fault and failure.fault.cause.kind == "missing-module" and not machine.exit_doubt
+            if is_lacking and context.doubt == Doubt.BRANCH and failure in context.met.values():
+                raise
             flow = self.statements.skip([statement])
         finally:
             context.limit = limit

@@ -7,6 +7,7 @@ import copy
 from collections.abc import Sequence
 
 from envcheck._python.failure import Failure
+from envcheck._python.lattice import wraps
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import linearise, real_class
 from envcheck._python.machine import Machine
@@ -15,7 +16,18 @@ from envcheck._python.outline.parsing import parse_summary
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.outline.quick import NEW_ANNOTATIONS
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Function, Opaque, Scope, Signature, Value
+from envcheck._python.values import (
+    MORE,
+    UNKNOWN,
+    Arguments,
+    Class,
+    Descriptor,
+    Function,
+    Opaque,
+    Scope,
+    Signature,
+    Value,
+)
 from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import dotted
 from envcheck._snapshot.faults import Fault, InvalidSyntax
@@ -112,8 +124,9 @@ class Definitions:
                 if failure.fault or self._machine.is_own:
                     raise
                 result = UNKNOWN
-            # The program's own wrapper was followed, so it is known when that calls the function.
-            if result is not value and not (isinstance(result, Function) and result.module.is_own):
+            # A wrapper that is known will be followed, so it is also known when that calls the function.
+            is_own = isinstance(result, Function) and result.module.is_own
+            if not (result is value or is_own or wraps(result, value) or isinstance(result, Descriptor)):
                 self._unseen.escape(value)
             value = result
         return value

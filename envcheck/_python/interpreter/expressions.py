@@ -10,7 +10,7 @@ from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.frames import with_room
 from envcheck._python.interpreter.definitions import Definitions
-from envcheck._python.lattice import FALSY, TRUTHY, join, known, options_of, spelling, truth
+from envcheck._python.lattice import FALSY, TRUTHY, join, known, options_of, spelling, truth, wraps
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt
 from envcheck._python.models import Models
@@ -74,10 +74,14 @@ class Expressions:
         if not self._machine.is_own:
             return self._models.listed.call(callee, receiver, last_name(node), arguments)
         # A library may keep a function and call it later. The standard library's models say for themselves if they do.
-        kept = () if type(callee) is v.Opaque else arguments.values
-        for function in (each for each in kept if isinstance(each, v.Function)):
+        is_seen = type(callee) is v.Opaque or (isinstance(callee, v.Function) and callee.module.is_own)
+        kept = [each for each in arguments.values if isinstance(each, v.Function) and not is_seen]
+        for function in kept:
             self._unseen.hand_over(function)
-        return self._models.loads.call(callee, receiver, last_name(node), arguments)
+        result = self._models.loads.call(callee, receiver, last_name(node), arguments)
+        if kept and wraps(result, kept[0]):
+            self._machine.coverage.handed_over.pop(kept[0], None)
+        return result
 
     def _note_use(self, used: Value, spelled: str = "") -> None:
         if self._machine.context.doubt <= Doubt.LOOP and not (self._machine.context.depth or self._machine.is_tried):

@@ -61,7 +61,7 @@ class Variables:
                     machine.context.settings.add((scope.module, name))
                 return self.assume_bound(value)
             scope = scope.parent
-        if hasattr(builtins, name) or name in (*_LATER_BUILTINS, "__model_folder__"):
+        if hasattr(builtins, name) or name in (*_LATER_BUILTINS, "__model_folder__", "__holds__"):
             return machine.run.standard(f"builtins.{name}")
         module = machine.scope.module
         is_tried = machine.context.try_blocks and name.islower() and machine.here.line  # A summary has no lines.

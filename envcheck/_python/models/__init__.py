@@ -18,5 +18,6 @@ class Models:
         self.containers, self.listed = Containers(machine, unseen, lookup), Listed(machine)
         self.search, process, files = Search(machine, lookup), Process(machine, judge, unseen), Files(machine)
         self.standard = Standard(judge, unseen, lookup, self.containers, self.search, process)
-        self.standard.calls |= files.calls
+        run_unseen = self.standard.calls["runpy.run_path"]
+        self.standard.calls |= files.calls | {"builtins.exec": lambda it: None if files.execute(it) else run_unseen(it)}
         self.loads = Loads(judge, files, self.listed)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.judge import Judge
-from envcheck._python.lattice import OBJECT, join, known, spelling, truth
+from envcheck._python.lattice import OBJECT, join, known, options_of, spelling, truth
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import class_of, real_class
 from envcheck._python.machine import Doubt
@@ -122,7 +122,7 @@ class Builtins:
     def _do_callable(self, arguments: v.Arguments) -> Value:
         if isinstance(given := arguments.get(0), (v.Function, v.Class, v.Partial, v.Builtin)):
             return True
-        return False if isinstance(given, (*v.SCALARS, tuple, v.Dict)) else UNKNOWN
+        return False if all(isinstance(each, (*v.SCALARS, tuple, v.Dict)) for each in options_of(given)) else UNKNOWN
 
     def _do_type(self, arguments: v.Arguments) -> Value:
         return class_of(arguments.get(0)) if len(arguments.positional) == 1 else self._unseen.call(arguments)
@@ -164,6 +164,10 @@ class Builtins:
         given, scope = arguments.get(0, default=None), self._machine.scope
         if given is None and scope.kind == "module":
             return self._do_globals(arguments)
+        if given is None and scope.kind == "function" and scope.module.is_own:
+            # A variable that is unknown may also be unbound, and those of outer functions may be among them.
+            variables = ((name, v.MAYBE if value is UNKNOWN else value) for name, value in scope.names.items())
+            return self._heap.new_dict([(MORE, UNKNOWN), *variables])
         if given is None and scope.kind == "class":
             self._unseen.forget(scope.owner, "*")
         return self._attributes.get(given, "__dict__") if isinstance(given, (v.Instance, v.Module)) else UNKNOWN

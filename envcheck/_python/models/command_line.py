@@ -33,6 +33,13 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError
 
 
+class _OwnAction(argparse.Action):
+    """What the program's own action does is not followed, but it does nothing unless its option is given."""
+
+    def __call__(self, *_: object) -> NoReturn:
+        raise ValueError
+
+
 class CommandLine:
     def __init__(self, machine: Machine, lookup: Lookup, containers: Containers) -> None:
         self._machine, self._heap, self._containers, self._lookup = machine, machine.heap, containers, lookup
@@ -72,6 +79,8 @@ class CommandLine:
                 real[key] = lambda text: self._machine.run.call(keywords["type"], v.Arguments((self._value_of(text),)))
             elif isinstance(value, v.Opaque) and value.name.startswith("argparse."):
                 real[key] = getattr(argparse, value.name.partition(".")[2])
+            elif key == "action" and isinstance(value, v.Class) and value.mro[1:] == (v.Opaque("argparse.Action"),):
+                real[key] = _OwnAction if "__init__" not in value.names else "one that the real parser refuses"
             elif key in ("aliases", "choices"):
                 real |= {key: items} if is_constant(items := self._containers.items_of(value)) else {}
             elif key in ("default", "const", "prog") or is_constant(value):
@@ -92,7 +101,7 @@ class CommandLine:
                     self._machine.coverage.handed_over.pop(function, None)
                 values = ((key, self._value_of(each)) for key, each in vars(options).items())
                 return v.Instance(NAMESPACE, heap.store(values)), self._value_of(rest)
-        if is_known and words:
+        if is_known and words and self._machine.context.doubt < Doubt.UNCALLED:
             self._machine.exit_doubt = Doubt.BRANCH  # An option such as --help ends the program.
             why = "the program's parser refuses them or leaves, or has options that could not be read"
             self._machine.imports.unread[Skipped("the arguments", why, asked=True)] = None

@@ -195,7 +195,11 @@ class Containers:
         """UNBOUND as the value deletes the item."""
         if isinstance(container, v.Instance) and v.PARTS in container.attributes:
             self._unseen.escape(container)
-        if not isinstance(container, v.Dict):
+        items = list(container.items) if isinstance(container, v.Collection) and value is not UNBOUND else []
+        if isinstance(container, v.Collection) and type(key) is int and MORE not in items and abs(key) < len(items):
+            items[key] = value
+            self._heap.set_items(container, tuple(items))
+        elif not isinstance(container, v.Dict):
             self._unseen.escape((container if isinstance(container, v.Collection) else None, value), 1)
         elif container.owner and not (isinstance(key, str) and container.owner is self._machine.scope.module):
             self._attributes.set(container.owner, key, value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import os
 import re
@@ -11,8 +12,8 @@ from pathlib import PurePath
 
 from envcheck._formats.text import parse_toml
 from envcheck._python.machine import Machine
+from envcheck._python.outline.parsing import parse as parse_python
 from envcheck._python.values import SCALARS, UNKNOWN, Arguments, Builtin, Instance, Opaque, Value
-from envcheck._rules.tables import rows
 from envcheck._system.hub_cache import find_model
 
 # An open file also stands for its text. Only the parsers below look inside.
@@ -20,6 +21,7 @@ FILE = Opaque("io.BufferedReader")
 READING = ("r", "rb", "rt")
 _LARGEST_FILE = 64_000
 _MOST_ENTRIES = 500
+_NOT_SETTINGS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.Return, ast.Yield, ast.YieldFrom)
 _USUAL_LOADER = re.compile(r"C?(Safe|Full|Unsafe)?Loader")
 # Readers differ on other text: in its encoding, and in what they take for a number.
 _PLAIN_TEXT = re.compile(r"(?![-+.]?\d)[ -~]*")
@@ -52,6 +54,7 @@ class Files:
             "pathlib.Path.glob": lambda given: self._below(given.get(0), given.get(1, "pattern")),
             "glob.glob": self._glob,
             "builtins.__model_folder__": self._model_folder,
+            "builtins.__holds__": lambda it: str(it.get(1)) in text if (text := self._text(it.get(0))) else UNKNOWN,
         }
 
     def note_write(self, path: Value) -> None:
@@ -108,14 +111,30 @@ class Files:
         loader = getattr(arguments.get(1, "Loader", None), "name", "Loader")
         if not (arguments.keywords.keys() <= {"Loader", "stream"} and _USUAL_LOADER.fullmatch(loader)):
             return self._machine.run.call(UNKNOWN, arguments)
-        path = self._readable(file if isinstance(file, Instance) else None)
-        if not (path and self._system.is_file(path) and self._system.size(path) <= _LARGEST_FILE):
-            return UNKNOWN
-        self._machine.may_hold_secrets = True
         try:
-            return self._value_of(parse(self._system.text(path) or ""), set())
+            return UNKNOWN if (text := self._text(file)) is None else self._value_of(parse(text), set())
         except Exception:  # Each parser has errors of its own, and PyYAML may be absent or broken.
             return UNKNOWN
+
+    def execute(self, arguments: Arguments) -> bool:
+        """Follow `exec(open(path).read())` of a file of settings, as if its statements stood on that line."""
+        machine, file = self._machine, arguments.get(0) if len(arguments.values) == 1 else None
+        is_plain = machine.is_own and len(machine.context.calls) == 1 and machine.scope.kind == "module"
+        statements = parse_python(self._text(file if is_plain else None) or "") or []
+        nodes = [node for statement in statements for node in ast.walk(statement)]
+        if not nodes or any(isinstance(node, _NOT_SETTINGS) or getattr(node, "level", 0) for node in nodes):
+            return False
+        for node in nodes:
+            vars(node).update(lineno=machine.here.line, end_lineno=machine.here.line)
+        with machine.running(machine.scope):
+            return bool(machine.run.block(statements))
+
+    def _text(self, file: Value) -> str | None:
+        path = self._readable(file if isinstance(file, Instance) else None)
+        if not (path and self._system.is_file(path) and self._system.size(path) <= _LARGEST_FILE):
+            return None
+        self._machine.may_hold_secrets = True
+        return self._system.text(path) or ""
 
     def _value_of(self, data: object, seen: set[int]) -> Value:
         if not isinstance(data, (dict, list)):
@@ -159,4 +178,4 @@ class Files:
 def _parse_yaml(text: str) -> object:
     import yaml
 
-    return UNKNOWN if any(mark in text for mark in rows("calls", "yaml_directives", str)) else yaml.safe_load(text)
+    return yaml.safe_load(text)

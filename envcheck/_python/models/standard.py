@@ -121,11 +121,14 @@ class Standard:
             return self.calls[name](arguments)
         if name.startswith("builtins."):
             return self._builtins.call(name.partition(".")[2], arguments)
+        if name in rows("calls", "plain_managers", str):
+            self._unseen.call(arguments)
+            return self._machine.heap.new_instance(v.Opaque(name), is_exact=False)
         is_logger = name.startswith(rows("calls", "loggers", str))
         if not (is_logger or name.startswith(rows("calls", "readers", str))):
             return self._unseen.call(arguments)
         callbacks = (each for each in arguments.values if isinstance(each, (v.Function, v.Partial, v.Builtin)))
-        self._unseen.escape(tuple(callbacks))
+        self._unseen.escape(() if name.startswith("inspect.") else tuple(callbacks))
         return UNKNOWN if is_logger else self._machine.may_raise()
 
     def model_of(self, callee: v.Function | v.Class) -> Callable[[v.Arguments], Value] | None:
