@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 
 from envcheck._python.lattice import is_constant, join
 from envcheck._python.values import MORE, UNBOUND, Class, Collection, Dict, Instance, Opaque, Store, Value
@@ -54,6 +55,16 @@ class Heap:
             _put(store, key, old)
         self.branch, self._replaced = self._outer.pop()
         return writes
+
+    @contextlib.contextmanager
+    def undone(self) -> Iterator[Writes]:
+        """A branch that is undone at its end. What it wrote is then in the result."""
+        self.begin()
+        writes: Writes = {}
+        try:
+            yield writes
+        finally:
+            writes |= self.roll_back()
 
     def commit(self) -> None:
         """Close the branch, and keep what it wrote."""

@@ -219,14 +219,10 @@ class Machine:
         failures: list[Failure] = []
         flows, met = 0, []
         for branch in branches:
-            self.heap.begin()
-            try:
-                is_read = self.is_own and not (is_unlikely and branch is not branches[0])
-                with self.doubting(doubt if is_read else Doubt.LIBRARY):
-                    met.append(self.context.met)
-                    flow = with_room(lambda: self._branch(branch, failures))  # noqa: B023
-            finally:
-                writes = self.heap.roll_back()
+            is_read = self.is_own and not (is_unlikely and branch is not branches[0])
+            with self.heap.undone() as writes, self.doubting(doubt if is_read else Doubt.LIBRARY):
+                met.append(self.context.met)
+                flow = with_room(functools.partial(self._branch, branch, failures))
             if flow:
                 outcomes.append((writes, self.scope.names if flow == RETURN else None))
             flows |= flow

@@ -144,17 +144,15 @@ class Program:
 
     def _call_each(self, functions: Callable[[], Iterable[Function]], doubt: Doubt) -> None:
         """To call one may add others."""
-        machine, heap, seen = self._machine, self._machine.heap, set()
+        machine, heap, untracked, seen = self._machine, self._machine.heap, self.engine.imports.untracked, set()
         while pending := [each for each in functions() if each.node not in seen]:
             for function in pending:
                 is_new = function.node not in seen and function.node not in machine.coverage.functions
                 seen.add(function.node)
                 # What an installed application leaves uncalled is no concern of its user's.
                 if is_new and (not doubt or not self.engine.installed.is_library(function.module.spec)):
-                    heap.begin()
-                    with machine.doubting(doubt), machine.imports.untracked(self.frame.spec) as frame:
+                    with heap.undone() as writes, machine.doubting(doubt), untracked(self.frame.spec) as frame:
                         self._attempt(functools.partial(self._call, function, None))
-                    writes = heap.roll_back()
                     if doubt != Doubt.UNCALLED:
                         # A route may run after another has set a variable, as a lifespan does with its model.
                         heap.merge([(writes, None), ({}, None)])

@@ -169,10 +169,20 @@ class Statements:
             self._machine.may_raise()
             self._narrow(test, answer := not self._fails(node.body))
         if answer is None:
-            for name in _first_import(node.body) & _first_import(node.orelse):
-                self._load(name)
+            self._start_both_arms(node)
             return self._machine.fork(*(functools.partial(self._arm, node, answer) for answer in (True, False)))
         return self._run.block(node.body) if answer else with_room(lambda: self._run.block(node.orelse))
+
+    def _start_both_arms(self, node: ast.If) -> None:
+        """A package that both arms start by importing, or a layer that both start by calling, is met on any run."""
+        for name in _first_import(node.body) & _first_import(node.orelse):
+            self._load(name)
+        calls = (getattr(arm[0], "value", None) for arm in (node.body, node.orelse) if arm)
+        names = [each.func.id for each in calls if isinstance(each, ast.Call) and isinstance(each.func, ast.Name)]
+        layer = peek(self._machine.scope, names[0]) if names[1:] and names[0] == names[1] else None
+        if isinstance(layer, v.Instance) and not (self._machine.is_own or self._machine.in_library_branch):
+            with self._heap.undone():
+                self._run.call(layer, v.Arguments((MORE,), {MORE: UNKNOWN}))
 
     def _fails(self, body: Sequence[ast.stmt]) -> bool:
         """The program may have its own kind of SystemExit, and that is no failure."""
@@ -261,14 +271,12 @@ class Statements:
             machine.fork(functools.partial(self._round, node), lambda: NEXT, doubt=doubt)
         elif (sibling := machine.context.sibling) and machine.is_named:
             # A library often makes a call once in one branch, and for each item of its data in the other.
-            self._heap.begin()
             try:
-                self._round(node)
+                with self._heap.undone():
+                    self._round(node)
             except Failure as failure:
                 if are_alike(failure, sibling):
                     raise
-            finally:
-                self._heap.roll_back()
         return self.skip([node]) | flows & RETURN
 
     def _round(self, node: ast.For | ast.AsyncFor | ast.While) -> int:
@@ -285,7 +293,7 @@ class Statements:
 
 
 def _first_import(arm: Sequence[ast.stmt]) -> set[str]:
-    """The packages that it starts by importing. Where both arms have one, it is imported whatever the test gives."""
+    """The packages that it starts by importing."""
     if arm and isinstance(arm[0], ast.ImportFrom) and not arm[0].level:
         return {(arm[0].module or "").partition(".")[0]}
     return {each.name.partition(".")[0] for each in arm[0].names} if arm and isinstance(arm[0], ast.Import) else set()

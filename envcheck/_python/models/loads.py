@@ -111,7 +111,8 @@ class Loads:
             self.lost_at = ""
 
     def add_possible(self, other: Loads) -> None:
-        """What another run of the program loads, this one may."""
+        """What the run with the defaults loads, this one may. That run also has the main path."""
+        self.lost_at = other.lost_at
         self._loads[:0] = [load._replace(is_certain=False) for load in other.unwritten()]
 
     def unwritten(self) -> list[Load]:

@@ -23,7 +23,7 @@ from envcheck._python.models.containers import Containers
 from envcheck._python.models.inspection import signature_of, wrap
 from envcheck._python.models.process import ENVIRON, Process
 from envcheck._python.models.search import MODULES, PATH, Search
-from envcheck._python.operators import COMPARISONS, compare
+from envcheck._python.operators import COMPARISONS, arithmetic, compare
 from envcheck._python.outline.effects import last_name
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
@@ -89,6 +89,7 @@ class Standard:
             "functools.wraps": lambda first: v.Builtin(lambda given: wrap(heap, first.get(0), given.get(0))),
             "functools.update_wrapper": lambda given: wrap(heap, given.get(1, "wrapped"), given.get(0)),
             "functools.partial": _partial,
+            "itertools.repeat": lambda given: arithmetic(ast.Mult, (given.get(0),), given.get(1, "times")),
             "types.MethodType": _partial,
             "functools.cache": self._cached,
             "functools.lru_cache": self._cached,
