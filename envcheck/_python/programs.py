@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Iterable
+from math import inf
 
 from envcheck._python.engine import Engine
 from envcheck._python.failure import Failure
@@ -23,6 +24,7 @@ from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.programs import Coverage
 
 _MOST_MODULES = 150  # Of an installed application.
+_STEPS_OF_UNCALLED = 10_000  # They give only notes, and in a large project they would take most of the time.
 
 
 def may_forgive(source: str, line: int) -> bool:
@@ -59,7 +61,9 @@ class Program:
             self._attempt(functools.partial(self._enter, module, attribute))
         self._call_each(coverage.routes.keys, Doubt.NONE if entry_points else Doubt.BRANCH)
         self._call_each(lambda: filter(coverage.handed_over.get, coverage.handed_over), Doubt.BRANCH)
-        self._call_each(coverage.defined.values, Doubt.UNCALLED)
+        if not self.engine.models.standard.command_line.takes_defaults:
+            main_first = functools.partial(sorted, coverage.defined.values(), key=lambda it: it.module != self._main)
+            self._call_each(main_first, Doubt.UNCALLED, _STEPS_OF_UNCALLED)
         self.engine.imports.frames.stack.pop()
         return self.engine.judge.faults()
 
@@ -142,15 +146,17 @@ class Program:
         if isinstance(value, Function):
             self._call(value, Arguments() if not value.signature.names else None)
 
-    def _call_each(self, functions: Callable[[], Iterable[Function]], doubt: Doubt) -> None:
+    def _call_each(self, functions: Callable[[], Iterable[Function]], doubt: Doubt, steps: float = inf) -> None:
         """To call one may add others."""
         machine, heap, untracked, seen = self._machine, self._machine.heap, self.engine.imports.untracked, set()
+        end = machine.steps + steps
         while pending := [each for each in functions() if each.node not in seen]:
             for function in pending:
                 is_new = function.node not in seen and function.node not in machine.coverage.functions
                 seen.add(function.node)
                 # What an installed application leaves uncalled is no concern of its user's.
-                if is_new and (not doubt or not self.engine.installed.is_library(function.module.spec)):
+                is_left_out = doubt and self.engine.installed.is_library(function.module.spec)
+                if is_new and machine.steps < end and not is_left_out:
                     with heap.undone() as writes, machine.doubting(doubt), untracked(self.frame.spec) as frame:
                         self._attempt(functools.partial(self._call, function, None))
                     if doubt != Doubt.UNCALLED:

@@ -1,0 +1,110 @@
+"""The shapes of real projects: installed scripts, back ends, registries and settings. A real run is the oracle."""
+
+import pytest
+from support import run
+
+UNDECIDED = "import os\nfast = os.getpid() > 0\ndef predict():\n    import absent\n"
+APPLICATION = """
+import argparse
+def export():
+    import absent_exporter
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--engine", default="plain")
+    for _ in os.listdir(os.sep):
+        if parser.parse_args().engine == "onnx":
+            import absent_runtime
+import os
+"""
+
+
+@pytest.fixture
+def judged(env, tmp_path, monkeypatch):
+    """Gives whether the real run fails, and the severities."""
+
+    def judged(source, *args, **files):
+        for name, text in {"app": source, **files}.items():
+            (tmp_path / f"{name}.py").write_text(text)
+        monkeypatch.chdir(tmp_path)
+        report = env.check(script="app.py", args=args)
+        return bool(run(env.python, "-B", "app.py", *args).returncode), [each.severity for each in report.findings]
+
+    return judged
+
+
+@pytest.mark.parametrize(("engine", "severities"), [("plain", []), ("onnx", ["error"])])
+@pytest.mark.parametrize("start", [{"script": "tool"}, {"module": "tool"}])
+def test_an_installed_application_is_followed_like_the_users_own_code(env, start, engine, severities):
+    launch = "import sys\nfrom tool import main\nsys.exit(main())"
+    env.install("tool", files={"tool/__init__.py": APPLICATION, "tool/__main__.py": launch})
+    (script := env.python.with_name("tool")).write_text(launch)
+    script.chmod(0o755)
+    assert bool(run(env.python, script, "--engine", engine).returncode) == bool(severities)
+    assert [each.severity for each in env.check(**start, args=["--engine", engine]).findings] == severities
+
+
+def test_the_last_line_says_that_a_framework_is_not(env):
+    files = {f"tool/part{number}.py": "" for number in range(200)}
+    env.install("tool", files={**files, "tool/__init__.py": APPLICATION, "tool/__main__.py": "import tool"})
+    assert "main path of tool" in str(env.check(module="tool")).splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("if fast:\n    predict()\nelse:\n    for _ in os.listdir('/'):\n        predict()", (True, ["error"])),
+        ("predict() if fast else predict()", (True, ["error"])),
+        ("if fast:\n    pass\nelif fast is None:\n    predict()\nelse:\n    predict()", (False, ["warning"])),
+        ("if not fast:\n    predict()\nelse:\n    fast or predict()", (False, ["warning"])),
+        ("if not fast:\n    predict()\nelse:\n    fast and os._exit(0)\n    predict()", (False, ["warning"])),
+        ("import threading\nlock = threading.Lock()\nwith lock:\n    predict()", (True, ["error"])),
+        ("import subprocess\nsubprocess.getoutput('git describe')\npredict()", (True, ["error"])),
+        ("kinds = [False, False]\nkinds[1] = True\nif kinds[1]:\n    predict()", (True, ["error"])),
+        ("def f(kind):\n    if locals()['kind'] == 1:\n        predict()\nf(1)", (True, ["error"])),
+        (
+            "def f():\n    for a in os.listdir('/')[:0]: pass\n    'a' in locals() and predict()\nf()",
+            (False, ["warning"]),
+        ),
+    ],
+)
+def test_a_fault_is_an_error_where_every_way_meets_it(judged, body, expected):
+    assert judged(UNDECIDED + body) == expected
+
+
+def test_only_the_back_ends_that_can_be_imported_go_on(judged):
+    choose = (
+        "def choose():\n    if not fast:\n        from absent_other import predict as other\n        return other\n"
+    )
+    assert judged(f"{UNDECIDED}{choose}    return predict\nchoose()()") == (True, ["error", "warning"])
+
+
+def test_many_back_ends_in_several_files_are_one_warning(judged):
+    arms = "".join(f"if fast is {number}:\n    import absent_{number}\n" for number in (None, False, ...))
+    assert judged(f"{UNDECIDED}{arms}import other", other=UNDECIDED + arms) == (False, ["warning", "note"])
+
+
+def test_what_a_module_registers_as_it_is_imported_is_a_note(judged):
+    assert judged("import exporters", exporters=f"{UNDECIDED}os.register_at_fork(before=predict)") == (False, ["note"])
+
+
+@pytest.mark.parametrize(("args", "expected"), [((), (True, ["error"])), (("kind=new",), (False, ["warning"]))])
+def test_executed_settings_are_followed(judged, args, expected):
+    settings = "import sys\nfor word in sys.argv[1:]:\n    globals()[word.split('=')[0]] = eval('0')"
+    source = "kind = 'old'\nexec(open('settings.py').read())\nif kind == 'old':\n    import absent"
+    assert judged(source, *args, settings=settings) == expected
+
+
+@pytest.mark.parametrize(("args", "expected"), [((), (True, ["error"])), (("--new",), (False, ["warning"]))])
+def test_an_action_of_the_programs_own_does_nothing_unless_it_is_given(judged, args, expected):
+    source = """
+import argparse
+class Renew(argparse.Action):
+    def __call__(self, parser, options, *_):
+        options.kind = "new"
+parser = argparse.ArgumentParser()
+parser.add_argument("--kind", default="old")
+parser.add_argument("--new", nargs=0, action=Renew)
+if parser.parse_args().kind == "old":
+    import absent
+"""
+    assert judged(source, *args) == expected
