@@ -13,6 +13,7 @@ from typing import Optional
 
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.elf import Elf
+from envcheck._grouping import grouped
 
 Symbol = tuple[bytes, Optional[str]]  # The name, and the version asked for.
 _ENTRY = {32: "I8xBxH", 64: "IBxH16x"}  # Name, binding and type, section.
@@ -118,9 +119,7 @@ class SymbolTable:
 
     def defined(self, file: BinaryFile, candidates: list[tuple[Symbol, int]]) -> set[Symbol]:
         if not self._chains:
-            versions: dict[bytes, list[int]] = {}
-            for name, version in self.exports(file):
-                versions.setdefault(name, []).append(version)
+            versions = grouped(self.exports(file))
             return {s for s, _ in candidates if any(self._binds(s[1], version) for version in versions.get(s[0], ()))}
         tables, size = self._elf.tables, self._entry.size
         indices = file.read(tables["versions"], 2 * self._count) if "versions" in tables else b""

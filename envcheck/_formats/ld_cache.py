@@ -2,6 +2,8 @@
 
 import struct
 
+from envcheck._grouping import grouped
+
 _NEW, _OLD = b"glibc-ld.so.cache1.1", b"ld.so-1.7.0"
 
 
@@ -20,8 +22,5 @@ def read_ld_cache(data: bytes) -> dict[str, list[str]]:
     def string(offset: int) -> str:
         return data[offset : max(data.find(0, offset, offset + 1024), offset)].decode(errors="surrogateescape")
 
-    paths: dict[str, list[str]] = {}
     # Builds for a particular CPU come last: they have the same interface, and this CPU may not qualify.
-    for name, path, _ in sorted(entries, key=lambda entry: bool(entry[2])):
-        paths.setdefault(string(name), []).append(string(path))
-    return paths
+    return grouped((string(name), string(path)) for name, path, _ in sorted(entries, key=lambda entry: bool(entry[2])))

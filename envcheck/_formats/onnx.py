@@ -11,6 +11,7 @@ from typing import Any
 
 from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._formats.protobuf import Message
+from envcheck._grouping import grouped
 
 Operator = tuple[str, str]  # Domain and name.
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
@@ -72,11 +73,8 @@ class _Walk:
             if (operator := pending.pop()) not in reached:
                 reached.add(operator)
                 pending += self._calls.get(operator, ())
-        by_domain: dict[str, list[str]] = {}
-        for domain, name in sorted(reached.difference(self._calls)):
-            if domain not in _STANDARD_DOMAINS:
-                by_domain.setdefault(domain, []).append(name)
-        return by_domain
+        undefined = sorted(reached.difference(self._calls))
+        return grouped((domain, name) for domain, name in undefined if domain not in _STANDARD_DOMAINS)
 
     def opset(self, message: Message) -> None:
         fields = {number: value for number, value in message.fields() if number <= 2}

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
+from envcheck._grouping import grouped
 from envcheck._snapshot.packages import normalise
 from envcheck._system import System
 
@@ -132,8 +133,4 @@ class Distributions:
     @cached_property
     def libraries(self) -> dict[str, list[str]]:
         """Every listed library, by file name."""
-        paths: dict[str, list[str]] = {}
-        for distribution in self.by_name.values():
-            for path in distribution.libraries:
-                paths.setdefault(os.path.basename(path), []).append(path)
-        return paths
+        return grouped((os.path.basename(path), path) for each in self.by_name.values() for path in each.libraries)

@@ -4,6 +4,7 @@ import functools
 from dataclasses import field
 from typing import Optional
 
+from envcheck._grouping import grouped
 from envcheck._record import Record
 from envcheck._rules.tables import rows
 
@@ -21,11 +22,8 @@ class ListedCall(Record):
 @functools.cache
 def listed_calls() -> dict[str, list[ListedCall]]:
     """By the last part of each name."""
-    by_name: dict[str, list[ListedCall]] = {}
-    for row in rows("calls", "call", ListedCall):
-        for name in dict.fromkeys(name.rpartition(".")[2] for name in row.names):
-            by_name.setdefault(name, []).append(row)
-    return by_name
+    table = rows("calls", "call", ListedCall)
+    return grouped((last, row) for row in table for last in dict.fromkeys(n.rpartition(".")[2] for n in row.names))
 
 
 class Loader(Record):

@@ -4,6 +4,7 @@ import functools
 from dataclasses import field
 from typing import Optional
 
+from envcheck._grouping import grouped
 from envcheck._record import Record
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import dotted, satisfies
@@ -59,10 +60,7 @@ class Names(Record):
 
 @functools.cache
 def loading_rows() -> dict[str, list[Loading]]:
-    by_module: dict[str, list[Loading]] = {}
-    for row in rows("loading", "module", Loading):
-        by_module.setdefault(row.module, []).append(row)
-    return by_module
+    return grouped((row.module, row) for row in rows("loading", "module", Loading))
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from envcheck._checks.versions.pairing import built_for, pairing_fixes
+from envcheck._grouping import grouped
 from envcheck._record import Record
 from envcheck._report import Fix
 from envcheck._rules.families import family_of, members
@@ -46,9 +47,7 @@ class Build(Record):
 
 def builds(snapshot: Snapshot) -> Iterator[Build]:
     """A package's libraries are judged as one, since it may hold several and choose among them."""
-    read: dict[str, list[GpuCode]] = {}
-    for code in snapshot.gpu_code:
-        read.setdefault(code.package or os.path.basename(code.path), []).append(code)
+    read = grouped((code.package or os.path.basename(code.path), code) for code in snapshot.gpu_code)
     for name, codes in read.items():
         if used := _used(snapshot, name, codes):
             yield _from_files(name, snapshot.by_name.get(name), used)

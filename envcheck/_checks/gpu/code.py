@@ -9,6 +9,7 @@ from typing import Literal
 
 from envcheck._checks.gpu.builds import Build, builds, other_build
 from envcheck._checks.gpu.cards import VISIBLE, amd_cards, label, order_is_guessed, severity, visible_cards
+from envcheck._grouping import grouped
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.wording import some
 from envcheck._rules.families import family_of
@@ -68,9 +69,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skip
         is_aside = build.is_optional and not (require and only_optional)
         if (cards or has_driver) and _driver_too_old(snapshot, build):
             yield _old_driver(snapshot, build, cards, "note" if is_aside else severity(require, sure=build.sure))
-        by_outcome: dict[Outcome, list[Gpu]] = {}
-        for card in cards:
-            by_outcome.setdefault(outcome(snapshot, build, card), []).append(card)
+        by_outcome = grouped((outcome(snapshot, build, card), card) for card in cards)
         is_listed = not build.from_table or (build.package is not None and is_release(build.package.version))
         sure = build.sure and is_listed and not order_is_guessed(snapshot)
         grade: Severity = "note" if is_aside else severity(require, platform, sure)

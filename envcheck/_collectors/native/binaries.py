@@ -14,6 +14,7 @@ from envcheck._errors import InputError
 from envcheck._formats import elf, pe
 from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._formats.macho import is_macho
+from envcheck._grouping import grouped
 from envcheck._native.linked import Linked, names_wanted, without_symptom
 from envcheck._native.macos import MacLoader
 from envcheck._native.windows import WindowsLoader
@@ -59,10 +60,8 @@ class _Argument:
         self._path = installation.system.abspath(installation.system.expanduser(argument))
         self._is_folder = installation.system.is_dir(self._path)
         self._os_names = self._contents()
-        self._by_name: dict[str, list[str]] = {}
         installed = (path for paths in self._neighbours().libraries.values() for path in paths)
-        for path in dict.fromkeys([*self._os_names, *installed]):
-            self._by_name.setdefault(os.path.basename(path).lower(), []).append(path)
+        self._by_name = grouped((os.path.basename(p).lower(), p) for p in dict.fromkeys([*self._os_names, *installed]))
         os_name = snapshot.os.name
         self._windows = WindowsLoader(installation.loader, self._copies, os_name == "windows")
         self._macos = MacLoader(installation.loader, self._copies, snapshot.python.arch if os_name == "macos" else None)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.elf_binaries import findable
 from envcheck._formats.binary import FormatError
+from envcheck._grouping import grouped
 from envcheck._native.linked import names_wanted, without_symptom
 from envcheck._native.macos import MacLoader
 from envcheck._native.needs import library_needs
@@ -82,10 +83,7 @@ def _copies(installation: Installation) -> dict[str, list[str]]:
     for prefix in dict.fromkeys((interpreter.prefix, interpreter.base_prefix)):
         for folder in (prefix, *(os.path.join(prefix, *parts) for parts in (["bin"], ["lib"], ["Library", "bin"]))):
             paths += [os.path.join(folder, name) for name in system.list(folder)]
-    copies: dict[str, list[str]] = {}
-    for path in paths:
-        copies.setdefault(os.path.basename(path).lower(), []).append(path)
-    return copies
+    return grouped((os.path.basename(path).lower(), path) for path in paths)
 
 
 def _opened(installation: Installation) -> Iterator[str]:

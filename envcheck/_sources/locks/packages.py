@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any, Optional
 
+from envcheck._grouping import grouped
 from envcheck._packages.origins import is_public, plain_address
 from envcheck._record import Record
 from envcheck._rules.families import family_of
@@ -37,12 +38,8 @@ class Indexed(Record):
 
 
 def packages_of(install: Install, platform: Platform) -> tuple[Package, ...]:
-    mentions: dict[str, list[Entry]] = {}
-    for entry in install.entries:
-        mentions.setdefault(entry.name, []).append(entry)
-    for entry in install.constraints:
-        if entry.name in mentions or entry.name in rows("locks", "ubiquitous", str):
-            mentions.setdefault(entry.name, []).append(entry)
+    names = {*(entry.name for entry in install.entries), *rows("locks", "ubiquitous", str)}
+    mentions = grouped((entry.name, entry) for entry in (*install.entries, *install.constraints) if entry.name in names)
     packages = {name: _package(entries, install) for name, entries in sorted(mentions.items())}
     for entry in install.entries:
         _apply_name(entry, packages)

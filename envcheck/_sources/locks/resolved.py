@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from envcheck._grouping import grouped
 from envcheck._rules.versions import dotted, release
 from envcheck._snapshot.packages import Location, normalise
 from envcheck._sources.locks.document import Document
@@ -32,9 +33,7 @@ def _locked(document: Document, key: str, *origins: str) -> list[tuple[Table, En
 
 def _install(entries: list[Entry], extra: str = "") -> Install:
     """Where the markers leave two forks of a package, it is known only to lie between them."""
-    forks: dict[str, list[Entry]] = {}
-    for entry in entries:
-        forks.setdefault(entry.name, []).append(entry)
+    forks = grouped((entry.name, entry) for entry in entries)
     install = Install(complete=True, is_locked=True, extra=normalise(extra))
     for first, *others in forks.values():
         # PDM lists a package again for each of its extras.
@@ -106,9 +105,7 @@ def read_uv(document: Document, platform: Platform) -> Iterator[Install]:
 class _Graph:
     def __init__(self, document: Document, platform: Platform, locked: list[tuple[Table, Entry]]) -> None:
         self.document, self.platform = document, platform
-        self.forks: dict[str, list[tuple[Table, Entry]]] = {}
-        for table, entry in locked:
-            self.forks.setdefault(entry.name, []).append((table, entry))
+        self.forks = grouped((entry.name, (table, entry)) for table, entry in locked)
 
     def reach(self, edges: list[Table], place: Location, chosen: Collection[str] = ()) -> Install:
         get, each = self.document.get, self.document.each
