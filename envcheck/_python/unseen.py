@@ -62,7 +62,9 @@ class Unseen:
             owner.has_escaped = True
         is_container = isinstance(owner, v.Instance) and (v.PARTS in owner.attributes or made_in == v.NAMESPACE)
         if is_container or (isinstance(module, v.Module) and (module.is_own or owner is self.machine.scope.module)):
+            inner = tuple(owner.attributes.values()) if isinstance(owner, v.Instance) and is_container else ()
             self.forget(owner, "*")
+            self.escape(tuple(each for each in inner if getattr(each, "cls", None) is made_in))
 
     def forget(self, owner: Value, pattern: str, *, may_add: bool = True) -> None:
         """Any attribute of the owner whose name fits the pattern may have been set."""

@@ -108,3 +108,19 @@ if parser.parse_args().kind == "old":
     import absent
 """
     assert judged(source, *args) == expected
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "(found if os.getpid() else [1])[0] = 1",
+        "list(map(put, itertools.repeat(found), range(os.getpid() and 1)))",
+        "for each in [found] * (os.getpid() and 1):\n    put(each, 0)",
+        "def forgets():\n    try:\n        import absent\n    except ImportError as error:\n        pass\n"
+        "    return 'error' not in locals()\nfound[0] = forgets()",
+    ],
+)
+def test_a_list_that_changes_under_another_name_decides_nothing(judged, change):
+    head = "import itertools, os\nfound = [0]\ndef put(items, at):\n    items[at] = 1\n"
+    has_failed, severities = judged(f"{head}{change}\nif not found[0]:\n    import absent")
+    assert not has_failed and "error" not in severities

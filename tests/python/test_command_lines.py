@@ -186,3 +186,20 @@ def test_a_config_that_omegaconf_loads_decides(change, tmp_path):
     script = write(tmp_path, f"{load}\n{change}\nif config.get('side') == 4:\n    import absent")
     fails = bool(run(sys.executable, script).returncode)
     assert bool(envcheck.check(script=script, python=sys.executable).errors) == fails == (not change)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "config.merge_with_dotlist(['net.tiler.side=4'])",
+        "OmegaConf.update(config, 'net.tiler.side', 4)",
+        "for part in config.values(): part.tiler.side = 4",
+        "for key in config: config[key].tiler.side = 4",
+        "tiler.side = 4 if config.get('update') is None else 9",
+    ],
+)
+def test_a_part_of_a_config_changes_with_the_whole(change, tmp_path):
+    script = write(tmp_path, HYDRA(f"tiler = config.net.tiler\n    {change}", "tiler.side == 9"))
+    (tmp_path / "conf/config.yaml").write_text("net: {tiler: {side: 9}}")
+    assert not run(sys.executable, script, cwd=tmp_path).returncode
+    assert not envcheck.check(script=script, args=[], python=sys.executable).errors

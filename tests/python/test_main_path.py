@@ -147,7 +147,8 @@ def test_an_option_that_may_have_changed_decides_nothing(env, write, change):
 def test_without_arguments_the_defaults_lead_and_nothing_is_certain(env, write):
     assert severities(env.check(script=write(LOADER))) == ["note", "note"]
     (warning,) = env.check(script=write(LOADER.replace("best.pt", "best.onnx"))).warnings
-    assert "absent_runtime" in warning.message and "after --" in warning.evidence[-1]
+    assert "absent_runtime" in warning.message and "after --" in warning.evidence[-2]
+    assert warning.evidence[-1] == "that depends on --weights"
     assert severities(env.check(script=write(f"{LOADER}import absent")))[0] == "error"
 
 

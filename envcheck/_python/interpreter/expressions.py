@@ -158,6 +158,7 @@ class Expressions:
         if isinstance(left, v.Collection) and kind in ((ast.Add, ast.Mult) if left.kind is list else (ast.BitOr,)):
             other = right if kind is ast.Mult else containers.items_of(right)
             items = arithmetic(kind if kind is ast.Mult else ast.Add, left.items, other)
+            self._unseen.escape(() if isinstance(items, tuple) else left.items)
             return self._heap.new_list(items, left.kind) if isinstance(items, tuple) else UNKNOWN
         if isinstance(left, v.Collection) and left.kind is set and kind in _ON_SETS:
             return containers.set_operation(left.items, _ON_SETS[kind], containers.items_of(right))

@@ -178,6 +178,8 @@ class Handlers:
             return self._run.block(handler.body)
         finally:
             self._machine.here.handling.pop()
+            if handler.name and self._machine.is_own:
+                self._variables.bind(handler.name, v.UNBOUND)
 
     def run_With(self, node: ast.With | ast.AsyncWith) -> int:
         handlers: list[_Handler] = []

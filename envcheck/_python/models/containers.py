@@ -193,14 +193,14 @@ class Containers:
 
     def set_item(self, container: Value, key: Value, value: Value) -> None:
         """UNBOUND as the value deletes the item."""
-        if isinstance(container, v.Instance) and v.PARTS in container.attributes:
-            self._unseen.escape(container)
+        self._unseen.escape(tuple(each for each in options_of(container) if v.PARTS in getattr(each, "attributes", ())))
         items = list(container.items) if isinstance(container, v.Collection) and value is not UNBOUND else []
         if isinstance(container, v.Collection) and type(key) is int and MORE not in items and abs(key) < len(items):
             items[key] = value
             self._heap.set_items(container, tuple(items))
         elif not isinstance(container, v.Dict):
-            self._unseen.escape((container if isinstance(container, v.Collection) else None, value), 1)
+            changed = (each for each in options_of(container) if isinstance(each, (v.Collection, v.Dict)))
+            self._unseen.escape((*changed, value), 1)
         elif container.owner and not (isinstance(key, str) and container.owner is self._machine.scope.module):
             self._attributes.set(container.owner, key, value)
         elif is_key(key):

@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from envcheck._python import values as v
 from envcheck._python.causes import Site
 from envcheck._python.judge import Judge
-from envcheck._python.lattice import known
+from envcheck._python.lattice import is_constant, known
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import class_of
 from envcheck._python.models.builtins import Builtins
@@ -89,7 +89,11 @@ class Standard:
             "functools.wraps": lambda first: v.Builtin(lambda given: wrap(heap, first.get(0), given.get(0))),
             "functools.update_wrapper": lambda given: wrap(heap, given.get(1, "wrapped"), given.get(0)),
             "functools.partial": _partial,
-            "itertools.repeat": lambda given: arithmetic(ast.Mult, (given.get(0),), given.get(1, "times")),
+            "itertools.repeat": lambda given: (
+                arithmetic(ast.Mult, (item,), given.get(1, "times"))
+                if is_constant(item := given.get(0))
+                else unseen.call(given)
+            ),
             "types.MethodType": _partial,
             "functools.cache": self._cached,
             "functools.lru_cache": self._cached,
