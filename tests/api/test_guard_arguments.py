@@ -1,11 +1,13 @@
 """The guard judges a program with its real arguments, and checks again only when one that matters has changed."""
 
 import shlex
-import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from support import ROOT, run
 
+NEEDED = ("packaging", "importlib_metadata", "zipp", "psutil", "yaml", "filelock", "distro", "pynvml", "tomli")
 PARSER = """
 import argparse
 parser = argparse.ArgumentParser()
@@ -17,8 +19,14 @@ ONNX = "if options.weights.endswith('.onnx'):\n    import absent_runtime"
 
 
 @pytest.fixture
-def start(tmp_path):
-    """Gives "stopped" if the guard raises, and otherwise "checked" or "cached"."""
+def start(env, tmp_path):
+    """Gives "stopped" if the guard raises, and otherwise "checked" or "cached".
+
+    It has an environment of its own, since the bytecode that other tests write into theirs would cause a new check.
+    """
+    for spec in filter(None, map(find_spec, NEEDED)):
+        path = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+        (env.site / path.name).symlink_to(path)
 
     def start(line, after, before="", how="app.py"):
         note = "print('checked' if 'envcheck._pipeline' in sys.modules else 'cached')"
@@ -26,7 +34,7 @@ def start(tmp_path):
         text = "\n".join([head, before, "envcheck.assert_ok()", note, after])
         if not (script := tmp_path / "app.py").exists():
             script.write_text(text)
-        done = run(sys.executable, "-B", *how.split(), *shlex.split(line), cwd=tmp_path)
+        done = run(env.python, "-B", *how.split(), *shlex.split(line), cwd=tmp_path)
         is_stopped = "IncompatibleEnvironmentError" in done.stderr
         assert is_stopped or not done.returncode, done.stderr
         return "stopped" if is_stopped else done.stdout.strip()

@@ -189,6 +189,20 @@ def test_a_config_that_omegaconf_loads_decides(change, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "change", ["config.net._recursive_ = False; build(config.net)", "build(config.net, tiler={'side': 4})"]
+)
+def test_hydra_builds_no_part_that_the_program_has_replaced(change, tmp_path):
+    head = "config, build = OmegaConf.load('conf/config.yaml'), hydra.utils.instantiate"
+    script = write(tmp_path, HYDRA(f"{head}; {change}", "False"))
+    (tmp_path / "conf/config.yaml").write_text(
+        "net: {_target_: nets.Net, weights: a, tiler: {_target_: nets.Tiler, side: 9}}"
+    )
+    (tmp_path / "nets.py").write_text(NETS)
+    assert not run(sys.executable, script, cwd=tmp_path).returncode
+    assert not envcheck.check(script=script, args=[], python=sys.executable).errors
+
+
+@pytest.mark.parametrize(
     "change",
     [
         "config.merge_with_dotlist(['net.tiler.side=4'])",
