@@ -10,8 +10,7 @@ from envcheck._checks import run_checks
 from envcheck._checks.faults import DOUBTS
 from envcheck._checks.models.obstacles import AVOIDABLE
 from envcheck._errors import InputError
-from envcheck._explain.advice import suited
-from envcheck._explain.diagnosis import Diagnosis, diagnose, ends_on_gpu, is_about_gpu
+from envcheck._explain.diagnosis import Diagnosis, diagnose, ends_on_gpu, is_about_gpu, suited
 from envcheck._explain.live import is_about_model, lies_in, proofs, snapshots_to_try
 from envcheck._explain.scan import Scan
 from envcheck._pipeline.merge import complete, merge, same_cause

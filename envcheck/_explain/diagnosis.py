@@ -11,12 +11,13 @@ from envcheck._explain.matches import LogMatch
 from envcheck._explain.scan import Scan
 from envcheck._explain.symptoms import worded
 from envcheck._record import Record
-from envcheck._report import Finding, Severity
+from envcheck._report import Finding, Fix, Severity
 from envcheck._rules.conditions import Facts, bindings
 from envcheck._rules.files import PLACEHOLDER, Rule
+from envcheck._rules.tables import rows
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.packages import normalise
-from envcheck._sources.logs import any_of
+from envcheck._sources.logs.search import any_of
 
 _KINDS = ("cause", "rule", "general", "consequence", "fallback")
 _DISTINCTIVE = 24  # A rule's symptom that is shorter, such as "Segmentation fault", proves nothing by itself.
@@ -166,3 +167,24 @@ def _was_survived(diagnosis: Diagnosis, others: list[Diagnosis], scan: Scan) -> 
 
 def _as_warning(diagnosis: Diagnosis) -> Diagnosis:
     return replace(diagnosis, finding=replace(diagnosis.finding, severity="warning"))
+
+
+class Platform(Record):
+    """A row of constraints/tables/platforms.toml."""
+
+    marks: str
+    unfit: str
+    instead: str
+
+
+def suited(finding: Finding, scan: Scan) -> Finding:
+    """With only the fixes that suit the system which the log comes from."""
+    for row in rows("platforms", "platform", Platform):
+        kept = [fix for fix in finding.fixes if not any(re.search(row.unfit, text) for text in _texts(fix))]
+        if len(kept) < len(finding.fixes) and scan.mentions(re.compile(row.marks, re.IGNORECASE)):
+            finding = replace(finding, fixes=tuple(kept) or (Fix(row.instead),))
+    return finding
+
+
+def _texts(fix: Fix) -> tuple[str, ...]:
+    return (fix.summary, *fix.install, *fix.uninstall, fix.index or "", *fix.env, *fix.env.values())

@@ -9,8 +9,8 @@ from functools import cached_property
 from envcheck._explain.frames import Frame, frames_in, installed_in
 from envcheck._explain.owners import owner_of_text
 from envcheck._snapshot.packages import normalise
-from envcheck._sources.logs import Block, any_of
 from envcheck._sources.logs.reader import CONTEXT
+from envcheck._sources.logs.search import Block, any_of
 
 _LONGEST_QUOTE = 300
 _BINARY = re.compile(r"[\w+.-]\.(?:so(?:\.\d+)*|dll|pyd|dylib)\b(?![-/\\])", re.IGNORECASE)

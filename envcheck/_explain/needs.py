@@ -10,7 +10,7 @@ from envcheck._report import Finding, Fix
 from envcheck._rules.suppliers import system_part
 from envcheck._rules.wordings import phrased
 from envcheck._snapshot.packages import normalise
-from envcheck._sources.logs import distribution_named
+from envcheck._sources.logs.packages import distribution_named
 
 
 def stated_need(match: LogMatch) -> Finding | None:

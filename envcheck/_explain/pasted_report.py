@@ -3,10 +3,9 @@
 import re
 from collections.abc import Collection
 
-from envcheck._report import Finding, Fix
-from envcheck._report.findings import SEVERITIES
+from envcheck._report import SEVERITIES, Finding, Fix
 from envcheck._snapshot import Snapshot
-from envcheck._sources.logs import Block, Pattern
+from envcheck._sources.logs.search import Block, Pattern
 
 _MOST_FINDINGS = 100
 _HEADING = r"(?:#{1,4}[ ])?(?P<severity>error|warning|note)\[`?(?P<rule>[\w.-]{1,80})`?\]:[ ](?P<message>[^\n]{1,1000})"

@@ -13,7 +13,9 @@ from envcheck._explain.matches import LogMatch
 from envcheck._explain.pasted_report import PastedReport
 from envcheck._explain.symptoms import Symptom, load_symptoms
 from envcheck._rules.files import PLACEHOLDER, Rule
-from envcheck._sources.logs import Block, Dump, Pattern, patterns, read_blocks
+from envcheck._sources.logs.dumps import Dump
+from envcheck._sources.logs.reader import read_blocks
+from envcheck._sources.logs.search import Block, Pattern, patterns
 
 _MOST_MATCHES = 12  # Different ones, of one pattern.
 _LONGEST_TAIL = 50_000

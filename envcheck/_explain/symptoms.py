@@ -21,7 +21,8 @@ from envcheck._rules.wordings import fill, fill_known
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.codec import decode
 from envcheck._snapshot.gpu import Gpu
-from envcheck._sources.logs import Pattern, distribution_named
+from envcheck._sources.logs.packages import distribution_named
+from envcheck._sources.logs.search import Pattern
 
 _CARD = re.compile(r"\b(RTX|GTX|(?<=GeForce )GT|Tesla) ?([A-Z]?\d{2,4}(?: ?Ti)?)\b", re.IGNORECASE)
 

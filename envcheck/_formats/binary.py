@@ -15,6 +15,8 @@ LARGEST_READ = 256 << 20
 _CHUNK = 1 << 20
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+MOST_READS = 4_000_000
+_WINDOW = 4096
 
 
 class FormatError(Exception):
@@ -124,3 +126,38 @@ class _Part(BinaryFile):
         if offset < 0 or size < 0:
             raise FormatError("it has a negative offset or size")
         return self._whole.peek(self._offset + offset, max(min(size, self.size - offset), 0))
+
+
+class Window:
+    """Many small reads from a large file, in constant memory and bounded time."""
+
+    def __init__(self, file: BinaryFile) -> None:
+        self.require = file.require
+        self._file = file
+        self._start, self._data = 0, b""
+        # Offsets can point at the same records again and again, so a small file gets few reads.
+        self._reads_left = min(MOST_READS, 1000 + 4 * file.size)
+
+    def peek(self, offset: int, size: int) -> bytes:
+        self._reads_left -= 1
+        if self._reads_left < 0:
+            raise UnreadError("it has too many parts to read")
+        if offset < self._start or offset + size > self._start + len(self._data):
+            self._start = offset if offset < 0 else offset - offset % _WINDOW
+            self._data = self._file.peek(self._start, max(_WINDOW, offset - self._start + size))
+        return self._data[offset - self._start : offset - self._start + size]
+
+    def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
+        size = struct.calcsize(layout)
+        data = self.peek(offset, size)
+        return struct.unpack(layout, data) if len(data) == size else self._file.unpack(layout, offset)
+
+    def number(self, kind: str, offset: int) -> int:
+        """A little-endian integer; `kind` is its letter in `struct`."""
+        value: int = self.unpack("<" + kind, offset)[0]
+        return value
+
+    def text(self, offset: int, size: int) -> str:
+        """A name; what lies past its first 4 KB is left out."""
+        self.require(offset + size)
+        return self.peek(offset, min(size, _WINDOW)).decode(errors="replace")

@@ -8,8 +8,7 @@ import struct
 from collections.abc import Mapping
 from typing import Any
 
-from envcheck._formats.binary import FormatError, UnreadError
-from envcheck._formats.window import Window
+from envcheck._formats.binary import FormatError, UnreadError, Window
 
 VERSIONS = (2, 3)
 _STRING, _ARRAY = 8, 9

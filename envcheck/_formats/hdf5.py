@@ -5,9 +5,8 @@ https://support.hdfgroup.org/documentation/hdf5/latest/_f_m_t3.html
 
 from collections.abc import Collection, Iterator
 
-from envcheck._formats.binary import BinaryFile, UnreadError
+from envcheck._formats.binary import BinaryFile, UnreadError, Window
 from envcheck._formats.model_json import require_small
-from envcheck._formats.window import Window
 
 _ATTRIBUTE, _CONTINUATION = 0x0C, 0x10
 _FIXED_STRING, _VARIABLE_LENGTH = 3, 9

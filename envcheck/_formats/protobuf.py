@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envcheck._formats.binary import FormatError
-from envcheck._formats.window import Window
+from envcheck._formats.binary import FormatError, Window
 
 _VARINT, _BYTES = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}

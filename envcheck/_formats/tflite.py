@@ -9,8 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from envcheck._formats.binary import FormatError
-from envcheck._formats.window import Window
+from envcheck._formats.binary import FormatError, Window
 
 _CONV_2D, _CUSTOM = 3, 32
 

@@ -6,13 +6,13 @@ https://github.com/opencontainers/image-spec/blob/main/image-layout.md
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import json
 import os
 import posixpath
 from collections.abc import Callable
 from dataclasses import field
+from functools import cache, partial
 from typing import Any
 
 from envcheck._formats.binary import BinaryFile, FormatError
@@ -45,7 +45,7 @@ def is_layout(folder: str) -> bool:
 
 def read_layout(path: str, unpacker: Unpacker) -> tuple[Config, list[BinaryFile]]:
     """With the layers, lowest first."""
-    opener = functools.cache((_in_folder if os.path.isdir(path) else _in_archive)(path, unpacker))
+    opener = cache(partial(_open_in_folder, path, unpacker) if os.path.isdir(path) else _in_archive(path, unpacker))
     try:
         config, layers = _from_docker(opener) or _from_index(opener)
         if len(layers) > _MOST_LAYERS:
@@ -55,14 +55,11 @@ def read_layout(path: str, unpacker: Unpacker) -> tuple[Config, list[BinaryFile]
         raise FormatError(f"its manifest or config is not as the format demands ({error!r:.100})") from None
 
 
-def _in_folder(path: str, unpacker: Unpacker) -> Opener:
-    def open_file(name: str) -> BinaryFile:
-        try:
-            return unpacker.stored(RootFolder(path).open("/" + "/".join(parts_of(name))))
-        except FileNotFoundError:
-            raise _AbsentError(f"it has no {name:.100}") from None
-
-    return open_file
+def _open_in_folder(path: str, unpacker: Unpacker, name: str) -> BinaryFile:
+    try:
+        return unpacker.stored(RootFolder(path).open("/" + "/".join(parts_of(name))))
+    except FileNotFoundError:
+        raise _AbsentError(f"it has no {name:.100}") from None
 
 
 def _in_archive(path: str, unpacker: Unpacker) -> Opener:

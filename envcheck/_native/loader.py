@@ -181,9 +181,8 @@ class Process:
         if foreign and foreign.via != "the system":
             if foreign.elf.bits != self.program.elf.bits:
                 symptom = f"{os.path.basename(name)}: wrong ELF class: ELFCLASS{foreign.elf.bits}"
-            return Fault(
-                faults.WrongArchitecture(self._file(foreign), symptom, foreign.elf.arch, self.program.elf.arch)
-            )
+            cause = faults.WrongArchitecture(self._file(foreign), symptom, foreign.elf.arch, self.program.elf.arch)
+            return Fault(cause)
         if re.match(r"libc\.musl-|ld-musl-", name):
             return Fault(faults.WrongLibc(self._file(requester), symptom, "musl", "glibc"))
         search = self.loader.search

@@ -16,9 +16,8 @@ from envcheck._repair.installed import Installed
 from envcheck._repair.installer import run_installer
 from envcheck._repair.lock import NO_LOCK, Lock, locked
 from envcheck._repair.plan import Plan, Planner
-from envcheck._repair.projects import Project, project_of
+from envcheck._repair.projects import Project, project_of, requirement_edits
 from envcheck._repair.proof import Prover
-from envcheck._repair.requirement_files import requirement_edits
 from envcheck._repair.resolver import Resolver, installer_environ
 from envcheck._repair.state import State, examine
 from envcheck._repair.variants import lost_gpu_builds

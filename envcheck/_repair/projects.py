@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from packaging.markers import Marker
 
+from envcheck._errors import InputError
 from envcheck._formats.text import read_text, read_toml
 from envcheck._record import Record
 from envcheck._repair.changes import Change
@@ -22,6 +23,8 @@ from envcheck._rules.tables import mapping
 from envcheck._rules.versions import dotted, release
 from envcheck._snapshot.machine import Python
 from envcheck._snapshot.packages import normalise
+from envcheck._sources.locks import read_locks
+from envcheck._sources.locks.entries import Entry
 
 
 class _Tool(Record):
@@ -205,3 +208,33 @@ def _uses(project: Project, prefix: Path) -> bool:
     # Poetry names an environment after a hash of the project's folder.
     digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(os.path.normcase(folder))).digest()).decode()[:8]
     return chosen.resolve() == prefix.resolve() or (project.tool == "poetry" and f"-{digest}-py" in prefix.name)
+
+
+def requirement_edits(python: Python, plan: Plan) -> Iterator[str]:
+    """The lines that the user is to change in a requirements file, beside the environment or in the current folder."""
+    names = ("environment.yml", "environment.yaml") * (python.kind == "conda") + ("requirements.txt",)
+    folders = (os.path.dirname(python.prefix or ""), os.getcwd())
+    paths = (os.path.join(folder, name) for folder in folders for name in names)
+    if not (path := next(filter(os.path.isfile, paths), None)):
+        return
+    try:
+        install = next(read_locks([path], ())).install
+    except InputError as error:
+        yield f"{path}: pin the versions above; envcheck cannot say where ({error})"
+        return
+    for change in (each for each in plan.changes if not each.reinstalls):
+        entries = [entry for entry in (*install.entries, *install.constraints) if entry.name == change.name]
+        yield from (f"{entry.place.file}:{entry.place.line}: {_edit(entry, change)}" for entry in entries)
+        if change.version and not entries and (change.name in plan.named or install.complete):
+            yield f"{path}: add {change.pin}"
+    if "--hash" in read_text(path):
+        yield f"{path}: renew the hashes of those lines"
+
+
+def _edit(entry: Entry, change: Change) -> str:
+    if not change.version:
+        return "delete the line"
+    if entry.conda:  # conda may know the package by another name.
+        return f"set the version to {change.version}"
+    extras = f"[{','.join(sorted(entry.extras))}]" if entry.extras else ""
+    return f"write {change.name}{extras}{change.specifier}" + (entry.marker and f"; {entry.marker}")

@@ -4,10 +4,10 @@ import importlib
 from dataclasses import dataclass
 
 from envcheck._report.contents import Contents
-from envcheck._report.findings import Claim, Finding, Fix, Severity
+from envcheck._report.findings import SEVERITIES, Claim, Finding, Fix, Severity
 from envcheck._snapshot import Skipped
 
-__all__ = ["FORMATS", "Claim", "Finding", "Fix", "Report", "Severity", "Skipped"]
+__all__ = ["FORMATS", "SEVERITIES", "Claim", "Finding", "Fix", "Report", "Severity", "Skipped"]
 
 FORMATS = ("text", "json", "markdown", "sarif", "html")
 

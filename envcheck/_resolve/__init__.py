@@ -13,8 +13,7 @@ from envcheck._packages.origins import plain_address
 from envcheck._pipeline import judge
 from envcheck._pipeline.own_sources import from_own_sources
 from envcheck._pipeline.summary import report_on
-from envcheck._report import Claim, Finding, Fix, Report
-from envcheck._report.findings import SEVERITIES
+from envcheck._report import SEVERITIES, Claim, Finding, Fix, Report
 from envcheck._report.wording import count
 from envcheck._request import Request
 from envcheck._resolve.nearest import nearest

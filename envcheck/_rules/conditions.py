@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -11,6 +10,7 @@ from typing import Any, Optional, Union, get_args, get_origin
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envcheck._errors import InputError
+from envcheck._record import Record
 from envcheck._rules.families import members
 from envcheck._rules.versions import package_satisfies, satisfies
 from envcheck._snapshot import Snapshot
@@ -82,8 +82,7 @@ def bindings(snapshot: Snapshot, paths: Iterable[Path]) -> Iterator[Binding]:
         yield dict(zip(choices, chosen))
 
 
-@dataclasses.dataclass(frozen=True)
-class Facts:
+class Facts(Record):
     snapshot: Snapshot
     require: tuple[str, ...]
     binding: Binding

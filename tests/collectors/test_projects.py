@@ -216,7 +216,7 @@ def test_a_real_cmake_cache(env, tmp_path):
 
 @pytest.mark.parametrize(("build_type", "fires"), [("Debug", True), ("RelWithDebInfo", False), ("", False)])
 def test_msvc_debug_against_release_libtorch(env, tmp_path, monkeypatch, build_type, fires):
-    monkeypatch.setattr("envcheck._collectors.projects.libtorch._uses_debug_runtime", lambda system, path: False)
+    monkeypatch.setattr("envcheck._collectors.native.libtorch._uses_debug_runtime", lambda system, path: False)
     entries = {
         "CMAKE_BUILD_TYPE": build_type,
         "Torch_DIR": libtorch(tmp_path / "libtorch", "2.5.1") / "share/cmake/Torch",

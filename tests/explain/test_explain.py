@@ -17,7 +17,7 @@ from envcheck._explain.symptoms import load_symptoms
 from envcheck._report import FORMATS
 from envcheck._request import Request
 from envcheck._rules.files import check_ids, load_rules
-from envcheck._sources.logs import Pattern
+from envcheck._sources.logs.search import Pattern
 
 SITE = "/v/lib/python3.11/site-packages"
 FAULTS = [symptom for symptom in load_symptoms() if symptom.kind not in ("harmless", "program")]

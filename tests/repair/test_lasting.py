@@ -4,8 +4,7 @@ import pytest
 
 from envcheck._repair.changes import Change
 from envcheck._repair.plan import Plan
-from envcheck._repair.projects import Project, changes_only
-from envcheck._repair.requirement_files import requirement_edits
+from envcheck._repair.projects import Project, changes_only, requirement_edits
 from envcheck._report import Fix
 from envcheck._snapshot.machine import Python
 from envcheck._snapshot.packages import Package

@@ -8,8 +8,7 @@ from fnmatch import fnmatchcase
 
 from envcheck._checks.models.files import GIB, address_space, amount, memory_at_hand
 from envcheck._record import Record
-from envcheck._report import Claim, Finding, Fix, Severity, Skipped
-from envcheck._report.findings import SEVERITIES
+from envcheck._report import SEVERITIES, Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.wording import some
 from envcheck._rules.families import members
 from envcheck._rules.tables import mapping, rows

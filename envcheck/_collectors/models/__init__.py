@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.models.files import read_model
+from envcheck._collectors.models.files import in_wrong_loader, read_model
 from envcheck._collectors.models.hub import read_folder
-from envcheck._collectors.models.kinds import in_wrong_loader
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._errors import InputError
 from envcheck._python.models.loads import Load

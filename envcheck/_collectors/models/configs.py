@@ -15,18 +15,14 @@ from envcheck._python.outline.parsing import parse
 from envcheck._python.values import Class
 from envcheck._snapshot.models import Obstacle
 
+Table = dict[str, Any]
 _PACKAGE = "transformers"
 _TYPE_LISTS = ("transformers.models.auto.configuration_auto", "transformers.models.auto.auto_mappings")
 _MOST_CODE_FILES = 50
 
 
 def config_obstacles(
-    loaders: Loaders,
-    folder: Folder,
-    config: dict[str, Any],
-    weights: list[str],
-    embeddings: dict[str, list[int]],
-    load: Load | None,
+    loaders: Loaders, folder: Folder, config: Table, weights: list[str], embeddings: Table, load: Load | None
 ) -> Iterator[Obstacle]:
     kind = config.get("model_type")
     if not isinstance(kind, str):
@@ -55,7 +51,7 @@ def config_obstacles(
         yield from loaders.absent("torch", "its weights", is_sure=False)
 
 
-def _known_type(loaders: Loaders, config: dict[str, Any], name: str, embeddings: dict[str, Any]) -> Iterator[Obstacle]:
+def _known_type(loaders: Loaders, config: Table, name: str, embeddings: Table) -> Iterator[Obstacle]:
     cls = loaders.value(_PACKAGE, name)
     if not isinstance(cls, Class):
         return
@@ -139,7 +135,7 @@ def _demanded_imports(statements: list[ast.stmt]) -> Iterator[ast.Import | ast.I
             pending += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
 
 
-def adapter_obstacles(loaders: Loaders, config: dict[str, Any]) -> Iterator[Obstacle]:
+def adapter_obstacles(loaders: Loaders, config: Table) -> Iterator[Obstacle]:
     kind = config.get("peft_type")
     if not isinstance(kind, str):
         return

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from envcheck._formats import keras
-from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError, UnreadError
+from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError, UnreadError, Window
 from envcheck._formats.checkpoints import read_checkpoint, read_pickle, read_torch_archive, weight_facts
 from envcheck._formats.gguf import read_gguf
 from envcheck._formats.onnx import caffe2_operators, read_onnx
@@ -17,7 +17,6 @@ from envcheck._formats.safetensors import read_safetensors
 from envcheck._formats.stand_ins import SHORT, is_text, stand_in
 from envcheck._formats.streams import FileStream, UnpackedStream, compression_of, open_zip
 from envcheck._formats.tflite import read_tflite
-from envcheck._formats.window import Window
 from envcheck._rules.tables import mapping, rows
 
 _HEAD = 1024

@@ -146,9 +146,8 @@ class _Argument:
             # In a product's own archive, the programs further down are its tests and tools.
             return [*(path for path in programs if os.path.dirname(path) == self._path), *main]
         # Of the builds for several architectures, a machine runs only its own.
-        native = [
-            p for p in programs if not any(isinstance(f.cause, faults.WrongArchitecture) for f in trees[p].faults)
-        ]
+        foreign = {p for p in programs if any(isinstance(f.cause, faults.WrongArchitecture) for f in trees[p].faults)}
+        native = [path for path in programs if path not in foreign]
         top_libraries = (p for p in trees if os.path.dirname(p) in tops and not self._needs_a_neighbour(trees[p]))
         return [*(native or programs), *main] or list(top_libraries)
 

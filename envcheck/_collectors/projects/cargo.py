@@ -10,10 +10,11 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.projects.libtorch import read_libtorch
+from envcheck._collectors.native.libtorch import read_libtorch
 from envcheck._errors import InputError
 from envcheck._formats.text import parse_toml
 from envcheck._rules.families import members
@@ -50,10 +51,8 @@ def read_cargo(
     return replace(project, libtorch=libtorch, cxx11_abi=cxx11_abi, skips_libtorch_check=skips_check)
 
 
-def _upwards(folder: str) -> Iterator[str]:
-    yield folder
-    while folder != os.path.dirname(folder):
-        yield (folder := os.path.dirname(folder))
+def _upwards(folder: str) -> list[str]:
+    return [folder, *map(str, PurePath(folder).parents)]
 
 
 def _toml(system: System, *parts: str) -> Table:

@@ -6,7 +6,7 @@ import os
 import re
 
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.projects.libtorch import protobuf_release, read_libtorch
+from envcheck._collectors.native.libtorch import protobuf_release, read_libtorch
 from envcheck._errors import InputError
 from envcheck._rules.tables import mapping
 from envcheck._snapshot import Skipped
