@@ -1,7 +1,7 @@
 """Sorts nodes into groups that are alike, and judges each group once."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from envcheck._errors import InputError
 from envcheck._fleet.diff import Judged
@@ -11,10 +11,9 @@ from envcheck._request import Request
 from envcheck._snapshot import Snapshot
 
 
-@dataclass
-class Group:
+class Group(Record):
     judged: Judged
-    nodes: list[str] = field(default_factory=list)
+    nodes: list[str]
 
 
 class Fleet(Record):
@@ -40,7 +39,7 @@ def survey(answers: Iterable[Answer], request: Request) -> Fleet:
             except InputError as error:
                 unchecked.append(replace(answer, text="", problem=str(error)))
                 continue
-            groups[key] = Group(Judged(snapshot, request))
+            groups[key] = Group(Judged(snapshot, request), [])
         groups[key].nodes.append(answer.name)
     for group in groups.values():
         group.nodes.sort()

@@ -13,8 +13,7 @@ from envcheck._repair.backup import Backup, refuse_old_backup
 from envcheck._repair.changes import commands, differences, find_links, owner
 from envcheck._repair.conda import find_conda
 from envcheck._repair.installed import Installed
-from envcheck._repair.installer import run_installer
-from envcheck._repair.lock import NO_LOCK, Lock, locked
+from envcheck._repair.lock import NO_LOCK, Lock, locked, run_installer
 from envcheck._repair.plan import Plan, Planner
 from envcheck._repair.projects import Project, project_of, requirement_edits
 from envcheck._repair.proof import Prover

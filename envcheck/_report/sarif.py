@@ -31,18 +31,15 @@ def render(report: Contents, *, verbose: bool = False) -> str:
 
 def _result(finding: Finding, report: Contents, verbose: bool) -> dict[str, Any]:
     rows = (f"{label}: {line}" for label, lines in details(finding, report, verbose) if label != "at" for line in lines)
+    # Code scanning refuses a result without a file, so one about an environment goes to what it was made from.
+    place = finding.location or Location(next(filter(os.path.isfile, _PROJECT_FILES), report._python), 1)
     return {
         "ruleId": finding.rule,
         "level": finding.severity,
         "message": _message("\n".join([finding.message, *rows])),
-        "locations": [_location(finding.location or _project_file(report))],
+        "locations": [_location(place)],
         "properties": {"subjects": finding.subjects, "breaks": finding.breaks},
     }
-
-
-def _project_file(report: Contents) -> Location:
-    """Code scanning refuses a result without a file, so one about an environment goes to what it was made from."""
-    return Location(next(filter(os.path.isfile, _PROJECT_FILES), report._python), 1)
 
 
 def _message(text: str) -> dict[str, str]:

@@ -46,6 +46,7 @@ class Fault(Record):
     calls: tuple[Call, ...] = ()  # How a program gets there, outermost first.
     certainty: Certainty = "certain"
     options: tuple[str, ...] = ()  # Those of the program that decide whether it is reached.
+    needs_item: bool = False  # It lies in a loop over data that was not read.
 
     @property
     def needer(self) -> File:

@@ -16,8 +16,7 @@ import pytest
 from support import cli, run
 
 import envcheck
-from envcheck._repair.installer import run_installer
-from envcheck._repair.lock import NO_LOCK
+from envcheck._repair.lock import NO_LOCK, run_installer
 from envcheck._repair.state import examine
 from envcheck._request import Request
 from envcheck._resolve.settings import Settings, pip_settings
