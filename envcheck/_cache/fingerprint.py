@@ -40,7 +40,7 @@ def content(path: str) -> str:
 
 def own_arguments() -> "dict[str, str]":
     """As variables, under names that no real one has: the options without their values, and each word by its place."""
-    words = sys.argv[1:]
+    words = list(map(str, sys.argv[1:]))
     shape = [word.partition("=")[0] if word[:1] == "-" else "" for word in words]
     return {"=options": repr(shape), **{f"={place}": word for place, word in enumerate(words)}}
 

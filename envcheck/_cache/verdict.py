@@ -31,7 +31,8 @@ class Verdicts:
     def write(self, watched: "Watched", verdict: "tuple[str, ...]") -> None:
         known = filter(None, os.fsdecode(self._names.read() or b"").split(_ITEM))
         # A failure rests on all the arguments, most of which will not matter once it is mended.
-        new = (name for name in watched.variables if not (verdict[1] and name[0] == "="))
+        _, failure, *_ = verdict
+        new = (name for name in watched.variables if not (failure and name.startswith("=")))
         names = os.fsencode(_ITEM.join(sorted({*known, *new})))
         self._entry(names).write(_pack(watched, verdict))
         self._names.write(names)

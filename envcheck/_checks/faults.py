@@ -100,6 +100,8 @@ class Parties:
             yield "reached by " + " → ".join(places)
         if self.fault.certainty != "certain":
             yield DOUBTS[self.fault.certainty]
+        if self.fault.needs_item:
+            yield "that line is in a loop, so it takes one item of data to get there"
         if self.fault.options:
             yield f"that depends on {some(self.fault.options)}"
 

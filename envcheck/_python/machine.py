@@ -119,6 +119,7 @@ class Machine:
         self.folder = WorkingFolder(installed.system, imports, self.heap)
         self.environ = Store()  # The environment variables that checked code has set.
         self.may_hold_secrets = False  # The program has been given arguments, or has read a file.
+        self.may_lack_data = False  # It has listed a folder in which nothing fits, so its loops may not run.
         self.context = Context(0)
         self.steps = 0
         self.coverage = Coverage()

@@ -23,7 +23,7 @@ from envcheck._snapshot import Skipped
 from envcheck._snapshot.faults import Fault
 from envcheck._snapshot.programs import Coverage
 
-_MOST_MODULES = 150  # Of an installed application.
+_LARGEST_APPLICATION = 800_000  # Bytes of source.
 _STEPS_OF_UNCALLED = 10_000  # They give only notes, and in a large project they would take most of the time.
 
 
@@ -48,7 +48,9 @@ class Program:
         self.has_ended = True  # It came to its last line, or to the end of the command that a library has started.
         if start.args is not None:
             words = (Word(word) if HOLE in word else word for word in start.args)
-            engine.models.standard.constants["sys.argv"] = engine.machine.heap.new_list((start.path, *words))
+            engine.models.standard.constants["sys.argv"] = engine.machine.heap.new_list(
+                (start.typed or start.path, *words)
+            )
             engine.machine.may_hold_secrets = bool(start.args)
 
     def follow(self) -> list[Fault]:
@@ -71,7 +73,8 @@ class Program:
         """A module of the program is read whole, which would take too long for a framework."""
         imports, spec = self.engine.imports, self.engine.finder.find(package) if package else None
         if spec and (owner := self.engine.installed.owner(spec)) and self.engine.installed.is_library(spec):
-            if sum(path.endswith(".py") for path in owner.record()) <= _MOST_MODULES:
+            sizes = (size for path, (_, size) in owner.record().items() if path.endswith(".py"))
+            if sum(map(int, filter(str.isdecimal, sizes))) <= _LARGEST_APPLICATION:
                 imports.causes.own_tops.add(package)
             else:
                 why = "so large a package is followed only as far as the arguments and its files decide"

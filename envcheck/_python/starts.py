@@ -34,6 +34,7 @@ class Start(NamedTuple):
     entry_points: tuple[tuple[str, str], ...] = ()  # Each a module and its attribute.
     unread: tuple[Skipped, ...] = ()  # The parts of a notebook that are not in the text.
     args: tuple[str, ...] | None = None
+    typed: str = ""  # The first item of sys.argv, where that is known to differ from the path.
     application: str = ""  # The installed package that it starts, which is followed like the user's own code.
 
 

@@ -76,3 +76,25 @@ def test_an_argument_that_chooses_code_matters(start, tmp_path, after):
 @pytest.mark.parametrize("change", ["mode = sys.argv.pop(1)", "mode = sys.argv[1]; del sys.argv[1:]"])
 def test_arguments_that_the_program_has_changed_decide_nothing(start, change):
     assert start("plain other", "if mode != 'plain':\n    import absent", change) == "checked"
+
+
+def test_a_call_for_help_clears_no_other_arguments(start):
+    assert start("--help", PARSER + ONNX).startswith("checked")
+    assert start("--weights a.onnx", PARSER + ONNX) == "stopped"
+
+
+def test_a_call_for_help_is_not_stopped_after_a_change_to_the_arguments(start):
+    assert start("-x --help", f"{PARSER}import absent", "del sys.argv[1]").startswith("checked")
+
+
+def test_one_value_that_matters_is_found_among_many(start):
+    after = PARSER.replace('"--prompt"', '"--prompt", nargs="*"') + ONNX
+    assert [start(f"--weights a.pt --prompt {f'{n} ' * 12}", after) for n in (1, 2)] == ["checked", "cached"]
+
+
+def test_the_programs_name_is_as_it_was_typed(start):
+    assert start("", "if sys.argv[0] != 'app.py':\n    import absent") == "checked"
+
+
+def test_an_argument_need_not_be_a_text(start):
+    assert start("", "import absent", "import pathlib; sys.argv.append(pathlib.Path())") == "stopped"

@@ -44,7 +44,7 @@ def test_an_installed_application_is_followed_like_the_users_own_code(env, start
 
 
 def test_the_last_line_says_that_a_framework_is_not(env):
-    files = {f"tool/part{number}.py": "" for number in range(200)}
+    files = {f"tool/part{number}.py": "pass\n" * 1000 for number in range(200)}
     env.install("tool", files={**files, "tool/__init__.py": APPLICATION, "tool/__main__.py": "import tool"})
     assert "main path of tool" in str(env.check(module="tool")).splitlines()[-1]
 
@@ -124,3 +124,48 @@ def test_a_list_that_changes_under_another_name_decides_nothing(judged, change):
     head = "import itertools, os\nfound = [0]\ndef put(items, at):\n    items[at] = 1\n"
     has_failed, severities = judged(f"{head}{change}\nif not found[0]:\n    import absent")
     assert not has_failed and "error" not in severities
+
+
+@pytest.mark.parametrize(
+    ("loop", "expected"),
+    [
+        ("for _ in glob.glob('*.py')", (True, ["error"])),
+        ("for _ in glob.glob('*.csv')", (False, ["warning"])),
+        ("while len(glob.glob('*.py')) < 100", (True, ["error"])),
+        ("while len(glob.glob('*.py')) > 100", (False, ["warning"])),
+    ],
+)
+def test_only_a_loop_that_goes_through_data_counts_as_run(judged, loop, expected):
+    assert judged(f"import glob\n{loop}:\n    import absent") == expected
+
+
+def test_a_fault_in_a_loop_says_that_it_takes_an_item(env, tmp_path):
+    (script := tmp_path / "app.py").write_text("import sys\nfor line in sys.stdin:\n    import absent")
+    (error,) = env.check(script=script).errors
+    assert "one item" in error.evidence[-1]
+
+
+@pytest.mark.parametrize(
+    "change", ["sys.argv = sys.argv[:1]", "if '--wide' in sys.argv:\n    sys.argv.remove('--wide')"]
+)
+def test_a_library_may_take_its_own_options_away(env, judged, change):
+    env.install("gui", files={"gui.py": f"import sys\n{change}"})
+    has_failed, severities = judged("import sys, gui\nif sys.argv[1:]:\n    import absent", "--wide")
+    assert not has_failed and "error" not in severities
+
+
+def test_a_flag_that_is_set_on_an_unknown_object_may_be_any_objects(judged):
+    source = """
+import gc
+class Layer:
+    def __init__(self):
+        self.is_fused = True
+def unfuse(each):
+    if isinstance(each, Layer):
+        each.is_fused = False
+layer = Layer()
+unfuse(next(each for each in gc.get_objects() if type(each).__name__ == "Layer"))
+if layer.is_fused:
+    import absent
+"""
+    assert judged(source) == (False, ["warning"])

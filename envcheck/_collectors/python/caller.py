@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from envcheck._cache.fingerprint import own_arguments, variable
 from envcheck._collectors.installation import Installation
@@ -18,7 +19,7 @@ from envcheck._rules.tables import rows
 from envcheck._snapshot.faults import Fault, MissingModule, MissingName
 from envcheck._system import System
 
-_MOST_TRIED = 6  # Values that are tried one at a time, each at the cost of following the program again.
+_MOST_TRIED = 9  # Sets of values that are left unknown, each at the cost of following the program again.
 
 
 def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple[Fault, ...]) -> tuple[Fault, ...]:
@@ -30,22 +31,26 @@ def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple
     hooks, plain = (getattr(finder, "__module__", "") for finder in sys.meta_path), rows("loading", "plain_hooks", str)
     has_plain_hooks = all(any(fnmatchcase(name, each) for each in plain) for name in hooks)
 
+    typed, *words = map(str, sys.argv or [""])
+
     def follow(args: tuple[str, ...] | None) -> Program:
         # The walk of the stack has imported packages, which may be others or may work after what the program does.
         engine = installation.new_engine()
         engine.imports.loaded = frozenset(sys.modules)
         engine.imports.is_path_known &= has_plain_hooks
-        program = Program(engine, Start(caller.path, text, package=caller.package, name=caller.name, args=args))
+        start = Start(caller.path, text, package=caller.package, name=caller.name, args=args, typed=typed)
+        program = Program(engine, start)
         program.follow_from(caller.line)
         return program
 
     # The program is followed from its first line, so a change that it has made to sys.argv would be made twice.
-    program = follow(tuple(sys.argv[1:]) if _has_first_arguments() else None)
+    program = follow(tuple(words) if _has_first_arguments() else None)
     engine, imports, arguments = program.engine, program.engine.imports, own_arguments()
     is_forgiven = any(may_forgive(system.text(path) or "", line) for path, line in caller.outer_lines)
-    own = [] if is_forgiven or engine.bodies.start_at else engine.judge.faults(only_certain=True)
+    asks_for_help = engine.models.standard.command_line.lacks_arguments and not {"-h", "--help"}.isdisjoint(words)
+    own = [] if is_forgiven or asks_for_help or engine.bodies.start_at else engine.judge.faults(only_certain=True)
     if engine.models.standard.has_read_arguments:
-        names = arguments if own or not sys.argv[1:] else _mattering(lambda args: follow(args).covers(program))
+        names = arguments if own or not words else _mattering(words, program, follow)
         system.watched.variables |= {name: variable(arguments, name) for name in names}
     faults = [replace(fault, arguments=(caller.path,)) for fault in own]
     for fault in of_stack:
@@ -64,20 +69,24 @@ def _has_first_arguments() -> bool:
     return words == sys.argv or (options[-1:] == ["-m"] and words[1:] == sys.argv[1:])
 
 
-def _mattering(gives_same: Callable[[tuple[str, ...] | None], bool]) -> list[str]:
+def _mattering(words: list[str], real: Program, follow: Callable[[tuple[str, ...] | None], Program]) -> list[str]:
     """The keys of `own_arguments` that the verdict rests on. A value that can be left unknown does not matter."""
-    words = sys.argv[1:]
     values = [place for place, word in enumerate(words) if word[:1] != "-" or "=" in word]
 
     def without(places: list[int]) -> tuple[str, ...]:
         heads = (word[: word.find("=") + 1] if word[:1] == "-" else "" for word in words)
         return tuple(head + HOLE if place in places else words[place] for place, head in enumerate(heads))
 
-    if gives_same(None):
-        return []
-    free = values if values and gives_same(without(values)) else []
-    for place in values if not free and 1 < len(values) <= _MOST_TRIED else ():
-        free += [place] if gives_same(without([*free, place])) else []
+    # A fault that these options leave open, as --help does, may be certain with others.
+    if follow(None).covers(real):
+        return ["=options"] if real.engine.judge.faults() else []
+    free: list[int] = []
+    pending = [values] if values else []
+    for places in islice(pending, _MOST_TRIED):
+        if follow(without(free + places)).covers(real):
+            free += places
+        elif half := len(places) // 2:
+            pending += [places[:half], places[half:]]
     return ["=options", *(f"={place}" for place in values if place not in free)]
 
 

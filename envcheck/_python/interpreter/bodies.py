@@ -135,7 +135,8 @@ class Bodies:
         is_annotated = isinstance(statement, ast.AnnAssign)
         is_suspect = module.suspects and (is_annotated or not effects.words.isdisjoint(module.suspects))
         keeps_error = any(self._machine.here.handling) and isinstance(statement, ast.Expr) and effects.passed
-        if is_suspect or keeps_error or effects.words & _DECIDING or {"sys", "path"} <= effects.words:
+        changes_process = "sys" in effects.words and not effects.words.isdisjoint(("path", "argv"))
+        if is_suspect or keeps_error or effects.words & _DECIDING or changes_process:
             return True
         if isinstance(statement, ast.Assign) and last_name(statement.value) in ("globals", "vars", "locals"):
             return True

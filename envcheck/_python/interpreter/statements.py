@@ -265,9 +265,7 @@ class Statements:
         """Any number of further rounds, in which what the body assigns may have any value."""
         machine = self._machine
         if machine.is_own:
-            # `while not ready()` waits or retries, and most runs never enter it.
-            is_wait = isinstance(node, ast.While) and isinstance(node.test, ast.UnaryOp)
-            doubt = Doubt.BRANCH if is_wait else Doubt.LOOP
+            doubt = Doubt.LOOP if _goes_through_data(node) and not machine.may_lack_data else Doubt.BRANCH
             machine.fork(functools.partial(self._round, node), lambda: NEXT, doubt=doubt)
         elif (sibling := machine.context.sibling) and machine.is_named:
             # A library often makes a call once in one branch, and for each item of its data in the other.
@@ -290,6 +288,13 @@ class Statements:
                 self._unseen.escape(value if not isinstance(value, v.Class) else None, 1)
         self._run.block(node.body)
         return NEXT
+
+
+def _goes_through_data(loop: ast.For | ast.AsyncFor | ast.While) -> bool:
+    """`while not ready()` waits, and `while size > limit` trims. Most runs enter neither."""
+    test = loop.test if isinstance(loop, ast.While) else None
+    is_counting = isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Lt, ast.LtE))
+    return is_counting or not isinstance(test, (ast.UnaryOp, ast.Compare))
 
 
 def _first_import(arm: Sequence[ast.stmt]) -> set[str]:

@@ -142,7 +142,8 @@ class Attributes:
             return machine.may_raise() if value is UNBOUND else self._variables.assume_bound(value)
         member = self._inherited(cls.mro, name)
         if value is not UNBOUND and not (isinstance(member, v.Descriptor) and member.kind == "property"):
-            return UNKNOWN if may_be_unbound(value) or self._may_have_changed(instance, cls, name) else value
+            is_unsure = may_be_unbound(value) or (name in self._judge.blind_writes and isinstance(value, v.SCALARS))
+            return UNKNOWN if is_unsure or self._may_have_changed(instance, cls, name) else value
         if member is not UNBOUND:
             return self._inherited_by(instance, cls, name, member)
         if name.startswith("__") or self._classes.writes(cls, name):

@@ -22,7 +22,7 @@ _REFUSALS = (ValueError, TypeError, AttributeError, LookupError, argparse.Argume
 
 
 class Word(v.Text):
-    """An argument whose value is left unknown. A real parser is given its spelling, since the hole is no option."""
+    """An argument whose value is left unknown. A real parser takes its spelling for a plain value."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -79,8 +79,8 @@ class CommandLine:
                 real[key] = lambda text: self._machine.run.call(keywords["type"], v.Arguments((self._value_of(text),)))
             elif isinstance(value, v.Opaque) and value.name.startswith("argparse."):
                 real[key] = getattr(argparse, value.name.partition(".")[2])
-            elif key == "action" and isinstance(value, v.Class) and value.mro[1:] == (v.Opaque("argparse.Action"),):
-                real[key] = _OwnAction if "__init__" not in value.names else "one that the real parser refuses"
+            elif key == "action" and isinstance(value, v.Class) and "__init__" not in value.names:
+                real[key] = _OwnAction if value.mro[1:] == (v.Opaque("argparse.Action"),) else UNKNOWN
             elif key in ("aliases", "choices"):
                 real |= {key: items} if is_constant(items := self._containers.items_of(value)) else {}
             elif key in ("default", "const", "prog") or is_constant(value):

@@ -154,10 +154,12 @@ class Files:
     def _list(self, folder: Value, pattern: Value, make: Callable[[str], Value]) -> Value:
         """Only for a package's folder. A program fills and empties its other folders in too many ways."""
         path = self._readable(folder)
-        if not (path and isinstance(pattern, str) and "**" not in pattern and self._system.glob(path, "__init__.py")):
+        if not (path and isinstance(pattern, str) and "**" not in pattern):
             return UNKNOWN
-        names = [os.path.relpath(each, path) for each in self._system.glob(path, pattern)]
-        return self._heap.new_list(map(make, names)) if 0 < len(names) <= _MOST_ENTRIES else UNKNOWN
+        found = self._system.glob(path, pattern)
+        self._machine.may_lack_data |= self._machine.is_own and not found
+        is_known = 0 < len(found) <= _MOST_ENTRIES and self._system.glob(path, "__init__.py")
+        return self._heap.new_list(make(os.path.relpath(each, path)) for each in found) if is_known else UNKNOWN
 
     def _below(self, folder: Value, pattern: Value) -> Value:
         return self._list(folder, pattern, partial(PurePath, str(folder)))

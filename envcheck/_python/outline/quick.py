@@ -20,11 +20,11 @@ _QUOTED = r"Q(?:QQ[^Q\\]*(?:(?:\\.|Q(?!QQ))[^Q\\]*)*QQQ|(\w+Q)|[^Q\\\n]*(?:\\.[^
 _NOT_CODE = re.compile("|".join(["#[^\n]*", _QUOTED.replace("Q", '"'), _QUOTED.replace("Q", "'")]), re.S)
 _NAMES = r"\([^()]*\)|[^\n;]*"
 _BLOCK = r"(?:if|try|for|with)\b.*(?:\n(?:[ \t)\]}].*|(?:else|elif|except|finally)\b.*|(?=\n)))*"
-_EFFECT = r"(?:(?:\w+ = )?(?:__import__|importlib\.)|__path__|sys\.(?:path|modules)|os\.environ|raise\b)"
+_EFFECT = r"(?:(?:\w+ = )?(?:__import__|importlib\.)|__path__|sys\.(?:path|modules|argv)|os\.environ|raise\b)"
 _STATEMENT = re.compile(
     rf"\n(?=[a-z_])(?:from +([\w.]+) +import *({_NAMES})|import +([^\n;]+)|({_BLOCK})|({_EFFECT})|(\w+)\(\) *(?=\n))"
 )
-_DECIDES = re.compile(r"import[ _]|raise\b|sys\.(?:path|modules)|os\.environ\[")
+_DECIDES = re.compile(r"import[ _]|raise\b|sys\.(?:path|modules|argv)|os\.environ\[")
 _NEVER_RUNS = re.compile(r"""if (?:(?:\w+\.)?TYPE_CHECKING|__name__ *== *__main__['"]) *:""")
 _INDENTED_IMPORT = re.compile(rf"\n[ \t]+(?:from +([\w.]+) +import *({_NAMES})|import +([^\n;]+))")
 _FORGIVES = re.compile(r":|[^\n]*\b(?:ImportError|ModuleNotFoundError|(?:Base)?Exception)\b")
