@@ -4,10 +4,9 @@ Each module listed here has a function `check(snapshot, require)`. It yields `Cl
 not judge. The ids that it reports are described in constraints/checks/.
 """
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Iterable, Iterator
+from typing import Union
 
 from envcheck._report import Claim, Skipped
 from envcheck._rules.evaluate import evaluate
@@ -27,7 +26,7 @@ _CHECKS = {
 }
 
 
-def run_checks(snapshot: Snapshot, require: tuple[str, ...], rules: Iterable[Rule]) -> Iterator[Claim | Skipped]:
+def run_checks(snapshot: Snapshot, require: tuple[str, ...], rules: Iterable[Rule]) -> Iterator[Union[Claim, Skipped]]:
     for name, field in _CHECKS.items():
         if field and not getattr(snapshot, field):
             continue

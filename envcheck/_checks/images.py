@@ -1,10 +1,9 @@
 """An image that cannot start: its interpreter is gone, or NVIDIA's runtime refuses the host."""
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Iterator
+from typing import Optional
 
 from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._checks.gpu.cards import nvidia_cards
@@ -36,7 +35,7 @@ def _refused(demand: str, snapshot: Snapshot) -> Claim:
     return Claim(phrased("image-refuses-driver", clause=clause, driver=driver, cuda=str(cuda)))
 
 
-def _holds(clause: str, snapshot: Snapshot) -> bool | None:
+def _holds(clause: str, snapshot: Snapshot) -> Optional[bool]:
     found = re.fullmatch(r"(cuda|driver|arch|brand)([<>!]?=|[<>])([\w.]+)", clause)
     cards = nvidia_cards(snapshot)
     if not found or not (cards or snapshot.driver.version):

@@ -1,14 +1,12 @@
 """The command line: one module a command, each with `add_arguments(parser)` and `run(options)`."""
 
-from __future__ import annotations
-
 import argparse
 import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, Optional
 
 from envcheck._errors import InputError
 from envcheck._formats.text import printable
@@ -43,7 +41,7 @@ def start() -> int:
         gc.freeze()
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Optional[Sequence[str]] = None) -> int:
     try:
         status = _run(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()

@@ -1,13 +1,12 @@
 """Which environment the command checks when it is given none."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Optional
 
 from envcheck._errors import InputError
 from envcheck._report import Report, Skipped
@@ -28,7 +27,7 @@ def users_python(environ: Mapping[str, str]) -> str:
     raise InputError("found no environment but envcheck's own; activate yours, or name it with --python")
 
 
-def with_unseen_project(report: Report, python: str | None) -> Report:
+def with_unseen_project(report: Report, python: Optional[str]) -> Report:
     """Says so if `users_python` found no environment for the project, and took a machine-wide Python in its place."""
     if not (python and _is_tool_environment(Path(sys.prefix))) or _is_venv_python(Path(python)):
         return report

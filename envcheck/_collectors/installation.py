@@ -1,10 +1,9 @@
 """An interpreter with everything on its path, opened for reading: what the collectors of packages share."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._packages.distributions import Distributions
@@ -42,7 +41,7 @@ class Installation:
     def new_engine(self) -> Engine:
         return Engine(Installed(self.system, self.interpreter, self.distributions), self.process)
 
-    def _start(self, skipped: list[Skipped]) -> Process | None:
+    def _start(self, skipped: list[Skipped]) -> Optional[Process]:
         why = "outside Linux with glibc, links between binaries are followed only in part"
         try:
             if self.interpreter.stands_in:

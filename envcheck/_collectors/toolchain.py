@@ -1,9 +1,8 @@
 """Compilers and toolkits."""
 
-from __future__ import annotations
-
 import os
 import re
+from typing import Optional
 
 from envcheck._rules.tables import rows
 from envcheck._snapshot import Skipped
@@ -14,7 +13,7 @@ _SECONDS = 2
 
 
 def collect_toolchain(system: System, skipped: list[Skipped]) -> Toolchain:
-    def version(path: str | None, pattern: str) -> str | None:
+    def version(path: Optional[str], pattern: str) -> Optional[str]:
         if path is None or _asks_to_install(system, path):
             return None
         try:
@@ -39,7 +38,7 @@ def _asks_to_install(system: System, path: str) -> bool:
     return may_be_stub and not any(map(system.exists, rows("system_parts", "developer_tools", str)))
 
 
-def _nvcc(system: System) -> str | None:
+def _nvcc(system: System) -> Optional[str]:
     """In the order of torch.utils.cpp_extension."""
     home = system.getenv("CUDA_HOME") or system.getenv("CUDA_PATH")
     name = "nvcc.exe" if system.platform == "win32" else "nvcc"

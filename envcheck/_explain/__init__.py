@@ -1,10 +1,8 @@
 """`envcheck explain`: joins what an error says to the facts of a pasted dump, or of a live environment."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
-from typing import BinaryIO
+from typing import BinaryIO, Optional
 
 from envcheck._checks import run_checks
 from envcheck._checks.faults import DOUBTS
@@ -35,7 +33,7 @@ _WHAT_TO_NAME = (
 )
 
 
-def explain(stream: BinaryIO, request: Request, active: str | None = None) -> Report:
+def explain(stream: BinaryIO, request: Request, active: Optional[str] = None) -> Report:
     """`active` is the prefix of the environment in use, which counts if the traceback runs through it."""
     rules = load_rules(request.rules)
     scan = Scan(stream, rules.values())
@@ -135,7 +133,7 @@ def _with_direction(finding: Finding, snapshot: Snapshot) -> Finding:
     return replace(finding, fixes=(*finding.fixes, Fix(advice)))
 
 
-def _absent(diagnosis: Diagnosis, snapshot: Snapshot) -> str | None:
+def _absent(diagnosis: Diagnosis, snapshot: Snapshot) -> Optional[str]:
     """A module that the traceback runs through, and that the live environment does not have."""
     tops = (re.search(r"-packages[/\\]+(\w+)[/\\]", frame.path) for frame in diagnosis.match.frames)
     present = {module for package in snapshot.packages for module in package.modules}

@@ -1,9 +1,8 @@
 """Words a keyword that a function refuses, and an attribute that an object lacks."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._explain.frames import Frame
 from envcheck._explain.matches import LogMatch
@@ -20,7 +19,7 @@ _WRONG_OBJECT = re.compile(r"[a-z]\w*|NoneType|OrderedDict|Namespace|\w*DataPara
 _COMPOUND = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]|[a-z]_[a-z]")
 
 
-def refused_keyword(match: LogMatch) -> Finding | None:
+def refused_keyword(match: LogMatch) -> Optional[Finding]:
     name, frames = match.groups["name"], match.frames
     # A wrapper that binds the arguments with `inspect` names no function, but the line that passes the keyword does.
     calls = (re.search(rf"\b(\w+)\((?:[^()]|\([^()]*\))*\b{name} ?=", frame.code) for frame in reversed(frames))
@@ -47,7 +46,7 @@ def refused_keyword(match: LogMatch) -> Finding | None:
     return _between_packages(match, owner or method, short, rf"\b{name} ?=|\b{short}\((?:$|.*\*\*(?![\w.]*kw))")
 
 
-def refused_position(match: LogMatch) -> Finding | None:
+def refused_position(match: LogMatch) -> Optional[Finding]:
     """Libraries make arguments keyword-only as they mature, and older code still passes them by position."""
     call = match.frames and re.search(rf"(?<![\w.])(\w+)(?:\.\w+)*\.{match.groups['name']}\(", match.frames[-1].code)
     if not call or not is_published(provider := distribution_of(call[1])) or provider == match.frames[-1].package:
@@ -59,7 +58,7 @@ def refused_position(match: LogMatch) -> Finding | None:
     return phrased("keyword-only", detail=detail, callee=callee, provider=provider)
 
 
-def missing_attribute(match: LogMatch) -> Finding | None:
+def missing_attribute(match: LogMatch) -> Optional[Finding]:
     name, kind = match.groups["name"], match.groups["callee"]
     frames = [frame for frame in match.frames if not frame.function.startswith("__getattr")]
     own = spans_of(rf"{kind}\.", name)
@@ -85,14 +84,14 @@ def _may_inherit(kind: str, package: str, frames: list[Frame]) -> bool:
     return bool(heirs and re.fullmatch(heirs, kind)) or package in (frame.package for frame in frames[-1:])
 
 
-def _only(spans: list[Span], match: LogMatch, names: str) -> Span | None:
+def _only(spans: list[Span], match: LogMatch, names: str) -> Optional[Span]:
     """The span of the package that the traceback shows. Only an unusual name can do without that."""
     shown = _shown_packages(match)
     likely = [span for span in spans if span.package in shown] or (spans if _COMPOUND.search(names) else [])
     return likely[0] if len({(span.package, span.wanted) for span in likely}) == 1 else None
 
 
-def _shown_packages(match: LogMatch) -> set[str | None]:
+def _shown_packages(match: LogMatch) -> set[Optional[str]]:
     words = (word for frame in match.frames[-3:] for word in re.findall(r"\b(\w+)\.", frame.code))
     return {*(frame.package for frame in match.frames), *map(distribution_of, words)}
 
@@ -109,7 +108,7 @@ def _outgrown(span: Span, detail: str, other_fix: str) -> Finding:
     return phrased("outgrown", older, Fix(other_fix), provider=span.package, detail=detail)
 
 
-def _between_packages(match: LogMatch, callee: str, short: str, uses: str) -> Finding | None:
+def _between_packages(match: LogMatch, callee: str, short: str, uses: str) -> Optional[Finding]:
     """An argument or attribute that an installed package spells out itself, and that its counterpart lacks."""
     name = match.groups["name"]
     caller = next((frame for frame in reversed(match.frames[-3:]) if re.search(uses, frame.code)), None)

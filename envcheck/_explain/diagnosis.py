@@ -1,11 +1,10 @@
 """From the matches in a log to the faults that the error text alone shows."""
 
-from __future__ import annotations
-
 import pkgutil
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.scan import Scan
@@ -96,7 +95,7 @@ def _from_rules(scan: Scan, snapshot: Snapshot) -> Iterator[Diagnosis]:
             yield Diagnosis(replace(finding, symptom=match.quote), match, "rule", match.in_warning)
 
 
-def _rule_finding(rule: Rule, match: LogMatch, snapshot: Snapshot) -> Finding | None:
+def _rule_finding(rule: Rule, match: LogMatch, snapshot: Snapshot) -> Optional[Finding]:
     """By the alternative that agrees best with the text, of those whose first package the log names."""
     named = normalise(" ".join([match.surroundings, *snapshot.by_name]))
     choices = [

@@ -1,8 +1,7 @@
 """The frames of a traceback, as Python, IPython, rich and pytest print them."""
 
-from __future__ import annotations
-
 import re
+from typing import Optional
 
 from envcheck._explain.owners import distribution_of, is_published
 from envcheck._record import Record
@@ -23,7 +22,7 @@ _LAZY_IMPORT = re.compile(r"Failed to import (\w[\w.]{0,200}) because")
 
 class Frame(Record):
     path: str
-    package: str | None  # None for the user's own code.
+    package: Optional[str]  # None for the user's own code.
     function: str = ""
     code: str = ""
     line: int = 0
@@ -38,7 +37,7 @@ class Frame(Record):
         return bool(re.search(r"\bimport [^;]*$|\bimport_module\(", self.code))
 
 
-def installed_in(path: str) -> str | None:
+def installed_in(path: str) -> Optional[str]:
     """The distribution that a path in site-packages belongs to."""
     match = _INSTALLED.search(path)
     if not match:

@@ -1,10 +1,9 @@
 """Words the loader's and the linker's errors: a symbol or a library, and who should have supplied it."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from functools import partial
+from typing import Optional
 
 from envcheck._checks.native.links import supplier_of
 from envcheck._explain.frames import installed_in
@@ -21,7 +20,7 @@ _REFERENCED_FROM = re.compile(r"\s*Referenced from: (?:<[\w-]+> )?(\S+\.dylib)")
 _SYSTEM_LIBRARY = re.compile(r"(?!.*-packages/)/(?:opt/rocm|usr/lib|lib)\S*/lib[^/]+$")
 
 
-def missing_symbol(match: LogMatch) -> Finding | None:
+def missing_symbol(match: LogMatch) -> Optional[Finding]:
     linking = "linker" in match.groups
     symbol = re.sub(r"^(?=ZN?K?\d|ZT[IVS]N)", "_", match.groups["symbol"])  # Markdown takes `_..._` for italics.
     name = _name(symbol)
@@ -50,7 +49,7 @@ def missing_symbol(match: LogMatch) -> Finding | None:
     return replace(finding, severity="warning") if linking and abi is None and not binary else finding
 
 
-def _needer(match: LogMatch, owner: Owner | None) -> str | None:
+def _needer(match: LogMatch, owner: Optional[Owner]) -> Optional[str]:
     path = match.binary or ""
     package = installed_in(path) or owner_of_text(path)
     if owner and package == owner.name:  # One of its libraries got another installation's.
@@ -60,7 +59,7 @@ def _needer(match: LogMatch, owner: Owner | None) -> str | None:
     return match.needer([owner.name] if owner else []) or file_name(path) or None
 
 
-def _blame(who: str, name: str, owner: Owner, abi: int | None, linking: bool) -> Finding:
+def _blame(who: str, name: str, owner: Owner, abi: Optional[int], linking: bool) -> Finding:
     rebuild = owner.fix or f"install the build of {who} made for this {owner.name}, or compile it again against it"
     say = partial(phrased, who=who, name=name, owner=owner.name, rebuild=rebuild)
     if owner.runtime:
@@ -81,13 +80,13 @@ def _name(symbol: str) -> str:
     return head.strip() if " for " in head else (head.partition("<")[0].split() or [symbol])[-1]
 
 
-def _string_abi(symbol: str) -> int | None:
+def _string_abi(symbol: str) -> Optional[int]:
     if uses_new_string(symbol) or re.search(r"__cxx11|abi:cxx11", symbol):
         return 1
     return 0 if re.search(r"^_Z.*(?:[KRPNEI_]Ss|Ss$)|std::(?:basic_)?string\b", symbol) else None
 
 
-def missing_library(match: LogMatch) -> Finding | None:
+def missing_library(match: LogMatch) -> Optional[Finding]:
     library, needer = file_name(match.groups["library"]), match.needer()
     if match.lead.endswith("/") and not needer:  # The program opened it by a path, and the path is wrong.
         return None

@@ -1,10 +1,9 @@
 """A place where a log matches a pattern, and what the text around it says of who failed."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from functools import cached_property
+from typing import Optional
 
 from envcheck._explain.frames import Frame, frames_in, installed_in
 from envcheck._explain.owners import owner_of_text
@@ -39,7 +38,7 @@ class LogMatch:
         text = " ".join((lead + self.line[len(self.lead) :]).split())
         return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
 
-    def meets(self, other: LogMatch) -> bool:
+    def meets(self, other: "LogMatch") -> bool:
         """Whether the two share a line."""
         start, other_start = self.position - len(self.lead), other.position - len(other.lead)
         return start < other_start + len(other.line) and other_start < start + len(self.line)
@@ -68,7 +67,7 @@ class LogMatch:
         return frames
 
     @cached_property
-    def binary(self) -> str | None:
+    def binary(self) -> Optional[str]:
         """The path of the library that the message is about."""
         if "binary" in self.groups:
             return self.groups["binary"]
@@ -77,14 +76,14 @@ class LogMatch:
         return last if last != self.groups.get("library") else None
 
     @cached_property
-    def built(self) -> str | None:
+    def built(self) -> Optional[str]:
         """The package that an installer failed to build, or "" if the text does not name it. None outside a build."""
         if not re.search(any_of("failed_builds"), self.surroundings):
             return None
         names = _BUILDING.findall(self.before + self.text)[-1:] or _BUILDING.findall(self.after)
         return normalise(names[0]) if names else ""
 
-    def needer(self, providers: Collection[str] = ()) -> str | None:
+    def needer(self, providers: Collection[str] = ()) -> Optional[str]:
         """The package that failed, as far as the text shows. The providers of what it needs are passed over."""
         if self.built is not None:  # The frames are those of the installer.
             return self.built or None
@@ -101,7 +100,7 @@ class LogMatch:
         return next((name for name in candidates if name and name not in providers), None)
 
     @property
-    def launcher(self) -> str | None:
+    def launcher(self) -> Optional[str]:
         """The package whose compiled code ran: that of the last frame may be plain Python on top of a framework."""
         if self.frames and _NATIVE_CALL.search(self.frames[-1].code):
             return self.frames[-1].package or "a compiled extension"

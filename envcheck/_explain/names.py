@@ -1,11 +1,10 @@
 """Words Python's generic errors. They are environment faults only where one installed package uses another."""
 
-from __future__ import annotations
-
 import re
 import sys
 from dataclasses import replace
 from functools import partial
+from typing import Optional
 
 from envcheck._explain.frames import installed_in
 from envcheck._explain.matches import LogMatch
@@ -22,7 +21,7 @@ _STANDARD_MODULES = getattr(sys, "stdlib_module_names", sys.builtin_module_names
 _UNPICKLING = re.compile(r"in find_class|(?:pickle|unpickler|joblib|torch)\.load\(")
 
 
-def missing_name(match: LogMatch) -> Finding | None:
+def missing_name(match: LogMatch) -> Optional[Finding]:
     """`cannot import name` and `module has no attribute`."""
     name, frames = match.groups["name"], match.frames
     module = match.groups.get("module") or _imported_from(match)
@@ -68,7 +67,7 @@ def missing_name(match: LogMatch) -> Finding | None:
     return _unlisted_name(module, name, provider, is_attribute, path)
 
 
-def _unlisted_name(module: str, name: str, provider: str, is_attribute: bool, path: str) -> Finding | None:
+def _unlisted_name(module: str, name: str, provider: str, is_attribute: bool, path: str) -> Optional[Finding]:
     causes, fixes = "the code was written for another release, or misspells the name", []
     if is_published(provider) or installed_in(path):
         fixes.append(Fix(f"install the {provider} that the code's requirements name, or that of the code's time"))
@@ -80,7 +79,7 @@ def _unlisted_name(module: str, name: str, provider: str, is_attribute: bool, pa
     return Finding("missing-name", "warning", message, (provider,), fixes=tuple(fixes)) if fixes else None
 
 
-def _imported_from(match: LogMatch) -> str | None:
+def _imported_from(match: LogMatch) -> Optional[str]:
     """Before Python 3.7, only the failing statement names the module."""
     is_attribute = "has no attribute" in match.text
     form = rf"(?<![\w.])(\w+)\.{match.groups['name']}\b" if is_attribute else r"^from (\w[\w.]*) import"
@@ -91,7 +90,7 @@ def _imported_from(match: LogMatch) -> str | None:
     return statement[1] if statement else None
 
 
-def missing_module(match: LogMatch) -> Finding | None:
+def missing_module(match: LogMatch) -> Optional[Finding]:
     module = match.groups["module"]
     if re.search(r"; '\w+' is not a package", match.line):  # A file hides the package.
         return None
@@ -129,7 +128,7 @@ def _first_import(match: LogMatch) -> str:
     return statement[1] if statement else ""
 
 
-def failed_import(match: LogMatch) -> Finding | None:
+def failed_import(match: LogMatch) -> Optional[Finding]:
     """Any exception while an installed package is being imported, where none of the program's code has a part."""
     frames = match.frames
     starts = [index for index in range(1, len(frames)) if frames[index - 1].imports and frames[index].at_top_level]
@@ -142,7 +141,7 @@ def failed_import(match: LogMatch) -> Finding | None:
     return replace(phrased("failed-import", package=package, others=some(others)), subjects=(package, *others))
 
 
-def lazy_import(match: LogMatch) -> Finding | None:
+def lazy_import(match: LogMatch) -> Optional[Finding]:
     """A lazy module wraps the error of the import that it put off. Where no other reader knows that error, this may."""
     package, error = distribution_of(match.groups["module"]), match.groups["error"]
     if re.search(r"No module named|cannot import name|^module |undefined symbol|cannot open|DLL load", error):

@@ -1,8 +1,7 @@
 """Words what a text itself says is lacking: a package, a release of one, or a program."""
 
-from __future__ import annotations
-
 import re
+from typing import Optional
 
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.owners import distribution_of, is_published, owner_named
@@ -13,7 +12,7 @@ from envcheck._snapshot.packages import normalise
 from envcheck._sources.logs.packages import distribution_named
 
 
-def stated_need(match: LogMatch) -> Finding | None:
+def stated_need(match: LogMatch) -> Optional[Finding]:
     """A library says in its own words which package it needs, and perhaps from which release on."""
     name, least = distribution_of(distribution_named(match.groups["name"])), match.groups.get("least")
     errors = re.findall(r"\w*(?:Error|Exception)\b", match.before[-600:] + match.text)
@@ -27,7 +26,7 @@ def stated_need(match: LogMatch) -> Finding | None:
     return phrased("stated-release" if least else "stated-package", *fixes, needer=needer, name=name, wanted=wanted)
 
 
-def missing_program(match: LogMatch) -> Finding | None:
+def missing_program(match: LogMatch) -> Optional[Finding]:
     """A file that is not found is a program if it has a well-known name, or if a process was being started."""
     package = match.needer()
     program = match.groups.get("program") or owner_named(package or "").starts
@@ -41,7 +40,7 @@ def missing_program(match: LogMatch) -> Finding | None:
     return phrased("absent-program", *(part.fixes if part else [fix]), needer=package, program=program, shown=shown)
 
 
-def import_name_asked(match: LogMatch) -> Finding | None:
+def import_name_asked(match: LogMatch) -> Optional[Finding]:
     """pip was given the name of a module, and its distribution has another."""
     module = match.groups["module"]
     right = distribution_of(module)

@@ -1,12 +1,10 @@
 """One pass over a log, which keeps a bounded number of matches."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from typing import BinaryIO, Optional
 
 from envcheck._explain.frames import Frame, frames_in
 from envcheck._explain.matches import LogMatch
@@ -42,7 +40,7 @@ class Scan:
     def __init__(self, stream: BinaryIO, rules: Iterable[Rule]) -> None:
         self.failed = False  # Whether the text shows an error of any kind.
         self.empty = True
-        self.last_exception: LogMatch | None = None
+        self.last_exception: Optional[LogMatch] = None
         self._symptoms = [(symptom, pattern) for symptom in load_symptoms() for pattern in symptom.compiled]
         self._rules = [(rule, literal(rule.file.symptom)) for rule in rules if rule.file.symptom]
         self._seen: dict[Pattern, dict[str, LogMatch]] = defaultdict(dict)
@@ -68,7 +66,7 @@ class Scan:
         for _, pattern in self._rules:
             self._look(pattern, block)
 
-    def _look(self, pattern: Pattern, block: Block, symptom: Symptom | None = None) -> None:
+    def _look(self, pattern: Pattern, block: Block, symptom: Optional[Symptom] = None) -> None:
         seen = self._seen[pattern]
         for match in _matches_in(pattern, block):
             key = re.sub(r"\d+", "", match.line)

@@ -1,8 +1,7 @@
 """Words an import that got another module than was meant: a file of the user's, or a project of the same name."""
 
-from __future__ import annotations
-
 import re
+from typing import Optional
 
 from envcheck._explain.frames import Frame
 from envcheck._explain.matches import LogMatch
@@ -18,14 +17,14 @@ _DETOUR = re.compile(
 )
 
 
-def hiding_file(match: LogMatch) -> Finding | None:
+def hiding_file(match: LogMatch) -> Optional[Finding]:
     """Python names such a file itself from 3.13 on. Before that, only the way of the imports shows it."""
     detour = _DETOUR.search(match.before.rpartition("Traceback (most recent call")[2])
     path = detour["path"] if detour else match.groups.get("path")
     return hidden_by(re.split(r"[/\\]", path)[-1].removesuffix(".py"), path) if path else None
 
 
-def wrong_distribution(match: LogMatch) -> Finding | None:
+def wrong_distribution(match: LogMatch) -> Optional[Finding]:
     """Another project on PyPI has the name that the wanted one is imported by."""
     sign = match.groups.get("file") or f"{match.groups['module']}.{match.groups['name']}"
     if not (row := namesake(sign)):

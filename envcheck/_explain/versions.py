@@ -1,8 +1,7 @@
 """Words a clash between the code that uses a name and the release that lacks it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._explain.owners import is_published, owner_named
 from envcheck._report import Finding, Fix
@@ -14,7 +13,7 @@ from envcheck._rules.wordings import phrased
 _LAST_DATED_YEAR = "2022"  # A release of that age seldom installs or runs with today's Python and NumPy.
 
 
-def listed(rule: str, module: str, name: str, needer: str | None, taken: str = "") -> Finding | None:
+def listed(rule: str, module: str, name: str, needer: Optional[str], taken: str = "") -> Optional[Finding]:
     """For a module's name that a table has bounds for. If it is a module itself, the code imports `taken` from it."""
     row = known_names().get((module, name))
     span = Span(row.package, module, row.exist_in) if row else span_in(module, name)
@@ -23,7 +22,7 @@ def listed(rule: str, module: str, name: str, needer: str | None, taken: str = "
     return bounded(rule, f"{module}.{name}".lstrip("."), span, needer) if span else None
 
 
-def bounded(rule: str, what: str, span: Span, needer: str | None) -> Finding:
+def bounded(rule: str, what: str, span: Span, needer: Optional[str]) -> Finding:
     package, is_too_old = span.package, span.is_addition and span.wanted.startswith(">")
     age = "too old" if is_too_old else "too new" if span.wanted.startswith("<") else "probably too new"
     message = f"{needer or 'the program'} uses {what}, which {package}{span.wanted} has: this {package} is {age} for it"

@@ -1,7 +1,5 @@
 """Asks every node of a Ray cluster for its snapshot."""
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import importlib.util
@@ -14,7 +12,7 @@ import time
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 from urllib.parse import urlsplit
 
 from envcheck._errors import InputError
@@ -48,7 +46,7 @@ def bundle(rules: Sequence[str]) -> bytes:
 
 
 class Cluster:
-    def __init__(self, ray: Any, home: str | None) -> None:
+    def __init__(self, ray: Any, home: Optional[str]) -> None:
         self._ray = ray
         self._home = home  # The real one, where Ray was started with another.
         self.nodes = [node for node in ray.nodes() if node["Alive"] or node.get("DeathReason") != _SCALED_DOWN]
@@ -95,7 +93,7 @@ def _names(nodes: Sequence[dict[str, Any]]) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def connected(address: str | None) -> Iterator[Cluster]:
+def connected(address: Optional[str]) -> Iterator[Cluster]:
     """To the given cluster; else to the Ray that runs on this machine; else to one started for the purpose."""
     if importlib.util.find_spec("ray") is None:
         raise InputError("name a folder of snapshots, or, for a Ray cluster: pip install 'envcheck-ml[ray]'")

@@ -1,13 +1,11 @@
 """What differs between two snapshots, and which findings depend on it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._fleet.nodes import impersonal
 from envcheck._pipeline import judge
@@ -27,8 +25,8 @@ _SETS = ("flags", "requires", "modules", "tags", "missing_files")
 
 class Difference(Record):
     fact: str
-    a: str | None  # None where that side lacks it, or does not know it. Of a set, what only that side has.
-    b: str | None
+    a: Optional[str]  # None where that side lacks it, or does not know it. Of a set, what only that side has.
+    b: Optional[str]
     findings: tuple[str, ...] = ()  # The ids of the findings that depend on it.
 
 
@@ -52,7 +50,7 @@ class Judged:
             for finding in (*self.report.errors, *self.report.warnings)
         }
 
-    def findings_not_in(self, other: Judged) -> list[Finding]:
+    def findings_not_in(self, other: "Judged") -> list[Finding]:
         return [finding for key, finding in self.findings.items() if key not in other.findings]
 
 
@@ -85,11 +83,11 @@ def _goes_without_saying(path: Path, changed: set[str], a: Judged, b: Judged) ->
     return section == "imports" or owner[0] in changed or path not in a.facts or path not in b.facts
 
 
-def _values(a: Any, b: Any) -> tuple[str | None, str | None]:
+def _values(a: Any, b: Any) -> tuple[Optional[str], Optional[str]]:
     if isinstance(a, frozenset) and isinstance(b, frozenset):
         a, b = a - b, b - a
 
-    def spelled(value: Any) -> str | None:
+    def spelled(value: Any) -> Optional[str]:
         if isinstance(value, (list, frozenset)):
             return ", ".join(map(str, value if isinstance(value, list) else sorted(value))) or None
         return value if value is None or isinstance(value, str) else json.dumps(value)

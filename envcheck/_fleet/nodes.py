@@ -1,14 +1,12 @@
 """Nodes, from a folder of snapshots, and what makes two of them the same."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._errors import InputError
 from envcheck._formats.text import read_text
@@ -24,7 +22,7 @@ class Answer(Record):
     source: str  # Its file, or its id in Ray.
     name: str
     text: str = ""
-    problem: str | None = None
+    problem: Optional[str] = None
 
 
 def snapshot_files(folder: str) -> list[str]:

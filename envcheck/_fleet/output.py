@@ -1,10 +1,9 @@
 """A comparison or a fleet as text or JSON."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from typing import Optional
 
 from envcheck._fleet.diff import Difference, Judged, differences
 from envcheck._fleet.groups import Fleet
@@ -81,7 +80,7 @@ def _tally(judged: Judged) -> str:
 
 
 def _rows(found: Sequence[Difference], verbose: bool) -> Iterator[str]:
-    def value(side: str | None) -> str:
+    def value(side: Optional[str]) -> str:
         if not side:
             return "(none)" if side is None else '""'
         return side if verbose else excerpt(side, _WIDEST)

@@ -1,7 +1,5 @@
 """Bounded reads from a file that may be corrupt, or shrink while it is read."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re
@@ -9,7 +7,7 @@ import stat
 import struct
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Optional
 
 LARGEST_READ = 256 << 20
 _CHUNK = 1 << 20
@@ -57,7 +55,7 @@ class BinaryFile:
         self.path = path
         self.size = status.st_size
 
-    def __enter__(self) -> BinaryFile:
+    def __enter__(self) -> "BinaryFile":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -81,7 +79,7 @@ class BinaryFile:
             _check_lasting(error, self.path)
             raise
 
-    def part(self, offset: int, size: int, path: str) -> BinaryFile:
+    def part(self, offset: int, size: int, path: str) -> "BinaryFile":
         """A range as a file of its own, which can be used while this one is open."""
         return _Part(self, offset, size, path)
 
@@ -110,7 +108,7 @@ class BinaryFile:
         for start in range(offset, end, _CHUNK):
             yield self.peek(start, min(_CHUNK + overlap, end - start))
 
-    def search(self, pattern: bytes) -> re.Match[bytes] | None:
+    def search(self, pattern: bytes) -> Optional[re.Match[bytes]]:
         """The first match of a pattern for a short text."""
         return next(filter(None, map(re.compile(pattern).search, self.chunks(0, self.size))), None)
 

@@ -3,12 +3,10 @@
 Layouts: the System V gABI (https://www.sco.com/developers/gabi/latest/contents.html) and glibc's elf/elf.h.
 """
 
-from __future__ import annotations
-
 import itertools
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._formats.binary import BinaryFile, FormatError
 
@@ -45,16 +43,16 @@ class Elf(NamedTuple):
     order: str
     arch: str
     is_program: bool
-    interpreter: str | None
-    soname: str | None
+    interpreter: Optional[str]
+    soname: Optional[str]
     needed: list[str]
-    rpath: str | None
-    runpath: str | None
+    rpath: Optional[str]
+    runpath: Optional[str]
     no_default_folders: bool
     binds_now: bool
     executable_stack: bool
     page_size: int
-    x86_level: int | None
+    x86_level: Optional[int]
     version_needs: dict[str, list[str]]  # By library; weak ones left out.
     version_definitions: list[str]
     version_names: dict[str, str]  # By the index that symbols use.
@@ -148,7 +146,7 @@ def _file_offset(address: int, loads: list[_Segment]) -> int:
     raise FormatError("its dynamic section points outside the file")
 
 
-def _chain(file: BinaryFile, layout: str, offset: int | None) -> Iterator[tuple[int, tuple[int, ...]]]:
+def _chain(file: BinaryFile, layout: str, offset: Optional[int]) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Records whose last field is the distance to the next."""
     for _ in range(_MOST_RECORDS):
         if offset is None:
@@ -159,7 +157,7 @@ def _chain(file: BinaryFile, layout: str, offset: int | None) -> Iterator[tuple[
     raise FormatError("its version table has no end")
 
 
-def _version_needs(file: BinaryFile, order: str, start: int | None) -> Iterator[tuple[int, int, int, int]]:
+def _version_needs(file: BinaryFile, order: str, start: Optional[int]) -> Iterator[tuple[int, int, int, int]]:
     seen = 0
     for offset, (library, first, _) in _chain(file, order + "4xIII", start):
         for _, (flags, index, name, _) in _chain(file, order + "4xHHII", offset + first):
@@ -168,12 +166,12 @@ def _version_needs(file: BinaryFile, order: str, start: int | None) -> Iterator[
             yield library, flags, index, name
 
 
-def _version_definitions(file: BinaryFile, order: str, start: int | None) -> Iterator[tuple[int, int]]:
+def _version_definitions(file: BinaryFile, order: str, start: Optional[int]) -> Iterator[tuple[int, int]]:
     for offset, (index, first, _) in _chain(file, order + "4xH6xII", start):
         yield index, file.unpack(order + "I", offset + first)[0]
 
 
-def _x86_level(file: BinaryFile, segments: list[_Segment]) -> int | None:
+def _x86_level(file: BinaryFile, segments: list[_Segment]) -> Optional[int]:
     """From the note GNU_PROPERTY_X86_ISA_1_NEEDED, whose bits 0 to 3 stand for levels 1 to 4."""
     for note in [segment for segment in segments if segment.kind == _PT_NOTE and segment.alignment == 8][:4]:
         _, found, rest = file.peek(note.offset, min(note.size, 4096)).partition(struct.pack("<II", 0xC0008002, 4))

@@ -1,7 +1,5 @@
 """An ELF file's dynamic symbols. Definitions are looked up through its own hash table, as the loader does."""
 
-from __future__ import annotations
-
 import array
 import functools
 import itertools
@@ -61,7 +59,7 @@ class SymbolTable:
         self._chains = chains[: end + 1]
         self._count = self._first + end + 1
 
-    def _words(self, data: bytes) -> array.array[int]:
+    def _words(self, data: bytes) -> "array.array[int]":
         words = array.array("I", data)
         if (self._elf.order == "<") != (sys.byteorder == "little"):
             words.byteswap()
@@ -132,7 +130,7 @@ class SymbolTable:
                 found.add(symbol)
         return found
 
-    def _binds(self, wanted: str | None, version: int) -> bool:
+    def _binds(self, wanted: Optional[str], version: int) -> bool:
         """As check_match in glibc's elf/dl-lookup.c."""
         index = version & ~_HIDDEN
         if wanted is None:

@@ -4,14 +4,12 @@ NVIDIA does not document its fat binaries; the layout is that of nvcc 13.0's out
 to CUDA 10. AMD's bundles: https://clang.llvm.org/docs/ClangOffloadBundler.html
 """
 
-from __future__ import annotations
-
 import re
 import struct
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._formats.binary import BinaryFile, FormatError
 
@@ -30,7 +28,7 @@ class Container(NamedTuple):
     """The code of one source file."""
 
     targets: tuple[str, ...]
-    ptx: str | None = None  # The PTX ISA version.
+    ptx: Optional[str] = None  # The PTX ISA version.
 
 
 def read_containers(file: BinaryFile, sections: dict[str, tuple[int, int]]) -> Counter[Container]:

@@ -1,9 +1,7 @@
 """What dyld reads of a Mach-O file. Layouts: mach-o/loader.h and mach-o/fat.h in Apple's cctools."""
 
-from __future__ import annotations
-
 import struct
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._formats.binary import BinaryFile, FormatError
 
@@ -25,10 +23,10 @@ class MachO(NamedTuple):
 
     arch: str
     is_program: bool
-    install_name: str | None
+    install_name: Optional[str]
     needed: list[str]
     rpaths: list[str]
-    minimum_os: str | None
+    minimum_os: Optional[str]
 
 
 def is_macho(start: bytes) -> bool:

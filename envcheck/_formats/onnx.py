@@ -3,11 +3,9 @@
 https://github.com/onnx/onnx/blob/main/onnx/onnx.in.proto
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._formats.protobuf import Message
@@ -60,9 +58,9 @@ class _Walk:
         self.operators: set[str] = set()
         self.inputs: set[str] = set()
         # Where each initializer ends in its file. A tensor that is part of a node has None for a name.
-        self.external: dict[str, dict[str | None, int]] = {}
+        self.external: dict[str, dict[Optional[str], int]] = {}
         # What the graph (None) and each function call.
-        self._calls: dict[Operator | None, set[Operator]] = {}
+        self._calls: dict[Optional[Operator], set[Operator]] = {}
         self._current: set[Operator] = set()
         self._subgraphs: list[Message] = []
 
@@ -90,7 +88,7 @@ class _Walk:
         name, domain = ("".join(part.text() for part in function.parts(number)) for number in (1, 10))
         self.body((domain, name), nodes=function.parts(7))
 
-    def body(self, caller: Operator | None, nodes: Iterable[Message] = (), graphs: Iterable[Message] = ()) -> None:
+    def body(self, caller: Optional[Operator], nodes: Iterable[Message] = (), graphs: Iterable[Message] = ()) -> None:
         """The main graph or a function's nodes, with every graph that is nested in them."""
         self._current, self._subgraphs = self._calls.setdefault(caller, set()), list(graphs)
         for node in nodes:

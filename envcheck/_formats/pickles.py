@@ -4,13 +4,11 @@ https://github.com/python/cpython/blob/3.13/Lib/pickletools.py
 https://github.com/joblib/joblib/blob/1.4.2/joblib/numpy_pickle.py
 """
 
-from __future__ import annotations
-
 import math
 import pickletools
 from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
 from dataclasses import dataclass
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Optional
 
 from envcheck._formats.binary import FormatError, TruncatedError, UnreadError
 from envcheck._formats.streams import skip
@@ -47,7 +45,7 @@ class Call:
     callee: Any
     arguments: tuple[Any, ...]
     state: Any
-    items: dict[str, Any] | None
+    items: Optional[dict[str, Any]]
 
     def is_to(self, ending: str) -> bool:
         return isinstance(self.callee, Global) and str(self.callee).endswith(ending)
@@ -65,7 +63,7 @@ class Pickle:
         self.states: dict[Global, dict[str, Any]] = {}  # The attributes of each class's first instance.
         self.records: dict[str, None] = {}  # The field names of each structured NumPy dtype, joined by commas.
         self.persistent_ids: list[Any] = []
-        self.code_arguments: int | None = None  # How many cloudpickle passes to CodeType.
+        self.code_arguments: Optional[int] = None  # How many cloudpickle passes to CodeType.
         self._stream = stream
         self._opcodes_left = MOST_OPCODES
         self._nesting = 0
@@ -129,7 +127,7 @@ class Pickle:
             return operands[0]
         return argument
 
-    def _global(self, module: Any, name: Any) -> Global | None:
+    def _global(self, module: Any, name: Any) -> Optional[Global]:
         if not (isinstance(module, str) and isinstance(name, str)):
             return None
         if self.protocol < 3:  # These protocols use Python 2's names.
@@ -199,7 +197,7 @@ class Pickle:
             return int(line.rstrip("L")) if line else None
         return line and (line[1:-1] if kind is pickletools.stringnl else line)
 
-    def _line(self) -> str | None:
+    def _line(self) -> Optional[str]:
         """None for a long one."""
         first = piece = self._stream.readline(_LONGEST_TEXT)
         while not piece.endswith(b"\n"):

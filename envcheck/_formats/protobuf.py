@@ -1,9 +1,7 @@
 """Protobuf's wire format: https://protobuf.dev/programming-guides/encoding/"""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from envcheck._formats.binary import FormatError, Window
 
@@ -18,7 +16,7 @@ class Message(NamedTuple):
     start: int
     end: int
 
-    def fields(self) -> Iterator[tuple[int, int | Message]]:
+    def fields(self) -> Iterator[tuple[int, Union[int, "Message"]]]:
         """Each field's number, with its integer (0 if of fixed width) or its range. No range is read."""
         window, position, end = self
         while position < end:
@@ -37,10 +35,10 @@ class Message(NamedTuple):
                 raise FormatError(f"the field at byte {start - used:,} runs past the message that holds it")
             yield number, Message(window, start, position) if kind == _BYTES else value
 
-    def ranges(self) -> Iterator[tuple[int, Message]]:
+    def ranges(self) -> Iterator[tuple[int, "Message"]]:
         return ((number, value) for number, value in self.fields() if isinstance(value, Message))
 
-    def parts(self, *numbers: int) -> Iterator[Message]:
+    def parts(self, *numbers: int) -> Iterator["Message"]:
         return (value for number, value in self.ranges() if number in numbers)
 
     def text(self) -> str:

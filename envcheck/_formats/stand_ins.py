@@ -3,12 +3,10 @@
 https://github.com/git-lfs/git-lfs/blob/main/docs/spec.md
 """
 
-from __future__ import annotations
-
 import io
 import json
 import re
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._formats.binary import BinaryFile, FormatError, UnreadError
 from envcheck._formats.pickles import Pickle
@@ -27,7 +25,7 @@ _ERROR_LINE = re.compile(
 )
 
 
-def stand_in(file: BinaryFile) -> dict[str, Any] | None:
+def stand_in(file: BinaryFile) -> Optional[dict[str, Any]]:
     """The fields of a `Damage`. Some models are text, so only a text that is known for an error counts."""
     text = _head(file).lower()
     if text.startswith(_LFS_POINTER):

@@ -1,14 +1,12 @@
 """A `BinaryFile` as the stream that zipfile and the pickle reader expect, with limits on what can be unpacked."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, Optional
 
 from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError, UnreadError
 
@@ -92,7 +90,7 @@ class UnpackedStream(io.RawIOBase):
         return len(data)
 
 
-def compression_of(head: bytes) -> str | None:
+def compression_of(head: bytes) -> Optional[str]:
     return next((name for name, start in _COMPRESSIONS.items() if re.match(start, head)), None)
 
 

@@ -3,11 +3,9 @@
 https://flatbuffers.dev/internals/
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._formats.binary import FormatError, Window
 
@@ -26,14 +24,14 @@ class _Table:
         window.require(self._start + size)
         self._slots = window.unpack(f"<{min(max(slots_size // 2 - 2, 0), 16)}H", slots_at + 4)
 
-    def _field(self, slot: int) -> int | None:
+    def _field(self, slot: int) -> Optional[int]:
         return self._start + self._slots[slot] if slot < len(self._slots) and self._slots[slot] else None
 
     def number(self, slot: int, kind: str, default: int = 0) -> int:
         field = self._field(slot)
         return default if field is None else self._window.number(kind, field)
 
-    def table(self, slot: int) -> _Table | None:
+    def table(self, slot: int) -> Optional["_Table"]:
         field = self._field(slot)
         return None if field is None else _Table(self._window, field)
 
@@ -47,10 +45,10 @@ class _Table:
         self._window.require(end)
         return range(start, end, item_size)
 
-    def tables(self, slot: int) -> Iterator[_Table]:
+    def tables(self, slot: int) -> Iterator["_Table"]:
         return (_Table(self._window, pointer) for pointer in self.vector(slot, 4))
 
-    def item(self, slot: int, index: int) -> _Table:
+    def item(self, slot: int, index: int) -> "_Table":
         pointers = self.vector(slot, 4)
         if not 0 <= index < len(pointers):
             raise FormatError(f"it refers to item {index} of {len(pointers)}")
@@ -106,7 +104,7 @@ def _require_whole(window: Window, model: _Table) -> None:
                     quantisation.vector(slot, item_size)
 
 
-def _convolution(graph: _Table, operator: _Table) -> dict[str, Any] | None:
+def _convolution(graph: _Table, operator: _Table) -> Optional[dict[str, Any]]:
     indices, options = (*operator.integers(1)[:2], *operator.integers(2)[:1]), operator.table(4)
     if len(indices) < 3 or options is None:
         return None

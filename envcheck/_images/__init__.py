@@ -1,13 +1,12 @@
 """A container image as a `System`, with the program that it would start. Nothing in it is run."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from typing import Optional, Union
 
 from envcheck._errors import InputError
 from envcheck._formats.binary import FormatError
@@ -28,7 +27,7 @@ _SECONDS_TO_SAVE = 1800
 class Image(Record):
     system: System
     config: Config
-    layers: Layers | None = None  # None for a root folder.
+    layers: Optional[Layers] = None  # None for a root folder.
 
 
 @contextlib.contextmanager
@@ -51,7 +50,7 @@ def open_image(name: str) -> Iterator[Image]:
             raise InputError(f"cannot read the image {name}: {error.strerror or error}") from None
 
 
-def _system(files: Layers | RootFolder, config: Config) -> System:
+def _system(files: Union[Layers, RootFolder], config: Config) -> System:
     system = System({"PATH": _DEFAULT_PATH, **config.variables}, files, config.folder)
     system.supplies = is_from_driver
     return system

@@ -1,11 +1,9 @@
 """Which Python and which program an image's command leads to, through shells, wrappers and servers."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._images.servers import Application, find_application
 from envcheck._images.shell import UNKNOWN, commands, expanded
@@ -24,15 +22,15 @@ class Launch(NamedTuple):
     python: str
     variables: dict[str, str]
     folder: str
-    script: str | None = None
-    module: str | None = None
-    args: tuple[str, ...] | None = None
-    settings: str | None = None  # A Python file that the server runs before the program.
-    named_by: str | None = None  # The script whose #! line names the interpreter.
-    doubt: str | None = None  # What the command does that could not be followed, and may change the outcome.
+    script: Optional[str] = None
+    module: Optional[str] = None
+    args: Optional[tuple[str, ...]] = None
+    settings: Optional[str] = None  # A Python file that the server runs before the program.
+    named_by: Optional[str] = None  # The script whose #! line names the interpreter.
+    doubt: Optional[str] = None  # What the command does that could not be followed, and may change the outcome.
 
 
-def find_launch(system: System, command: Sequence[str]) -> Launch | None:
+def find_launch(system: System, command: Sequence[str]) -> Optional[Launch]:
     """It leaves the system with the variables and the working folder that Python would start with."""
     variables, folder = system.environ, system.working_folder()
     launch = _Launcher(system).follow(command)
@@ -46,9 +44,9 @@ class _Launcher:
         self._system = system
         self._variables = system.environ = dict(system.environ)
         self._steps = self._depth = 0
-        self._doubt: str | None = None
+        self._doubt: Optional[str] = None
 
-    def follow(self, words: Sequence[str]) -> Launch | None:
+    def follow(self, words: Sequence[str]) -> Optional[Launch]:
         self._steps += 1
         if not words or self._steps > _MOST_STEPS or self._depth > _DEEPEST:
             return None
@@ -57,7 +55,7 @@ class _Launcher:
         self._depth -= 1
         return launch
 
-    def _command(self, first: str, rest: list[str]) -> Launch | None:
+    def _command(self, first: str, rest: list[str]) -> Optional[Launch]:
         name = os.path.basename(first)
         if assigned := re.fullmatch(r"(\w+)=(.*)", first, re.S):
             self._variables[assigned[1]] = assigned[2]
@@ -86,7 +84,7 @@ class _Launcher:
             return _with_application(launch, find_application(self._system, tool, arguments))
         return self._script(path, rest) if path else None
 
-    def _managed(self, tool: str, words: list[str]) -> Launch | None:
+    def _managed(self, tool: str, words: list[str]) -> Optional[Launch]:
         """`uv run`, `conda activate` and the like."""
         verb, *rest = words
         name = rest[-1] if verb == "activate" and rest else "base"
@@ -117,7 +115,7 @@ class _Launcher:
     def _activate(self, prefix: str) -> None:
         self._variables["PATH"] = f"{self._system.abspath(prefix)}/bin:{self._variables['PATH']}"
 
-    def _script(self, path: str, arguments: list[str]) -> Launch | None:
+    def _script(self, path: str, arguments: list[str]) -> Optional[Launch]:
         try:
             with self._system.open(path) as file:
                 head = file.peek(0, 512).decode(errors="replace")
@@ -128,7 +126,7 @@ class _Launcher:
         launch = self.follow([*line[1].split(), path, *arguments]) if line else None
         return launch and launch._replace(named_by=launch.named_by or path)
 
-    def _shell(self, words: list[str]) -> Launch | None:
+    def _shell(self, words: list[str]) -> Optional[Launch]:
         words = [word for word in words if word != "pipefail"]
         if not (rest := _after_options(words)):
             return None
@@ -145,7 +143,7 @@ class _Launcher:
         self._system.change_folder(folder)
         return launch
 
-    def _file(self, name: str, arguments: list[str]) -> Launch | None:
+    def _file(self, name: str, arguments: list[str]) -> Optional[Launch]:
         path = self._system.abspath(name)
         self._depth += 1
         text = self._system.text(path) if self._depth <= _DEEPEST else None
@@ -153,7 +151,7 @@ class _Launcher:
         self._depth -= 1
         return launch
 
-    def _lines(self, text: str, folder: str, arguments: list[str]) -> Launch | None:
+    def _lines(self, text: str, folder: str, arguments: list[str]) -> Optional[Launch]:
         """The last command that starts Python is taken for the program. Those before it usually prepare for it."""
         found = None
         for given, is_certain in commands(text, folder):
@@ -184,7 +182,7 @@ class _Launcher:
                 return []
         return result
 
-    def _line(self, words: list[str], arguments: list[str]) -> Launch | None:
+    def _line(self, words: list[str], arguments: list[str]) -> Optional[Launch]:
         if len(words) < 2 or words[0] not in ("cd", ".", "source"):
             return self.follow(words)
         verb, path, *rest = words
@@ -224,7 +222,7 @@ def _with_program(launch: Launch, arguments: list[str]) -> tuple[Launch, list[st
     return launch, [part for word in rest for part in (word.split("=", 1) if word.startswith("--") else [word])]
 
 
-def _with_application(launch: Launch, application: Application | None) -> Launch:
+def _with_application(launch: Launch, application: Optional[Application]) -> Launch:
     if not application:
         return launch
     if application.search_path:

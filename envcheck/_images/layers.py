@@ -1,7 +1,5 @@
 """An image's layers as one tree of files: https://github.com/opencontainers/image-spec/blob/main/layer.md"""
 
-from __future__ import annotations
-
 import errno
 import functools
 import os
@@ -9,7 +7,7 @@ import stat
 import tarfile
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._images.archives import Unpacker, members, parts_of
@@ -29,7 +27,7 @@ class _Node(NamedTuple):
     offset: int = 0
     size: int = 0
     target: str = ""
-    children: dict[str, _Node] | None = None
+    children: Optional[dict[str, "_Node"]] = None
 
 
 class Layers:
@@ -71,7 +69,7 @@ class Layers:
             self._folder(tree, parts, layer)
         elif member.islnk():
             # It keeps this content, whatever later layers do to the path that it names.
-            original: _Node | None = tree
+            original: Optional[_Node] = tree
             for part in parts_of(member.linkname):
                 original = original and (original.children or {}).get(part)
             if original and original.children is None:
@@ -151,14 +149,14 @@ class Layers:
         except OSError as error:
             return os.path.normpath(str(error.filename))
 
-    def bringer(self, path: str) -> str | None:
+    def bringer(self, path: str) -> Optional[str]:
         """The layer that a file comes from, in words."""
         try:
             return self._described(self._find(self._resolve(path)).layer)
         except OSError:
             return None
 
-    def remover(self, name: str) -> tuple[str, str] | None:
+    def remover(self, name: str) -> Optional[tuple[str, str]]:
         """A deleted file of that name or path, and the layer that deleted it."""
         pending = [(path, layer, node) for path, (layer, node) in self._removed.items()]
         for path, layer, node in pending:

@@ -3,8 +3,6 @@
 https://github.com/opencontainers/image-spec/blob/main/image-layout.md
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json
@@ -13,7 +11,7 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import field
 from functools import cache, partial
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.text import decode
@@ -90,7 +88,7 @@ def _json(file: BinaryFile) -> Any:
         raise FormatError(f"its {file.path:.100} is not JSON of at most {_LARGEST_JSON >> 20} MB") from None
 
 
-def _from_docker(opener: Opener) -> tuple[str, list[str]] | None:
+def _from_docker(opener: Opener) -> Optional[tuple[str, list[str]]]:
     try:
         images = _json(opener("manifest.json"))
     except _AbsentError:

@@ -1,11 +1,9 @@
 """The application that a server or a runner is told to start, by its arguments, its variables or its settings."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._python.outline.effects import last_name
 from envcheck._python.outline.parsing import parse
@@ -17,14 +15,14 @@ _APPLICATION = re.compile(r"(?!unix:|python:|file:)([^\W\d][\w.]*:[^\W\d][\w.]*)
 
 
 class Application(NamedTuple):
-    script: str | None = None  # A file, or module:attribute.
-    module: str | None = None
+    script: Optional[str] = None  # A file, or module:attribute.
+    module: Optional[str] = None
     folder: str = ""  # The server changes to it first.
     search_path: tuple[str, ...] = ()  # The server puts these folders on sys.path.
-    settings: str | None = None  # A Python file that the server runs first.
+    settings: Optional[str] = None  # A Python file that the server runs first.
 
 
-def find_application(system: System, tool: str, arguments: list[str]) -> Application | None:
+def find_application(system: System, tool: str, arguments: list[str]) -> Optional[Application]:
     options = dict(zip(arguments, arguments[1:]))
     if tool == "flask":
         return _flask(system, options.get("--app") or options.get("-A") or system.getenv("FLASK_APP"))
@@ -48,7 +46,7 @@ def find_application(system: System, tool: str, arguments: list[str]) -> Applica
     return None
 
 
-def _flask(system: System, given: str | None) -> Application | None:
+def _flask(system: System, given: Optional[str]) -> Optional[Application]:
     """As `prepare_import` and `ScriptInfo.load_app` in flask/cli.py. Without an attribute, the module is imported."""
     path, _, attribute = (given or "").partition(":")
     if not path and not system.exists(system.abspath(".flaskenv")):  # That file may name another application.

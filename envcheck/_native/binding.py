@@ -1,12 +1,10 @@
 """Which of a binary's symbols no library in its scope defines, and which library should have."""
 
-from __future__ import annotations
-
 import os
 import re
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._formats.binary import FormatError
 from envcheck._formats.cxx_names import qualified_name, uses_new_string
@@ -19,7 +17,7 @@ _MOST_TWINS_TRIED = 8
 
 class Unbound(NamedTuple):
     name: str
-    version: str | None
+    version: Optional[str]
     lazy: bool  # It is only called, so lazy binding can put the failure off.
 
 
@@ -76,7 +74,7 @@ class Binder:
         self._definers.update(dict.fromkeys(found, library.path))
         return found
 
-    def provider(self, binary: Loaded, missing: Unbound, scope: Sequence[Loaded]) -> Loaded | None:
+    def provider(self, binary: Loaded, missing: Unbound, scope: Sequence[Loaded]) -> Optional[Loaded]:
         """The library that a symbol's version names, or else the one that supplies its closest relative."""
         for name, versions in binary.elf.version_needs.items():
             if missing.version in versions:
@@ -84,7 +82,7 @@ class Binder:
         with self._system.open(binary.path) as file:
             undefined = set(self._table(binary).undefined(file))
         stem = _stem(missing.name)
-        best: tuple[int, Loaded | None] = (2, None)
+        best: tuple[int, Optional[Loaded]] = (2, None)
         for library in scope:
             names = (_stem(name.decode(errors="replace")) for name, _ in self.defined(library, undefined))
             shared = max((len(os.path.commonprefix([stem, name])) for name in names), default=0)
@@ -99,7 +97,7 @@ class Binder:
         idle = [library for library in linked if not self.defined(library, undefined)]
         return idle[0] if len(idle) == 1 else None
 
-    def twin(self, missing: Sequence[Unbound], scope: Sequence[Loaded]) -> tuple[Unbound, str, Loaded] | None:
+    def twin(self, missing: Sequence[Unbound], scope: Sequence[Loaded]) -> Optional[tuple[Unbound, str, Loaded]]:
         """A missing symbol that exists in the spelling of the other _GLIBCXX_USE_CXX11_ABI, and where."""
         mangled = [symbol for symbol in missing if symbol.name.startswith("_Z") and not symbol.version]
         mangled.sort(key=lambda symbol: not (uses_new_string(symbol.name) or "Ss" in symbol.name))

@@ -1,12 +1,11 @@
 """A process as glibc's loader builds it: which files it maps, and why a load would fail."""
 
-from __future__ import annotations
-
 import copy
 import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Optional, Union
 
 from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._native.binding import Binder, Unbound
@@ -30,14 +29,14 @@ class LoadError(Exception):
 class Loader:
     """What all the processes of one machine share."""
 
-    def __init__(self, system: System, x86_level: int, owner: Callable[[str], str | None]) -> None:
+    def __init__(self, system: System, x86_level: int, owner: Callable[[str], Optional[str]]) -> None:
         self.system = system
         self.search = LibrarySearch(system, x86_level)
         self.binder = Binder(system)
         self._owner = owner
         self._real_folders: dict[str, str] = {}
 
-    def file(self, path: str, via: str | None = None) -> File:
+    def file(self, path: str, via: Optional[str] = None) -> File:
         folder, name = os.path.split(path)
         if ".." in folder or not os.path.isabs(folder):
             if folder not in self._real_folders:
@@ -47,14 +46,14 @@ class Loader:
             path = os.path.join(self._real_folders[folder], name)
         return File(path, self._owner(path), via)
 
-    def map(self, path: str, via: str | None = None, parent: Loaded | None = None) -> Loaded:
+    def map(self, path: str, via: Optional[str] = None, parent: Optional[Loaded] = None) -> Loaded:
         """Raises `LoadError` for a file that the loader would refuse."""
         try:
             return Loaded(self.file(path).path, self.search.read(path), via, parent)
         except (OSError, FormatError) as error:
             raise LoadError(self.unreadable(path, via, error)) from None
 
-    def try_map(self, path: str, via: str | None = None, parent: Loaded | None = None) -> Loaded | None:
+    def try_map(self, path: str, via: Optional[str] = None, parent: Optional[Loaded] = None) -> Optional[Loaded]:
         """None for a file that the loader would refuse."""
         try:
             return self.map(path, via, parent)
@@ -65,7 +64,7 @@ class Loader:
         library = self.try_map(path) if self.system.exists(path) else None
         return bool(library and self.binder.defined(library, [(symbol.encode(), None)]))
 
-    def unreadable(self, path: str, via: str | None, error: OSError | FormatError) -> Fault:
+    def unreadable(self, path: str, via: Optional[str], error: Union[OSError, FormatError]) -> Fault:
         name, truncated = os.path.basename(path), False
         if isinstance(error, OSError):
             detail, symptom = f"it cannot be read: {error.strerror}", f"{name}: cannot open shared object file"
@@ -88,7 +87,7 @@ class Process:
         self.global_scope: list[Loaded] = [program]
         self.opened: dict[str, bool] = {}  # Each dlopen that worked, and whether it was RTLD_GLOBAL.
 
-    def fork(self) -> Process:
+    def fork(self) -> "Process":
         child = copy.copy(self)
         child.loaded, child.global_scope, child.opened = dict(self.loaded), list(self.global_scope), dict(self.opened)
         return child
@@ -131,7 +130,7 @@ class Process:
             self.global_scope = list(dict.fromkeys([*self.global_scope, *tree]))
         return tree
 
-    def absorb(self, other: Process) -> None:
+    def absorb(self, other: "Process") -> None:
         """Take on what another process holds, as if its imports had run here. The first of a soname stays."""
         self.loaded = {**other.loaded, **self.loaded}
         self.opened = {**self.opened, **other.opened}
@@ -176,7 +175,7 @@ class Process:
             foreign = foreign or library
         raise forbidden or LoadError(self._not_found(name, requester, foreign), [foreign] if foreign else [])
 
-    def _not_found(self, name: str, requester: Loaded, foreign: Loaded | None) -> Fault:
+    def _not_found(self, name: str, requester: Loaded, foreign: Optional[Loaded]) -> Fault:
         symptom = f"{os.path.basename(name)}: cannot open shared object file: No such file or directory"
         if foreign and foreign.via != "the system":
             if foreign.elf.bits != self.program.elf.bits:

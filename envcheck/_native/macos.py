@@ -1,10 +1,9 @@
 """The libraries that dyld would load for a program or a library, worked out on any host."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._formats.binary import FormatError
 from envcheck._formats.macho import MachO, read_macho
@@ -25,7 +24,7 @@ class _Image(Record):
 
 
 class MacLoader:
-    def __init__(self, loader: Loader, copies: Copies, live_arch: str | None) -> None:
+    def __init__(self, loader: Loader, copies: Copies, live_arch: Optional[str]) -> None:
         """`live_arch` is this machine's if it is a Mac, where absolute paths mean what the binary takes them for."""
         self._system = loader.system
         self._file = loader.file
@@ -62,7 +61,7 @@ class MacLoader:
                     queue.append(found)
         return linked
 
-    def _find(self, name: str, needer: _Image, root: _Image, linked: Linked) -> _Image | None:
+    def _find(self, name: str, needer: _Image, root: _Image, linked: Linked) -> Optional[_Image]:
         leaf, arch, is_rpath = os.path.basename(name), root.macho.arch, name.startswith("@rpath/")
         places = list(_places(name, needer, root))
         # A library's host brings search paths of its own, and libraries that it has already loaded.

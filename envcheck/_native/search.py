@@ -1,12 +1,11 @@
 """Where glibc's loader looks for a library, in its order (elf/dl-load.c)."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import Optional
 
 from envcheck._formats.elf import Elf, read_elf
 from envcheck._formats.ld_cache import read_ld_cache
@@ -23,9 +22,9 @@ class Loaded:
 
     path: str  # As it was opened: $ORIGIN does not follow symbolic links.
     elf: Elf
-    via: str | None = None
-    parent: Loaded | None = None
-    dependencies: dict[str, Loaded] = field(default_factory=dict)
+    via: Optional[str] = None
+    parent: Optional["Loaded"] = None
+    dependencies: dict[str, "Loaded"] = field(default_factory=dict)
 
 
 class LibrarySearch:
@@ -57,7 +56,7 @@ class LibrarySearch:
     def folders(self, requester: Loaded, program: Loaded) -> Iterator[tuple[str, str]]:
         elf = requester.elf
         if elf.runpath is None:
-            ancestor: Loaded | None = requester
+            ancestor: Optional[Loaded] = requester
             while ancestor:
                 yield from ((folder, "RPATH") for folder in self._split(ancestor.elf.rpath, ancestor))
                 ancestor = ancestor.parent or (program if ancestor is not program else None)
@@ -81,7 +80,7 @@ class LibrarySearch:
                     found[other] = self._ld_cache[other][0] if folder == LD_CACHE else f"{folder}/{other}", via
         return list(found.values())
 
-    def _split(self, path_list: str | None, owner: Loaded) -> list[str]:
+    def _split(self, path_list: Optional[str], owner: Loaded) -> list[str]:
         folders = path_list.split(":") if path_list else []
         return [self.expand(folder.rstrip("/") or folder, owner) or "." for folder in folders]
 

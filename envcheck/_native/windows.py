@@ -1,11 +1,9 @@
 """The DLLs that Windows would load for a program or a library, worked out on any host."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from functools import cache
-from typing import Literal
+from typing import Literal, Optional
 
 from envcheck._formats.binary import FormatError
 from envcheck._formats.pe import Pe, read_exports, read_pe
@@ -41,7 +39,7 @@ class WindowsLoader:
         linked = Linked()
         folders = list(self._folders(root, first))
         # Of each name, a process holds one DLL.
-        found: dict[str, str | None] = {os.path.basename(root).lower(): root}
+        found: dict[str, Optional[str]] = {os.path.basename(root).lower(): root}
         queue = [root]
         for path in queue:
             pe = self.read(path)
@@ -82,7 +80,7 @@ class WindowsLoader:
     def _read_listing(self, folder: str) -> dict[str, str]:
         return {name.lower(): os.path.join(folder, name) for name in self._system.list(folder)}
 
-    def _find(self, name: str, needer: str, root: Pe, folders: list[str], linked: Linked) -> str | None:
+    def _find(self, name: str, needer: str, root: Pe, folders: list[str], linked: Linked) -> Optional[str]:
         paths = [path for folder in folders if (path := self._listing(folder).get(name.lower()))]
         unusable = []
         for path in (*paths, *(() if root.is_program else self._copies(name))):
@@ -136,7 +134,7 @@ class WindowsLoader:
             return []  # It might export anything.
 
 
-def _runtime(pe: Pe) -> Literal["debug", "release"] | None:
+def _runtime(pe: Pe) -> Optional[Literal["debug", "release"]]:
     """None for a runtime that is linked statically, and for a file that uses both."""
     debug, release = (any(is_listed(name, key) for name in pe.imports) for key in ("debug_runtime", "release_runtime"))
     if debug == release:

@@ -1,8 +1,7 @@
 """What conda calls a distribution: by its own records in conda-meta."""
 
-from __future__ import annotations
-
 import os
+from typing import Optional
 
 from envcheck._packages.distributions import Distribution
 from envcheck._rules.versions import release
@@ -19,7 +18,7 @@ class CondaRecords:
                 name, version, _ = file.rsplit("-", 2)
                 self._by_series.setdefault(release(version)[:2], []).append((name, file))
 
-    def name_of(self, distribution: Distribution) -> str | None:
+    def name_of(self, distribution: Distribution) -> Optional[str]:
         """A record lists every file of its package, so only those of the same series are read, and only if need be."""
         records = self._by_series.get(release(distribution.version)[:2], [])
         same = (name for name, _ in records if normalise(name) == distribution.name)

@@ -1,12 +1,11 @@
 """`envcheck fix`: plan, apply, check again, and take back what did not help."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Optional
 
 from envcheck._errors import InputError
 from envcheck._repair.backup import Backup, refuse_old_backup
@@ -77,7 +76,7 @@ def _recover(backup: Backup, prefix: Path, say: Say, agree: Agree) -> bool:
 
 
 class _Repair:
-    def __init__(self, request: Request, say: Say, agree: Agree, site: Path | None, lock: Lock) -> None:
+    def __init__(self, request: Request, say: Say, agree: Agree, site: Optional[Path], lock: Lock) -> None:
         """`site` is the site-packages of a virtual environment on this machine, the only kind that is changed."""
         self._request, self._say, self._agree, self._site, self._lock = request, say, agree, site, lock
         self._live = not (request.snapshot or request.locks or request.image)
@@ -90,7 +89,7 @@ class _Repair:
         self._shown_edits: list[list[str]] = []
         self._tried: list[Fix] = []
         self._helped: list[Fix] = []
-        self._unreachable: dict[str | None, str] = {}
+        self._unreachable: dict[Optional[str], str] = {}
 
     def run(self) -> Report:
         if self._live and self._start.findings:
@@ -176,7 +175,7 @@ class _Repair:
         why = f"pyproject.toml and {project.lock} are unchanged, so the next sync undoes it; they need {changes}"
         return replace(report, skipped=(*report.skipped, Skipped(_LASTING, why, required=True))), way_back
 
-    def _edit(self, project: Project, whole: Plan, copies: list[str]) -> str | None:
+    def _edit(self, project: Project, whole: Plan, copies: list[str]) -> Optional[str]:
         """Returns why the edits must not stay, if so."""
         # After several rounds, the edits that they add up to may be none that a plan showed.
         if (edits := project.commands(whole)) and edits != self._shown_edits:

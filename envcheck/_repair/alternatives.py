@@ -1,11 +1,10 @@
 """The ways to clear one finding by changing packages: its own fixes, and others that are worth a try."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._checks.faults import declared, upgrade
 from envcheck._repair.resolver import Resolver
@@ -64,7 +63,7 @@ def _contemporaries(pairs: list[tuple[Package, Package]], resolver: Resolver) ->
             yield Fix(_CONTEMPORARY, install=tuple(dict.fromkeys(filter(None, words))))
 
 
-def _as_of(package: Package, day: datetime.date | None, resolver: Resolver) -> str | None:
+def _as_of(package: Package, day: Optional[datetime.date], resolver: Resolver) -> Optional[str]:
     """A range that takes the package up or down to its latest release of that day."""
     then, now = release(resolver.latest_on(day, package.name) if day else None), release(package.version)
     if not then or then == now:
@@ -72,7 +71,7 @@ def _as_of(package: Package, day: datetime.date | None, resolver: Resolver) -> s
     return f"{package.name}{'>=' if then > now else '<='}{dotted(then)}"
 
 
-def _nearest(fix: Fix, snapshot: Snapshot) -> Fix | None:
+def _nearest(fix: Fix, snapshot: Snapshot) -> Optional[Fix]:
     """The fix with each upgrade kept to the first series that will do; uv would take the latest."""
     floors: dict[str, tuple[int, ...]] = {}
     for name, range_ in map(split_requirement, fix.install):

@@ -1,9 +1,8 @@
 """Changes to packages, and the commands that make them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
+from typing import Optional
 
 from envcheck._record import Record
 from envcheck._report.commands import index_option, installer_command
@@ -15,9 +14,9 @@ from envcheck._snapshot.packages import Package
 
 class Change(Record):
     name: str
-    old: Package | None  # None: it is added.
-    version: str | None  # None: it is removed.
-    index: str | None = None
+    old: Optional[Package]  # None: it is added.
+    version: Optional[str]  # None: it is removed.
+    index: Optional[str] = None
     by_conda: bool = False  # It is part of what conda's solver has planned.
 
     @property
@@ -50,11 +49,11 @@ class Change(Record):
         return f"change     {self.old} to {self.version}" + (" (another build)" if self.loses_build else "")
 
 
-def build_label(version: str | None) -> str:
+def build_label(version: Optional[str]) -> str:
     return (version or "").partition("+")[2]
 
 
-def index_of(package: Package) -> str | None:
+def index_of(package: Package) -> Optional[str]:
     """Where builds such as this one's +cu121 are published."""
     label = build_label(package.version)
     known = (row for row in rows("pairings", "companion", Companion) if package.name in (row.name, row.host))

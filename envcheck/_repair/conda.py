@@ -1,7 +1,5 @@
 """Asks conda's own solver to carry out changes, in the channels that the environment came from."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -11,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._repair.changes import Change
 from envcheck._repair.resolver import Resolver, installer_environ
@@ -29,7 +27,7 @@ Record = dict[str, Any]
 Solved = tuple[tuple[Change, ...], tuple[list[str], ...]]
 
 
-def find_conda(resolver: Resolver) -> Conda | None:
+def find_conda(resolver: Resolver) -> Optional["Conda"]:
     """None outside a conda environment, and where no tool for one is found. The one that made it goes first."""
     python = resolver.snapshot.python
     if python.kind != "conda":

@@ -1,7 +1,5 @@
 """What is installed, written down: for the resolver, and for the way back."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os
@@ -9,6 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
+from typing import Optional
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -23,7 +22,7 @@ from envcheck._snapshot.packages import Package
 
 
 class Installed:
-    def __init__(self, snapshot: Snapshot, project: str | None) -> None:
+    def __init__(self, snapshot: Snapshot, project: Optional[str]) -> None:
         """`project` is the folder of the project whose requirements a fix also changes."""
         self._project = plain_address(Path(project).resolve().as_uri()) if project else None
         self.packages = {package.name: package for package in snapshot.packages if _is_well_formed(package)}
@@ -82,7 +81,7 @@ class Installed:
                 yield f"# {pin} comes from {package.index}" if package.index else pin
 
 
-def parsed(text: str) -> Requirement | None:
+def parsed(text: str) -> Optional[Requirement]:
     """None unless it is a name, with at most extras and a range."""
     try:
         return Requirement(text) if is_requirement(text) else None

@@ -1,14 +1,12 @@
 """Lets one fix at a time work on an environment, and runs the installers that work under that lock."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 import psutil
 
@@ -22,7 +20,7 @@ _VARIABLES = {"--default-index": "UV_DEFAULT_INDEX", "--index-url": "PIP_INDEX_U
 class Lock(NamedTuple):
     # A child that inherits these keeps the lock if this process is killed.
     descriptors: tuple[int, ...] = ()
-    refusal: str | None = None  # Why the lock is not held, so that nothing may be changed.
+    refusal: Optional[str] = None  # Why the lock is not held, so that nothing may be changed.
 
 
 NO_LOCK = Lock(refusal="it is no virtual environment")
@@ -73,7 +71,7 @@ def _acquire(path: Path, stack: contextlib.ExitStack, say: Callable[[str], None]
     raise OSError(0, "the file is replaced each time that it is locked")
 
 
-def run_installer(command: Sequence[str], environ: Mapping[str, str], folder: str | None, lock: Lock) -> int:
+def run_installer(command: Sequence[str], environ: Mapping[str, str], folder: Optional[str], lock: Lock) -> int:
     """Returns its exit status. Its output goes to standard error, without the credentials of any index."""
     # An address may hold a password, and every user of the machine can read a command line.
     words, environ = [word for word in command if not word.startswith("--find-links=")], dict(environ)

@@ -1,11 +1,10 @@
 """Searches the findings' alternatives for the smallest change that clears them together."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Optional, Union
 
 from envcheck._pipeline import judge
 from envcheck._record import Record
@@ -44,7 +43,7 @@ class Plan(Record):
         return {split_requirement(word)[0] for fix in self.fixes for word in fix.install}
 
     @property
-    def side_effect(self) -> Finding | None:
+    def side_effect(self) -> Optional[Finding]:
         """A new error to which a changed package is a party. It may hide the fault that was to be cleared."""
         changed = {change.name for change in self.changes}
         return next((error for error in self.new_errors if changed & set(error.subjects)), None)
@@ -79,12 +78,12 @@ class Planner:
     _request: Request
     _resolver: Resolver
     _tried: Collection[Fix]
-    _prover: Prover | None
-    _conda: Conda | None
+    _prover: Optional[Prover]
+    _conda: Optional[Conda]
 
     def __post_init__(self) -> None:
         self._known = {finding.message for finding in self._predict(())}
-        self._answers: dict[str, list[Change] | Unresolved] = {}
+        self._answers: dict[str, Union[list[Change], Unresolved]] = {}
         self._deadline = time.monotonic() + _SECONDS
 
     def plan(self, findings: Sequence[Finding], helped: Sequence[Fix]) -> Plan:
@@ -110,8 +109,8 @@ class Planner:
     def _has_time(self) -> bool:
         return time.monotonic() < self._deadline
 
-    def _nearest(self, plan: Plan, finding: Finding) -> Fix | None:
-        def works(pin: str) -> bool | None:
+    def _nearest(self, plan: Plan, finding: Finding) -> Optional[Fix]:
+        def works(pin: str) -> Optional[bool]:
             fix, changes = Fix(install=(pin,)), None
             try:
                 if not self._has_time():
@@ -137,7 +136,7 @@ class Planner:
                     return Fix(install=(pin,))
         return None
 
-    def _extensions(self, plan: Plan, finding: Finding, closest: Fix | None) -> Iterator[Plan]:
+    def _extensions(self, plan: Plan, finding: Finding, closest: Optional[Fix]) -> Iterator[Plan]:
         reasons = []
         for fix in self._untried([*filter(None, [closest]), *alternatives(finding, self._resolver)]):
             try:

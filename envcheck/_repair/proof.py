@@ -1,12 +1,11 @@
 """Checks a change before it is made: the new wheels are unpacked into a folder that comes first on the path."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Optional
 
 from envcheck._pipeline import judge
 from envcheck._pipeline.live import collect_from
@@ -94,6 +93,6 @@ class Prover:
         return [claim for claim in judge([snapshot], request)._claims if claim.finding.severity == "error"]
 
 
-def _kind(finding: Finding) -> tuple[str, str | None]:
+def _kind(finding: Finding) -> tuple[str, Optional[str]]:
     """The message changes with the versions that it names."""
     return finding.rule, finding.symptom

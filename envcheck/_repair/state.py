@@ -1,9 +1,8 @@
 """The environment at one moment of a repair, and whether a change did it any good."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._checks.faults import declared
 from envcheck._pipeline import judge, snapshots
@@ -54,7 +53,7 @@ class State(Record):
         affected = [module for module in mains if module in reached | bound][:_MOST_WATCHED]
         return set(affected) - failing_imports(affected, self.snapshot).keys()
 
-    def still_has(self, finding: Finding, before: State) -> bool:
+    def still_has(self, finding: Finding, before: "State") -> bool:
         """Compares id, symptom and parties, because the message changes with the versions that it names."""
         alike = (each for each in self.findings if each.rule == finding.rule)
         same = any(each.symptom == finding.symptom and {*each.subjects} == {*finding.subjects} for each in alike)
@@ -63,7 +62,7 @@ class State(Record):
     def _suspects(self, finding: Finding) -> list[str]:
         return [module for claim in self.report._claims if claim.finding == finding for module in suspects(claim)]
 
-    def verdict(self, start: State) -> Report:
+    def verdict(self, start: "State") -> Report:
         """The report, with a finding for each import that a change should have mended and did not."""
         causes = start.broken
         known = [(causes[name], f"import {name} still {how}") for name, how in self.surprises.items() if name in causes]
@@ -71,7 +70,7 @@ class State(Record):
         return replace(self.report, findings=(*failures, *self.report.findings))
 
 
-def examine(request: Request, start: State | None = None, working: Collection[str] = ()) -> State:
+def examine(request: Request, start: Optional[State] = None, working: Collection[str] = ()) -> State:
     """Check, and then really import what was broken at the start and now seems whole, and what was `working`."""
     facts = snapshots(replace(request, cache=False) if start else request)
     if not (request.snapshot or request.locks) and any(each.index for each in facts[0].packages + facts[0].locked):

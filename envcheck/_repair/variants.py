@@ -1,8 +1,7 @@
 """Keeps a fix from giving up a GPU build, or a variant with more parts such as OpenCV's contrib."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
+from typing import Optional
 
 from envcheck._repair.changes import Change, build_label
 from envcheck._report import Finding
@@ -13,7 +12,7 @@ from envcheck._snapshot.packages import Package
 _GPU = ("cuda", "rocm", "xpu")
 
 
-def loss(changes: Sequence[Change], snapshot: Snapshot, mended: Sequence[Finding]) -> str | None:
+def loss(changes: Sequence[Change], snapshot: Snapshot, mended: Sequence[Finding]) -> Optional[str]:
     """What these changes would give up, if anything."""
     removed = {change.name for change in changes if not change.version}
     installed = {change.name for change in changes if change.version}

@@ -1,13 +1,12 @@
 """A fix as commands to paste into a shell."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import starmap
+from typing import Optional
 
 from envcheck._report.findings import Fix
 from envcheck._snapshot.packages import normalise
@@ -62,7 +61,7 @@ def index_option(index: str, installer: str) -> list[str]:
     return ["--default-index" if installer == "uv" else "--index-url", index]
 
 
-def shell_lines(fix: Fix, installer: str, python: str, conda_names: Mapping[str, str] | None = None) -> list[str]:
+def shell_lines(fix: Fix, installer: str, python: str, conda_names: Optional[Mapping[str, str]] = None) -> list[str]:
     variables = {name: value for name, value in fix.env.items() if name.isidentifier()}
     if installer.startswith(RUN):
         commands = package_commands(fix, installer.removeprefix(RUN), python)

@@ -1,12 +1,11 @@
 """`--resolve`: checks the wheels that a dependency file would install, and then the fixes for what they show."""
 
-from __future__ import annotations
-
 import functools
 import re
 import sys
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._errors import InputError
 from envcheck._packages.origins import plain_address
@@ -129,7 +128,7 @@ class _Trial:
         kept = [entry for entry in install.entries if entry.name not in replaced]
         return self._listed._replace(install=replace(install, entries=[*kept, *added]))
 
-    def _works(self, fix: Fix, others: Collection[Finding] = ()) -> bool | None:
+    def _works(self, fix: Fix, others: Collection[Finding] = ()) -> Optional[bool]:
         """Whether the file has no error but these others with the fix. None if it cannot be installed with it."""
         _say(f"trying {' '.join(fix.install)}")
         try:

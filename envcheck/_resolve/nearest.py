@@ -1,9 +1,8 @@
 """Finds the nearest series of a package in which a fault is gone, with few trials."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator
+from typing import Optional
 
 from envcheck._resolve.uv import Unresolved, Uv
 from envcheck._rules.versions import dotted, release
@@ -12,7 +11,7 @@ from envcheck._snapshot.packages import Package
 _FARTHEST = 32
 
 
-def nearest(uv: Uv, package: Package | None, upward: bool, works: Callable[[str], bool | None]) -> str | None:
+def nearest(uv: Uv, package: Optional[Package], upward: bool, works: Callable[[str], Optional[bool]]) -> Optional[str]:
     """The pin of a release that `works` accepts. Steps double until it refuses one no more, and the gap is then halved.
 
     It answers None for a release that cannot be used, and so says nothing of the fault. One that works may lie on
@@ -43,7 +42,7 @@ def nearest(uv: Uv, package: Package | None, upward: bool, works: Callable[[str]
 def _releases(uv: Uv, name: str, version: str, upward: bool) -> Iterator[str]:
     """A pin for the last release of each series, from the package's own outward."""
 
-    def pick(specifier: str, *options: str) -> str | None:
+    def pick(specifier: str, *options: str) -> Optional[str]:
         try:
             return uv.pins([name + specifier], "--no-deps", "--prerelease=disallow", *options).get(name)
         except Unresolved:

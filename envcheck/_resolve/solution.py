@@ -1,14 +1,12 @@
 """The releases that an installer would choose for a file's requirements."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._packages.origins import is_public, is_pypi, plain_address
 from envcheck._resolve.settings import BEST_MATCH, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
@@ -29,7 +27,7 @@ class Solution(NamedTuple):
     source_only: tuple[str, ...]  # Left out with all that they need, since only a build would tell that.
 
 
-def uv_for(listed: Listed, as_of: str | None) -> Uv:
+def uv_for(listed: Listed, as_of: Optional[str]) -> Uv:
     platform = listed.platform
     glibc = release(listed.target.machine.os.glibc) if listed.target and listed.target.machine.os else ()
     options = [f"--python={getattr(sys, '_base_executable', sys.executable)}", f"--python-version={platform.python}"]

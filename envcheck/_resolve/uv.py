@@ -1,7 +1,5 @@
 """Runs uv so that no package's code runs: it gets only requirements that were parsed and written out here."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -10,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._errors import InputError
 from envcheck._packages.origins import is_public, is_pypi, is_well_known, plain_address
@@ -63,7 +61,7 @@ def find_uv() -> str:
     raise InputError("working out versions needs uv: pip install 'envcheck-ml[fix]' or [resolve], or put it on PATH")
 
 
-def platform_option(system: str | None, arch: str | None, glibc: Sequence[int] = ()) -> list[str]:
+def platform_option(system: Optional[str], arch: Optional[str], glibc: Sequence[int] = ()) -> list[str]:
     if system not in _PLATFORMS or arch not in ("x86_64", "aarch64"):
         return []
     # uv knows manylinux_2_17, 2_28, and each from 2_31 to 2_40.
@@ -75,15 +73,15 @@ def platform_option(system: str | None, arch: str | None, glibc: Sequence[int] =
 class Uv:
     _options: Sequence[str]  # They choose the Python and the platform.
     settings: Settings = field(repr=False)  # Its addresses may hold a password.
-    _as_of: str | None = None
+    _as_of: Optional[str] = None
     undated: set[str] = field(default_factory=set)  # The date cannot hold for these, since their files have none.
     _offered: dict[tuple[str, str], bool] = field(default_factory=dict, repr=False)
 
-    def using(self, **changes: Any) -> Uv:
+    def using(self, **changes: Any) -> "Uv":
         """With other settings, and without a date."""
         return Uv(self._options, replace(self.settings, **changes))
 
-    def only_on(self, index: str | None) -> Uv:
+    def only_on(self, index: Optional[str]) -> "Uv":
         alone: dict[str, Any] = {"indexes": [], "links": [], "homes": {}, "no_index": False, "strategy": FIRST_INDEX}
         return self.using(default=self.settings.as_set(index), **alone) if index else self
 
@@ -97,7 +95,7 @@ class Uv:
         for uv, lines in self._by_home(pins):
             uv.run("install", lines, "--no-deps", f"--target={folder}")
 
-    def _by_home(self, requirements: Sequence[str]) -> Iterator[tuple[Uv, Sequence[str]]]:
+    def _by_home(self, requirements: Sequence[str]) -> Iterator[tuple["Uv", Sequence[str]]]:
         """uv's pip commands cannot tie a package to an index, so each index gets a run of its own."""
         homes = {line: self.settings.homes.get(split_requirement(line)[0]) for line in requirements}
         for home in dict.fromkeys(homes.values()):

@@ -1,9 +1,8 @@
 """What `envcheck rules` prints."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Mapping
+from typing import Optional
 
 from envcheck._errors import InputError
 from envcheck._formats.text import printable
@@ -48,7 +47,7 @@ def _basis(reproduced: bool) -> str:
     return "reproduced" if reproduced else "only reported"
 
 
-def _page(title: str, details: str, rows: Iterable[tuple[str, str | None]]) -> str:
+def _page(title: str, details: str, rows: Iterable[tuple[str, Optional[str]]]) -> str:
     paragraphs = [textwrap.fill(printable(" ".join(part.split())), 100) for part in details.split("\n\n")]
     table = "\n".join(printable(f"  {label:<9} {value}") for label, value in rows if value)
     return "\n\n".join(filter(None, [printable(title), *paragraphs, table])) + "\n"

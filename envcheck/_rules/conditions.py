@@ -1,7 +1,5 @@
 """A rule's conditions: a dotted path to a fact and a test of it, which is true, false or unknown."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -54,7 +52,7 @@ def kind_of(path: Path) -> Any:
     """The type of the fact at a path. Raises `InputError` if there is no such fact."""
     roots = {name: field_kinds(Snapshot)[name] for name in _PLAIN_ROOTS}
     roots |= {"packages": dict[str, Package], "gpu": Gpu, "model": Model, "require": str}
-    choices: dict[str, Any] | None = roots
+    choices: Optional[dict[str, Any]] = roots
     kind: Any = None
     for depth, word in enumerate(path):
         if choices is not None and word not in choices:
@@ -115,7 +113,7 @@ class Facts(Record):
         return True if True in answers else None if None in answers else False
 
 
-def _passes(fact: Any, test: str | bool) -> bool | None:
+def _passes(fact: Any, test: Union[str, bool]) -> Optional[bool]:
     if fact is None:
         return None
     if fact is _ABSENT:

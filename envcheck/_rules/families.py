@@ -1,10 +1,9 @@
 """Distributions that are variants of one package, and those that make up the ML stack."""
 
-from __future__ import annotations
-
 import fnmatch
 import functools
 import re
+from typing import Optional
 
 from envcheck._rules.tables import mapping, rows
 from envcheck._snapshot import Snapshot
@@ -22,7 +21,7 @@ def family_of(name: str) -> str:
     return next((family for family, patterns in families.items() if _any_of(patterns).match(name)), name)
 
 
-def feature_of(name: str) -> str | None:
+def feature_of(name: str) -> Optional[str]:
     """What this variant has that the plain one lacks, such as CUDA."""
     features = mapping("families", "feature", tuple[str, ...])
     return next((feature for feature, patterns in features.items() if _any_of(patterns).match(name)), None)

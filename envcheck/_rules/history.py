@@ -7,11 +7,10 @@ scope is a module, `Class.` for attributes, `*.` for those of the package's base
 A field of the instances ends in `=`.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 from pathlib import Path
+from typing import Optional
 
 from packaging.version import Version
 
@@ -25,9 +24,9 @@ class Span(Record):
     package: str
     scope: str
     wanted: str  # The releases that have the name, as a specifier.
-    before: str | None = None  # A release that does not have it yet.
+    before: Optional[str] = None  # A release that does not have it yet.
     last_year: str = ""  # When the last release that has it came out.
-    moved_to: str | None = None
+    moved_to: Optional[str] = None
     is_field: bool = False
 
     @property
@@ -41,7 +40,7 @@ def _files(only: str = "") -> dict[str, str]:
     return {path.stem: path.read_text("utf-8") for path in paths if only in ("", path.stem)}
 
 
-def is_measured_absent(package: str, version: str | None, scope: str, name: str) -> bool:
+def is_measured_absent(package: str, version: Optional[str], scope: str, name: str) -> bool:
     """A proof: another release has the name, and this one, or the measured ones on both sides of it, refused it."""
     text = _files(package).get(package, "")
     # A pre-release, or a build with another local label than PyTorch's own, may come from any commit.
@@ -68,7 +67,7 @@ def spans_of(scope: str, name: str, only: str = "") -> list[Span]:
     return spans
 
 
-def span_in(module: str, name: str) -> Span | None:
+def span_in(module: str, name: str) -> Optional[Span]:
     return next(iter(spans_of(re.escape(module), name)), None)
 
 
@@ -76,7 +75,7 @@ def has_names(module: str) -> bool:
     return any(f"\n{module} " in text for text in _files().values())
 
 
-def releases_with(cause: Cause, package: str, version: str | None) -> str | None:
+def releases_with(cause: Cause, package: str, version: Optional[str]) -> Optional[str]:
     """A range of the package's releases that have what this one was seen to lack."""
     if not isinstance(cause, MissingName):
         return None

@@ -1,9 +1,8 @@
 """What metadata, tables and rules together know of a pair of packages, and how to make the two fit."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._report import Fix
 from envcheck._rules.families import family_of
@@ -54,13 +53,13 @@ def fixes_for(need: Need, package: Package, other: Package) -> list[Fix]:
     return [*(_keeping(other, fix, index) for fix in move_package), _keeping(package, move_other, index)]
 
 
-def _keeping(kept: Package, fix: Fix, index: str | None) -> Fix:
+def _keeping(kept: Package, fix: Fix, index: Optional[str]) -> Fix:
     """Without a pin on the package that stays, an installer could move it too."""
     pin = [f"{kept.name}=={kept.version}"] if kept.version else []
     return replace(fix, install=(*fix.install, *pin), index=index)
 
 
-def fitting_releases(need: Need, other: Package) -> str | None:
+def fitting_releases(need: Need, other: Package) -> Optional[str]:
     """The newest range of the need's package that is known to take `other`."""
     if need.lockstep:
         return same_minor(other) if need.lockstep == "minor" and other.version else same_release(other)

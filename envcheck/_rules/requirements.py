@@ -1,9 +1,8 @@
 """A declared requirement, without the cost of a full parse."""
 
-from __future__ import annotations
-
 import functools
 import re
+from typing import Optional
 
 from packaging.specifiers import SpecifierSet
 
@@ -20,7 +19,7 @@ def split_requirement(text: str) -> tuple[str, str]:
 
 
 @functools.cache
-def is_met(version: str | None, specifier: str) -> bool:
+def is_met(version: Optional[str], specifier: str) -> bool:
     """What cannot be parsed, and a development build of a fitting release, are given the benefit of the doubt."""
     try:
         if not specifier or not version or SpecifierSet(specifier).contains(version, prereleases=True):

@@ -1,9 +1,8 @@
 """Version comparisons that can answer "unknown"."""
 
-from __future__ import annotations
-
 import functools
 import re
+from typing import Optional
 
 from packaging.specifiers import SpecifierSet
 
@@ -14,7 +13,7 @@ _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="
 _specifiers = functools.cache(SpecifierSet)
 
 
-def release(version: str | None) -> tuple[int, ...]:
+def release(version: Optional[str]) -> tuple[int, ...]:
     """The leading numbers: (2, 6, 0) for 2.6.0a0+ecf3bae. Empty if there are none."""
     match = _RELEASE.match(version or "")
     return tuple(map(int, match[1].split("."))) if match else ()
@@ -33,7 +32,7 @@ def same_minor(package: Package) -> str:
     return f"=={dotted(release(package.version)[:2])}.*"
 
 
-def opposite(specifier: str) -> str | None:
+def opposite(specifier: str) -> Optional[str]:
     """The range of all other versions, such as >=2 for <2. A range of several clauses has none."""
     clause = re.fullmatch(r"([<>]=?|[=!]=)([\d.*]+)", specifier)
     return _OPPOSITES[clause[1]] + clause[2] if clause else None
@@ -48,18 +47,18 @@ def span(first: str, last: str) -> str:
     return f">={start},{end}" if end.startswith("<") else f">={start}"
 
 
-def is_release(version: str | None) -> bool:
+def is_release(version: Optional[str]) -> bool:
     """False for nightlies and source builds, of which a table can only guess."""
     return not re.match(r"[\d.]+[-_.]?(a|b|rc|dev)|.*\+git", version or "")
 
 
-def satisfies(version: str | None, specifier: str) -> bool | None:
+def satisfies(version: Optional[str], specifier: str) -> Optional[bool]:
     """Compares release numbers only: under PEP 440, 2.6.0a0 is neither <2.6 nor >=2.6."""
     numbers = release(version)
     return _specifiers(specifier).contains(dotted(numbers)) if numbers else None
 
 
-def package_satisfies(package: Package, specifier: str) -> bool | None:
+def package_satisfies(package: Package, specifier: str) -> Optional[bool]:
     """For a package known only by a range: true if the whole range satisfies it, false if none of it does."""
     if package.version or not package.allowed:
         return satisfies(package.version, specifier)

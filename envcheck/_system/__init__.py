@@ -4,15 +4,13 @@ It records what was looked at, so that the cache knows when its answer is stale.
 questions about one path record nothing: the caller has found that path through a folder or a file that is watched.
 """
 
-from __future__ import annotations
-
 import builtins
 import fnmatch
 import os
 import stat
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from typing import Optional, TypeVar
 
 from envcheck._cache.fingerprint import content, stamp, variable
 from envcheck._cache.records import Memos, Watched
@@ -31,7 +29,7 @@ class CommandError(Exception):
 
 
 class System:
-    def __init__(self, environ: Mapping[str, str], files: Files | None = None, folder: str = "/") -> None:
+    def __init__(self, environ: Mapping[str, str], files: Optional[Files] = None, folder: str = "/") -> None:
         """With `files`, it is another machine: a Linux known only by these files, variables and working folder."""
         self.environ = environ
         self.files: Files = files or LocalDisk()
@@ -45,7 +43,7 @@ class System:
         self.cacheable = True  # False after a fault that may not recur, such as a time-out.
         self.tick: Callable[[str], None] = lambda path: None  # It is told of each file, to show progress.
 
-    def getenv(self, name: str) -> str | None:
+    def getenv(self, name: str) -> Optional[str]:
         name = name.upper() if self.platform == "win32" else name  # As os.environ keeps the names there.
         self.watched.variables[name] = variable(self.environ, name)
         return self.environ.get(name)
@@ -132,7 +130,7 @@ class System:
             self.watch(path)
         return self.files.open(path)
 
-    def read(self, path: str) -> bytes | None:
+    def read(self, path: str) -> Optional[bytes]:
         """A whole file, or None if it cannot be read. It is not watched: its folder or distribution stands for it."""
         try:
             with self.files.open(path) as file:
@@ -140,7 +138,7 @@ class System:
         except (OSError, ValueError, FormatError):
             return None
 
-    def text(self, path: str, watch: bool = True) -> str | None:
+    def text(self, path: str, watch: bool = True) -> Optional[str]:
         """A text file, or None if it cannot be read."""
         (self.watch if watch else self.note)(path)
         data = self.read(path)
@@ -182,7 +180,7 @@ class System:
         self.watch(path)
         return self.memo(reader.__name__, path, compute)
 
-    def which(self, program: str, path: str | None = None) -> str | None:
+    def which(self, program: str, path: Optional[str] = None) -> Optional[str]:
         """The program's file on `path`, which is by default the system's PATH."""
         suffix = ".exe" if self.platform == "win32" else ""
         folders = (self.getenv("PATH") or "") if path is None else path
@@ -192,7 +190,7 @@ class System:
                 return file
         return None
 
-    def run(self, command: Sequence[str], seconds: float, environ: Mapping[str, str] | None = None) -> str:
+    def run(self, command: Sequence[str], seconds: float, environ: Optional[Mapping[str, str]] = None) -> str:
         """What a program prints on standard output. Raises `CommandError` if it fails or hangs."""
         name = os.path.basename(command[0])
         if not self.is_live:

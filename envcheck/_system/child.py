@@ -1,7 +1,5 @@
 """Runs a program that may hang, flood its output, or leave children behind."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import selectors
@@ -11,6 +9,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from subprocess import DEVNULL, PIPE
+from typing import Optional
 
 _KEPT_OUTPUT = 1 << 20
 
@@ -20,13 +19,13 @@ def is_frozen() -> bool:
     return bool(getattr(sys, "frozen", False) or getattr(globals().get("__compiled__"), "standalone", False))
 
 
-def own_python() -> str | None:
+def own_python() -> Optional[str]:
     """None in a frozen or embedding program, where sys.executable would start that program again."""
     is_python = os.path.basename(sys.executable or "").lower().startswith(("python", "pypy", "platform-python"))
     return sys.executable if is_python and not is_frozen() else None
 
 
-def run_child(command: Sequence[str], seconds: float, environ: Mapping[str, str]) -> tuple[int | None, str, str]:
+def run_child(command: Sequence[str], seconds: float, environ: Mapping[str, str]) -> tuple[Optional[int], str, str]:
     """The exit status (None after a time-out), and the last megabyte of standard output and of standard error."""
     child = subprocess.Popen(command, env=environ, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True)
     status, output, errors = None, b"", b""

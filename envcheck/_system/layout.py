@@ -3,13 +3,11 @@
 It follows Modules/getpath.py and Lib/site.py of CPython, and the changes that Debian and Fedora make to the latter.
 """
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import os
 import re
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._errors import InputError
 from envcheck._formats.binary import FormatError
@@ -55,7 +53,7 @@ def describe(system: System, executable: str) -> dict[str, Any]:
     }
 
 
-def _venv(system: System, executable: str) -> tuple[str | None, dict[str, str]]:
+def _venv(system: System, executable: str) -> tuple[Optional[str], dict[str, str]]:
     """The virtual environment's prefix, if it is one, and the settings in its pyvenv.cfg."""
     folder = os.path.dirname(executable)
     prefix = os.path.dirname(folder)
@@ -66,7 +64,7 @@ def _venv(system: System, executable: str) -> tuple[str | None, dict[str, str]]:
     return None, {}
 
 
-def _standard_library(system: System, program: str, venv: str | None, home: str | None) -> tuple[str, str]:
+def _standard_library(system: System, program: str, venv: Optional[str], home: Optional[str]) -> tuple[str, str]:
     """The installation's prefix, and the folder below it that holds os.py."""
     # A copied program may be named just `python`. The folder that holds its packages then tells the release.
     own_prefix = venv or os.path.dirname(os.path.dirname(program))
@@ -115,7 +113,7 @@ def _built_in(build: dict[str, str], version: tuple[int, ...]) -> list[str]:
     return sorted(linked_in | {name for name, since in _ALWAYS_BUILT_IN.items() if version >= since})
 
 
-def _sites(system: System, library: str, venv: str | None, base_prefix: str | None) -> tuple[list[str], str]:
+def _sites(system: System, library: str, venv: Optional[str], base_prefix: Optional[str]) -> tuple[list[str], str]:
     """The site-packages folders that exist, in Python's order; and the user's, whether or not it is among them."""
     libraries, name = os.path.split(library)
     site_module = system.read(f"{library}/site.py") or b""

@@ -1,13 +1,11 @@
 """The operating system, the CPU and memory. Of another machine, only what its files show is known."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import platform
 import re
 import sys
-from typing import Literal
+from typing import Literal, Optional
 
 from envcheck._formats.elf import read_elf
 from envcheck._snapshot.machine import Cpu, Memory, Os
@@ -27,7 +25,7 @@ _CPUID_BITS = {
 _NO_LIMIT = 1 << 60  # cgroup v1 writes a huge number for none.
 
 
-def host_name(system: System) -> str | None:
+def host_name(system: System) -> Optional[str]:
     return platform.node() if system.is_live else None
 
 
@@ -44,7 +42,7 @@ def collect_os(system: System) -> Os:
     return Os(name, distribution=_distribution(system), version=kernel, container=container, wsl=is_wsl)
 
 
-def _distribution(system: System) -> str | None:
+def _distribution(system: System) -> Optional[str]:
     system.watch("/etc/os-release")
     try:
         import distro
@@ -55,7 +53,7 @@ def _distribution(system: System) -> str | None:
         return None
 
 
-def _stated_distribution(system: System) -> str | None:
+def _stated_distribution(system: System) -> Optional[str]:
     """distro opens files by itself, so under a root it would follow an absolute link to this machine's."""
     text = system.text("/etc/os-release") or system.text("/usr/lib/os-release") or ""
     values = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.M))
@@ -101,7 +99,7 @@ def _cpuid_flags() -> dict[str, bool]:
     return {flag: bool(leaf(index)[register] >> bit & 1) for flag, (index, register), bit in places}
 
 
-def parse_cpuinfo(text: str, arch: str) -> tuple[str | None, tuple[str, ...] | None]:
+def parse_cpuinfo(text: str, arch: str) -> tuple[Optional[str], Optional[tuple[str, ...]]]:
     """The first processor's name and flags. None under an emulator whose host labels its flags otherwise."""
     key = "flags" if arch in ("x86_64", "i686") else "Features"
     name, flags = (re.search(rf"^{label}\s*: *(.*)", text, re.M) for label in ("model name", key))
@@ -122,7 +120,7 @@ def collect_memory(system: System) -> Memory:
     return Memory(psutil.virtual_memory().total, _swap(), _cgroup_limit(system), limited)
 
 
-def _swap() -> int | None:
+def _swap() -> Optional[int]:
     import psutil
 
     # psutil warns where /proc/vmstat is hidden, as in some sandboxes.
@@ -134,7 +132,7 @@ def _swap() -> int | None:
         return None
 
 
-def _cgroup_limit(system: System) -> int | None:
+def _cgroup_limit(system: System) -> Optional[int]:
     limits = []
     for controllers, group in re.findall(r"^\d+:(memory|):/(.*)$", system.kernel_text("/proc/self/cgroup"), re.M):
         parts = group.split("/")

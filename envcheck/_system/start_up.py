@@ -4,12 +4,11 @@ Layered environments, such as those of `uv run --with`, name their other layers 
 Such a call is followed where its argument is spelled out.
 """
 
-from __future__ import annotations
-
 import ast
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import Optional, Union
 
 from envcheck._system import System
 
@@ -82,7 +81,7 @@ class StartUp:
                     elif not is_strict or self._system.exists(self._system.abspath(folder)):
                         self.path.insert(0 if is_first else len(self.path), self._system.abspath(folder))
 
-    def _text(self, node: ast.expr, variables: dict[str, str]) -> str | None:
+    def _text(self, node: ast.expr, variables: dict[str, str]) -> Optional[str]:
         """The value of a literal path, or of one that os.path's functions make from literals."""
         if isinstance(node, ast.Constant) and isinstance(node.value, (str, bytes)):
             return os.fsdecode(node.value).partition("\0")[0]
@@ -104,7 +103,7 @@ class StartUp:
         return functions[name](parts[0]) if name in functions else None
 
 
-def _assignments_and_calls(source: str) -> list[ast.Assign | ast.AugAssign | ast.Call]:
+def _assignments_and_calls(source: str) -> list[Union[ast.Assign, ast.AugAssign, ast.Call]]:
     """In the order of the source. A condition around a call is taken to hold."""
     try:
         tree = ast.parse(source)
@@ -114,7 +113,7 @@ def _assignments_and_calls(source: str) -> list[ast.Assign | ast.AugAssign | ast
     return sorted(nodes, key=lambda node: (node.lineno, node.col_offset))
 
 
-def _added_to_path(node: ast.AugAssign | ast.Call) -> list[tuple[ast.expr, bool]]:
+def _added_to_path(node: Union[ast.AugAssign, ast.Call]) -> list[tuple[ast.expr, bool]]:
     """Each entry that it adds to sys.path, and whether that goes first."""
     changed, given = (node.func, node.args) if isinstance(node, ast.Call) else (node.target, [node.value])
     how = ast.unparse(changed) if given and _last_name(changed) in ("append", "insert", "extend", "path") else ""

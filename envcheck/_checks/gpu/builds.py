@@ -1,11 +1,10 @@
 """What each package asks of a GPU, from its binaries or else from a log or a table, and which build would fit."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Optional
 
 from envcheck._checks.versions.pairing import built_for, pairing_fixes
 from envcheck._grouping import grouped
@@ -24,8 +23,8 @@ from envcheck._snapshot.packages import Package
 
 class Build(Record):
     name: str
-    package: Package | None  # None for a binary that no distribution owns.
-    cuda: str | None
+    package: Optional[Package]  # None for a binary that no distribution owns.
+    cuda: Optional[str]
     kernels: tuple[Kernels, ...]
     source: str  # Where the kernels are known from.
     from_table: bool = False
@@ -56,13 +55,13 @@ def builds(snapshot: Snapshot) -> Iterator[Build]:
             yield build
 
 
-def flavour(code: GpuCode) -> str | None:
+def flavour(code: GpuCode) -> Optional[str]:
     """cuda128 for libbitsandbytes_cuda128.so."""
     match = re.search(r"_((?:cuda|rocm)\d{2,3})\.\w+$", code.path)
     return match[1] if match else None
 
 
-def wanted_flavour(snapshot: Snapshot, picker: Picker) -> str | None:
+def wanted_flavour(snapshot: Snapshot, picker: Picker) -> Optional[str]:
     for host in members(snapshot, picker.host):
         if version := host.rocm or snapshot.env.get(picker.override) or host.cuda:
             wanted = ("rocm" if host.rocm else "cuda") + version.replace(".", "")
@@ -91,8 +90,8 @@ def _is_amd(kernels: Sequence[Kernels]) -> bool:
     return any(target.startswith("gfx") for group in kernels for target in group.targets)
 
 
-def _from_files(name: str, package: Package | None, codes: list[GpuCode]) -> Build:
-    counts: Counter[tuple[tuple[str, ...], str | None]] = Counter()
+def _from_files(name: str, package: Optional[Package], codes: list[GpuCode]) -> Build:
+    counts: Counter[tuple[tuple[str, ...], Optional[str]]] = Counter()
     for group in (group for code in codes for group in code.kernels):
         counts[group.targets, group.ptx] += group.count
     kernels = tuple(Kernels(targets, count, ptx) for (targets, ptx), count in counts.most_common())
@@ -103,7 +102,7 @@ def _from_files(name: str, package: Package | None, codes: list[GpuCode]) -> Bui
     return Build(name, package, cuda, kernels, path.removeprefix(f"{package.folder}{os.sep}") if package else path)
 
 
-def _from_words(snapshot: Snapshot, package: Package) -> Build | None:
+def _from_words(snapshot: Snapshot, package: Package) -> Optional[Build]:
     if package.variant in ("cpu", "xpu"):
         return None
     cuda = package.cuda or labelled_cuda(package)

@@ -1,9 +1,8 @@
 """What the GPU checks share: the cards that a program would see, and how grave a fault on them is."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._report import Severity
 from envcheck._rules.gpus import capability_of
@@ -28,7 +27,7 @@ def nvidia_cards(snapshot: Snapshot) -> list[Gpu]:
     return [replace(card, capability=_capability(card)) for card in snapshot.gpu or () if not card.gfx]
 
 
-def _capability(card: Gpu) -> str | None:
+def _capability(card: Gpu) -> Optional[str]:
     numbers = release(card.capability)
     return dotted(numbers[:2]) if len(numbers) > 1 else capability_of(card.name or "")
 
@@ -62,7 +61,7 @@ def _fastest_first(cards: list[Gpu]) -> list[Gpu]:
     return sorted(cards, key=lambda card: release(card.capability), reverse=True)
 
 
-def _selected(cards: list[Gpu], value: str | None) -> list[Gpu]:
+def _selected(cards: list[Gpu], value: Optional[str]) -> list[Gpu]:
     """The list ends at its first entry that names no card, or more than one. To name one twice alike voids it."""
     if value is None:
         return cards

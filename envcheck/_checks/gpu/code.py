@@ -1,11 +1,9 @@
 """Builds that the driver is too old for, or that have no code for a card."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Optional, Union
 
 from envcheck._checks.gpu.builds import Build, builds, other_build
 from envcheck._checks.gpu.cards import VISIBLE, amd_cards, label, order_is_guessed, severity, visible_cards
@@ -46,13 +44,13 @@ def _driver_too_old(snapshot: Snapshot, build: Build) -> bool:
     return starts_on(build.cuda or "", snapshot.driver, snapshot.os.name) is False
 
 
-def _ptx_toolkit(build: Build, card: Gpu) -> Toolkit | None:
+def _ptx_toolkit(build: Build, card: Gpu) -> Optional[Toolkit]:
     """The toolkit that wrote most of the PTX that the card would be given."""
     fitting = (group for group in build.kernels if any(runs_on(t, card.capability or "") for t in group.targets))
     return toolkit_of(next((group.ptx for group in fitting if group.ptx), None))
 
 
-def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     yield from _beyond_tables(snapshot, require)
     driver = snapshot.driver
     has_driver = snapshot.gpu is None and bool(driver.version or driver.cuda)
@@ -107,7 +105,7 @@ def _unknown(build: Build, cards: list[Gpu]) -> Skipped:
     return Skipped(what, why, required=is_framework and not build.elsewhere, asked=is_framework)
 
 
-def _claim(build: Build, finding: Finding, cause: str | None = None) -> Claim:
+def _claim(build: Build, finding: Finding, cause: Optional[str] = None) -> Claim:
     """Add the parties and the sources, which follow from the finding's id."""
     party, cited = "gpu", sources("gpu_releases")[:2] if build.from_table else ()
     if finding.rule == "driver-too-old":

@@ -1,11 +1,10 @@
 """No GPU can be used at all: there is none, it is hidden, or its driver is broken."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional, Union
 
 from envcheck._checks.gpu.builds import builds
 from envcheck._checks.gpu.cards import VISIBLE, amd_cards, label, nvidia_cards, severity, visible_cards
@@ -21,7 +20,7 @@ _NO_DRIVER = "RuntimeError: Found no NVIDIA driver on your system"
 _GIVE_GPUS = "start the container with its GPUs: docker run --gpus all, or a limit of nvidia.com/gpu in Kubernetes"
 
 
-def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     if "rocm" in require:
         yield from _no_amd_card(snapshot)
     cards = nvidia_cards(snapshot)
@@ -71,7 +70,7 @@ def _hidden(snapshot: Snapshot) -> Finding:
     return Finding("gpu-hidden", "error", message, subjects, symptom=_NO_DEVICE, evidence=evidence, fixes=(fix,))
 
 
-def _no_amd_card(snapshot: Snapshot) -> Iterator[Claim | Skipped]:
+def _no_amd_card(snapshot: Snapshot) -> Iterator[Union[Claim, Skipped]]:
     if snapshot.gpu is None:
         yield from [] if snapshot.origin == "log" else [_unverified(snapshot, "ROCm")]
     elif snapshot.os.wsl and not snapshot.target and not any(card.gfx for card in snapshot.gpu):
@@ -85,7 +84,7 @@ def _no_amd_card(snapshot: Snapshot) -> Iterator[Claim | Skipped]:
         yield Claim(Finding("gpu-hidden", "error", message, (*names, "gpu"), fixes=(fix,)))
 
 
-def _broken_driver(snapshot: Snapshot, require: tuple[str, ...]) -> Finding | None:
+def _broken_driver(snapshot: Snapshot, require: tuple[str, ...]) -> Optional[Finding]:
     driver = snapshot.driver
     consumer = [card for card in visible_cards(snapshot) if re.search(r"geforce|titan", card.name or "", re.I)]
     fixes = _off_the_path(snapshot)

@@ -1,9 +1,8 @@
 """A model that no runtime can load here: it is damaged, lacks its weights, or is larger than memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional, Union
 
 from envcheck._checks.gpu.cards import visible_cards
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
@@ -27,7 +26,7 @@ _DAMAGE = {
 _PARSED_WHOLE = ("onnx", "caffe2", "protobuf")  # The other formats can be mapped, or loaded in parts.
 
 
-def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     for model in snapshot.models:
         if model.unread:
             required = model.format in ("onnx", "tflite")
@@ -118,7 +117,7 @@ def _exceeds(model: Model, limit: str, party: str, symptom: str, fixes: tuple[Fi
     return replace(finding, evidence=(widening,), fixes=(Fix('load it with torch_dtype="auto"'), *fixes))
 
 
-def memory_at_hand(snapshot: Snapshot) -> tuple[int | None, str]:
+def memory_at_hand(snapshot: Snapshot) -> tuple[Optional[int], str]:
     memory = snapshot.memory
     machine = memory.total and memory.total + (memory.swap or 0)
     if memory.limit and (not machine or memory.limit < machine):
@@ -126,7 +125,7 @@ def memory_at_hand(snapshot: Snapshot) -> tuple[int | None, str]:
     return machine, "the machine's memory and swap" if memory.swap else "the machine's memory"
 
 
-def address_space(snapshot: Snapshot, bits: int | None = None) -> tuple[int | None, str]:
+def address_space(snapshot: Snapshot, bits: Optional[int] = None) -> tuple[Optional[int], str]:
     """The most that the process can map. `bits` stands in for the interpreter's width where that is unknown."""
     arch = snapshot.cpu.arch or ""
     narrow_kernel = arch.startswith(("armv5", "armv6", "armv7"))

@@ -1,10 +1,9 @@
 """A TFLite model's operator versions and convolutions against the installed runtimes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import Optional, Union
 
 from envcheck._checks.models.files import GIB, address_space, amount, memory_at_hand
 from envcheck._record import Record
@@ -43,7 +42,7 @@ class Runtime(Record):
         earlier = (each for each in later if release(each) <= version)
         return {name: number for each in (first, *earlier) for name, number in self.changes[each].items()}
 
-    def first_to_run(self, model: Model) -> str | None:
+    def first_to_run(self, model: Model) -> Optional[str]:
         known = (name for name in self.changes if satisfies(name, self.measured))
         return next((name for name in known if not _lacking(model, self.highest(release(name)))), None)
 
@@ -51,7 +50,7 @@ class Runtime(Record):
 Installed = list[tuple[Runtime, Package]]
 
 
-def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     for model in snapshot.models:
         if model.format != "tflite" or model.operators is None:
             continue
@@ -66,7 +65,7 @@ def _lacking(model: Model, highest: dict[str, int]) -> dict[str, int]:
     return {name: version for name, version in model.operator_versions.items() if version > highest.get(name, 0)}
 
 
-def _operators(snapshot: Snapshot, model: Model, installed: Installed) -> Iterator[Finding | Skipped]:
+def _operators(snapshot: Snapshot, model: Model, installed: Installed) -> Iterator[Union[Finding, Skipped]]:
     what = f"the operator versions of {model.path}"
     if not installed:
         yield Skipped(what, "no TFLite runtime is installed", required=not (snapshot.binaries or snapshot.project))
@@ -140,7 +139,7 @@ def _convolutions(snapshot: Snapshot, model: Model, installed: Installed) -> Ite
     yield from sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))[:1]
 
 
-def _fault(snapshot: Snapshot, conv: Convolution, installed: Installed) -> tuple[Severity, str, list[Fix]] | None:
+def _fault(snapshot: Snapshot, conv: Convolution, installed: Installed) -> Optional[tuple[Severity, str, list[Fix]]]:
     tags = [tag for _, package in installed for tag in package.tags or ()]
     space, space_name = address_space(snapshot, 32 if any(tag.endswith(("v6l", "v7l", "i686")) for tag in tags) else 64)
     memory, memory_name = memory_at_hand(snapshot)

@@ -1,9 +1,8 @@
 """Faults that only `--binary` finds: those of Windows and macOS files, and of a folder's plug-ins."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
+from typing import Optional
 
 from envcheck._checks.faults import Parties, Wording, word_faults
 from envcheck._checks.native.links import supplier_of
@@ -37,7 +36,7 @@ def _absent_library(cause: faults.AbsentLibrary, parties: Parties) -> Claim:
     fixes = [Fix(supplier.fix), Fix(way)] if supplier else [Fix(way)]
     message = f"{user} needs {_name(File(wanted))}, which {state}"
     rule, group = "missing-library", f"missing {supplier.name if supplier else wanted}"
-    grade: Severity | None = "warning" if cause.unproven else None
+    grade: Optional[Severity] = "warning" if cause.unproven else None
     return parties.claim(message, evidence, fixes, rule=rule, group=group, severity=grade, subjects=[wanted])
 
 

@@ -1,12 +1,11 @@
 """Libraries that glibc's loader would refuse."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import Optional, Union
 
 from envcheck._checks.faults import Parties, Wording, declared, reinstall, upgrade, word_faults
 from envcheck._checks.versions.pairing import built_for, pairing_fixes, variant_mismatch
@@ -28,7 +27,7 @@ class Supplier(Record):
     install: tuple[str, ...] = ()
 
 
-def supplier_of(library: str) -> Supplier | None:
+def supplier_of(library: str) -> Optional[Supplier]:
     suppliers = rows("libraries", "supplier", Supplier)
     return next((row for row in suppliers if any(fnmatchcase(library, pattern) for pattern in row.libraries)), None)
 
@@ -75,7 +74,7 @@ def _missing_library(cause: faults.MissingLibrary, parties: Parties) -> Claim:
     return parties.claim(message, evidence, fixes, group=group, subjects=subjects)
 
 
-def _missing_symbol(cause: faults.MissingSymbol | faults.OtherStringAbi, parties: Parties) -> Claim:
+def _missing_symbol(cause: Union[faults.MissingSymbol, faults.OtherStringAbi], parties: Parties) -> Claim:
     more = f" and {count(len(cause.wanted) - 1, 'more symbol')}" if len(cause.wanted) > 1 else ""
     lacking = f"{parties.path(cause.provider)} lacks" if cause.provider else "no library that it loads defines"
     evidence = [f"{parties.path(cause.needer)} needs {readable(cause.wanted[0])}{more}, which {lacking}"]

@@ -1,10 +1,9 @@
 """Two OpenMP runtimes that may meet in one process."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Iterator
+from typing import Optional
 
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._report.wording import some
@@ -28,7 +27,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
             yield _claim(snapshot, *max(pairs, key=lambda pair: _clash(*pair)), asked=argument is not None)
 
 
-def _vendor(library: Library) -> str | None:
+def _vendor(library: Library) -> Optional[str]:
     # conda's libiomp5.so is a link to LLVM's runtime, as its soname shows.
     return openmp_vendor(library.soname or library.file.path)
 

@@ -1,9 +1,8 @@
 """What binaries need of the machine itself, against this one or a target."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
+from typing import Union
 
 from envcheck._checks.faults import upgrade
 from envcheck._record import Record
@@ -27,7 +26,7 @@ class _Unmet(Record):
     rank: tuple[int, ...] = ()  # Of a package's files, the one that needs most speaks for all.
 
 
-def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     is_unread = snapshot.os.name in ("windows", "macos") and snapshot.cpu.arch == "x86_64"
     if is_unread and snapshot.origin == "machine" and not snapshot.target:
         yield Skipped("cpu", "its instruction sets are read on Linux only")

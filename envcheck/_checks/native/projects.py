@@ -3,11 +3,9 @@
 Before there is a binary, nothing shows what the code uses, so only a build script's own refusal is an error.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Union
 
 from envcheck._record import Record
 from envcheck._report import Claim, Finding, Fix, Skipped
@@ -30,7 +28,7 @@ class Binding(Record):
     enforced: Literal["never", "for-python", "always"] = "always"
 
 
-def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim | Skipped]:
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     project = snapshot.project
     if project is None or project.libtorch is None:
         return
@@ -53,7 +51,7 @@ def _worded(key: str, project: Project, libtorch: Libtorch, *fixes: Fix, **value
     return phrased(key, *fixes, libtorch=_named(libtorch), **place, **values)
 
 
-def _torch_sys(project: Project, libtorch: Libtorch) -> Iterator[Finding | Skipped]:
+def _torch_sys(project: Project, libtorch: Libtorch) -> Iterator[Union[Finding, Skipped]]:
     crate = project.crates.get("torch-sys")
     if crate is None:
         return

@@ -1,8 +1,7 @@
 """Packages that must be built for the same hardware as their framework: the same CUDA, ROCm, or the CPU."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from typing import Optional
 
 from envcheck._report import Claim, Finding, Fix
 from envcheck._rules.families import importable
@@ -40,7 +39,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
         yield Claim(finding, package.name, from_table=True)
 
 
-def variant_mismatch(snapshot: Snapshot, package: Package | None) -> tuple[str, list[Fix], str] | None:
+def variant_mismatch(snapshot: Snapshot, package: Optional[Package]) -> Optional[tuple[str, list[Fix], str]]:
     """The message, the fixes and the host's name, if a GPU build does not go with its host's build."""
     row = companion(package.name) if package else None
     host = next(iter(importable(snapshot, row.host)), None) if row else None
@@ -64,7 +63,7 @@ def _hardware(package: Package) -> str:
     return names.get(package.variant or "", "XPU")
 
 
-def built_for(package: Package | None, host: Package | None) -> str | None:
+def built_for(package: Optional[Package], host: Optional[Package]) -> Optional[str]:
     """Such as "torch 2.9", if that is known and is not what is installed."""
     if not (package and host):
         return None
@@ -72,7 +71,7 @@ def built_for(package: Package | None, host: Package | None) -> str | None:
     return f"{host.name} {need.needs.removeprefix('==').removesuffix('.*')}" if need else None
 
 
-def pairing_fixes(package: Package | None, host: Package | None) -> list[Fix]:
+def pairing_fixes(package: Optional[Package], host: Optional[Package]) -> list[Fix]:
     """The release that goes with the host, or else the host that goes with this release."""
     if not (package and host):
         return []

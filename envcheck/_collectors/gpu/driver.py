@@ -1,13 +1,11 @@
 """The GPUs of this machine, and their driver."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
 import sys
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 from envcheck._native.loader import Process
 from envcheck._rules.versions import release
@@ -31,11 +29,11 @@ _PROBLEMS = {4: "no-access", 9: "absent", 15: "lost", 16: "lost", 17: "no-access
 
 class Nvidia(NamedTuple):
     driver: Driver
-    cards: tuple[Gpu, ...] | None
-    why_unchecked: str | None = None
+    cards: Optional[tuple[Gpu, ...]]
+    why_unchecked: Optional[str] = None
 
 
-def collect_nvidia(system: System, process: Process | None, in_container: bool) -> Nvidia:
+def collect_nvidia(system: System, process: Optional[Process], in_container: bool) -> Nvidia:
     module = re.search(r"\b\d{3,4}\.\d+(\.\d+)?\b", system.kernel_text(_MODULE))
     libcuda = _find(process, "libcuda.so.1")
     named = re.search(r"\.so\.(\d{3,4}\.[\d.]+)$", libcuda.path) if libcuda else None
@@ -59,7 +57,7 @@ def collect_nvidia(system: System, process: Process | None, in_container: bool) 
     return found
 
 
-def _find(process: Process | None, soname: str) -> File | None:
+def _find(process: Optional[Process], soname: str) -> Optional[File]:
     if process is None:
         return None
     candidates = process.loader.search.candidates(soname, process.program, process.program)
@@ -71,7 +69,7 @@ def _find(process: Process | None, soname: str) -> File | None:
     return None
 
 
-def _has_nvml(system: System, process: Process | None, driver: Driver) -> bool:
+def _has_nvml(system: System, process: Optional[Process], driver: Driver) -> bool:
     if process:
         return _find(process, "libnvidia-ml.so.1") is not None
     if system.platform == "win32":

@@ -1,11 +1,10 @@
 """Where the loader would find the CUDA libraries that are opened on the first use of the GPU."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._native.loader import Process
@@ -55,7 +54,7 @@ def late_parts(installation: Installation, library: Library) -> tuple[LateLibrar
     return tuple(late)
 
 
-def _find(process: Process, name: str, opener: Loaded) -> File | None:
+def _find(process: Process, name: str, opener: Loaded) -> Optional[File]:
     loader = process.loader
     if held := process.loaded.get(name):
         return loader.file(held.path, held.via)

@@ -3,18 +3,16 @@
 Its arguments are the folders in which to look for pynvml.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re
 import sys
-from typing import Any
+from typing import Any, Optional
 
 _MOST_DEVICES = 256
 
 
-def _plausible(value: object, pattern: str) -> str | None:
+def _plausible(value: object, pattern: str) -> Optional[str]:
     """A sick driver can report success and leave anything in a buffer."""
     return value if isinstance(value, str) and value.isprintable() and re.fullmatch(pattern, value) else None
 

@@ -1,11 +1,10 @@
 """Saved models: what their headers say that they need, put to the packages that would load them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.models.files import in_wrong_loader, read_model
@@ -53,7 +52,7 @@ def _absolute(system: System, path: str) -> str:
     return os.path.join(system.working_folder(), path)  # abspath would resolve .. without regard to links.
 
 
-def _read(loaders: Loaders, name: str, path: str, load: Load | None) -> Iterator[Model]:
+def _read(loaders: Loaders, name: str, path: str, load: Optional[Load]) -> Iterator[Model]:
     if loaders.system.is_dir(path):
         yield from read_folder(loaders, name, path, load)
         return
@@ -95,7 +94,7 @@ def _loaded(loaders: Loaders, load: Load, is_named: bool, has_rival: bool) -> It
             )
 
 
-def _settled(obstacle: Obstacle, load: Load, loaders: Loaders) -> Obstacle | None:
+def _settled(obstacle: Obstacle, load: Load, loaders: Loaders) -> Optional[Obstacle]:
     """As the program's own call leaves it; None if that avoids it."""
     if any(map(loaders.program_mentions, obstacle.unless_words)):
         return None

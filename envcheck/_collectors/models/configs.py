@@ -1,12 +1,10 @@
 """What config.json and adapter_config.json ask of transformers and peft. Their source says what they know."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Optional, Union
 
 from envcheck._collectors.models.folder import Folder
 from envcheck._collectors.models.loaders import Loaders, known_obstacle
@@ -22,7 +20,7 @@ _MOST_CODE_FILES = 50
 
 
 def config_obstacles(
-    loaders: Loaders, folder: Folder, config: Table, weights: list[str], embeddings: Table, load: Load | None
+    loaders: Loaders, folder: Folder, config: Table, weights: list[str], embeddings: Table, load: Optional[Load]
 ) -> Iterator[Obstacle]:
     kind = config.get("model_type")
     if not isinstance(kind, str):
@@ -126,7 +124,7 @@ def remote_code(loaders: Loaders, folder: Folder, references: list[Any]) -> Iter
                 return
 
 
-def _demanded_imports(statements: list[ast.stmt]) -> Iterator[ast.Import | ast.ImportFrom]:
+def _demanded_imports(statements: list[ast.stmt]) -> Iterator[Union[ast.Import, ast.ImportFrom]]:
     pending: list[ast.AST] = list(statements)
     for node in pending:
         if isinstance(node, (ast.Import, ast.ImportFrom)):

@@ -1,12 +1,10 @@
 """One file of a model: its facts, and what stands in the way of loading it here."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, Optional
 
 from envcheck._collectors.models.formats import read_facts
 from envcheck._collectors.models.keras import keras_obstacles
@@ -36,7 +34,7 @@ def collect_model(system: System, path: str) -> Model:
     return replace(model, weight_files=tuple(_located(system, path, each) for each in others))
 
 
-def read_model(loaders: Loaders, name: str, path: str, load: Load | None = None) -> Model:
+def read_model(loaders: Loaders, name: str, path: str, load: Optional[Load] = None) -> Model:
     """Raises `OSError`."""
     model = collect_model(loaders.system, path)
     needs = loaders.system.parse(path, read_facts).get("needs", {})
@@ -114,7 +112,7 @@ def _gguf_obstacles(loaders: Loaders, header: dict[str, Any]) -> Iterator[Obstac
             yield obstacle(f"tensors of type {kind} ({row['name']})", "Failed to load model", not is_removed)
 
 
-def in_wrong_loader(loaders: Loaders, load: Load, path: str) -> Model | None:
+def in_wrong_loader(loaders: Loaders, load: Load, path: str) -> Optional[Model]:
     """The model with its fault, if it is surely of a kind that the loader does not read."""
     system, loader = loaders.system, load.loader
     facts = {"format": "folder"} if system.is_dir(path) else system.parse(path, read_facts)
@@ -135,7 +133,7 @@ def in_wrong_loader(loaders: Loaders, load: Load, path: str) -> Model | None:
     return Model(load.path, obstacles=(Obstacle(need, advice=advice, is_sure=not is_silent, is_silent=is_silent),))
 
 
-def _kind(facts: dict[str, Any], known: dict[str, str]) -> str | None:
+def _kind(facts: dict[str, Any], known: dict[str, str]) -> Optional[str]:
     kind, needs = facts.get("format"), facts.get("needs", {})
     if "damage" in facts:
         return None

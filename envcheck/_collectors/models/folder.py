@@ -1,10 +1,8 @@
 """The files of a model's folder."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Optional, TypeVar
 
 from envcheck._collectors.models.formats import damage_of
 from envcheck._formats.binary import BinaryFile, FormatError, UnreadError
@@ -43,7 +41,7 @@ class Folder:
         """Empty if it is absent or damaged."""
         return self.read(file, lambda opened: parse_object(opened.read(0, require_small(opened.size)))) or {}
 
-    def read(self, file: str, reader: Callable[[BinaryFile], T]) -> T | None:
+    def read(self, file: str, reader: Callable[[BinaryFile], T]) -> Optional[T]:
         name, path = self.places(file)
         if not self.is_readable(file) or any(each.path == name for each in self.damaged):
             return None

@@ -1,11 +1,9 @@
 """Tells a model's format by its content, and reads its headers. What it returns is JSON, so that it can be cached."""
 
-from __future__ import annotations
-
 import io
 import os
 import re
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._formats import keras
 from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError, UnreadError, Window
@@ -63,12 +61,12 @@ def damage_of(file: BinaryFile, error: FormatError) -> dict[str, Any]:
     return {"damage": stand_in(file) or {"kind": kind, "proof": str(error)}}
 
 
-def _signed_format(head: bytes) -> str | None:
+def _signed_format(head: bytes) -> Optional[str]:
     signatures = mapping("model_formats", "signatures", str)
     return next((name for name, pattern in signatures.items() if re.match(pattern.encode(), head, re.S)), None)
 
 
-def _unsigned_format(path: str, head: bytes) -> str | None:
+def _unsigned_format(path: str, head: bytes) -> Optional[str]:
     suffix = os.path.splitext(path)[1].lower()
     if head[4:8] == b"ORTM":
         return None  # onnxruntime's own format, which it takes under any name.
@@ -85,7 +83,7 @@ def _unsigned_format(path: str, head: bytes) -> str | None:
     return "protobuf" if is_binary and suffix in _PROTOBUF_SUFFIXES else None
 
 
-def _packed_format(file: BinaryFile) -> str | None:
+def _packed_format(file: BinaryFile) -> Optional[str]:
     """joblib compresses a pickle under any name."""
     compression = compression_of(file.peek(0, 8))
     try:
@@ -95,7 +93,7 @@ def _packed_format(file: BinaryFile) -> str | None:
     return "pickle" if _signed_format(start or b"") == "pickle" else None
 
 
-def _content(file: BinaryFile, kind: str | None) -> dict[str, Any]:
+def _content(file: BinaryFile, kind: Optional[str]) -> dict[str, Any]:
     window = Window(file)
     if kind == "onnx":
         return read_onnx(Message(window, 0, file.size))

@@ -1,11 +1,9 @@
 """A Keras model's config is a list of constructor calls."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._collectors.models.loaders import Loaders, known_obstacle
 from envcheck._python.values import UNKNOWN, Value
@@ -57,7 +55,7 @@ def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Itera
             yield known_obstacle("keras-class", name=name, short_name=name.rpartition(">")[2])
 
 
-def _refused(loaders: Loaders, cls: Value, config: dict[str, Any], readers: str) -> str | None:
+def _refused(loaders: Loaders, cls: Value, config: dict[str, Any], readers: str) -> Optional[str]:
     """`Layer` refuses what is left of **kwargs, so a key must be a parameter or be named on the way there."""
     methods = loaders.methods(cls, "__init__", "__new__", "from_config")
     if any(map(_drops_leftovers, loaders.methods(cls, "__init__")[:1])):

@@ -1,12 +1,10 @@
 """A pickle is a list of names to import. torch and joblib add a little of their own."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._collectors.models.loaders import Loaders, known_obstacle
 from envcheck._python.models.loads import Load
@@ -20,7 +18,7 @@ _MOST_UNRESOLVED = 20
 _CYTHON_HELPER = "__pyx_unpickle_"
 
 
-def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model, load: Load | None) -> Iterator[Obstacle]:
+def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model, load: Optional[Load]) -> Iterator[Obstacle]:
     version = loaders.installed.interpreter.version
     if needs["protocol"] > (5 if version >= (3, 8) else 4):
         yield known_obstacle("protocol", protocol=needs["protocol"])

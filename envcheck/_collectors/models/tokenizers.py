@@ -1,10 +1,8 @@
 """What the tokenizer in a Hugging Face folder needs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._collectors.models.configs import remote_code
 from envcheck._collectors.models.folder import Folder
@@ -15,7 +13,7 @@ from envcheck._rules.tables import rows
 from envcheck._snapshot.models import Obstacle
 
 
-def tokenizer_obstacles(loaders: Loaders, folder: Folder, load: Load | None) -> Iterator[Obstacle]:
+def tokenizer_obstacles(loaders: Loaders, folder: Folder, load: Optional[Load]) -> Iterator[Obstacle]:
     settings = folder.json("tokenizer_config.json")
     vocabulary = next((each for each in rows("model_formats", "vocabularies", str) if each in folder.files), None)
     if "tokenizer.json" not in folder.files:

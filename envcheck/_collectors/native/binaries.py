@@ -1,11 +1,10 @@
 """The programs, libraries and folders that `--binary` names."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.elf_binaries import link_elf
@@ -178,7 +177,7 @@ def _is_proven(fault: Fault) -> bool:
     return bool(fault.provider) or isinstance(cause, faults.CorruptLibrary)
 
 
-def _os_of(system: System, path: str) -> str | None:
+def _os_of(system: System, path: str) -> Optional[str]:
     with system.open(path) as file:
         start = file.peek(0, 8)
     if start.startswith(elf.MAGIC):

@@ -1,11 +1,10 @@
 """An unpacked libtorch archive, or a wheel's torch folder, as a package: rules about torch hold for both."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.python.packages import build_facts
@@ -24,20 +23,20 @@ _CAFFE2_MESSAGE = re.compile(rb"6caffe2(6NetDef|11OperatorDef|11TensorProto)")
 _SONAME_OFFSET = 11  # libprotobuf.so.17 is 3.6, and libprotobuf.so.32 is 3.21.
 
 
-def libtorch_package(installation: Installation, folder: str) -> Package | None:
+def libtorch_package(installation: Installation, folder: str) -> Optional[Package]:
     """`folder` holds lib/, include/ and share/. None if nothing there tells of libtorch."""
     folder = installation.system.abspath(folder)
     facts = build_facts(installation, "libtorch", folder)
     return replace(Package("libtorch", folder=folder, installer="archive"), **facts) if facts else None
 
 
-def libtorch_of(installation: Installation, libraries: Sequence[Library]) -> Package | None:
+def libtorch_of(installation: Installation, libraries: Sequence[Library]) -> Optional[Package]:
     """The libtorch among these libraries, unless an installed distribution already stands for it."""
     core = _core(libraries)
     return libtorch_package(installation, _root(installation, core)) if core and not core.package else None
 
 
-def _core(libraries: Sequence[Library]) -> File | None:
+def _core(libraries: Sequence[Library]) -> Optional[File]:
     names = [name for product in products() if product.name == "libtorch" for name in product.core]
     return next((library.file for library in libraries if matches(library.file.path, names)), None)
 
@@ -65,7 +64,7 @@ def read_libtorch(installation: Installation, folder: str, via: str) -> Libtorch
     """What the folder asks of the code that is built against it."""
     system = installation.system
 
-    def number(header: str, pattern: str) -> int | None:
+    def number(header: str, pattern: str) -> Optional[int]:
         found = re.search(pattern, system.text(os.path.join(folder, "include", header)) or "")
         return int(found[1]) if found else None
 
@@ -83,12 +82,12 @@ def read_libtorch(installation: Installation, folder: str, via: str) -> Libtorch
     )
 
 
-def protobuf_release(number: int | None) -> str | None:
+def protobuf_release(number: Optional[int]) -> Optional[str]:
     """3.11 for 3011004. Generated code works with any patch release."""
     return f"{number // 1_000_000}.{number // 1000 % 1000}" if number else None
 
 
-def _uses_debug_runtime(system: System, path: str) -> bool | None:
+def _uses_debug_runtime(system: System, path: str) -> Optional[bool]:
     try:
         with system.open(path) as file:
             imports = read_pe(file).imports

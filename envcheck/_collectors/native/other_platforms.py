@@ -1,10 +1,9 @@
 """Installed binaries that the walk of imports cannot follow: on Windows and macOS, or built for another processor."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.elf_binaries import findable
@@ -64,7 +63,7 @@ def add_extension_links(snapshot: Snapshot, installation: Installation) -> Snaps
     return replace(snapshot, python=replace(snapshot.python, arch=arch), faults=(*snapshot.faults, *faults.values()))
 
 
-def _interpreter_arch(installation: Installation) -> str | None:
+def _interpreter_arch(installation: Installation) -> Optional[str]:
     """Both systems run programs of other architectures. None for a universal one, which takes its parent's."""
     interpreter = installation.interpreter
     if interpreter.platform == "win32":

@@ -1,10 +1,9 @@
 """What no import shows: the C libraries, copies of OpenMP, the executable stack, and other platforms' binaries."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._formats.binary import BinaryFile
@@ -53,18 +52,18 @@ def with_c_libraries(facts: Os, installation: Installation) -> Os:
     return replace(facts, libc="glibc", glibc=stated or _highest(libc, "GLIBC"), glibcxx=_highest(libstdcxx, "GLIBCXX"))
 
 
-def _find(process: Process, soname: str) -> Loaded | None:
+def _find(process: Process, soname: str) -> Optional[Loaded]:
     try:
         return process.fork().dlopen(soname, bind=False)[0]
     except LoadError:
         return None
 
 
-def _highest(library: Loaded | None, family: str) -> str | None:
+def _highest(library: Optional[Loaded], family: str) -> Optional[str]:
     return highest_versions(library.elf.version_definitions).get(family) if library else None
 
 
-def _read_glibc_release(file: BinaryFile) -> str | None:
+def _read_glibc_release(file: BinaryFile) -> Optional[str]:
     """From the banner that libc.so.6 prints when it is run as a program."""
     found = file.search(rb" release version (\d+\.\d+)\D")
     return found[1].decode() if found else None

@@ -4,14 +4,12 @@ https://doc.rust-lang.org/cargo/reference/config.html
 https://rust-lang.github.io/rustup/overrides.html
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.libtorch import read_libtorch
@@ -144,7 +142,7 @@ class _Config:
     def _values(self, *keys: str) -> list[Any]:
         return [value for _, table in self._files if (value := _get(table, *keys)) is not None]
 
-    def variable(self, name: str) -> str | None:
+    def variable(self, name: str) -> Optional[str]:
         """As a build script sees it."""
         own = self._system.getenv(name)
         for base, table in self._files:
@@ -173,7 +171,7 @@ class _Config:
         return " ".join(str(flag) for value in values for flag in (value if isinstance(value, list) else [value]))
 
 
-def _rustc(system: System, folder: str) -> tuple[str | None, str]:
+def _rustc(system: System, folder: str) -> tuple[Optional[str], str]:
     """Its version and what chose it; or None, and why it is unknown."""
     home = _home(system, "RUSTUP_HOME", ".rustup")
     settings = _toml(system, home, "settings.toml")
@@ -218,7 +216,7 @@ def _is_rustup(system: System, program: str) -> bool:
     return any(system.exists(rustup) and system.size(rustup) == system.size(real) for rustup in beside)
 
 
-def _ask(system: System, program: str) -> tuple[str | None, str]:
+def _ask(system: System, program: str) -> tuple[Optional[str], str]:
     try:
         # A version manager's shim may still lead to rustup.
         output = system.run([program, "-V"], _SECONDS, {**system.environ, "RUSTUP_AUTO_INSTALL": "0"})
@@ -230,7 +228,7 @@ def _ask(system: System, program: str) -> tuple[str | None, str]:
 
 def _libtorch(
     installation: Installation, config: _Config, snapshot: Snapshot, skipped: list[Skipped]
-) -> Libtorch | None:
+) -> Optional[Libtorch]:
     """In the order of torch-sys's build script."""
     why = "neither LIBTORCH nor LIBTORCH_USE_PYTORCH is set, so the build downloads libtorch or fails"
     if config.variable("LIBTORCH_USE_PYTORCH") is not None:

@@ -1,9 +1,8 @@
 """What a configured CMake build folder has chosen and found."""
 
-from __future__ import annotations
-
 import os
 import re
+from typing import Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.libtorch import protobuf_release, read_libtorch
@@ -54,7 +53,7 @@ def _entries(system: System, cache_file: str) -> dict[str, str]:
     return {name: value.strip() for name, value in entries if value.strip() and not value.strip().endswith("NOTFOUND")}
 
 
-def _compiler(system: System, folder: str, cache: dict[str, str]) -> tuple[str | None, str | None]:
+def _compiler(system: System, folder: str, cache: dict[str, str]) -> tuple[Optional[str], Optional[str]]:
     release = ".".join(cache.get(f"CMAKE_CACHE_{part}_VERSION", "") for part in ("MAJOR", "MINOR", "PATCH"))
     files = os.path.join(folder, "CMakeFiles")
     # A vendor's CMake adds a suffix to the name of its folder.
@@ -71,7 +70,7 @@ def _debug_runtime(cache: dict[str, str], flags: str) -> bool:
     return cache["CMAKE_BUILD_TYPE"].lower() == "debug" if "$<" in library else "Debug" in library
 
 
-def _protobuf(installation: Installation, cache: dict[str, str]) -> Protobuf | None:
+def _protobuf(installation: Installation, cache: dict[str, str]) -> Optional[Protobuf]:
     """From the entries of CMake's FindProtobuf, or else of protobuf's own package file."""
     system = installation.system
     include = cache.get("Protobuf_INCLUDE_DIR")

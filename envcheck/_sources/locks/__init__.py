@@ -1,12 +1,10 @@
 """What requirements and lock files would install, as snapshots."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._errors import InputError
 from envcheck._formats.text import read_text
@@ -44,12 +42,12 @@ class Listed(NamedTuple):
     path: str
     install: Install
     platform: Platform
-    target: Target | None
+    target: Optional[Target]
 
 
 def read_locks(paths: Sequence[str], targets: Sequence[Target], extras: Sequence[str] = ()) -> Iterator[Listed]:
     """One for each file, target and set of extras: packages that are never installed together never meet."""
-    machines: Sequence[Target | None] = targets or (None,)
+    machines: Sequence[Optional[Target]] = targets or (None,)
     for path in paths:
         document = Document(path, read_text(path))
         for target in machines:

@@ -1,9 +1,8 @@
 """What the readers of all formats produce."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field, replace
+from typing import Optional
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -46,7 +45,7 @@ class Install:
     trusted_hosts: list[str] = field(default_factory=list)
     find_links: list[str] = field(default_factory=list)
     is_offline: bool = False  # With --no-index.
-    python: str | None = None
+    python: Optional[str] = None
     extra: str = ""  # The extra or group that it was chosen by.
     is_everything: bool = True  # No other extra of its file adds a package.
     has_unnamed: bool = False  # Such as `-e .`, which brings dependencies of its own.
@@ -80,7 +79,7 @@ def parse_requirement(text: str, place: Location) -> Entry:
     return replace(entry, specifier=specifier, origin=requirement.url, is_direct=True, conda=conda)
 
 
-def wheel_entry(url: str, place: Location) -> Entry | None:
+def wheel_entry(url: str, place: Location) -> Optional[Entry]:
     name = unquote(re.split(r"[/\\]", re.split("[#?]", url)[0])[-1])
     wheel = re.fullmatch(r"([\w.]+)-(\d[\w.+!]*)-.*\.whl", name[:255])
     return Entry(normalise(wheel[1]), f"=={wheel[2]}", place, origin=url, is_direct=True) if wheel else None

@@ -1,7 +1,5 @@
 """Files that hold a plain list of requirements: Pipenv's, setuptools', Cog's, pixi's and a script's own."""
 
-from __future__ import annotations
-
 import ast
 import configparser
 import json
@@ -9,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._errors import InputError
 from envcheck._snapshot.packages import Location, normalise
@@ -141,7 +139,7 @@ def read_setup_py(document: Document, platform: Platform) -> Iterator[Install]:
     given = {node.arg: node.value for node in nodes if isinstance(node, ast.keyword)}
     platform.prefer(str(getattr(given.get("python_requires"), "value", "")))
 
-    def texts(node: ast.expr | None) -> Lines | None:
+    def texts(node: Optional[ast.expr]) -> Optional[Lines]:
         items = getattr(variables.get(node.id) if isinstance(node, ast.Name) else node, "elts", None)
         if items is None or not all(isinstance(item, ast.Constant) and isinstance(item.value, str) for item in items):
             return None

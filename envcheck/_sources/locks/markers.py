@@ -1,13 +1,12 @@
 """The platform that a file is read for, and the environment markers that hold on it."""
 
-from __future__ import annotations
-
 import os
 import platform
 import re
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Optional
 
 from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier
@@ -31,7 +30,7 @@ class Platform:
     os: Os
     cpu: Cpu
     python: str
-    stated_python: str | None  # None if `python` is only a guess.
+    stated_python: Optional[str]  # None if `python` is only a guess.
     left_out: bool = False  # Whether a marker excluded anything.
     _answers: dict[tuple[str, str], bool] = field(default_factory=dict)  # By marker and Python.
 
@@ -56,7 +55,7 @@ class Platform:
         """Where no Python is stated, take the nearest to this one that a file accepts."""
         self.python = self.stated_python or _nearest_python(requires_python)
 
-    def settle(self, python: str) -> str | None:
+    def settle(self, python: str) -> Optional[str]:
         """Take the Python that a file would install, if the text starts with a version."""
         found = re.match(r"3\.\d+(\.\d+)?", python)
         self.python = found[0] if found else self.python
@@ -81,7 +80,7 @@ class Platform:
         }
 
 
-def platform_for(target: Target | None, path: str) -> Platform:
+def platform_for(target: Optional[Target], path: str) -> Platform:
     """What the target does not say is taken from this machine, as an installer would."""
     machine = target.machine if target else Machine()
     here = Os({"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux"))  # type: ignore[arg-type]
@@ -94,7 +93,7 @@ def platform_for(target: Target | None, path: str) -> Platform:
     return Platform(system, cpu, stated or _nearest_python(""), stated)
 
 
-def _pinned_python(path: str) -> str | None:
+def _pinned_python(path: str) -> Optional[str]:
     pin = os.path.join(os.path.dirname(path), ".python-version")
     found = os.path.isfile(pin) and re.search(r"^[a-z@-]*(3\.\d{1,2}(\.\d{1,2})?)\b", read_text(pin), re.M)
     return found[1] if found else None

@@ -1,12 +1,11 @@
 """pip's requirements and constraints files: https://pip.pypa.io/en/stable/reference/requirements-file-format/"""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Optional
 
 from envcheck._errors import InputError
 from envcheck._formats.text import read_text
@@ -117,7 +116,7 @@ def _value_of(variable: re.Match[str]) -> str:
     return os.getenv(variable[1]) or variable[0]
 
 
-def _located(text: str, place: Location) -> Entry | None:
+def _located(text: str, place: Location) -> Optional[Entry]:
     url, _, marker = (part.strip() for part in text.partition(";"))
     egg = re.search(r"[#&]egg=([\w.-]+)", url)
     entry = Entry(normalise(egg[1]), "", place, origin=url, is_direct=True) if egg else wheel_entry(url, place)

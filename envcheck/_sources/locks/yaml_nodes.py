@@ -1,8 +1,7 @@
 """YAML as PyYAML's nodes, which know their lines and keep `1.10` as text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from typing import Optional
 
 import yaml
 
@@ -13,11 +12,11 @@ from envcheck._sources.locks.entries import unreadable
 _LARGEST_FILE = 1 << 20
 
 
-def parse(text: str, path: str) -> yaml.Node | None:
+def parse(text: str, path: str) -> Optional[yaml.Node]:
     if len(text) > _LARGEST_FILE:
         raise InputError(f"{path} is larger than the limit of {_LARGEST_FILE >> 20} MB for a YAML file")
     try:
-        root: yaml.Node | None = next(yaml.compose_all(text.expandtabs(), yaml.SafeLoader), None)
+        root: Optional[yaml.Node] = next(yaml.compose_all(text.expandtabs(), yaml.SafeLoader), None)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}:{line}: this is not valid YAML: {error.problem}") from None
@@ -26,7 +25,7 @@ def parse(text: str, path: str) -> yaml.Node | None:
     return root
 
 
-def value(mapping: yaml.Node | None, key: str) -> yaml.Node | None:
+def value(mapping: Optional[yaml.Node], key: str) -> Optional[yaml.Node]:
     pairs = mapping.value if isinstance(mapping, yaml.MappingNode) else ()
     return next((node for name, node in pairs if isinstance(name.value, str) and name.value.lower() == key), None)
 

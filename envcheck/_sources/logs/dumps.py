@@ -1,10 +1,8 @@
 """Gathers the facts of collect_env and its relatives, nvidia-smi and package lists into a partial snapshot."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Optional
 
 from envcheck._rules.gpus import capability_of
 from envcheck._rules.tables import rows
@@ -62,7 +60,7 @@ class Dump:
             if found.get("major") or key not in self._cards:
                 self._cards[key] = Gpu(name, capability)
 
-    def _fact(self, fact: str) -> str | None:
+    def _fact(self, fact: str) -> Optional[str]:
         return next(filter(None, map(self._facts.get, patterns(fact))), None)
 
     def snapshot(self) -> Snapshot:
@@ -97,7 +95,7 @@ class Dump:
         return list(packages.values())
 
 
-def _targets(flags: str) -> tuple[str, ...] | None:
+def _targets(flags: str) -> Optional[tuple[str, ...]]:
     """From `sm_75, sm_80`, `7.5;8.0+PTX` or nvcc's `arch=compute_75,code=sm_75`."""
     targets = re.findall(r"(?<!arch=)(?:sm|compute)_\d{2,3}[af]?", flags.lower())
     for major, minor, ptx in re.findall(r"(\d\d?)\.(\d[af]?)(\+ptx)?", flags.lower()):

@@ -1,7 +1,5 @@
 """Searches blocks of a log, and skips those that lack a pattern's words, which is what makes long logs cheap."""
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Iterator
@@ -30,7 +28,7 @@ class Block:
         words = set(self.text.encode("ascii", "replace").translate(_LETTERS).split())
         return b" ".join(words).decode() + ("" if self.text.isascii() else f" {_FOREIGN}")
 
-    def holds(self, need: str | _Choice) -> bool:
+    def holds(self, need: Union[str, _Choice]) -> bool:
         if isinstance(need, str):
             return need in self._vocabulary
         return any(all(map(self.holds, parts)) for parts in need)
