@@ -111,6 +111,7 @@ class Collection:
 
     kind: type
     cell: Store
+    is_selection: bool = False  # The program has added to it behind a test that was not decided.
 
     @property
     def items(self) -> tuple[Value, ...]:

@@ -131,6 +131,10 @@ def test_a_list_that_changes_under_another_name_decides_nothing(judged, change):
     [
         ("for _ in glob.glob('*.py')", (True, ["error"])),
         ("for _ in glob.glob('*.csv')", (False, ["warning"])),
+        ("for _ in enumerate(eval('glob').__path__ if glob.os.getpid() < 0 else [])", (False, ["warning"])),
+        ("for _ in eval('dict(extras={})')['extras'].items()", (False, ["warning"])),
+        ("some = []\nif glob.os.getpid() < 0:\n    some.append(1)\nfor _ in some", (False, ["warning"])),
+        ("for _ in filter(None, [''])", (False, ["warning"])),
         ("while len(glob.glob('*.py')) < 100", (True, ["error"])),
         ("while len(glob.glob('*.py')) > 100", (False, ["warning"])),
     ],
@@ -169,3 +173,22 @@ if layer.is_fused:
     import absent
 """
     assert judged(source) == (False, ["warning"])
+
+
+def test_settings_that_are_kept_as_items_change_without_being_named(env, judged):
+    library = """
+    class Settings(dict):
+        __getattr__ = dict.__getitem__
+        def __setattr__(self, name, value):
+            self[name] = value
+        def merge(self, words):
+            self.update(zip(words[::2], words[1::2]))
+    """
+    env.install("conf", files={"conf.py": library})
+    source = "import conf, sys\nit = conf.Settings()\nit.kind = 'old'\nit.merge(sys.argv[1:])\n"
+    assert judged(f"{source}if it.kind == 'old':\n    import absent", "kind", "new") == (False, ["warning"])
+
+
+def test_the_last_line_says_that_a_function_which_calls_itself_is_not_followed(env, tmp_path):
+    (script := tmp_path / "app.py").write_text("def apply(parts):\n    return parts and apply(parts - 1)\napply(2)")
+    assert "main path from app.py:2" in str(env.check(script=script)).splitlines()[-1]

@@ -131,6 +131,8 @@ LEAVE = "def leave(value):\n    if value:\n        raise typer.Exit()"
         (CLICKED("@click.argument('kind', nargs=-1)", "not isinstance(kind, tuple)", "main()"), "a"),
         (TYPED(LEAVE, "version: bool = typer.Option(False, callback=leave)", "True"), "--version"),
         (TYPED("", "side: int = typer.Option(9, max=4, clamp=True)", "side > 4"), ""),
+        (CLICKED("@click.option('--kind', multiple=True)", "kind", "main()"), ""),
+        (TYPED("", "kinds: list[str] = typer.Option([])", "kinds"), ""),
         (ABSL("flags.FLAGS.kind = 'new'", "pass"), ""),
         (ABSL("", "flags.FLAGS['kind'].value = 'new'"), ""),
         ("import fire\ndef main(code):\n    if code == 7:\n        import absent\nfire.Fire(main)", "007"),

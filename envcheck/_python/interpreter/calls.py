@@ -30,7 +30,7 @@ class Calls:
     def __init__(self, judge: Judge, unseen: Unseen, lookup: Lookup, models: Models) -> None:
         self._machine, self._heap, self._judge, self._unseen = judge.machine, judge.machine.heap, judge, unseen
         self._classes, self._declarations, self._proofs = lookup.classes, lookup.declarations, lookup.proofs
-        self._attributes, self._standard = lookup.attributes, models.standard
+        self._attributes, self._standard, self._loads = lookup.attributes, models.standard, models.loads
         self._doubtful_calls: Counter[ast.AST] = Counter()
         # A model's layers are made and run many times over. Those that differ only in numbers are followed once.
         self._long_calls: set[object] = set()
@@ -98,6 +98,8 @@ class Calls:
         key = (function, _shape(arguments.values, 4)) if not machine.is_near_program else None
         is_spent = is_repeated if module.is_own else machine.steps >= context.limit or key in self._long_calls
         is_recursive = running > (0 if module.is_own else 2)
+        if is_recursive and module.is_own and context.doubt < Doubt.UNCALLED:
+            self._loads.note_inference(UNKNOWN, "")
         if is_spent or is_recursive or len(context.calls) > _DEEPEST or (module.is_own and machine.in_library_branch):
             return self._as_annotated(function, arguments, self._leave_out(function, matched, arguments))
         if not is_aside:

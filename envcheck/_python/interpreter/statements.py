@@ -11,6 +11,7 @@ from envcheck._python.failure import Failure
 from envcheck._python.frames import with_room
 from envcheck._python.interpreter.definitions import Definitions
 from envcheck._python.interpreter.expressions import Expressions
+from envcheck._python.interpreter.loops import goes_through_data
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import join, spelling, truth
 from envcheck._python.lookup import Lookup
@@ -231,7 +232,7 @@ class Statements:
         return None
 
     def run_For(self, node: ast.For | ast.AsyncFor) -> int:
-        items = self._containers.items_of(self.value(node.iter))
+        items = self._containers.items_of(source := self.value(node.iter))
         most = 3 if self._machine.is_own and items[_MOST_ROUNDS:] else _MOST_ROUNDS
         known, flows = [item for item in items[:most] if item is not MORE], 0
         for item in known:
@@ -244,7 +245,7 @@ class Statements:
         if len(known) == len(items):
             return self._run.block(node.orelse)
         self._unseen.escape(tuple(each for each in items[most:] if isinstance(each, v.Instance)))
-        return self._rounds(node, flows)
+        return self._rounds(node, flows, may_be_empty=isinstance(source, v.Collection) and source.is_selection)
 
     run_AsyncFor = run_For
 
@@ -261,11 +262,13 @@ class Statements:
             raise Failure("KeyboardInterrupt", is_clean_exit=True)
         return flow & ~NEXT if is_endless else flow
 
-    def _rounds(self, node: ast.For | ast.AsyncFor | ast.While, flows: int) -> int:
+    def _rounds(self, node: ast.For | ast.AsyncFor | ast.While, flows: int, *, may_be_empty: bool = False) -> int:
         """Any number of further rounds, in which what the body assigns may have any value."""
         machine = self._machine
         if machine.is_own:
-            doubt = Doubt.LOOP if _goes_through_data(node) and not machine.may_lack_data else Doubt.BRANCH
+            doubt = (
+                Doubt.LOOP if goes_through_data(node) and not (may_be_empty or machine.may_lack_data) else Doubt.BRANCH
+            )
             machine.fork(functools.partial(self._round, node), lambda: NEXT, doubt=doubt)
         elif (sibling := machine.context.sibling) and machine.is_named:
             # A library often makes a call once in one branch, and for each item of its data in the other.
@@ -288,13 +291,6 @@ class Statements:
                 self._unseen.escape(value if not isinstance(value, v.Class) else None, 1)
         self._run.block(node.body)
         return NEXT
-
-
-def _goes_through_data(loop: ast.For | ast.AsyncFor | ast.While) -> bool:
-    """`while not ready()` waits, and `while size > limit` trims. Most runs enter neither."""
-    test = loop.test if isinstance(loop, ast.While) else None
-    is_counting = isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Lt, ast.LtE))
-    return is_counting or not isinstance(test, (ast.UnaryOp, ast.Compare))
 
 
 def _first_import(arm: Sequence[ast.stmt]) -> set[str]:

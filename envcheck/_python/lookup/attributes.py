@@ -22,6 +22,7 @@ from envcheck._rules.tables import rows
 
 _BUILT_IN_BASES = (type, int, float, str, bytes, tuple, list, dict, set, OSError, struct_time)
 _DEEPEST_PROOF = 4  # Calls. A proof for `hasattr` reads a whole package, and deeper down it seldom decides anything.
+_MAPPINGS = {v.Opaque("builtins.dict"), v.Opaque("collections.OrderedDict")}
 _PLAIN_CLASSES = (str, int, float, list, type(None))
 
 
@@ -142,7 +143,8 @@ class Attributes:
             return machine.may_raise() if value is UNBOUND else self._variables.assume_bound(value)
         member = self._inherited(cls.mro, name)
         if value is not UNBOUND and not (isinstance(member, v.Descriptor) and member.kind == "property"):
-            is_unsure = may_be_unbound(value) or (name in self._judge.blind_writes and isinstance(value, v.SCALARS))
+            is_exposed = isinstance(value, v.SCALARS) and (name in self._judge.blind_writes or self._keeps_items(cls))
+            is_unsure = is_exposed or may_be_unbound(value)
             return UNKNOWN if is_unsure or self._may_have_changed(instance, cls, name) else value
         if member is not UNBOUND:
             return self._inherited_by(instance, cls, name, member)
@@ -159,6 +161,12 @@ class Attributes:
         hook = self._inherited(cls.mro, "__getattr__")
         value = hook if hook is UNBOUND else self._through_hook(hook, instance, name)
         return value if instance.is_exact or value is UNBOUND else machine.may_raise()
+
+    def _keeps_items(self, cls: v.Class) -> bool:
+        """A class of settings stores its attributes as items, so they change without being named."""
+        stores = any("__setattr__" in base.names and "__setitem__" in base.names for base in cls.lineage)
+        is_unread = stores and not getattr(self._inherited(cls.mro, "__getitem__"), "is_summary", False)
+        return is_unread or not _MAPPINGS.isdisjoint(cls.mro)
 
     def _may_have_changed(self, instance: v.Instance, cls: v.Class, name: str) -> bool:
         """Whether code that was not followed may have replaced an attribute that was seen to be set."""

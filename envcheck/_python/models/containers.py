@@ -13,7 +13,7 @@ from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.lattice import is_constant, is_key, join, may_be_unbound, options_of
 from envcheck._python.lookup import Lookup
-from envcheck._python.machine import Machine
+from envcheck._python.machine import Doubt, Machine
 from envcheck._python.operators import LONGEST, WIDE_FORMAT, bounded, concatenate, contains, formatted
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import ARRAY, MORE, UNBOUND, UNKNOWN, Value
@@ -99,6 +99,7 @@ class Containers:
     def _collection_method(self, collection: v.Collection, name: str, arguments: v.Arguments) -> Value:
         items, first = collection.items, arguments.get(0)
         if name in ("append", "add", "extend", "update"):
+            collection.is_selection |= self._machine.context.doubt == Doubt.BRANCH
             added = (first,) if name in ("append", "add") else self.items_of(first)
             self._heap.set_items(collection, concatenate(items, added))
             return None
