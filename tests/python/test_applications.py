@@ -192,3 +192,8 @@ def test_settings_that_are_kept_as_items_change_without_being_named(env, judged)
 def test_the_last_line_says_that_a_function_which_calls_itself_is_not_followed(env, tmp_path):
     (script := tmp_path / "app.py").write_text("def apply(parts):\n    return parts and apply(parts - 1)\napply(2)")
     assert "main path from app.py:2" in str(env.check(script=script)).splitlines()[-1]
+
+
+def test_a_fault_in_a_loop_is_not_lost_to_a_handler_that_raises(judged):
+    source = "import os\ntry:\n    for _ in os.listdir():\n        import absent\nexcept Exception:\n    raise OSError"
+    assert judged(source) == (True, ["warning"])

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import importlib
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import islice, takewhile
 
 from envcheck._cache.fingerprint import own_arguments, variable
 from envcheck._collectors.installation import Installation
@@ -20,6 +21,7 @@ from envcheck._snapshot.faults import Fault, MissingModule, MissingName
 from envcheck._system import System
 
 _MOST_TRIED = 9  # Sets of values that are left unknown, each at the cost of following the program again.
+_SECONDS_OF_TRIES = 10  # No try starts after that, and the values that are left are taken to matter.
 
 
 def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple[Fault, ...]) -> tuple[Fault, ...]:
@@ -81,8 +83,8 @@ def _mattering(words: list[str], real: Program, follow: Callable[[tuple[str, ...
     if follow(None).covers(real):
         return ["=options"] if real.engine.judge.faults() else []
     free: list[int] = []
-    pending = [values] if values else []
-    for places in islice(pending, _MOST_TRIED):
+    pending, end = [values] if values else [], time.monotonic() + _SECONDS_OF_TRIES
+    for places in takewhile(lambda _: time.monotonic() < end, islice(pending, _MOST_TRIED)):
         if follow(without(free + places)).covers(real):
             free += places
         elif half := len(places) // 2:

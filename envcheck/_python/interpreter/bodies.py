@@ -83,6 +83,10 @@ class Bodies:
             failure.way = failure.way or machine.traceback(failure)
             classes = (each for block in context.try_blocks for each in block.catches)
             may_be_caught = any(self._handlers.catches(each, failure) is not False for each in classes)
+            if may_be_caught and context.doubt and not machine.is_tried:
+                # All its handlers raise, but a branch that fails is left before they are tried.
+                with machine.doubting(Doubt.BRANCH):
+                    self._judge.record(failure)
             if failure.is_clean_exit or (failure.is_deliberate and not failure.fault) or may_be_caught:
                 raise
             self._judge.record(failure)
