@@ -1,9 +1,7 @@
 """What one check leaves for the cache: all that it looked at, and the facts that it worked out of single files."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Optional
 
 
 @dataclass
@@ -30,4 +28,4 @@ class Memos:
     used: dict[str, Any] = field(default_factory=dict)  # By this check.
     stored: dict[str, Any] = field(default_factory=dict)  # By earlier checks.
     code_key: str = ""  # It changes with envcheck itself, and is empty where nothing is to be kept.
-    last_walk: dict[str, Any] | None = None
+    last_walk: Optional[dict[str, Any]] = None

@@ -21,6 +21,7 @@ _CHECKS = {
     **dict.fromkeys(("gpu.cpu_only", "gpu.compiler", "gpu.code", "gpu.driver", "gpu.libraries")),
     **dict.fromkeys(("native.openmp", "native.platform")),
     **dict.fromkeys(("models.files", "models.obstacles", "models.onnx", "models.tflite"), "models"),
+    "gpu.demands": "coverage",
     "images": "image",
     "native.projects": "project",
 }

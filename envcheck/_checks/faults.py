@@ -11,6 +11,7 @@ from envcheck._report.wording import some
 from envcheck._rules.history import releases_with
 from envcheck._rules.releases import contemporary, is_in_newest_series
 from envcheck._rules.requirements import is_met, split_requirement
+from envcheck._rules.tables import mapping
 from envcheck._rules.versions import release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import Call, Cause, Fault
@@ -18,13 +19,7 @@ from envcheck._snapshot.linking import File
 from envcheck._snapshot.packages import Location, Package
 from envcheck._snapshot.programs import meets
 
-DOUBTS = {
-    "possible": "some runs may never reach that line",
-    "default": "the default options lead there, and others may avoid it; give the run's arguments after --",
-    "optional": "the default options do not lead there",
-    "uncalled": "nothing was seen to call that function",
-    "unproven": "this is not certain, since the package makes some names as it runs; --confirm settles it",
-}
+DOUBTS = mapping("wordings", "doubt", str)
 _MOST_CALLS = 8
 
 

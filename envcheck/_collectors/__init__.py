@@ -8,7 +8,7 @@ from typing import TypeVar
 from envcheck._collectors.gpu import add_gpu
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.runtimes import add_runtimes, with_c_libraries
-from envcheck._collectors.python.caller import faults_of_caller, without_supplied
+from envcheck._collectors.python.caller import add_caller, without_supplied
 from envcheck._collectors.python.imports import collect_imports
 from envcheck._collectors.python.packages import collect_packages
 from envcheck._collectors.python.programs import collect_program
@@ -88,9 +88,7 @@ def collect_snapshot(system: System, request: Request, variables: Iterable[str],
         snapshot = guarded("project", lambda: add_project(snapshot, installation, project), snapshot, True)
     snapshot = guarded("gpu", lambda: add_gpu(snapshot, installation, request.portable), snapshot)
     if caller := request.caller:
-        faults = snapshot.faults
-        faults = guarded("the calling program", lambda: faults_of_caller(installation, caller, faults), faults)
-        snapshot = replace(snapshot, faults=faults)
+        snapshot = guarded("the calling program", lambda: add_caller(snapshot, installation, caller), snapshot)
     if request.python is None and not request.locks:
         snapshot = replace(snapshot, faults=tuple(without_supplied(snapshot.faults, system)))
     values = {name: system.getenv(name) for name in (*variables, "LD_LIBRARY_PATH", "PYTHONPATH")}

@@ -1,7 +1,5 @@
 """Settles a prediction by experiment: each suspect is really imported or looked up, in a child process."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re
@@ -9,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._checks.faults import DOUBTS
 from envcheck._record import Record
@@ -37,7 +36,7 @@ os._exit(0)
 
 
 class Outcome(Record):
-    worked: bool | None  # None: it gave no answer.
+    worked: Optional[bool]  # None: it gave no answer.
     text: str
     errors: str = ""  # All that it wrote to standard error.
 
@@ -57,7 +56,10 @@ def last_look(report: Report, snapshot: Snapshot) -> Report:
     child = replace(snapshot, python=replace(snapshot.python, path=path))
     attempt, claims = functools.cache(functools.partial(run_code, child)), []
     for claim in report._claims:
-        if claim.finding.severity == "error":
+        is_tried = claim.finding.severity == "error" and claim.trial and own_python() and not snapshot.target
+        if is_tried and attempt(claim.trial).worked:
+            claim = claim.changed(severity="note", message=f"not confirmed, since it works: {claim.finding.message}")
+        elif claim.finding.severity == "error":
             trials = [*map(_imports, suspects(claim))] or [_look_up(fault, snapshot) for fault in claim.faults]
             may_try = own_python() and trials and all(trials) and _is_installed(claim, snapshot)
             if snapshot.target or not (may_try and all(attempt(code).worked for code in trials)):
@@ -122,7 +124,7 @@ def _look_up(fault: Fault, snapshot: Snapshot) -> str:
     return f"{_imports(modules)}\n{code}" if all(map(str.isidentifier, cause.name.split("."))) else ""
 
 
-def _module_of(file: File | None, snapshot: Snapshot) -> str:
+def _module_of(file: Optional[File], snapshot: Snapshot) -> str:
     package = snapshot.by_name.get(file.package or "") if file else None
     if not (file and package and package.folder) or package.editable:
         return ""

@@ -1,6 +1,6 @@
 """Puts a finding about an image in the image's terms: its layers, and lines for its Dockerfile."""
 
-from __future__ import annotations
+from typing import Optional
 
 from envcheck._report import Claim, Fix
 from envcheck._rules.suppliers import system_package
@@ -22,7 +22,7 @@ def in_image(claim: Claim, image: ImageFacts) -> Claim:
     return claim.changed(evidence=(*history, *claim.finding.evidence))
 
 
-def _doubt(claim: Claim, image: ImageFacts) -> str | None:
+def _doubt(claim: Claim, image: ImageFacts) -> Optional[str]:
     """Why the fault may be gone when the container runs."""
     if "nvidia-container-cli" in (claim.finding.symptom or ""):  # Then nothing in the image starts.
         return None

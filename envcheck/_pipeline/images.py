@@ -1,11 +1,10 @@
 """The facts of a container image."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._cache import Entry
 from envcheck._errors import InputError
@@ -79,7 +78,7 @@ def _home(system: System, user: str) -> str:
     return "/" if user not in ("", "0", "root") else "/root"
 
 
-def _with_program(image: Image, launch: Launch | None, request: Request) -> Snapshot:
+def _with_program(image: Image, launch: Optional[Launch], request: Request) -> Snapshot:
     if request.program or not image.config.command:
         return collect_from(image.system, request)
     why = "its command starts no Python program that can be told"

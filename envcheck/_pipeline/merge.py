@@ -1,11 +1,10 @@
 """One cause, one finding."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Optional, TypeVar
 
+from envcheck._grouping import grouped
 from envcheck._report import Claim, Fix
 from envcheck._report.findings import SEVERITIES
 from envcheck._report.wording import some
@@ -36,15 +35,13 @@ def same_cause(claim: Claim, lead: Claim) -> Claim:
 
 def merge(claims: Sequence[Claim]) -> list[Claim]:
     """One claim for each cause, the gravest first."""
-    proven: dict[str | None, list[Claim]] = {}
     ordered = sorted(claims, key=_weight)
+    proven = grouped((claim.victim, claim) for claim in ordered if claim.victim and not claim.from_table)
+    groups: dict[tuple[str, Optional[str]], list[Claim]] = {}
     for claim in ordered:
-        if claim.victim and not claim.from_table:
-            proven.setdefault(claim.victim, []).append(claim)
-    groups: dict[tuple[str, str | None], list[Claim]] = {}
-    for claim in ordered:
-        same_fault = next((proof for proof in proven.get(claim.victim, ()) if _explains(proof, claim)), claim)
-        place = None if same_fault.faults else same_fault.finding.location  # Each lock file needs its own fix.
+        same_fault = next((proof for proof in proven.get(claim.victim or "", ()) if _explains(proof, claim)), claim)
+        # Each lock file needs its own fix.
+        place = None if same_fault.faults or same_fault.asked else same_fault.finding.location
         key = (same_fault.cause or same_fault.finding.message, place.file if place else None)
         groups.setdefault(key, []).append(claim)
     return [combine(group) for group in groups.values()]

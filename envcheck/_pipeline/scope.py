@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from envcheck._errors import InputError
-from envcheck._report import Claim, Finding, Fix, Skipped
+from envcheck._report import Claim, Skipped
 from envcheck._report.wording import some
 from envcheck._request import Request
 from envcheck._rules.families import family_of, in_stack, members
 from envcheck._rules.files import check_ids
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.codec import suggestion
 from envcheck._snapshot.packages import Package, normalise
@@ -71,8 +72,7 @@ def absent_from_scope(facts: Sequence[Snapshot], only: Sequence[str]) -> Iterato
 
 def _outside_stack(claims: Sequence[Claim]) -> Claim:
     victims = tuple(dict.fromkeys(claim.victim for claim in claims if claim.victim))
-    message = f"{some(victims)} will fail, but the ML stack does not import {'it' if len(victims) == 1 else 'them'}"
     breaks = tuple(dict.fromkeys(name for claim in claims for name in claim.finding.breaks))
     evidence = tuple(dict.fromkeys(claim.finding.message for claim in claims))
-    fixes = (Fix("run `python -m envcheck` for each fix"),)
-    return Claim(Finding("broken-outside-stack", "warning", message, victims, breaks, evidence=evidence, fixes=fixes))
+    finding = phrased("outside-stack", victims=some(victims), them="it" if len(victims) == 1 else "them")
+    return Claim(finding).changed(subjects=victims, breaks=breaks, evidence=evidence)

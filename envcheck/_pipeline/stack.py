@@ -1,10 +1,9 @@
 """The stack in layers, from the program down to the hardware."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence
+from typing import Optional
 
 from envcheck._checks.faults import declared
 from envcheck._checks.gpu.grid import card_labels
@@ -62,7 +61,7 @@ def _by_height(snapshot: Snapshot, packages: list[Package]) -> Iterator[list[Par
 def _machine(snapshot: Snapshot) -> dict[str, list[Part]]:
     python, system, driver, cpu = snapshot.python, snapshot.os, snapshot.driver, snapshot.cpu
     memory = snapshot.memory.limit or snapshot.memory.total
-    layers: dict[str, list[tuple[str | None, ...]]] = {
+    layers: dict[str, list[tuple[Optional[str], ...]]] = {
         "interpreter": [(python.version and f"Python {python.version}", "python")],
         "system": [
             (system.distribution or system.name, "os"),

@@ -1,8 +1,7 @@
 """The lines at the head of a report, which say what was judged."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
+from typing import Optional
 
 from envcheck._checks.gpu.grid import card_labels, gpu_grid
 from envcheck._pipeline.own_sources import from_own_sources
@@ -82,5 +81,5 @@ def _machine(snapshot: Snapshot) -> str:
     return _joined([snapshot.target, system.distribution or system.name, host, snapshot.cpu.arch, libc, *gpus])
 
 
-def _joined(parts: Iterable[str | None]) -> str:
+def _joined(parts: Iterable[Optional[str]]) -> str:
     return ", ".join(filter(None, parts))

@@ -1,11 +1,9 @@
 """Which generation of NumPy an extension was built for, and which protoc made a module."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._formats.binary import FormatError
 from envcheck._formats.elf import read_sections
@@ -26,7 +24,7 @@ class AbiMarkers:
     def __init__(self, installed: Installed, frames: Frames) -> None:
         self._installed, self._frames = installed, frames
         # Distributions with a stamped file that fits, and whether that file was a source.
-        self.fitting: set[tuple[str | None, bool]] = set()
+        self.fitting: set[tuple[Optional[str], bool]] = set()
 
     def check(self, path: str) -> None:
         """Raises `Failure` if the file was made for another generation of a package than the one it would get."""
@@ -40,7 +38,7 @@ class AbiMarkers:
                 raise Failure(raises, Fault(cause))
             installed.defer(Fault(cause), next(iter(swallowing), None))
 
-    def faults(self, path: str) -> Iterator[tuple[OtherGeneration, str | None]]:
+    def faults(self, path: str) -> Iterator[tuple[OtherGeneration, Optional[str]]]:
         """Each with the name of the exception, or None if the import goes on."""
         installed = self._installed
         for found in read_markers(installed.system, path):

@@ -1,6 +1,6 @@
 """Puts the engine's parts together. Each is handed those that it needs, and reaches later ones only as a `Runner`."""
 
-from __future__ import annotations
+from typing import Optional
 
 from envcheck._native.loader import Process
 from envcheck._python.imports import Imports
@@ -16,7 +16,7 @@ from envcheck._python.walk import Walk
 
 
 class Engine:
-    def __init__(self, installed: Installed, process: Process | None) -> None:
+    def __init__(self, installed: Installed, process: Optional[Process]) -> None:
         self.installed, self.finder = installed, installed.finder
         self.imports = Imports(installed, process, lambda spec: self.walk.run_source(spec))
         machine = self.machine = Machine(installed, self.imports, self)

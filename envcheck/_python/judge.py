@@ -217,6 +217,7 @@ class Judge:
     def start_over(self) -> None:
         """All that came before has already run."""
         self._found, self.may_be_supplied, self.machine.exit_doubt = [], False, Doubt.NONE
+        self.machine.coverage.demands.clear()
 
     def faults(self, *, only_certain: bool = False) -> list[Fault]:
         """One for each cause, by the surest way to it."""

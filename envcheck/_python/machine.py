@@ -20,6 +20,7 @@ from envcheck._python.installed import Installed
 from envcheck._python.lattice import join
 from envcheck._python.outline.effects import NEXT, RETURN
 from envcheck._python.values import UNKNOWN, Arguments, Clue, Function, Instance, Lazy, Module, Scope, Store, Value
+from envcheck._snapshot.programs import Demand
 
 # Budgets, in statements.
 _STEPS_OF_BRANCH = 300
@@ -111,6 +112,7 @@ class Coverage:
     imported: dict[str, None] = field(default_factory=dict)  # By the program's own code, for certain.
     extended: set[str] = field(default_factory=set)  # The packages that it has given functions or classes of its own.
     uses: set[str] = field(default_factory=set)  # As the snapshot's `Coverage` has them.
+    demands: dict[Demand, None] = field(default_factory=dict)
 
 
 class Machine:

@@ -1,13 +1,11 @@
 """A notebook's code cells as one Python text, with IPython's own syntax taken out."""
 
-from __future__ import annotations
-
 import io
 import json
 import re
 import tokenize
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Optional
 
 from envcheck._errors import InputError
 from envcheck._python.outline.parsing import parse
@@ -61,7 +59,7 @@ def _starts(text: str, cells: list[Any]) -> Iterator[int]:
     return (start for start, cell in zip(starts, cells) if cell["cell_type"] == "code")
 
 
-def _python(cell: str) -> list[str] | None:
+def _python(cell: str) -> Optional[list[str]]:
     """The cell as IPython would rewrite it, line for line; None if that is not valid Python."""
     if parse(cell) is not None and not _AUTOMAGIC.fullmatch(cell.strip()):
         return cell.split("\n")

@@ -90,8 +90,10 @@ class Program:
 
     def covers(self, other: Program) -> bool:
         """Whether this run, which knows less of the arguments, has gone wherever the other has and found no more."""
-        causes = [{fault.cause for fault in run.engine.judge.faults()} for run in (self, other)]
-        return self._visited() >= other._visited() and causes[0] <= causes[1]
+        return self._visited() >= other._visited() and self.doubts() <= other.doubts()
+
+    def doubts(self) -> set[object]:
+        return {*(fault.cause for fault in self.engine.judge.faults()), *self._machine.coverage.demands}
 
     def _visited(self) -> set[object]:
         coverage, imports = self._machine.coverage, self.engine.imports
@@ -181,4 +183,4 @@ class Program:
         specs = filter(None, map(installed.finder.find, coverage.imported))
         modules = tuple(spec.name for spec in specs if installed.is_library(spec))
         uses = tuple(sorted({*coverage.uses, *modules, *self.engine.imports.hooked} - {""}))
-        return Coverage(modules=modules, uses=uses)
+        return Coverage(modules=modules, uses=uses, demands=tuple(each for each in coverage.demands if each.need))

@@ -1,9 +1,8 @@
 """Asks the engine what a few statements would do, for callers that have data and no program."""
 
-from __future__ import annotations
-
 import ast
 import keyword
+from typing import Optional
 
 from envcheck._python.engine import Engine
 from envcheck._python.failure import Failure
@@ -21,7 +20,7 @@ class Questions:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def failure(self, source: str, **variables: Value) -> Failure | None:
+    def failure(self, source: str, **variables: Value) -> Optional[Failure]:
         """What the statements are certain to raise. In them, `...` stands for an unknown value."""
         return self._run(source, variables)[0]
 
@@ -56,7 +55,7 @@ class Questions:
         spec = self._engine.finder.find(module) if is_dotted_name(module) else None
         return self._engine.installed.source(spec) if spec and spec.kind == "source" else ""
 
-    def _run(self, source: str, variables: dict[str, Value]) -> tuple[Failure | None, Value]:
+    def _run(self, source: str, variables: dict[str, Value]) -> tuple[Optional[Failure], Value]:
         machine, module = self._engine.machine, Module(_ASKER, Outline(lambda: source))
         scope = Scope(module, machine.heap.store(variables.items()), Scope(module, module.names), "function")
         with machine.isolated(_STEPS, depth=0), machine.imports.untracked(_ASKER), machine.running(scope):

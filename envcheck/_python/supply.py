@@ -1,10 +1,9 @@
 """The ways in which a library can supply a module that is no file on the path."""
 
-from __future__ import annotations
-
 import ast
 import os
 from collections.abc import Iterable
+from typing import Optional
 
 from envcheck._python.finder import Spec
 from envcheck._python.frames import Frames
@@ -35,7 +34,7 @@ class Supply:
         outline = self._installed.outline(module)
         return bool(module.folders and _adds_hook(outline)) or _hands_itself_over(outline)
 
-    def sibling(self, name: str, importer: Spec) -> Spec | None:
+    def sibling(self, name: str, importer: Spec) -> Optional[Spec]:
         """The module beside the importer, where a package has put its own folder on sys.path."""
         folder = os.path.dirname(importer.path)
         package = Spec("", "source", os.path.join(folder, "__init__.py"))

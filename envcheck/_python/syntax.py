@@ -1,12 +1,10 @@
 """Whether a file can be judged, and whether the environment's Python would refuse it."""
 
-from __future__ import annotations
-
 import ast
 import codecs
 import contextlib
 import sys
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._python.outline.parsing import LARGEST_PARSED, parse, quiet
 from envcheck._rules.versions import dotted
@@ -17,11 +15,11 @@ _OPERANDS = {ast.Call: "func", ast.Subscript: "value", ast.Assert: "test"}
 
 class Unparsed(NamedTuple):
     why: str
-    error: SyntaxError | None = None  # What the checked Python is sure to raise for the file.
+    error: Optional[SyntaxError] = None  # What the checked Python is sure to raise for the file.
     is_readable: bool = False  # It is valid for some Python, so it can be followed.
 
 
-def unparsed(system: System, path: str, version: tuple[int, ...]) -> Unparsed | None:
+def unparsed(system: System, path: str, version: tuple[int, ...]) -> Optional[Unparsed]:
     """None for a file that parses. `version` is that of the checked Python."""
     if system.size(path) > LARGEST_PARSED:
         return Unparsed(f"it is larger than the limit of {LARGEST_PARSED >> 20} MB")

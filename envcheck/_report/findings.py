@@ -45,6 +45,7 @@ class Claim(Record):
     from_table: bool = False  # It gives way to a claim about the same parties that was read from their files.
     asked: bool = False  # An argument names what fails, so it is always in scope.
     faults: tuple[Fault, ...] = ()  # The facts that it puts into words, if it was read from the files.
+    trial: str = ""  # Code that runs without an error if the claim is wrong.
 
     def changed(self, **fields: Any) -> "Claim":
         """With those fields of its finding replaced."""

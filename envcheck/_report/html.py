@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from envcheck._formats.text import printable
 from envcheck._report.contents import Contents
@@ -11,44 +12,7 @@ from envcheck._report.text import details, hint, outcome, shown
 
 _MOST_LINKS = 8
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_LIGHT = "--bg:#fff;--ink:#222;--dim:#566;--band:#f1f3f6;--line:#c8ced6;--bad:#c01c28;--iffy:#8a5a00;--ok:#1a7036"
-_DARK = "--bg:#14171c;--ink:#eee;--dim:#aab;--band:#20252d;--line:#454d59;--bad:#ff8a85;--iffy:#e8b84a;--ok:#62d084"
-# Every selector names .envcheck, so that nothing leaks into a notebook, whose own theme goes before the system's.
-_STYLE = f"""
-.envcheck {{ {_LIGHT} }}
-@media (prefers-color-scheme: dark) {{ .envcheck {{ {_DARK} }} }}
-[data-jp-theme-light=true] .envcheck, .vscode-light .envcheck {{ {_LIGHT} }}
-[data-jp-theme-light=false] .envcheck, .vscode-dark .envcheck {{ {_DARK} }}
-.envcheck {{ background: var(--bg); color: var(--ink); font: 15px/1.45 system-ui, sans-serif; max-width: 62em;
-  margin: 0 auto; padding: 1em; overflow-wrap: anywhere }}
-.envcheck h1 {{ font-size: 1.4em; margin: 0 0 .6em; color: var(--mark, var(--ok)) }}
-.envcheck h2 {{ font-size: 1.05em; margin: 0 0 .5em }}
-.envcheck .error {{ --mark: var(--bad) }}
-.envcheck .warning {{ --mark: var(--iffy) }}
-.envcheck .note {{ --mark: var(--dim) }}
-.envcheck dl {{ display: grid; grid-template-columns: 5.5em minmax(0, 1fr); gap: .25em .5em; margin: 0 }}
-.envcheck dt, .envcheck dd {{ float: none; width: auto; margin: 0; padding: 0 }}
-.envcheck dt, .envcheck .name, .envcheck p {{ color: var(--dim); font-weight: normal }}
-.envcheck dd {{ grid-column: 2 }}
-.envcheck section {{ border-left: 4px solid var(--mark); background: var(--band); margin: 1em 0; padding: .7em 1em }}
-.envcheck section dd {{ font: 13px/1.7 ui-monospace, monospace; white-space: pre-wrap }}
-.envcheck section b {{ color: var(--mark) }}
-.envcheck .stack {{ display: grid; grid-template-columns: minmax(0, 1fr); grid-auto-columns: 42px; gap: 6px 0;
-  margin: 1.2em 0 }}
-.envcheck .layer {{ grid-column: 1; display: flex; flex-wrap: wrap; gap: 6px; align-items: center; position: relative;
-  padding: 8px 12px 8px 7.2em; background: var(--band); border-radius: 6px }}
-.envcheck .name {{ position: absolute; left: 12px }}
-.envcheck .part {{ background: var(--bg); border: 1px solid var(--line); border-radius: 5px; padding: 3px 9px }}
-.envcheck .part[title] {{ border: 2px solid var(--mark); font-weight: 600 }}
-.envcheck .number {{ background: var(--mark); color: var(--bg); border-radius: 1em; padding: 0 .5em; margin: 0 2px;
-  font-size: 12px; font-weight: 700; white-space: nowrap }}
-.envcheck .link {{ display: flex; align-items: center; justify-content: flex-end; margin: 20px 20px 20px 0;
-  min-height: 6px; border: 2px dashed var(--mark); border-left: 0 }}
-.envcheck .link .number {{ margin: -9px -18px -9px 0; position: relative; flex: none }}
-.envcheck table {{ border-collapse: collapse; margin: 1em 0; color: inherit }}
-.envcheck th, .envcheck td {{ border: 1px solid var(--line); background: var(--bg); padding: 3px 9px;
-  text-align: left }}
-"""
+_STYLE = Path(__file__).with_name("report.css").read_text("utf-8")
 
 
 def render(report: Contents, *, verbose: bool = False) -> str:

@@ -8,7 +8,8 @@ from envcheck._snapshot.linking import File
 # "absent": no driver is loaded. "unmounted": the kernel has one, but its libraries are not here.
 # "stub": libcuda is the toolkit's link-time stand-in. "mismatch": NVML refuses the kernel module's version.
 # "unloaded": a card and the driver's libraries are here, but the kernel module is not loaded.
-DriverProblem = Literal["absent", "unloaded", "unmounted", "stub", "mismatch", "no-access", "lost"]
+# "cut-off": a running container has lost its right to open the cards.
+DriverProblem = Literal["absent", "unloaded", "unmounted", "stub", "mismatch", "no-access", "lost", "cut-off"]
 
 
 class Driver(Record):

@@ -1,9 +1,20 @@
 """What a program is certain to use."""
 
 from fnmatch import fnmatchcase
-from typing import Optional
+from typing import Literal, Optional
 
 from envcheck._record import Record
+from envcheck._snapshot.packages import Location
+
+
+class Demand(Record):
+    """What a line of the program asks of the hardware."""
+
+    framework: str
+    need: str  # A device such as cuda:1, or a feature of constraints/tables/demands.toml. Empty if it is not known.
+    place: Location
+    certainty: Literal["certain", "default", "possible"] = "certain"
+    chooses_cards: bool = False  # The program has set a variable such as CUDA_VISIBLE_DEVICES by then.
 
 
 class Coverage(Record):
@@ -14,6 +25,7 @@ class Coverage(Record):
     modules: tuple[str, ...] = ()  # Those of libraries that its own code imports in every run.
     # What every run uses of libraries, as `name` and as `package.name`, and the modules that it imports.
     uses: Optional[tuple[str, ...]] = None
+    demands: tuple[Demand, ...] = ()
 
 
 def meets(coverage: Optional[Coverage], patterns: tuple[str, ...]) -> bool:

@@ -102,6 +102,11 @@ def test_errors_that_prove_the_card_unusable(check, call, code, rule):
     assert found(check(**{f"NVML_{call}": code})) == [(rule, "error")]
 
 
+def test_a_container_that_was_cut_off_from_its_cards(check):
+    (error,) = check(NVML_Init=999, KUBERNETES_SERVICE_HOST="cluster").errors
+    assert error.rule == "gpu-unusable" and "cut off" in error.message
+
+
 @pytest.mark.parametrize("code", [1, 2, 3, 6, 7, 9, 12, 13, 18, 25, 28, 999])
 def test_errors_that_prove_nothing_leave_a_requirement_unverified(check, code):
     """With 9 and 18, the module and libcuda agree, so it is NVML that is a stray copy."""

@@ -218,6 +218,7 @@ def test_a_named_folder_is_judged_whole_though_the_program_reads_a_part(hub):
     ("checkpoint", "ways_out"),
     [
         ({"device": "cuda:0"}, ["'cpu'", "map_location='cpu'"]),
+        ({"device": "mps:0"}, ["map_location='cpu'"]),
         ({"extra": b"cargparse\nNamespace\n"}, ["weights_only=False"]),
     ],
 )

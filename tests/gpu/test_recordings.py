@@ -41,3 +41,15 @@ def test_no_program_that_ran_got_an_error(recording):
     for name, each in recording["cases"].items():
         if each["verdict"]["status"] == 1:
             assert card.has_failed(card.Case(*name.split("/")), each["outcome"]), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", [name for name in card.PROGRAMS if name.startswith("torch-")])
+def test_a_demand_is_an_error_only_if_it_failed_on_the_card(recording, machine, program, tmp_path):
+    if not card.Case(program, "plain").is_installed:
+        pytest.skip("torch is not installed")
+    (script := tmp_path / "app.py").write_text(card.PROGRAMS[program]["source"])
+    facts = replace(envcheck.collect(script=script), gpu=machine.gpu, driver=machine.driver)
+    for setting, env in (("plain", {}), ("hidden", {"CUDA_VISIBLE_DEVICES": ""})):
+        if (case := recording["cases"].get(f"{program}/{setting}")) and not case["outcome"]["status"]:
+            assert not envcheck.check(snapshot=replace(facts, env=env)).errors

@@ -184,6 +184,22 @@ def test_an_index_in_a_dockerfile_holds_for_its_own_run(write):
     assert judge(f"ENV PIP_INDEX_URL={CPU}\nRUN pip install torch==2.6.0")
 
 
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "RUN uv pip install --torch-backend cu128",
+        "RUN uv pip install --default-index=https://download.pytorch.org/whl/cu128",
+        "ENV UV_TORCH_BACKEND=cu128\nRUN uv pip install",
+        "ENV UV_INDEX_URL=https://download.pytorch.org/whl/cu128\nRUN uv pip install",
+    ],
+)
+def test_uv_chooses_torchs_build_in_a_dockerfile(write, choice):
+    def judge(text):
+        return rules(write("Dockerfile", f"FROM python:3.11\n{text} torch==2.7.1"), "rtx-5090", require="cuda")
+
+    assert judge("RUN uv pip install") and not judge(choice)
+
+
 def test_a_list_that_setup_py_changes_is_not_taken_for_literal(write):
     text = 'a = ["numpy>=2", "pandas==2.0.3"]\nif old:\n    a[0] = "numpy<2"\nsetup(install_requires=a)'
     report = envcheck.check(locks=write("setup.py", text))

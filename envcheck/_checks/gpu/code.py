@@ -16,6 +16,7 @@ from envcheck._rules.gpu_releases import indexes, is_newer_than_tables, releases
 from envcheck._rules.gpus import Toolkit, driver_cuda, driver_floor, runs_on, starts_on, toolkit_of, verdict
 from envcheck._rules.tables import mapping, sources
 from envcheck._rules.versions import is_release, release, satisfies
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.gpu import Gpu
 
@@ -189,13 +190,10 @@ def _extends(snapshot: Snapshot, build: Build, framework: str) -> bool:
 def _new_ptx(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:
     toolkit = _ptx_toolkit(build, cards[0])
     assert toolkit
-    names = some(map(label, cards))
-    message = f"{build} has only PTX for the {names}, and {_driver(snapshot)} is too old to compile it"
-    symptom = "CUDA error: the provided PTX was compiled with an unsupported toolchain"
-    gap = f"its PTX {toolkit.ptx} is of CUDA {toolkit.cuda}; this driver stops at {driver_cuda(snapshot.driver)}"
-    evidence = (_compiled_for(build), gap)
     fixes = (Fix(f"upgrade the NVIDIA driver to {toolkit.branch} or newer"), *_recompiled(snapshot, build, cards))
-    return _claim(build, Finding("driver-too-old", grade, message, symptom=symptom, evidence=evidence, fixes=fixes))
+    words = {"build": build, "cards": some(map(label, cards)), "driver": _driver(snapshot), "has": _compiled_for(build)}
+    finding = phrased("new-ptx", *fixes, **words, ptx=toolkit.ptx, cuda=toolkit.cuda, most=driver_cuda(snapshot.driver))
+    return _claim(build, replace(finding, severity=grade))
 
 
 def _jit(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:

@@ -15,8 +15,6 @@ from envcheck._rules.versions import release
 from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 
-_NO_DEVICE = "RuntimeError: No CUDA GPUs are available"
-_NO_DRIVER = "RuntimeError: Found no NVIDIA driver on your system"
 _GIVE_GPUS = "start the container with its GPUs: docker run --gpus all, or a limit of nvidia.com/gpu in Kubernetes"
 
 
@@ -53,8 +51,7 @@ def _no_card(snapshot: Snapshot) -> Finding:
     install = Fix("install the NVIDIA driver on Windows" if snapshot.os.wsl else "install the NVIDIA driver")
     fixes = [Fix(_GIVE_GPUS)] if snapshot.os.container and not snapshot.target else []
     fixes.append(install if problem else Fix("run on a machine with an NVIDIA GPU"))
-    message, symptom = f"CUDA is required, but there is no GPU: {reason}", _NO_DRIVER if problem else _NO_DEVICE
-    return Finding("no-gpu", "error", message, ("gpu", "driver"), symptom=symptom, fixes=tuple(fixes))
+    return phrased("no-driver" if problem else "no-card", *fixes, reason=reason)
 
 
 def _hidden(snapshot: Snapshot) -> Finding:
@@ -65,9 +62,8 @@ def _hidden(snapshot: Snapshot) -> Finding:
     else:
         reason = f"{VISIBLE}={value!r} hides {'every GPU' if len(cards) > 1 else f'the {label(cards[0])}'}"
         subject, fix = VISIBLE, Fix(env={VISIBLE: ""})
-    message, subjects = f"CUDA is required, but {reason}", (subject, "gpu")
-    evidence = (f"there {'is' if len(cards) == 1 else 'are'} {count(len(cards), 'card')}, numbered from 0",)
-    return Finding("gpu-hidden", "error", message, subjects, symptom=_NO_DEVICE, evidence=evidence, fixes=(fix,))
+    there = f"{'is' if len(cards) == 1 else 'are'} {count(len(cards), 'card')}"
+    return phrased("cards-hidden", fix, reason=reason, subject=subject, there=there)
 
 
 def _no_amd_card(snapshot: Snapshot) -> Iterator[Union[Claim, Skipped]]:
@@ -101,7 +97,7 @@ def _broken_driver(snapshot: Snapshot, require: tuple[str, ...]) -> Optional[Fin
     elif driver.problem == "no-access":
         fix = Fix(_GIVE_GPUS if snapshot.os.container else "give this user access to /dev/nvidia*")
         finding = phrased("driver-no-access", fix)
-    elif driver.problem in ("unloaded", "lost") or (driver.problem == "unmounted" and snapshot.gpu):
+    elif driver.problem in ("unloaded", "lost", "cut-off") or (driver.problem == "unmounted" and snapshot.gpu):
         finding = phrased(f"driver-{driver.problem}")
     else:
         return None

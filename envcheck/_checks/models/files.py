@@ -8,6 +8,7 @@ from envcheck._checks.gpu.cards import visible_cards
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped
 from envcheck._report.wording import count, some
 from envcheck._rules.tables import mapping
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Model, WeightFile
 
@@ -15,23 +16,17 @@ GIB = 1 << 30
 _PROTOBUF_LIMIT = 2 * GIB
 _AGAIN = Fix("download or copy the model again, and compare its size or checksum with the original's")
 _LFS_PULL = Fix("install Git LFS and run `git lfs pull` in the repository")
-_DAMAGE = {
-    "empty": "is empty",
-    "lfs-pointer": "is a Git LFS pointer, not the model",
-    "web-page": "is a web page, not the model",
-    "text": "is a text, such as a server's error message, and not the model",
-    "truncated": "is truncated",
-    "corrupt": "is corrupt",
-}
 _PARSED_WHOLE = ("onnx", "caffe2", "protobuf")  # The other formats can be mapped, or loaded in parts.
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
+    demands = snapshot.coverage.demands if snapshot.coverage else ()
+    is_used = any(each.need.startswith("cuda") and each.certainty == "certain" for each in demands)
     for model in snapshot.models:
         if model.unread:
             required = model.format in ("onnx", "tflite")
             yield Skipped(f"the content of {model.path}", model.unread, required, asked=True)
-        on_gpu = _too_large_for_gpus(snapshot, model) if "cuda" in require else ()
+        on_gpu = _too_large_for_gpus(snapshot, model) if "cuda" in require or is_used else ()
         too_large = () if model.damage else (*_too_large(snapshot, model), *on_gpu)
         for finding in (*_damage(model), *_external_data(model), *too_large):
             severity = finding.severity if model.is_surely_loaded else "warning"
@@ -40,10 +35,10 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim,
 
 def _damage(model: Model) -> Iterator[Finding]:
     if damage := model.damage:
-        message, evidence = f"{model.path} {_DAMAGE[damage.kind]}", (damage.proof,) if damage.proof else ()
+        state = mapping("wordings", "damage", str)[damage.kind]
         symptom = None if damage.kind == "empty" else mapping("model_features", "damage", str).get(model.format or "")
-        fixes = (_LFS_PULL if damage.kind == "lfs-pointer" else _AGAIN,)
-        yield Finding("damaged-model", "error", message, (model.path,), symptom=symptom, evidence=evidence, fixes=fixes)
+        fix = _LFS_PULL if damage.kind == "lfs-pointer" else _AGAIN
+        yield replace(phrased("damaged-model", fix, path=model.path, state=state, proof=damage.proof), symptom=symptom)
 
 
 def _external_data(model: Model) -> Iterator[Finding]:
@@ -72,10 +67,8 @@ def _state(file: WeightFile) -> str:
 
 def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
     if model.format == "onnx" and model.size >= _PROTOBUF_LIMIT:
-        message = f"{model.path} takes {amount(model.size)}, but protobuf parses no message of 2 GiB or more"
-        fix = Fix("export the model again with its weights as external data")
         symptom = mapping("model_features", "damage", str)["onnx"]
-        yield Finding("model-too-large", "error", message, (model.path,), symptom=symptom, fixes=(fix,))
+        yield phrased("over-protobuf-limit", path=model.path, size=amount(model.size), symptom=symptom)
         return
     size = _loaded_size(model)
     memory = snapshot.memory

@@ -70,3 +70,6 @@ def _absent_gpu(snapshot: Snapshot, model: Model) -> Iterator[Obstacle]:
         need = f"CUDA, since its tensors were saved from {device}, and no GPU can be used"
         symptom = "RuntimeError: Attempting to deserialize object on a CUDA device"
         yield Obstacle(need, symptom=symptom, is_sure=model.loaded_at is not None, unless_keyword="map_location='cpu'")
+    elif any(each.startswith("mps") for each in model.devices) and snapshot.os.name not in (None, "macos"):
+        need, symptom = "the device mps, since its tensors were saved on a Mac", "Storage device not recognized: mps"
+        yield Obstacle(need, symptom=symptom, is_sure=model.loaded_at is not None, unless_keyword="map_location='cpu'")

@@ -12,13 +12,13 @@ from envcheck._report.wording import some
 from envcheck._rules.families import members
 from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import is_release, release, satisfies
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.models import Convolution, Model
 from envcheck._snapshot.packages import Package
 
 _INT_LIMIT = 1 << 31
 _SMALLER = Fix("feed the model smaller inputs, or tiles")
-_NO_FLEX = "Select TensorFlow op(s), included in the given model, is(are) not supported by this interpreter"
 _CRASH = "Segmentation fault in invoke(), or std::bad_alloc in allocate_tensors()"
 
 
@@ -94,12 +94,9 @@ def _custom(snapshot: Snapshot, model: Model, installed: Installed) -> Iterator[
     custom = (name for name in model.operators or () if name not in model.operator_versions)
     lacking = [name for name in custom if not any(fnmatchcase(name, pattern) for pattern in known)]
     if lacking and installed:
-        package = installed[0][1]
-        severity: Severity = "note" if snapshot.binaries else "warning"
-        message = f"{model.path} uses the custom {some(lacking)}, which {package} does not define"
-        symptom = _NO_FLEX if lacking[0].startswith("Flex") else f"Encountered unresolved custom op: {lacking[0]}"
-        fixes = (Fix("load the delegate that defines them"), Fix("convert the model with built-in operators only"))
-        yield Finding("custom-operator", severity, message, (model.path, package.name), symptom=symptom, fixes=fixes)
+        package, key = installed[0][1], "flex-operator" if lacking[0].startswith("Flex") else "custom-operator"
+        finding = phrased(key, path=model.path, some=some(lacking), first=lacking[0], who=package, name=package.name)
+        yield replace(finding, severity="note") if snapshot.binaries else finding
 
 
 def _too_new(model: Model, package: Package, highest: dict[str, int], severity: Severity) -> Finding:

@@ -3,17 +3,15 @@
 import itertools
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Optional
 
-from envcheck._report import Claim, Finding, Fix, Severity
+from envcheck._report import Claim
 from envcheck._report.wording import some
 from envcheck._rules.binaries import openmp_vendor
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.linking import Library
-
-_SYMPTOM = "OMP: Error #15: Initializing ..., but found ... already initialized"
-_SHARE = Fix("install builds that share one OpenMP runtime, such as all from conda-forge")
-_FIXES = (_SHARE, Fix("use the two in separate processes"))
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -59,9 +57,7 @@ def _claim(snapshot: Snapshot, one: Library, other: Library, *, asked: bool) -> 
     owners = [library.file.package or os.path.basename(library.file.path) for library in (one, other)]
     is_allowed = snapshot.env.get("KMP_DUPLICATE_LIB_OK", "").lower() in ("true", "1", "yes", "on")
     aborts = _clash(one, other) and not is_allowed
-    outcome = "; a process that uses both may abort" if aborts else ""
-    grade: Severity = "warning" if aborts else "note"
-    message, subjects = f"there are two OpenMP runtimes, from {some(owners)}{outcome}", tuple(dict.fromkeys(owners))
     evidence = tuple(f"{library.file.path} is {_vendor(library)}'s runtime" for library in (one, other))
-    finding = Finding("duplicate-openmp", grade, message, subjects, symptom=_SYMPTOM, evidence=evidence, fixes=_FIXES)
+    finding = phrased("openmp-clash" if aborts else "openmp-twice", owners=some(owners))
+    finding = replace(finding, subjects=tuple(dict.fromkeys(owners)), evidence=evidence)
     return Claim(finding, one.file.package or other.file.package, asked=asked)

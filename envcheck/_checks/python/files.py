@@ -1,14 +1,14 @@
 """Distributions whose files are gone, overwritten, hidden or unreadable."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._checks.faults import Parties, Wording, reinstall, word_faults
-from envcheck._report import Claim, Finding, Fix, Severity
+from envcheck._report import Claim, Finding, Severity
 from envcheck._report.wording import count, some
 from envcheck._rules.families import family_of, feature_of
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import MissingFile, OverwrittenPart
 from envcheck._snapshot.packages import Overlap, Package
@@ -24,9 +24,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
         if package.shadows:
             yield _shadowing(package)
         if package.bad_metadata:
-            message = f"the metadata of {package} is damaged, so its requirements were not checked"
-            finding = Finding("bad-metadata", "warning", message, (package.name,), evidence=(package.bad_metadata,))
-            finding = replace(finding, fixes=tuple(reinstall(package)))
+            finding = phrased("metadata", *reinstall(package), who=package, name=package.name, why=package.bad_metadata)
             yield Claim(finding, package.name)
 
 
@@ -50,7 +48,7 @@ def _missing_files(package: Package) -> Claim:
     return Claim(finding, package.name, f"files of {package.name}")
 
 
-def _overwritten(package: Package, overlap: Overlap, other: Package | None) -> Claim:
+def _overwritten(package: Package, overlap: Overlap, other: Optional[Package]) -> Claim:
     twins = other and other.version == package.version and family_of(other.name) == family_of(package.name)
     only = [f"{overlap.unshared} belongs to {package.name} alone, and may now fail"] if overlap.unshared else []
     choices = [(package, overlap.other), *([(other, package.name)] if other else [])]
@@ -79,10 +77,8 @@ def _overwritten_part(cause: OverwrittenPart, parties: Parties) -> Claim:
 
 def _shadowing(package: Package) -> Claim:
     source = package.via or package.folder
-    message = f"{package} from {source} hides another {package.name}, {package.shadows}"
-    fix = Fix(f"remove the copy that you do not want, or take {package.folder} off the path")
-    finding = Finding("shadowed-package", "warning" if package.via else "note", message, (package.name,), fixes=(fix,))
-    finding = replace(finding, evidence=(f"{package.folder} comes first on sys.path",))
+    finding = phrased("shadowed", who=package, name=package.name, via=source, other=package.shadows, at=package.folder)
+    finding = finding if package.via else replace(finding, severity="note")
     return Claim(finding, package.name, f"shadowed from {source}")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from envcheck._report import Claim, Finding, Fix
 from envcheck._rules.families import family_of
 from envcheck._rules.needs import declared_needs
+from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 
 
@@ -12,10 +13,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
     families = {family_of(package.name) for package in snapshot.packages}
     for package in snapshot.packages:
         if package.ruled_out_by:
-            message = f"{package} is pinned, but also wanted as {package.name}{package.ruled_out_by}"
-            fix = Fix(f"keep only one of the two requirements for {package.name}")
-            finding = Finding("conflicting-requirements", "error", message, (package.name,), fixes=(fix,))
-            yield Claim(finding, package.name)
+            yield Claim(phrased("pinned-out", who=package, name=package.name, other=package.ruled_out_by), package.name)
         for need in declared_needs(package):
             other, wanted = snapshot.by_name.get(need.other), need.other + need.needs
             # Another variant, such as onnxruntime-gpu for onnxruntime, supplies the same modules.

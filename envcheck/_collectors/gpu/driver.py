@@ -15,7 +15,7 @@ from envcheck._snapshot.linking import File
 from envcheck._system import CommandError, System
 from envcheck._system.child import own_python
 
-NVML_SECONDS = 5.0
+NVML_SECONDS = 20.0  # Without persistence mode, each card takes seconds to start.
 _MODULE = "/proc/driver/nvidia/version"
 _PCI = "/proc/bus/pci/devices"
 _BOARD = "/proc/device-tree/model"
@@ -99,7 +99,7 @@ def _through_nvml(system: System, driver: Driver, in_container: bool) -> Nvidia:
     errors = answer["errors"]
     cards = answer.get("cards") and tuple(decode(Gpu, card, "NVML's answer") for card in answer["cards"])
     failure = errors.get("Init") or errors.get("DeviceGetCount") or errors.get("DeviceGetHandleByIndex")
-    problem = None if cards else _PROBLEMS.get(failure)
+    problem = "cut-off" if in_container and errors.get("Init") == 999 else None if cards else _PROBLEMS.get(failure)
     if (failure and problem != "absent") or any(card.mig is not None for card in cards or ()):
         system.cacheable = False  # Either can change without a trace in the files that are watched.
     driver = replace(driver, version=answer.get("version") or driver.version, cuda=answer.get("cuda"), problem=problem)

@@ -1,7 +1,5 @@
 """Follows the program that called the guard, with its real arguments, and finds out which of those matter."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 import time
@@ -9,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import islice, takewhile
+from typing import Optional
 
 from envcheck._cache.fingerprint import own_arguments, variable
 from envcheck._collectors.installation import Installation
@@ -17,25 +16,27 @@ from envcheck._python.starts import Start
 from envcheck._python.values import HOLE
 from envcheck._request import Caller
 from envcheck._rules.tables import rows
+from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import Fault, MissingModule, MissingName
+from envcheck._snapshot.programs import Coverage
 from envcheck._system import System
 
 _MOST_TRIED = 9  # Sets of values that are left unknown, each at the cost of following the program again.
 _SECONDS_OF_TRIES = 10  # No try starts after that, and the values that are left are taken to matter.
 
 
-def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple[Fault, ...]) -> tuple[Fault, ...]:
-    """What will stop the running program, and those of the stack's faults that it does not work around."""
+def add_caller(snapshot: Snapshot, installation: Installation, caller: Caller) -> Snapshot:
+    """With what will stop the running program, and only those of the stack's faults that it does not work around."""
     system = installation.system
     if not (text := system.source(caller.path)):
-        return of_stack
+        return snapshot
     # An import hook that the running program has installed may supply any module.
     hooks, plain = (getattr(finder, "__module__", "") for finder in sys.meta_path), rows("loading", "plain_hooks", str)
     has_plain_hooks = all(any(fnmatchcase(name, each) for each in plain) for name in hooks)
 
     typed, *words = map(str, sys.argv or [""])
 
-    def follow(args: tuple[str, ...] | None) -> Program:
+    def follow(args: Optional[tuple[str, ...]]) -> Program:
         # The walk of the stack has imported packages, which may be others or may work after what the program does.
         engine = installation.new_engine()
         engine.imports.loaded = frozenset(sys.modules)
@@ -50,18 +51,20 @@ def faults_of_caller(installation: Installation, caller: Caller, of_stack: tuple
     engine, imports, arguments = program.engine, program.engine.imports, own_arguments()
     is_forgiven = any(may_forgive(system.text(path) or "", line) for path, line in caller.outer_lines)
     asks_for_help = engine.models.standard.command_line.lacks_arguments and not {"-h", "--help"}.isdisjoint(words)
-    own = [] if is_forgiven or asks_for_help or engine.bodies.start_at else engine.judge.faults(only_certain=True)
+    is_judged = not (is_forgiven or asks_for_help or engine.bodies.start_at)
+    own = engine.judge.faults(only_certain=True) if is_judged else []
     if engine.models.standard.has_read_arguments:
         names = arguments if own or not words else _mattering(words, program, follow)
         system.watched.variables |= {name: variable(arguments, name) for name in names}
     faults = [replace(fault, arguments=(caller.path,)) for fault in own]
-    for fault in of_stack:
+    for fault in snapshot.faults:
         breaks = tuple(top for top in fault.breaks if not engine.finder.find(top) or imports.start(top).failure)
         if breaks or not fault.breaks:
             faults.append(replace(fault, breaks=breaks))
         elif not installation.interpreter.is_partial and not imports.is_path_known:
             faults.append(replace(fault, certainty="possible"))
-    return tuple(faults)
+    coverage = Coverage(demands=program.coverage().demands) if is_judged else None
+    return replace(snapshot, faults=tuple(faults), coverage=coverage)
 
 
 def _has_first_arguments() -> bool:
@@ -71,7 +74,7 @@ def _has_first_arguments() -> bool:
     return words == sys.argv or (options[-1:] == ["-m"] and words[1:] == sys.argv[1:])
 
 
-def _mattering(words: list[str], real: Program, follow: Callable[[tuple[str, ...] | None], Program]) -> list[str]:
+def _mattering(words: list[str], real: Program, follow: Callable[[Optional[tuple[str, ...]]], Program]) -> list[str]:
     """The keys of `own_arguments` that the verdict rests on. A value that can be left unknown does not matter."""
     values = [place for place, word in enumerate(words) if word[:1] != "-" or "=" in word]
 
@@ -81,7 +84,7 @@ def _mattering(words: list[str], real: Program, follow: Callable[[tuple[str, ...
 
     # A fault that these options leave open, as --help does, may be certain with others.
     if follow(None).covers(real):
-        return ["=options"] if real.engine.judge.faults() else []
+        return ["=options"] if real.doubts() else []
     free: list[int] = []
     pending, end = [values] if values else [], time.monotonic() + _SECONDS_OF_TRIES
     for places in takewhile(lambda _: time.monotonic() < end, islice(pending, _MOST_TRIED)):

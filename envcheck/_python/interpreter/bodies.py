@@ -1,10 +1,9 @@
 """Runs a block of statements. Most of a library's module or class is put off until one of its names is read."""
 
-from __future__ import annotations
-
 import ast
 import functools
 from collections.abc import Callable, Sequence
+from typing import Optional
 
 from envcheck._python.failure import Failure
 from envcheck._python.interpreter.definitions import Definitions
@@ -38,7 +37,7 @@ class Bodies:
         parts = (Importing(machine, lookup), definitions, self._handlers, self.statements)
         methods = ((name, part) for part in parts for name in dir(part) if name.startswith("run_"))
         self._runners: dict[str, Callable[[ast.stmt], int]] = {name[4:]: getattr(part, name) for name, part in methods}
-        self.start_at: tuple[str, int] | None = None  # A file and line before which nothing counts.
+        self.start_at: Optional[tuple[str, int]] = None  # A file and line before which nothing counts.
         self.was_path_known = True  # At that line, where sys.path could be read and need not be worked out.
 
     def block(self, statements: Sequence[ast.stmt]) -> int:

@@ -1,9 +1,8 @@
 """The `import` and `from` statements."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable
+from typing import Optional
 
 from envcheck._python.causes import Site
 from envcheck._python.failure import Failure
@@ -19,7 +18,7 @@ class Importing:
         self._machine, self._variables, self._modules = machine, lookup.variables, lookup.modules
         self._installed, self._imports, self._finder = machine.installed, machine.imports, machine.installed.finder
 
-    def take(self, target: str, names: Iterable[str], site: Site | None) -> None:
+    def take(self, target: str, names: Iterable[str], site: Optional[Site]) -> None:
         """All that `from target import names` loads and checks, after the target itself."""
         machine, spec = self._machine, self._finder.find(target)
         if spec is None or target in self._imports.supplied or machine.in_library_branch:
@@ -37,7 +36,7 @@ class Importing:
             elif may_be_lost and (lost := self._imports.causes.lost_part(spec, name, is_asking_itself)):
                 raise lost
 
-    def _import_submodule(self, package: Spec, name: str, site: Site | None) -> None:
+    def _import_submodule(self, package: Spec, name: str, site: Optional[Site]) -> None:
         if self._machine.is_own and self._machine.is_certain:
             self._machine.coverage.imported[f"{package.name}.{name}"] = None
         try:

@@ -1,12 +1,11 @@
 """Reading and writing the attributes of any value."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from abc import ABCMeta
 from dataclasses import replace
 from time import struct_time
+from typing import Optional
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
@@ -219,7 +218,7 @@ class Attributes:
             return inherited if name == "__new__" else v.Partial(inherited, v.Arguments((receiver,)))
         return self._bound(member, receiver if isinstance(receiver, v.Instance) else None, cls, name)
 
-    def _bound(self, member: Value, instance: v.Instance | None, cls: v.Class, name: str = "") -> Value:
+    def _bound(self, member: Value, instance: Optional[v.Instance], cls: v.Class, name: str = "") -> Value:
         if isinstance(member, v.Function):
             return v.Partial(member, v.Arguments((instance,))) if instance and name != "__new__" else member
         getter = self._getter(member)
@@ -241,7 +240,7 @@ class Attributes:
         cls = member.cls if isinstance(member, v.Instance) else None
         return self._inherited(cls.lineage, "__get__") if isinstance(cls, v.Class) else UNBOUND
 
-    def has(self, owner: Value, name: str) -> tuple[bool | None, Value]:
+    def has(self, owner: Value, name: str) -> tuple[Optional[bool], Value]:
         """For `hasattr` and for `getattr` with a default."""
         if isinstance(owner, v.Function) and name in rows("calls", "wrapper_marks", str):
             is_plain = isinstance(inner := owner.wrapped or owner, v.Function) and inner.scope.kind == "module"

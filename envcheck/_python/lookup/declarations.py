@@ -1,10 +1,9 @@
 """What annotations, stub files and blocks under TYPE_CHECKING declare. It stands in where following does not tell."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import os
+from typing import Optional
 
 from envcheck._python.finder import absolute, stub_of
 from envcheck._python.lattice import join
@@ -58,7 +57,7 @@ class Declarations:
             stub.names[name] = Declared(source, name) if source else None
         return stub.names[name]
 
-    def _exporter(self, source: str, name: str, seen: set[str]) -> str | None:
+    def _exporter(self, source: str, name: str, seen: set[str]) -> Optional[str]:
         """The module that gives the name to `from source import *`. None is evaluated, as there may be thousands."""
         installed = self._machine.installed
         spec = installed.finder.find(source)
@@ -128,7 +127,7 @@ class Declarations:
         return UNKNOWN
 
 
-def _annotation(statement: ast.stmt, name: str) -> ast.expr | None:
+def _annotation(statement: ast.stmt, name: str) -> Optional[ast.expr]:
     if isinstance(statement, Definition) and statement.name == name:
         statement = statement.node or statement
     if isinstance(statement, ast.AnnAssign) and last_name(statement.target) == name:

@@ -1,8 +1,7 @@
 """Variables, and the names that a module binds by its own statements and star imports."""
 
-from __future__ import annotations
-
 import builtins
+from typing import Optional
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
@@ -54,7 +53,7 @@ class Variables:
 
     def read(self, name: str) -> Value:
         machine = self._machine
-        scope: v.Scope | None = machine.scope.outer_names.get(name, machine.scope)
+        scope: Optional[v.Scope] = machine.scope.outer_names.get(name, machine.scope)
         while scope:
             if scope.kind != "stub" and (value := self.bound_in(scope, name)) is not UNBOUND:
                 if scope.kind == "module" and (value is None or type(value) in (bool, str)):
@@ -111,7 +110,7 @@ class Variables:
                 value = starred
         return value
 
-    def ensure_evaluated(self, module: v.Module) -> v.Scope | None:
+    def ensure_evaluated(self, module: v.Module) -> Optional[v.Scope]:
         if module.scope is None and module.spec.kind == "source":
             self._machine.run.evaluate(module)
         return module.scope

@@ -1,9 +1,8 @@
 """The built-in functions. Each method that starts with `_do_` stands for the function of that name."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
+from typing import Optional
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
@@ -27,7 +26,7 @@ class Builtins:
         self._judge, self._containers = judge, containers
 
     def call(self, name: str, arguments: v.Arguments) -> Value:
-        model: Callable[[v.Arguments], Value] | None = getattr(self, f"_do_{name.replace('.', '_')}", None)
+        model: Optional[Callable[[v.Arguments], Value]] = getattr(self, f"_do_{name.replace('.', '_')}", None)
         if model:
             return model(arguments)
         if name in ("classmethod", "staticmethod", "property"):

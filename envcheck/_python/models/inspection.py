@@ -1,10 +1,9 @@
 """`inspect.signature`, by which libraries find the names of the arguments that they validate."""
 
-from __future__ import annotations
-
 import ast
 import functools
 from inspect import Parameter
+from typing import Optional
 
 from envcheck._python import values as v
 from envcheck._python.heap import Heap
@@ -26,7 +25,7 @@ def wrap(heap: Heap, wrapped: Value, wrapper: Value) -> Value:
     return wrapper
 
 
-def signature_of(heap: Heap, arguments: v.Arguments) -> v.Instance | None:
+def signature_of(heap: Heap, arguments: v.Arguments) -> Optional[v.Instance]:
     given = arguments.get(0)
     if not isinstance(given, v.Function) or arguments.keywords or _REDIRECTS & given.attributes.keys():
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from envcheck._python import values as v
 from envcheck._python.judge import Judge
 from envcheck._python.machine import Doubt
+from envcheck._python.models.demands import note_demands
 from envcheck._python.models.files import FILE, READING, Files
 from envcheck._python.models.listed import Listed, names_of
 from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Function, Instance, Module, Opaque, Partial, Value
@@ -80,7 +82,8 @@ class Loads:
         self._files.has_run_command |= is_copy and not isinstance(target, (str, PurePath))
         self._files.has_run_command |= name in unpacks or standard.startswith(rows("calls", "commands", str))
         self._judge.may_be_supplied |= name in unpacks or standard == "shutil.copytree"
-        result = self._listed.call(callee, receiver, name, arguments)
+        device = note_demands(machine, callee, receiver, name, arguments)
+        result = device or self._listed.call(callee, receiver, name, arguments)
         for file in (each for each in given if isinstance(each, Instance) and each.cls == FILE):
             machine.heap.write(file.attributes, "path", UNKNOWN)  # It may no longer be at its start.
         return result
@@ -112,7 +115,9 @@ class Loads:
 
     def add_possible(self, other: Loads) -> None:
         """What the run with the defaults loads, this one may. That run also has the main path."""
-        self.lost_at = other.lost_at
+        self.lost_at, demands = other.lost_at, self._machine.coverage.demands
+        led_to = (each for each in other._machine.coverage.demands if each.certainty == "certain")
+        demands |= dict.fromkeys(replace(each, certainty="default") for each in led_to)
         self._loads[:0] = [load._replace(is_certain=False) for load in other.unwritten()]
 
     def unwritten(self) -> list[Load]:

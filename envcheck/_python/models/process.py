@@ -1,10 +1,9 @@
 """The standard library's dealings with the process: its variables, its folder, and the programs that it starts."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable
+from typing import Optional
 
 from envcheck._python.failure import Failure
 from envcheck._python.judge import Judge
@@ -92,7 +91,7 @@ class Process:
             self._machine.heap.write(self._machine.environ, name if isinstance(name, str) else MORE, value)
         return value
 
-    def _locate(self, program: str) -> bool | None:
+    def _locate(self, program: str) -> Optional[bool]:
         """Whether a program of that name is on the PATH that the checked program will have."""
         interpreter = self._installed.interpreter
         is_changed = "PATH" in self._machine.environ or MORE in self._machine.environ

@@ -1,10 +1,9 @@
 """The standard library's ways to find and supply modules: importlib, sys.modules, sys.path and mock.patch."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Sequence
+from typing import Optional
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
@@ -109,7 +108,7 @@ class Search:
                 providers.setdefault(top, []).append(distribution.name)
         return self._heap.new_dict((top, self._heap.new_list(names)) for top, names in providers.items())
 
-    def is_imported(self, name: Value) -> bool | None:
+    def is_imported(self, name: Value) -> Optional[bool]:
         """Whether a name is in sys.modules."""
         machine, frames = self._machine, self._imports.frames
         if not isinstance(name, str) or name in self._imports.supplied:

@@ -1,9 +1,8 @@
 """Python's own parser, kept quiet and taught a little newer syntax."""
 
-from __future__ import annotations
-
 import ast
 import re
+from typing import Optional
 
 LARGEST_PARSED = 4 << 20
 SHORT_STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
@@ -14,7 +13,7 @@ _TYPE_PARAMETERS = re.compile(r"^( *(?:type|class|def|async def) \w+)\[(?:[^][\n
 _TYPE_ALIAS = re.compile(r"^( *)type (\w+) *=", re.M)
 
 
-def parse(text: str) -> list[ast.stmt] | None:
+def parse(text: str) -> Optional[list[ast.stmt]]:
     """None for what this Python cannot parse."""
     try:
         return ast.parse(quiet(text)).body

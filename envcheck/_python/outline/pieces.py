@@ -3,12 +3,11 @@
 A cut in a wrong place gives a piece that does not parse, and the whole text is then parsed in its place.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Optional
 
 from envcheck._python.outline.parsing import SHORT_STRING, parse
 
@@ -34,7 +33,7 @@ class Definition(ast.stmt):
         return self._whole[self._span]
 
     @cached_property
-    def node(self) -> ast.stmt | None:
+    def node(self) -> Optional[ast.stmt]:
         text = self.text
         if text.startswith(" "):  # A method.
             statements = parse("if 1:" + "\n" * (self.lineno - 1) + text)
@@ -81,7 +80,7 @@ def _skeleton(whole: str, span: slice, first: int, definitions: dict[int, Defini
     return "".join(pieces)
 
 
-def _defined_name(text: str, starts: re.Pattern[str]) -> str | None:
+def _defined_name(text: str, starts: re.Pattern[str]) -> Optional[str]:
     if _DECORATOR.match(text):
         text = next((chunk for chunk in _split(text, starts) if not _DECORATOR.match(chunk)), "")
     found = _DEFINITION.match(text)

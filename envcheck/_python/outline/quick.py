@@ -4,13 +4,11 @@ Parsing every module would take longer than importing it, so patterns read its c
 taken out. They never accuse: a module in which they see anything but plain imports that succeed is interpreted.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 import re
 from collections.abc import Container
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._rules.tables import mapping
 
@@ -143,7 +141,7 @@ def exports(source: bytes) -> Exports:
     return Exports(" ".join(names), stars, is_plain)
 
 
-def _lines(target: str | None, names: str, aliases: dict[str, str]) -> list[str]:
+def _lines(target: Optional[str], names: str, aliases: dict[str, str]) -> list[str]:
     taken = _NAME.findall(names)
     for name, alias in () if target and target[0] == "." else taken:
         bound = alias or name.partition(".")[0]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from envcheck._errors import InputError
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._snapshot.packages import Location, normalise
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Install
@@ -18,7 +18,6 @@ _PIP = re.compile(r"(?:^|[ /])pip[\d.]* (?:-\S+ )*(?:un)?install$")
 _OTHER_INSTALLERS = re.compile(r"(?:conda|mamba|poetry|pipenv|pdm) +(?:install|env|sync)|uv sync|python3-\w")
 _FILE_OPTIONS = ("-r", "--requirement", "-c", "--constraint")
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
-_INDEX_VARIABLES = {"PIP_INDEX_URL": "-i", "PIP_EXTRA_INDEX_URL": "--extra-index-url", "PIP_FIND_LINKS": "-f"}
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]*))?\})")
 _LONGEST_INSTRUCTION, _LONGEST_VALUE = 100_000, 2000
 
@@ -39,7 +38,7 @@ def read(document: Document, platform: Platform) -> Install:
     install = Install(python=platform.settle(image.removeprefix("python:")))
     if not install.python or any(_OTHER_INSTALLERS.search(text) for _, text in stage.commands):
         install.leave_unread(f"the packages that {document.path} gets without pip", "only its pip lines are read")
-    variables = ((flag, stage.variables.get(name, "")) for name, flag in _INDEX_VARIABLES.items())
+    variables = ((flag, stage.variables.get(name, "")) for name, flag in mapping("locks", "variable", str).items())
     settings = [f"{flag}={url}" for flag, urls in variables for url in urls.split()]
     for place, command in stage.commands:
         for verb, words, is_certain in _pip_runs(command):
@@ -154,6 +153,8 @@ def _as_lines(words: list[str], stage: _Stage, place: Location, install: Install
             yield "-e ." if re.search(r"\$|(?<!\.)\*|\*.", word) else word
         elif re.fullmatch("|".join(rows("locks", "options_with_value", str)), option):
             value = value or next(pending, "")
+            if usual := mapping("locks", "uv_option", str).get(option):
+                option, value = usual.format(value).split("=", 1)
             if option in _FILE_OPTIONS and (source := _source_of(value, stage, place)):
                 yield f"{option} {source}" if not source.endswith(".toml") else "-e ."
             elif option in _FILE_OPTIONS:
