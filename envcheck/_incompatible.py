@@ -1,7 +1,5 @@
 """The exception that `assert_ok()` raises. It holds a report, so it lies above `_report`, and `_errors` below."""
 
-from __future__ import annotations
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from envcheck._report import Report
@@ -12,7 +10,7 @@ class IncompatibleEnvironmentError(RuntimeError):
 
     __module__ = "envcheck"
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: "Report") -> None:
         super().__init__(report)
         self.report = report
 

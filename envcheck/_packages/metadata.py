@@ -1,7 +1,5 @@
 """Reads a .dist-info or .egg-info: https://packaging.python.org/en/latest/specifications/recording-installed-packages/"""
 
-from __future__ import annotations
-
 import csv
 import json
 import os
@@ -9,7 +7,7 @@ import re
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, TypedDict, Union
 
 from envcheck._formats.text import decode
 from envcheck._packages.origins import plain_address
@@ -57,7 +55,7 @@ class InfoFolder(metadata.Distribution):
         self._system = system
         self._folder = path
 
-    def locate_file(self, path: str | os.PathLike[str]) -> Path:
+    def locate_file(self, path: Union[str, os.PathLike[str]]) -> Path:
         return Path(self._folder).parent / path
 
     def read_text(self, filename: str) -> str:

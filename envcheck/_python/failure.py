@@ -1,9 +1,7 @@
 """A predicted exception, on its way up through the calls and imports."""
 
-from __future__ import annotations
-
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._python.values import HOLE, Module, Opaque, Value
 from envcheck._secrets import excerpt
@@ -22,7 +20,7 @@ class Step(NamedTuple):
 
 
 class Failure(Exception):
-    def __init__(self, raises: Value, fault: Fault | None = None, *, is_clean_exit: bool = False) -> None:
+    def __init__(self, raises: Value, fault: Optional[Fault] = None, *, is_clean_exit: bool = False) -> None:
         """`raises` is the exception's class, or the name of a built-in one.
 
         Without a `fault`, nothing ties the exception to the environment. It then steers the evaluation and is never
@@ -46,7 +44,7 @@ class Failure(Exception):
         """With a hole for each word of its message that the text lacks."""
         return re.sub(r"(?<=\W)\w{3,}", lambda word: word[0] if word[0] in text else HOLE, self.symptom)
 
-    def again(self, raises: Value = None) -> Failure:
+    def again(self, raises: Value = None) -> "Failure":
         """The same fault for another importer, or as the cause of another exception."""
         failure = Failure(raises or self.raises, self.fault, is_clean_exit=self.is_clean_exit)
         failure.message, failure.is_deliberate, failure.steps = self.message, self.is_deliberate, list(self.steps)

@@ -1,12 +1,10 @@
 """The imports that are running or done, and what each cannot do without."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Optional, TypeVar
 
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
@@ -22,8 +20,8 @@ class Frame:
     spec: Spec
     top: str
     needs: int = 0  # A bit for each top-level module and library without which it would fail.
-    parent: Frame | None = None  # The import of its package.
-    failure: Failure | None = None
+    parent: Optional["Frame"] = None  # The import of its package.
+    failure: Optional[Failure] = None
     is_running: bool = True
     is_reentered: bool = False  # A circular import has come back to it.
     is_imported: bool = False  # It and its parents have succeeded, and `needs` includes theirs.

@@ -193,8 +193,8 @@ class Judge:
     def _note(self, fault: Fault, way: list[Step], doubt: Doubt, certainty: Certainty) -> None:
         steps = (step for step in way if step.line and step.module.spec.path)
         calls = (Call(self._installed.file(s.module.spec), s.line, s.function, s.module.is_own) for s in steps)
-        in_loop = doubt == Doubt.LOOP
-        self._found.append((doubt, replace(fault, calls=tuple(calls), certainty=certainty, needs_item=in_loop)))
+        fault = replace(fault, calls=tuple(calls), certainty=certainty, needs_item=doubt == Doubt.LOOP)
+        self._found.append((doubt, fault))
 
     def _rests_on_patch(self, failure: Failure) -> bool:
         """Whether the program names what is lacking in a text, or another package replaces something on the way."""

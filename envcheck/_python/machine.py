@@ -112,7 +112,7 @@ class Coverage:
     imported: dict[str, None] = field(default_factory=dict)  # By the program's own code, for certain.
     extended: set[str] = field(default_factory=set)  # The packages that it has given functions or classes of its own.
     uses: set[str] = field(default_factory=set)  # As the snapshot's `Coverage` has them.
-    demands: dict[Demand, None] = field(default_factory=dict)
+    demands: dict[Demand, bool] = field(default_factory=dict)  # And whether a handler was around each.
 
 
 class Machine:

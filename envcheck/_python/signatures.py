@@ -1,8 +1,6 @@
 """Matches a call's arguments to a function's parameters, as the interpreter does."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from envcheck._python.lattice import may_be_unbound
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Arguments, Signature, Value, is_open_ended
@@ -22,7 +20,7 @@ class Match(NamedTuple):
     extra_keywords: dict[Value, Value]
 
 
-def match(signature: Signature, arguments: Arguments) -> Match | Mismatch:
+def match(signature: Signature, arguments: Arguments) -> Union[Match, Mismatch]:
     is_open = is_open_ended(arguments.positional)
     given = arguments.positional[:-1] if is_open else arguments.positional
     named = dict(zip(signature.positional, given))

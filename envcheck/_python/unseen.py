@@ -68,6 +68,8 @@ class Unseen:
 
     def forget(self, owner: Value, pattern: str, *, may_add: bool = True) -> None:
         """Any attribute of the owner whose name fits the pattern may have been set."""
+        if isinstance(owner, v.Function) and pattern == "__defaults__":
+            owner.signature.defaults.update(dict.fromkeys(owner.signature.defaults, UNKNOWN))
         if not isinstance(owner, (v.Instance, v.Class, v.Module)):
             return
         store = owner.attributes if isinstance(owner, v.Instance) else owner.names

@@ -10,13 +10,13 @@ from support import ROOT, Environment, run
 TORCH = {
     "torch/__init__.py": "from torch import cuda, nn\nclass Tensor: ...",
     "torch/cuda.py": "import os\ndef is_available():\n    return os.getpid() > 1\ndef set_device(index): ...",
-    "torch/nn/__init__.py": "from .modules.activation import *\nfrom .modules.module import Module",
+    "torch/nn/__init__.py": "from .modules.linear import *\nfrom .modules.module import Module",
     "torch/nn/modules/__init__.py": "",
-    "torch/nn/modules/activation.py": "from .module import Module\nclass ReLU(Module): ...",
+    "torch/nn/modules/linear.py": "from .module import Module\nclass Identity(Module): ...\nclass Linear(Module): ...",
     "torch/nn/modules/module.py": "class Module:\n    def cuda(self): return self\n    def to(self, _): return self",
 }
 MAKERS = "\ncompile, device, ones, _scaled_mm = eval('[print] * 4')"
-HEAD = "import os, sys, torch\nclass Net(torch.nn.Module): ...\nnet, data = Net(), eval('input')\n"
+HEAD = "import os, sys, torch\nclass Net(torch.nn.Linear): ...\nnet, data = Net(), eval('input')\n"
 CHOICE = "'cuda' if torch.cuda.is_available() else 'cpu'"
 
 
@@ -52,6 +52,7 @@ def check(builds, tmp_path):
     [
         "net.cuda()",
         "net.to('cuda')",
+        "class Whole(torch.nn.Module):\n    def __init__(self):\n        self.part = net\nWhole().cuda()",
         "data.cuda()",
         "data.to(device='cuda:0')",
         "data.to(0)",
@@ -76,6 +77,11 @@ def test_a_certain_use_requires_the_gpu(check, use):
         "try:\n    net.cuda()\nexcept RuntimeError:\n    pass",
         "if not torch.cuda.is_available():\n    sys.exit()\nnet.cuda()",
         "torch.Tensor.cuda = lambda it: it\ndata.cuda()",
+        "for each in [torch.Tensor]:\n    setattr(each, 'cuda', print)\ndata.cuda()",
+        "from unittest import mock\nmock.patch('torch.Tensor.cuda').start()\ndata.cuda()",
+        "if not torch.cuda.is_available():\n    torch.cuda.set_device = print\ntorch.cuda.set_device(0)",
+        "try:\n    data.cuda()\nexcept RuntimeError:\n    sys.exit()\nnet.cuda()",
+        "class Loss(torch.nn.Module):\n    def __init__(self):\n        self.part = torch.nn.Identity()\nLoss().cuda()",
     ],
 )
 def test_a_use_that_can_fall_back_is_a_warning_where_there_is_a_card(check, use):
@@ -88,7 +94,7 @@ def test_a_use_that_can_fall_back_is_a_warning_where_there_is_a_card(check, use)
     [
         "net.to('cpu')",
         "torch.device('cuda:7')",
-        "torch.nn.ReLU().cuda()",
+        "def move(to='cuda'):\n    net.to(to)\nmove.__defaults__ = ('cpu',)\nmove()",
         "def unused():\n    net.cuda()",
         "class Own:\n    def cuda(self): ...\nOwn().cuda()",
         "torch._scaled_mm(data, data)",

@@ -18,13 +18,13 @@ from envcheck._rules.wordings import phrased
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.programs import Demand
 
-_SUREST_FIRST = ("certain", "default", "possible")
-
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
     if snapshot.coverage is None or (snapshot.gpu is None and not (snapshot.driver.problem or snapshot.driver.version)):
         return  # Nothing is known of the hardware, as for an image with no target.
-    demands = sorted(snapshot.coverage.demands, key=lambda each: _SUREST_FIRST.index(each.certainty))
+    demands = sorted(
+        snapshot.coverage.demands, key=lambda each: ("certain", "default", "possible").index(each.certainty)
+    )
     if any(each.chooses_cards for each in demands):
         env = {name: value for name, value in snapshot.env.items() if not name.endswith("_VISIBLE_DEVICES")}
         snapshot = replace(snapshot, env=env)

@@ -143,8 +143,9 @@ class Attributes:
         member = self._inherited(cls.mro, name)
         if value is not UNBOUND and not (isinstance(member, v.Descriptor) and member.kind == "property"):
             is_exposed = isinstance(value, v.SCALARS) and (name in self._judge.blind_writes or self._keeps_items(cls))
-            is_unsure = is_exposed or may_be_unbound(value)
-            return UNKNOWN if is_unsure or self._may_have_changed(instance, cls, name) else value
+            return (
+                UNKNOWN if is_exposed or may_be_unbound(value) or self._may_have_changed(instance, cls, name) else value
+            )
         if member is not UNBOUND:
             return self._inherited_by(instance, cls, name, member)
         if name.startswith("__") or self._classes.writes(cls, name):
@@ -283,7 +284,7 @@ class Attributes:
         if isinstance(owner, v.OneOf):
             for option in owner.options:
                 self.set(option, name, UNKNOWN)
-        elif not isinstance(name, str) or name in ("__class__", "__bases__", "__dict__"):
+        elif not isinstance(name, str) or name in ("__class__", "__bases__", "__dict__", "__defaults__"):
             self._unseen.forget(owner, "*" if name == "__dict__" else spelling(name).replace(HOLE, "*"))
             self._unseen.escape(value)
             if owner is UNKNOWN and machine.context.left_out is not None and machine.here.function:

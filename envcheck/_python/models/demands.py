@@ -8,7 +8,6 @@ from envcheck._python import values as v
 from envcheck._python.lattice import options_of, spelling
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.models.listed import names_of
-from envcheck._python.outline.effects import last_name
 from envcheck._python.unseen import parts_of
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Value
 from envcheck._record import Record
@@ -16,7 +15,7 @@ from envcheck._rules.tables import rows
 from envcheck._snapshot.packages import Location
 from envcheck._snapshot.programs import Demand
 
-_DEVICE = v.Opaque("a device")
+_DEVICE = "named device"  # Where the stand-in for a device keeps what it was made from.
 
 
 class _Row(Record):
@@ -26,7 +25,7 @@ class _Row(Record):
     position: Optional[int] = None
     pattern: str = rf"(cuda(:\d+)?|mps)(:{HOLE})?"
     need: str = r"\1"
-    falls_back: bool = False
+    may_do_without: bool = False
 
 
 def note_demands(machine: Machine, callee: Value, receiver: Value, name: str, arguments: v.Arguments) -> Value:
@@ -39,40 +38,51 @@ def note_demands(machine: Machine, callee: Value, receiver: Value, name: str, ar
     owner = receiver.spec.name if isinstance(receiver, v.Module) else "?" if receiver and callee is UNKNOWN else ""
     names.append(f"{owner}.{name}")
     if not set(names).isdisjoint(rows("demands", "namers", str)):
-        return machine.heap.new_instance(_DEVICE, is_exact=False, named=arguments.get(0))
+        return machine.heap.new_instance(v.Opaque(name), is_exact=False, **{_DEVICE: arguments.get(0)})
     for row in (row for row in rows("demands", "call", _Row) if any(matching(names, each) for each in row.calls)):
-        has_tensors = not any(matching(names, each) for each in rows("demands", "without_tensors", str))
-        if has_tensors and row.framework in machine.imports.causes.loaded_tops():
-            _note(machine, row, name, arguments)
+        if row.framework in machine.imports.causes.loaded_tops():
+            is_idle = row.may_do_without or (isinstance(receiver, v.Instance) and not _holds_tensors(receiver, set()))
+            _note(machine, row, arguments, is_sure=not (is_idle or _is_redirected(machine, name)))
     return None
 
 
-def _note(machine: Machine, row: _Row, name: str, arguments: v.Arguments) -> None:
+def _note(machine: Machine, row: _Row, arguments: v.Arguments, *, is_sure: bool) -> None:
     positional = "" if row.position is None else arguments.get(row.position, default="")
     given = next((arguments.keywords[key] for key in row.keywords if key in arguments.keywords), positional)
-    texts = [_text(each) for option in options_of(given) for each in options_of(_named(option))]
+    named = (getattr(each, "attributes", {}).get(_DEVICE, each) for each in options_of(given))
+    texts = [_text(each) for option in named for each in options_of(option)]
     # An argument that is not known needs nothing, but the guard learns from it that the run's arguments matter.
     needs = [found.expand(row.need) if (found := re.fullmatch(row.pattern, text)) else "" for text in texts]
-    is_certain = machine.is_certain and len(set(needs)) == 1 and not (row.falls_back or _is_redirected(machine, name))
+    # A program that has tried the device under a handler may have left since.
+    is_certain = is_sure and machine.is_certain and len(set(needs)) == 1 and not any(machine.coverage.demands.values())
     chooses_cards = any(key is MORE or str(key).endswith("_VISIBLE_DEVICES") for key in machine.environ)
     place = Location(machine.scope.module.spec.path, machine.here.line)
     for need in (need for need, text in zip(needs, texts) if need or HOLE in text):
         demand = Demand(row.framework, need, place, "certain" if is_certain else "possible", chooses_cards)
-        machine.coverage.demands[demand] = None
+        machine.coverage.demands[demand] = machine.is_tried and bool(need)
 
 
-def _named(value: Value) -> Value:
-    return value.attributes.get("named") if isinstance(value, v.Instance) and value.cls == _DEVICE else value
+def _holds_tensors(value: Value, seen: set[int]) -> bool:
+    """To move a module that has none, such as a loss, asks nothing of a card."""
+    if not isinstance(value, (v.Instance, tuple)) or id(value) in seen:
+        return False
+    seen.add(id(value))
+    classes = [f"{each.module.spec.name}.{each.name}" for each in getattr(getattr(value, "cls", 0), "lineage", ())]
+    is_listed = any(matching(classes, each) for each in rows("demands", "with_tensors", str))
+    parts = value if isinstance(value, tuple) else value.attributes.values()
+    return is_listed or any(_holds_tensors(each, seen) for each in parts)
 
 
 def _text(value: Value) -> str:
-    if isinstance(value, (tuple, v.Collection, v.Dict)):
-        return " ".join(spelling(each[0] if each and type(each) is tuple else each) for each in parts_of(value))
-    return value.name if isinstance(value, v.Opaque) else spelling(value)
+    items = parts_of(value) if isinstance(value, (tuple, v.Collection, v.Dict)) else (value,)
+    firsts = (each[0] if each and type(each) is tuple else each for each in items)
+    return " ".join(each.name if isinstance(each, v.Opaque) else spelling(each) for each in firsts)
 
 
 def _is_redirected(machine: Machine, name: str) -> bool:
-    causes, movers = machine.imports.causes, rows("demands", "movers", str)
-    writes = (each for _, code in machine.installed.outlines(causes.own_tops, name) for each in code.writes_to(name))
-    is_patched = any(last_name(each.target) in movers for each in writes)
-    return is_patched or not set(causes.loaded_tops()).isdisjoint(rows("demands", "redirectors", str))
+    """Whether the program or a package may have put something else in the call's place."""
+    causes, hooks = machine.imports.causes, rows("demands", "redirectors", str)
+    own = [outline for _, outline in machine.installed.outlines(causes.own_tops, name)]
+    is_set = any(write.via != "self" for each in own for write in each.writes_to(name))
+    is_patched = is_set or any(text.endswith(f".{name}") for each in own for text in each.strings_with(name))
+    return is_patched or machine.installed.uses(causes.own_tops, *hooks) or bool({*hooks} & {*causes.loaded_tops()})

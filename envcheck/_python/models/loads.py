@@ -1,13 +1,11 @@
 """Notes where the program's own code loads a model from a known path, and where it may write one."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._python import values as v
 from envcheck._python.judge import Judge
@@ -113,11 +111,11 @@ class Loads:
         elif isinstance(callee, Instance) or name in rows("calls", "inference_methods", str):
             self.lost_at = ""
 
-    def add_possible(self, other: Loads) -> None:
+    def add_possible(self, other: "Loads") -> None:
         """What the run with the defaults loads, this one may. That run also has the main path."""
         self.lost_at, demands = other.lost_at, self._machine.coverage.demands
         led_to = (each for each in other._machine.coverage.demands if each.certainty == "certain")
-        demands |= dict.fromkeys(replace(each, certainty="default") for each in led_to)
+        demands |= {replace(each, certainty="default"): False for each in led_to}
         self._loads[:0] = [load._replace(is_certain=False) for load in other.unwritten()]
 
     def unwritten(self) -> list[Load]:
@@ -127,7 +125,7 @@ class Loads:
         return [load for load in loads.values() if not self._files.is_written(load.path)]
 
 
-def _loader(callee: Value, receiver: Value, name: str) -> Loader | None:
+def _loader(callee: Value, receiver: Value, name: str) -> Optional[Loader]:
     found = [(module.spec.name, full) for module, full in names_of(callee, receiver, name)[:1]]
     found += [callee.name.rpartition(".")[::2]] if isinstance(callee, Opaque) else []
     calls = [(module, each) for module, full in found for each in (name, full.rpartition(".")[2])]

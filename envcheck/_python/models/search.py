@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Optional
 
+from envcheck._grouping import grouped
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.finder import absolute
@@ -102,10 +103,8 @@ class Search:
         return self._heap.new_instance(v.Opaque("importlib.metadata.Distribution"), version=version)
 
     def _providers(self, _: v.Arguments) -> Value:
-        providers: dict[str, list[str]] = {}
-        for distribution in self._installed.distributions.by_name.values():
-            for top in distribution.modules:
-                providers.setdefault(top, []).append(distribution.name)
+        installed = self._installed.distributions.by_name.values()
+        providers = grouped((top, each.name) for each in installed for top in each.modules)
         return self._heap.new_dict((top, self._heap.new_list(names)) for top, names in providers.items())
 
     def is_imported(self, name: Value) -> Optional[bool]:
