@@ -16,9 +16,16 @@ from envcheck._formats.streams import FileStream, UnpackedStream, compression_of
 _MOST_CODE = 64 << 20
 _EMBEDDING = re.compile(r"(?:^|\.)(?:embed_tokens|word_embeddings|wte)\.weight$")
 _STAMP = "_sklearn_version"
-# Each storage's type under safetensors' name, which ends in the bits of one element.
-_STORAGES = {"Double": "F64", "Float": "F32", "Half": "F16", "BFloat16": "BF16"}
-_STORAGES |= {"Long": "I64", "Int": "I32", "Short": "I16"}
+# Each storage's type under safetensors' name, and the bytes of one element.
+_STORAGES = {
+    "DoubleStorage": ("F64", 8),
+    "FloatStorage": ("F32", 4),
+    "HalfStorage": ("F16", 2),
+    "BFloat16Storage": ("BF16", 2),
+    "LongStorage": ("I64", 8),
+    "IntStorage": ("I32", 4),
+    "ShortStorage": ("I16", 2),
+}
 
 
 def read_pickle(file: BinaryFile) -> dict[str, Any]:
@@ -55,8 +62,8 @@ def read_checkpoint(stream: IO[bytes], pickles: int) -> dict[str, Any]:
     sizes: Counter[str] = Counter()
     devices = set()
     for _, kind, _, device, count in storages.values():
-        dtype = _STORAGES.get(kind.name.removesuffix("Storage"), "U8")  # A lower bound for a type that is not listed.
-        sizes[dtype] += max(count, 0) * int(dtype.lstrip("BFIU")) // 8
+        dtype, size = _STORAGES.get(kind.name, ("U8", 1))  # A lower bound for a type that is not listed.
+        sizes[dtype] += max(count, 0) * size
         devices.add(device)
     return {**_facts(pickle), **weight_facts(sizes, _tensor_shapes(value)), "devices": sorted(devices)[:8]}
 

@@ -45,9 +45,7 @@ class Judge:
         self._given: dict[str, str] = {}  # The program's keywords and texts, each with the argument that it is in.
         self.latest_result: tuple[Function | None, Value] = (None, None)  # Of the program's calls into libraries.
         self.blind_writes: set[str] = set()  # Attributes that the program has set on objects that are not known.
-        self._of_hardware: dict[
-            str, str
-        ] = {}  # The program's names for answers about the hardware, and whose they are.
+        self._of_hardware: dict[str, str] = {}  # The program's names for answers about the hardware, and whose each is.
         self.may_be_supplied = False  # The program has run something that may have added modules.
 
     def may_accuse(self, *providers: Module) -> bool:

@@ -251,9 +251,7 @@ class Instance:
     # For each attribute, the `Machine.moment` at which it was set. At any other, unseen code may have changed it.
     written: dict[Value, tuple[object, int]] = field(default_factory=dict)
     has_escaped: bool = False  # Code that was not followed has been given it.
-    is_altered: bool = (
-        False  # The program's own code has reached into it or passed it on, and may have made it smaller.
-    )
+    is_altered: bool = False  # The program has reached into it or passed it on, and may have made it smaller.
 
 
 @dataclass(eq=False)

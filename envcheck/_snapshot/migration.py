@@ -8,11 +8,14 @@ from envcheck._snapshot.faults import Cause
 _CAUSE_KEYS = ("kind", "needer", "symptom", "wanted", "provider", "instead", "searched", "detail", "line", "unproven")
 # For each kind, the fields that now hold what `wanted`, `detail` and `instead` held.
 _RENAMED = {
-    **{f"missing-{what}": {"wanted": "name"} for what in ("module", "name")},
+    "missing-module": {"wanted": "name"},
+    "missing-name": {"wanted": "name"},
     "refused-import": {"wanted": "works_with"},
     "other-generation": {"wanted": "works_with", "detail": "made_for"},
     "corrupt-library": {"detail": "reason"},
-    **{f"wrong-{what}": {"wanted": "needed", "detail": "built_for"} for what in ("architecture", "python", "libc")},
+    "wrong-architecture": {"wanted": "needed", "detail": "built_for"},
+    "wrong-python": {"wanted": "needed", "detail": "built_for"},
+    "wrong-libc": {"wanted": "needed", "detail": "built_for"},
     "missing-library": {"instead": "other_versions"},
     "missing-symbol": {"instead": "hidden"},
     "cxx-abi": {"detail": "defined_as", "instead": "hidden"},

@@ -566,16 +566,20 @@ def test_an_absent_package_is_fetched_with_the_password_of_the_default_index(pri
     assert versions(site) == {"corp": "0.1", "part": "1.0"} and PASSWORD not in done.stdout + done.stderr
 
 
-def test_the_lock_of_a_project_whose_environment_is_elsewhere_counts(public, private, monkeypatch):
-    public.add("part", "9.0")
-    private.add("part", "1.0")
-    site = environment(wheel("corp", "0.1", "import part", ["part"]))
+def fix_from_a_project_elsewhere(monkeypatch, **indexes):
     monkeypatch.setenv("UV_PROJECT_ENVIRONMENT", str(env := Path("env").absolute()))
     Path("project").mkdir()
     monkeypatch.chdir("project")
     Path("pyproject.toml").write_text('[project]\nname = "app"\nversion = "0"')
-    lock(part=private.url)
-    done = cli("fix", "--yes", "--python", env, "../app.py")
+    lock(**indexes)
+    return cli("fix", "--yes", "--python", env, "../app.py")
+
+
+def test_the_lock_of_a_project_whose_environment_is_elsewhere_counts(public, private, monkeypatch):
+    public.add("part", "9.0")
+    private.add("part", "1.0")
+    site = environment(wheel("corp", "0.1", "import part", ["part"]))
+    done = fix_from_a_project_elsewhere(monkeypatch, part=private.url)
     assert versions(site) == {"corp": "0.1", "part": "1.0"} and "part" not in public.asked, done.stdout
 
 
@@ -583,12 +587,7 @@ def test_the_way_back_names_the_index_of_a_project_whose_environment_is_elsewher
     public.add("corp", "0.1", "stranger = 1")
     private.add("corp", "0.1", NEEDS_GONE, ["hub"])
     site = environment(wheel("hub", "2.0"), wheel("corp", "0.1", NEEDS_GONE, ["hub"]))
-    monkeypatch.setenv("UV_PROJECT_ENVIRONMENT", str(env := Path("env").absolute()))
-    Path("project").mkdir()
-    monkeypatch.chdir("project")
-    Path("pyproject.toml").write_text('[project]\nname = "app"\nversion = "0"')
-    lock(corp=private.url)
-    done = cli("fix", "--yes", "--python", env, "../app.py")
+    done = fix_from_a_project_elsewhere(monkeypatch, corp=private.url)
     assert versions(site)["corp"] == "1.0", done.stdout
     for line in re.findall(r"^  uv (.*)", done.stdout.partition("To go back:")[2], re.MULTILINE):
         assert run(find_uv(), *shlex.split(line)).returncode == 0

@@ -7,15 +7,7 @@ from dataclasses import replace
 from typing import Optional, Union
 
 from envcheck._checks.gpu.builds import builds
-from envcheck._checks.gpu.cards import (
-    VISIBLE,
-    amd_cards,
-    label,
-    lists_all_cards,
-    nvidia_cards,
-    severity,
-    visible_cards,
-)
+from envcheck._checks.gpu.cards import VISIBLE, amd_cards, label, lists_all_cards, nvidia_cards, severity, visible_cards
 from envcheck._report import Claim, Finding, Fix, Skipped, count, some
 from envcheck._rules import members, phrased, release, rows, sources
 from envcheck._rules.gpus import starts_on
