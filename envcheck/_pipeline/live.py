@@ -86,11 +86,11 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
     return snapshot
 
 
-def _offer(request: Request, target: Target | None, snapshot: Snapshot, framework: str) -> Offer:
+def _offer(request: Request, target: Target | None, snapshot: Snapshot, framework: str, choice: str | None) -> Offer:
     from envcheck._checks.gpu.driver import offer
 
     snapshot = Snapshot(packages=snapshot.packages) if request.locks else snapshot
-    return offer(on_target(snapshot, target) if target else snapshot, framework)
+    return offer(on_target(snapshot, target) if target else snapshot, framework, choice)
 
 
 def _key(request: Request, system: System) -> str:

@@ -28,16 +28,16 @@ _TEXT_FILES = (".pyi", ".py", ".pyx", ".pxi")
 
 
 class Hardware:
-    def __init__(self, offer: Optional[Callable[[Snapshot, str], Offer]] = None) -> None:
+    def __init__(self, offer: Optional[Callable[[Snapshot, str, Optional[str]], Offer]] = None) -> None:
         """`offer` says what a framework would find on a machine. Without it, nothing is known."""
         self._offer = offer
         self.machine: Optional[Snapshot] = None  # It is set once the cards and the builds have been collected.
-        self.answers: dict[str, Offer] = {}  # Those that have been given, by framework.
+        self.answers: dict[tuple[str, Optional[str]], Offer] = {}  # Those that have been given.
 
-    def ask(self, framework: str) -> Offer:
-        if self._offer and self.machine and framework not in self.answers:
-            self.answers[framework] = self._offer(self.machine, framework)
-        return self.answers.get(framework, {})
+    def ask(self, framework: str, choice_of_cards: Optional[str]) -> Offer:
+        if (question := (framework, choice_of_cards)) not in self.answers and self._offer and self.machine:
+            self.answers[question] = self._offer(self.machine, *question)
+        return self.answers.get(question, {})
 
 
 class Scans:

@@ -114,6 +114,7 @@ class Coverage:
     extended: set[str] = field(default_factory=set)  # The packages that it has given functions or classes of its own.
     uses: set[str] = field(default_factory=set)  # As the snapshot's `Coverage` has them.
     demands: dict[Demand, bool] = field(default_factory=dict)  # And whether a handler was around each.
+    choices: set[str | None] = field(default_factory=set)  # Of cards, at each demand or question.
 
 
 class Machine:
@@ -121,6 +122,7 @@ class Machine:
         self.installed, self.imports, self.heap, self.run = installed, imports, Heap(), run
         self.folder = WorkingFolder(installed.system, imports, self.heap)
         self.environ = Store()  # The environment variables that checked code has set.
+        self.early_choice: str | None = None  # CUDA_VISIBLE_DEVICES, if it was set before any framework could read it.
         self.patched: set[Value] = set()  # The attributes that the program has set on classes and modules.
         self.may_hold_secrets = False  # The program has been given arguments, or has read a file.
         self.may_lack_data = False  # It has listed a folder in which nothing fits, so its loops may not run.

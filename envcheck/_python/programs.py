@@ -182,4 +182,6 @@ class Program:
         specs = filter(None, map(installed.finder.find, coverage.imported))
         modules = tuple(spec.name for spec in specs if installed.is_library(spec))
         uses = tuple(sorted({*coverage.uses, *modules, *self.engine.imports.hooked} - {""}))
-        return Coverage(modules=modules, uses=uses, demands=tuple(each for each in coverage.demands if each.need))
+        demands = tuple(each for each in coverage.demands if each.need)
+        choice = HOLE if len(coverage.choices) > 1 else next(iter(coverage.choices), None)
+        return Coverage(modules=modules, uses=uses, demands=demands, choice_of_cards=choice)

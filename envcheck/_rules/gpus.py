@@ -16,6 +16,8 @@ _TEGRA = {(5, 3), (6, 2), (7, 2), (8, 7)}  # Jetson's cubins and those of other 
 _FIRST_BRANCH = 300  # Jetson's drivers carry the much lower number of their Linux release.
 _TARGET = re.compile(r"(sm|compute)_(\d{1,2})(\d)([af]?)")
 
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+
 
 class Floor(Record):
     cuda: str

@@ -63,8 +63,7 @@ class Demand(Record):
     need: str  # A device such as cuda:1, or a need of constraints/tables/features.toml. Empty if it is not known.
     place: Location
     certainty: Literal["certain", "default", "possible"] = "certain"
-    chooses_cards: bool = False  # The program has set a variable such as CUDA_VISIBLE_DEVICES by then.
-    runs_kernels: bool = True  # False where it only starts the driver, as to ask for a card's name does.
+    runs_kernels: bool = True  # False where it only starts the driver, as to copy to a card does.
 
 
 class Coverage(Record):
@@ -76,6 +75,7 @@ class Coverage(Record):
     # What every run uses of libraries, as `name` and as `package.name`, and the modules that it imports.
     uses: Optional[tuple[str, ...]] = None
     demands: tuple[Demand, ...] = ()
+    choice_of_cards: Optional[str] = None  # The program's own CUDA_VISIBLE_DEVICES, or … if that is not known.
 
 
 def meets(coverage: Optional[Coverage], patterns: tuple[str, ...]) -> bool:

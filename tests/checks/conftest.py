@@ -12,8 +12,8 @@ def builds(tmp_path_factory):
 
 @pytest.fixture
 def check(builds, tmp_path):
-    def check(source, *cards, build="cuda", **arguments):
-        (script := tmp_path / "app.py").write_text(HEAD + source)
+    def check(source, *cards, build="cuda", before="", **arguments):
+        (script := tmp_path / "app.py").write_text(before + HEAD + source)
         arguments = {"target": target(tmp_path, *cards), **arguments}
         return builds[build].check(script=script, ignore="cuda-compiler", **arguments)
 

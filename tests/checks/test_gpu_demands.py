@@ -17,7 +17,7 @@ CHOICE = "'cuda' if torch.cuda.is_available() else 'cpu'"
     [
         "net.cuda()",
         "net.to('cuda')",
-        "class Whole(torch.nn.Module):\n    def __init__(self):\n        self.part = net\nWhole().cuda()",
+        "Whole().cuda()",
         "data.cuda()",
         "data.to(device='cuda:0')",
         "data.to(0)",
@@ -27,6 +27,7 @@ CHOICE = "'cuda' if torch.cuda.is_available() else 'cpu'"
     ],
 )
 def test_a_certain_use_requires_the_gpu(check, use):
+    use = f"class Whole(torch.nn.Module):\n    def __init__(self):\n        self.part = net\n{use}.forward(data)"
     assert found(check(use, "8.0")) == []
     assert found(check(use)) == [("no-gpu", "error")]
     assert found(check(use, "12.0")) == [("gpu-architecture", "error")]
@@ -69,6 +70,56 @@ def test_a_program_that_stays_on_the_cpu_gets_no_finding(check, source, cards):
     assert found(check(source, *cards)) == []
 
 
+@pytest.mark.parametrize(
+    ("then", "severity"),
+    [
+        ("", "warning"),
+        ("print(it.cpu(), it.size(), net)", "warning"),
+        ("try:\n    it + 1\nexcept RuntimeError:\n    pass\nit + 1", "warning"),
+        ("if data():\n    net.forward(it)", "warning"),
+        ("print(it)", "error"),
+        ("1 + it", "error"),
+        ("data.softmax(it)", "error"),
+        ("for each in data():\n    net.forward(each)", "error"),
+        (
+            "class Holder:\n    def run(self):\n        self.part.forward()\nh = Holder()\nh.part = net\nh.run()",
+            "error",
+        ),
+    ],
+)
+def test_a_copy_needs_a_card_but_only_to_compute_there_needs_code_for_it(check, then, severity):
+    source = f"it = data.cuda()\nnet.cuda()\n{then}"
+    assert found(check(source)) == [("no-gpu", "error")]
+    assert found(check(source, "12.0")) == [("gpu-architecture", severity)]
+
+
+@pytest.mark.parametrize(
+    ("choice", "use", "findings"),
+    [
+        ("1", "net.cuda()", []),
+        ("1", "net.to('cuda:1')", [("no-gpu", "error")]),
+        ("2", "net.cuda()", [("gpu-hidden", "error")]),
+        ("2", "assert torch.cuda.is_available()", [("gpu-hidden", "error")]),
+        ("", f"net.to({CHOICE})", []),
+        ("0", "net.cuda().forward()", [("gpu-architecture", "error")]),
+        ("1", "net.cuda().forward()", []),
+    ],
+)
+def test_a_programs_own_choice_of_cards_holds_if_it_comes_before_the_framework(check, choice, use, findings):
+    choose = f"import os\nos.environ['CUDA_VISIBLE_DEVICES'] = {choice!r}\n"
+    report = check(use, "12.0", "8.0", before=choose)
+    assert [each for each in found(report) if each != ("gpu-architecture", "warning")] == findings
+    assert all("program gives" in each.fixes[0].summary for each in report.errors if each.rule == "gpu-hidden")
+    assert check(choose + use, "12.0", "8.0").ok
+    assert check(use, target="a100", before=choose).ok
+
+
+@pytest.mark.parametrize(("operand", "severity"), [("x.view(2)", "error"), ("x.cpu()", "warning")])
+def test_a_module_on_a_card_computes_there(check, operand, severity):
+    source = f"class Part(Net):\n    def forward(self, x):\n        torch._scaled_mm({operand}, data)\n"
+    assert found(check(f"{source}Part().cuda().forward(data)", "8.0")) == [("gpu-feature", severity)]
+
+
 def test_the_finding_gives_the_line_and_the_way_to_judge_another_machine(check):
     (error,) = check("net.cuda()").errors
     assert error.message.startswith("app.py uses the GPU") and error.location.line == 4
@@ -76,11 +127,11 @@ def test_the_finding_gives_the_line_and_the_way_to_judge_another_machine(check):
 
 
 def test_a_requirement_and_a_use_are_one_finding(check):
-    assert found(check("net.cuda()", "12.0", require="cuda")) == [("gpu-architecture", "error")]
+    assert found(check("net.cuda().forward()", "12.0", require="cuda")) == [("gpu-architecture", "error")]
 
 
 def test_the_program_may_keep_to_the_card_that_works(check):
-    assert found(check("net.cuda()", "8.0", "12.0")) == [("gpu-architecture", "warning")]
+    assert found(check("net.cuda().forward()", "8.0", "12.0")) == [("gpu-architecture", "warning")]
 
 
 def test_the_arguments_choose_the_device(check):
@@ -189,7 +240,7 @@ def test_a_librarys_use_is_reported_at_the_programs_line(check):
     (error,) = check("import speech\nspeech.load('cuda')").errors
     assert (error.rule, error.location.line) == ("no-gpu", 5)
     assert found(check("import speech\nspeech.load()")) == []
-    assert found(check("import speech\nspeech.load()", "12.0")) == [("gpu-architecture", "error")]
+    assert found(check("import speech\nspeech.load().forward()", "12.0")) == [("gpu-architecture", "error")]
     assert found(check("import speech\nspeech.load()", "8.0", build="cpu")) == [("cpu-only-build", "warning")]
     assert found(check("import speech\nspeech.probe()", "8.0", build="cpu")) == []
 

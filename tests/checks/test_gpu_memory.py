@@ -157,3 +157,12 @@ def test_vllm_judges_a_config_against_the_card(judge, tmp_path, version, refuses
     quantised = {"torch_dtype": "float16", "quantization_config": {"quant_method": "awq"}}
     assert graver(judge("", 32, **volta, **quantised)) == refusal
     assert graver(judge("", 32, env=env, **quantised)) == []
+
+
+def test_a_built_in_card_has_its_size_but_not_this_machines_memory(judge, stack):
+    judge("Auto.from_pretrained('net').cuda()", 1)
+    write_sparse_safetensors("net/model.safetensors", 16 << 28, name="layers.weight")
+    (finding,) = (each for each in stack.check(script="app.py", target="t4").findings if each.severity != "note")
+    assert finding.severity == "error" and "Tesla T4 (sm_75) (16.00 GiB)" in finding.message
+    assert not any("torch_dtype" in each.summary for each in finding.fixes)
+    assert stack.check(script="app.py", target="a100").ok

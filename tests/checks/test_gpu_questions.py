@@ -68,7 +68,9 @@ def test_what_the_answer_does_not_stop_is_no_finding(check, source):
 
 def test_an_answer_makes_its_branch_certain(check):
     assert found(check("if torch.cuda.is_available():\n    import absent", "8.0")) == [("missing-module", "error")]
-    assert found(check("if torch.cuda.is_available():\n    net.cuda()", "12.0")) == [("gpu-architecture", "error")]
+    assert found(check("if torch.cuda.is_available():\n    net.cuda().forward()", "12.0")) == [
+        ("gpu-architecture", "error")
+    ]
 
 
 def test_a_program_that_only_asks_has_not_fallen_back(check):
@@ -88,7 +90,7 @@ def test_each_target_gives_its_own_answers(check, tmp_path):
 
 def test_a_snapshot_keeps_this_machines_answers_to_itself(builds, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    (script := tmp_path / "app.py").write_text(f"{HEAD}assert torch.cuda.is_available()\nnet.cuda()")
+    (script := tmp_path / "app.py").write_text(f"{HEAD}assert torch.cuda.is_available()\nnet.cuda().forward()")
     saved = envcheck.Snapshot.from_json(envcheck.collect(script=script, python=builds["cuda"].python).to_json())
     assert "needs the GPU" in envcheck.check(snapshot=saved).errors[0].message
     elsewhere = envcheck.check(snapshot=saved, target="a100", ignore="cuda-compiler")

@@ -7,10 +7,9 @@ from typing import Any, Optional
 
 from envcheck._report import Severity
 from envcheck._rules import dotted, release, rows
-from envcheck._rules.gpus import capability_of
+from envcheck._rules.gpus import VISIBLE, capability_of, without_choice_of_cards
 from envcheck._snapshot import Gpu, Snapshot
 
-VISIBLE = "CUDA_VISIBLE_DEVICES"
 _OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 
@@ -51,6 +50,13 @@ def visible_cards(snapshot: Snapshot) -> list[Gpu]:
     # An instance whose UUID could not be read may be the one that is named.
     unidentified = [card for card in cards if "" in (card.mig or ())] if (value or "").startswith("MIG-") else []
     return selected or unidentified
+
+
+def with_choice(snapshot: Snapshot, choice: Optional[str]) -> Snapshot:
+    """As a program sees it that has set CUDA_VISIBLE_DEVICES. Unless it is plain which cards that means, all count."""
+    is_plain = choice in ("", "-1") or (lists_all_cards(snapshot) and re.fullmatch(r"[\d,]+", choice or ""))
+    variables = without_choice_of_cards(snapshot.env) | ({VISIBLE: choice or ""} if is_plain else {})
+    return snapshot if choice is None else replace(snapshot, env=variables)
 
 
 def _as_instance(card: Gpu, value: str) -> Gpu:

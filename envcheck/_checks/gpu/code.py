@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Literal, Optional, Union
 
 from envcheck._checks.gpu.builds import Build, builds, other_build
-from envcheck._checks.gpu.cards import VISIBLE, amd_cards, label, order_is_guessed, severity, visible_cards
+from envcheck._checks.gpu.cards import amd_cards, label, order_is_guessed, severity, visible_cards
 from envcheck._grouping import grouped
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped, some
 from envcheck._rules import family_of, gpus, is_release, mapping, phrased, release, satisfies, sources
 from envcheck._rules.gpu_libraries import pickers
-from envcheck._rules.gpus import driver_cuda, releases
+from envcheck._rules.gpus import VISIBLE, driver_cuda, releases
 from envcheck._snapshot import Gpu, Snapshot
 
 Outcome = Literal["native", "JIT", "no code", "driver too old", "PTX too new", "unknown"]

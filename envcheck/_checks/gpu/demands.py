@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from envcheck._checks.faults import DOUBTS, Parties, Wording
 from envcheck._checks.gpu import code, cpu_only, driver, libraries
-from envcheck._checks.gpu.cards import amd_cards, label, lists_all_cards, visible_cards
+from envcheck._checks.gpu.cards import amd_cards, label, lists_all_cards, visible_cards, with_choice
 from envcheck._checks.gpu.driver import is_known, platform_of
 from envcheck._report import Claim, Finding, Fix, count, some
 from envcheck._rules import family_of, fill, mapping, members, phrased, satisfies
 from envcheck._rules.gpu_libraries import Feature, features
-from envcheck._rules.gpus import without_choice_of_cards
-from envcheck._snapshot import Demand, Snapshot
+from envcheck._rules.gpus import VISIBLE
+from envcheck._snapshot import Coverage, Demand, Snapshot
 from envcheck._snapshot.faults import RefusedHardware
 
 # The first that holds is the cause to name, since no other build helps a machine that has no card.
@@ -38,10 +38,9 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
 
 def as_seen(snapshot: Snapshot) -> tuple[Snapshot, list[Demand]]:
     """The machine as the program would see it, and its demands. Of two that are alike, the later is the one to word."""
-    demands = snapshot.coverage.demands if snapshot.coverage and is_known(snapshot) else ()
-    if any(each.chooses_cards for each in demands):
-        snapshot = replace(snapshot, env=without_choice_of_cards(snapshot.env))
-    return snapshot, sorted(demands, key=lambda each: ("certain", "default", "possible").index(each.certainty))[::-1]
+    coverage = (is_known(snapshot) and snapshot.coverage) or Coverage()
+    demands = sorted(coverage.demands, key=lambda each: ("certain", "default", "possible").index(each.certainty))
+    return with_choice(snapshot, coverage.choice_of_cards), demands[::-1]
 
 
 def _without_gpu(snapshot: Snapshot, use: Demand, require: tuple[str, ...]) -> Iterator[Claim]:
@@ -70,12 +69,16 @@ def _obstacles(snapshot: Snapshot, framework: str, asker: str) -> Iterator[Claim
             if claim.finding.rule in ("no-gpu", "gpu-hidden"):
                 symptom = mapping("demands", "symptom", str).get(framework, claim.finding.symptom)
                 other = [Fix("to judge it for another machine, give --target")] * (claim.finding.rule == "no-gpu")
-                claim = claim.changed(symptom=symptom, fixes=(*claim.finding.fixes, *other))
+                is_own = (
+                    VISIBLE in claim.finding.subjects and (snapshot.coverage or Coverage()).choice_of_cards is not None
+                )
+                fixes = [Fix(f"change the value that the program gives {VISIBLE}")] if is_own else claim.finding.fixes
+                claim = claim.changed(symptom=symptom, fixes=(*fixes, *other))
             yield claim
 
 
 def _refusal(cause: RefusedHardware, parties: Parties) -> Claim:
-    snapshot, who = parties.snapshot, parties.name(cause.needer)
+    snapshot, who = as_seen(parties.snapshot)[0], parties.name(cause.needer)
     # A library often refuses on behalf of another, which its error names.
     named = [word for word in re.findall(r"[\w-]+", cause.symptom or "") if word in snapshot.by_name]
     evidence = [f"{parties.path(cause.needer)}:{cause.line} stops after it has asked about the hardware"]

@@ -7,10 +7,18 @@ from dataclasses import replace
 from typing import Optional, Union
 
 from envcheck._checks.gpu.builds import builds
-from envcheck._checks.gpu.cards import VISIBLE, amd_cards, label, lists_all_cards, nvidia_cards, severity, visible_cards
+from envcheck._checks.gpu.cards import (
+    amd_cards,
+    label,
+    lists_all_cards,
+    nvidia_cards,
+    severity,
+    visible_cards,
+    with_choice,
+)
 from envcheck._report import Claim, Finding, Fix, Skipped, count, some
 from envcheck._rules import members, phrased, release, rows, sources
-from envcheck._rules.gpus import starts_on
+from envcheck._rules.gpus import VISIBLE, starts_on
 from envcheck._snapshot import Snapshot
 
 _GIVE_GPUS = "start the container with its GPUs: docker run --gpus all, or a limit of nvidia.com/gpu in Kubernetes"
@@ -124,11 +132,11 @@ def _off_the_path(snapshot: Snapshot) -> list[Fix]:
     return [Fix(f"remove the link or the entry in /etc/ld.so.conf.d that leads to {folder}, and run ldconfig")]
 
 
-def offer(snapshot: Snapshot, framework: str) -> dict[str, Union[bool, int, str]]:
+def offer(snapshot: Snapshot, framework: str, choice: Optional[str]) -> dict[str, Union[bool, int, str]]:
     """`is_idle` says that there is a card which the framework cannot use."""
     if framework == "mps":
         return {} if snapshot.os.name in (None, "macos") else {"available": False}
-    packages = members(snapshot, framework)
+    snapshot, packages = with_choice(snapshot, choice), members(snapshot, framework)
     # A Mac's GPU and Intel's are not listed among the cards.
     if not is_known(snapshot) or len(packages) != 1 or (snapshot.os.name == "macos" and framework != "torch"):
         return {}
@@ -151,7 +159,7 @@ def offer(snapshot: Snapshot, framework: str) -> dict[str, Union[bool, int, str]
         facts["major"], facts["minor"] = release(card.capability)
     if is_exact and card.name and all(each.name == card.name for each in cards):
         facts["name"] = card.name
-    if card.memory and all(each.memory == card.memory for each in cards):
+    if lists_all_cards(snapshot) and card.memory and all(each.memory == card.memory for each in cards):
         facts["total_memory"] = card.memory
     return facts
 

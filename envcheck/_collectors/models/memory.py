@@ -18,6 +18,7 @@ def with_memory(model: Model, facts: list[Table], config: Table, load: Optional[
     """`facts` are those of its files of weights."""
     sizes: Counter[str] = sum((Counter(each.get("sizes", {})) for each in facts), Counter())
     is_shrunk = bool(load and load.keywords.keys() & rows("model_formats", "shrinking_keywords", str))
+    is_shrunk |= bool(load and config.get("is_encoder_decoder") and "Encoder" in load.owner)
     width = None if is_shrunk or (load and load.has_unknown_keywords) else _width(config, load, loaders)
     growth = sum(sizes[kind] * width // stored - sizes[kind] for kind, stored in _STORED_WIDTHS.items()) if width else 0
     text = config["text_config"] if isinstance(config.get("text_config"), dict) else config

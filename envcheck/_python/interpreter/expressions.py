@@ -164,6 +164,7 @@ class Expressions:
 
     def combine(self, kind: type[ast.operator], left: Value, right: Value) -> Value:
         containers = self._containers
+        self._models.devices.compute(*(each for each in (left, right) if isinstance(each, v.Instance)))
         if isinstance(left, v.Collection) and kind in ((ast.Add, ast.Mult) if left.kind is list else (ast.BitOr,)):
             other = right if kind is ast.Mult else containers.items_of(right)
             items = arithmetic(kind if kind is ast.Mult else ast.Add, left.items, other)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from dataclasses import field, replace
 from fnmatch import filter as matching
 from fnmatch import fnmatchcase
@@ -11,10 +12,12 @@ from envcheck._python import values as v
 from envcheck._python.lattice import HARDWARE, join, options_of, spelling
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.models.listed import Listed, names_of
+from envcheck._python.outline.code import code_of
 from envcheck._python.unseen import parts_of
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Value
 from envcheck._record import Record
 from envcheck._rules import mapping, rows
+from envcheck._rules.gpus import VISIBLE
 from envcheck._snapshot import Demand, Location
 
 _DEVICE = "named device"  # Where the stand-in for a device keeps what it was made from.
@@ -30,6 +33,7 @@ class _Row(Record):
     need: str = r"\1"
     may_do_without: bool = False
     runs_no_kernel: bool = False
+    only_copies: bool = False
     needs_operands: bool = False
     also: dict[str, str] = field(default_factory=dict)
 
@@ -45,13 +49,14 @@ class Devices:
         self._machine, self._listed = machine, listed
         self.placed: dict[v.Instance, str] = {}  # The tensors and modules that are surely on a card, and which.
         self._awaited: list[Demand] = []  # They are certain if this call or the next has an operand on a card.
+        self._copies: list[Demand] = []  # They are sure to need code for the card once something there is used.
         self.calls = {"builtins.__hardware__": self._answer, "builtins.__when_called__": self._when_called}
 
     def _answer(self, arguments: v.Arguments) -> Value:
         machine, framework = self._machine, str(arguments.get(0))
         facts: dict[str, Value] = {}
-        if not (self._chooses_cards or self._is_redirected("is_available")):
-            facts |= machine.installed.hardware.ask(framework)
+        if (choice := self._note_choice()) != HOLE and not self._is_redirected("is_available"):
+            facts |= machine.installed.hardware.ask(framework, choice)
         if isinstance(total := facts.get("total_memory"), int):
             facts["total_memory"] = join([int(total * _LEAST_USABLE), total])
         machine.context.clues += [v.Clue("hardware", framework)] if facts else []
@@ -63,6 +68,7 @@ class Devices:
 
         def run(given: v.Arguments) -> Value:
             machine.may_raise()
+            self.compute(target, *given.values)
             # A program that sets its own compiler or path has not been judged with them.
             is_set = not machine.environ.keys().isdisjoint((MORE, *rows("demands", "compiler_variables", str)))
             may_be_placed = any(each.framework == framework and each.runs_kernels for each in machine.coverage.demands)
@@ -84,8 +90,13 @@ class Devices:
         fitting = (row for row in _rows_for(name) if any(matching(names, each) for each in row.calls))
         earlier, self._awaited = (self._awaited, []) if machine.is_own else ([], self._awaited)
         needs = [self._note(row, name, receiver, arguments) for row in fitting] if names else []
-        for demand in (*earlier, *self._awaited) if self._any_placed(callee, *arguments.values) else ():
-            self._record(demand, is_sure=True)
+        # A library's calls on a module are mostly its bookkeeping, but for the one that runs it.
+        if self._copies and not (is_own or name in rows("demands", "inert", str)):
+            tensors = (each for each in arguments.values if isinstance(getattr(each, "cls", None), v.Opaque))
+            self.compute(callee, *((receiver, *tensors, *self._running_modules) if machine.is_own else ()))
+        for demand in (*earlier, *self._awaited):
+            if self._any_placed(callee, *arguments.values, *self._running_modules):
+                self._record(demand, is_sure=True)
         result = self._listed.call(callee, receiver, name, arguments)
         if isinstance(receiver, v.Instance) and name in rows("demands", "movers", str):
             self.placed.pop(receiver, None)
@@ -94,6 +105,13 @@ class Devices:
                 result = machine.heap.new_instance(v.Opaque("placed"), is_exact=False)
             self.placed |= {each: card for each in (receiver, result) if isinstance(each, v.Instance)}
         return result
+
+    def compute(self, *operands: Value) -> None:
+        machine = self._machine
+        if self._copies and machine.context.doubt <= Doubt.LOOP and self._any_placed(*_within(operands)):
+            is_sure = not (machine.is_tried or machine.exit_doubt or (machine.context.doubt and not machine.is_named))
+            machine.coverage.demands |= dict.fromkeys(self._copies if is_sure else (), False)
+            self._copies = []
 
     def _note(self, row: _Row, name: str, receiver: Value, arguments: v.Arguments) -> str:
         """Returns what the call needs, if every run is sure to."""
@@ -116,16 +134,30 @@ class Devices:
         needs = [found.expand(row.need) if (found := re.fullmatch(row.pattern, text)) else "" for text in texts]
         noted = [need for need, text in zip(needs, texts) if need or (HOLE in text and machine.is_own)]
         is_read = isinstance(receiver, v.Instance) and isinstance(receiver.cls, v.Class)
-        is_idle = row.may_do_without or (is_read and not self._holds_tensors(receiver, set()))
+        is_idle = row.may_do_without or (is_read and not any(map(self._is_tensor, _within((receiver,)))))
         is_sure = any(noted) and len(set(needs)) == 1 and not (is_idle or self._is_redirected(name))
         demands = [Demand(row.framework, need, self._place, runs_kernels=not row.runs_no_kernel) for need in noted]
         if row.needs_operands and is_sure:
             self._awaited, is_sure = self._awaited + demands, False
-        certain = [each.need for each in demands if self._record(each, is_sure=is_sure) and each.runs_kernels]
-        return next(iter(certain), "")
+        if row.only_copies and is_sure:
+            certain = [each for each in demands if self._record(replace(each, runs_kernels=False), is_sure=True)]
+            self._copies += certain
+            for each in demands:
+                self._record(each, is_sure=False)
+        else:
+            certain = [each for each in demands if self._record(each, is_sure=is_sure) and each.runs_kernels]
+        return certain[0].need if certain else ""
 
     def _any_placed(self, *values: Value) -> bool:
-        return bool(self.placed) and any(each in self.placed for each in values if isinstance(each, v.Instance))
+        return any(each in self.placed for each in values if isinstance(each, v.Instance))
+
+    @property
+    def _running_modules(self) -> list[Value]:
+        """A module on a card has its operands there, unless the running code takes them back."""
+        calls, function = self._machine.context.calls, self._machine.here.function
+        owners = (call.scope.names.get("self") for call in calls if call.function)
+        running = [each for each in owners if self._any_placed(each)]
+        return running if running and function and "cpu" not in code_of(function.node).words else []
 
     def _record(self, demand: Demand, *, is_sure: bool) -> bool:
         """Returns whether it is certain."""
@@ -133,13 +165,15 @@ class Devices:
         table = mapping("demands", "switches", tuple[str, ...])
         switches = table.get(demand.need.partition(" ")[0]) or (() if is_sure else table.get(demand.framework, ()))
         is_named = machine.installed.mentions(machine.imports.causes.own_tops, *switches)
-        is_hidden = not is_sure and machine.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+        is_hidden = not is_sure and machine.environ.get(VISIBLE) in ("", "-1")
         if is_named or is_hidden or any(map(machine.installed.system.getenv, switches)):
             return False
         # A program that has tried the device under a handler may have left since.
         is_certain = is_sure and machine.is_certain and not any(demands.values())
-        noted = replace(demand, certainty="certain" if is_certain else "possible", chooses_cards=self._chooses_cards)
-        demands[noted] = machine.is_tried and bool(demand.need)
+        demands[demand if is_certain else replace(demand, certainty="possible")] = machine.is_tried and bool(
+            demand.need
+        )
+        self._note_choice()
         return is_certain
 
     @property
@@ -148,9 +182,14 @@ class Devices:
         own = next((call for call in calls[::-1] if call.scope.module.is_own), calls[-1])
         return Location(own.scope.module.spec.path, own.line)
 
-    @property
-    def _chooses_cards(self) -> bool:
-        return any(key is MORE or str(key).endswith("_VISIBLE_DEVICES") for key in self._machine.environ)
+    def _note_choice(self) -> Optional[str]:
+        """What the program has made of CUDA_VISIBLE_DEVICES, if anything."""
+        machine = self._machine
+        chosen = {key: each for key, each in machine.environ.items() if key is MORE or "_VISIBLE_DEVICES" in str(key)}
+        is_known = machine.early_choice is not None and chosen == {VISIBLE: machine.early_choice}
+        choice = machine.early_choice if is_known else HOLE if chosen else None
+        machine.coverage.choices.add(choice)
+        return choice
 
     def _is_redirected(self, name: str) -> bool:
         """Whether the program or a package may have put something else in the call's place."""
@@ -161,15 +200,21 @@ class Devices:
         is_patched = is_set or any(text.endswith(f".{name}") for each in own for text in each.strings_with(name))
         return is_patched or installed.uses(causes.own_tops, *hooks) or bool({*hooks} & {*causes.loaded_tops()})
 
-    def _holds_tensors(self, value: Value, seen: set[int]) -> bool:
-        """To move a module that has none, such as a loss, asks nothing of a card."""
-        if not isinstance(value, (v.Instance, tuple)) or id(value) in seen:
-            return False
-        seen.add(id(value))
-        classes = [f"{each.module.spec.name}.{each.name}" for each in getattr(getattr(value, "cls", 0), "lineage", ())]
-        is_listed = any(matching(classes, each) for each in rows("demands", "with_tensors", str))
-        parts = value if isinstance(value, tuple) else value.attributes.values()
-        return is_listed or value in self.placed or any(self._holds_tensors(each, seen) for each in parts)
+    def _is_tensor(self, value: v.Instance) -> bool:
+        """To move a module that holds none, such as a loss, asks nothing of a card."""
+        classes = [f"{each.module.spec.name}.{each.name}" for each in getattr(value.cls, "lineage", ())]
+        return value in self.placed or any(matching(classes, each) for each in rows("demands", "with_tensors", str))
+
+
+def _within(values: Iterable[Value]) -> set[v.Instance]:
+    """The objects among them, and all that those hold."""
+    found, pending = set(), list(values)
+    while pending:
+        if isinstance(value := pending.pop(), v.Instance) and value not in found:
+            found.add(value)
+            pending += value.attributes.values()
+        pending += value if isinstance(value, tuple) else ()
+    return found
 
 
 def _full_names(callee: Value, receiver: Value, name: str) -> list[str]:

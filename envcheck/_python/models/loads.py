@@ -138,6 +138,7 @@ class Loads:
     def add_possible(self, other: "Loads") -> None:
         """What the run with the defaults loads, this one may. That run also has the main path."""
         self.lost_at, demands = other.lost_at, self._machine.coverage.demands
+        self._machine.coverage.choices |= other._machine.coverage.choices
         led_to = (each for each in other._machine.coverage.demands if each.certainty == "certain")
         demands |= {replace(each, certainty="default"): False for each in led_to}
         self._loads[:0] = [replace(load, is_certain=False) for load in other.unwritten()]

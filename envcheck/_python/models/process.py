@@ -12,6 +12,7 @@ from envcheck._python.machine import Machine
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Arguments, Clue, Collection, Dict, Opaque, Value
 from envcheck._rules import rows
+from envcheck._rules.gpus import VISIBLE
 
 ENVIRON, CHDIR = Opaque("os.environ"), Opaque("contextlib.chdir")
 _LONGEST_VARIABLE = 40
@@ -87,8 +88,14 @@ class Process:
         return any(name in code.strings or name in code.words for code in setters)
 
     def put_variable(self, name: Value, value: Value) -> Value:
-        if isinstance(name, str) or name is MORE or self._machine.is_own:
-            self._machine.heap.write(self._machine.environ, name if isinstance(name, str) else MORE, value)
+        machine, imports = self._machine, self._machine.imports
+        if name == VISIBLE and type(value) is str:
+            is_read = any(
+                top in imports.frames.by_name or imports.is_loaded(top) for top in rows("demands", "readers", str)
+            )
+            machine.early_choice = None if is_read else value
+        if isinstance(name, str) or name is MORE or machine.is_own:
+            machine.heap.write(machine.environ, name if isinstance(name, str) else MORE, value)
         return value
 
     def _locate(self, program: str) -> Optional[bool]:
