@@ -371,6 +371,16 @@ def test_a_function_among_the_data_may_be_called(env, tmp_path):
     assert not env.check(script=tmp_path / "app.py").warnings
 
 
+@pytest.mark.parametrize(("setter", "errors"), [("set_params", 1), ("adopt", 0)])
+def test_to_set_parameters_does_not_bring_back_a_method_of_other_releases(env, tmp_path, setter, errors):
+    source = f"class CountVectorizer:\n    def {setter}(self, key, value):\n        setattr(self, key, value)"
+    env.install("scikit-learn", "1.6.1", files={"sklearn/__init__.py": source})
+    (script := tmp_path / "app.py").write_text("import sklearn\nsklearn.CountVectorizer().get_feature_names()")
+    assert len(env.check(script=script).errors) == errors
+    script.write_text("import sklearn\nsklearn.CountVectorizer().lowercase")
+    assert env.check(script=script).ok
+
+
 def test_the_history_does_not_speak_for_a_compiled_release_that_it_skips(env, tmp_path):
     """It has PastDate from 1.9.2, and the release before that in its list is 1.6.2."""
     binary = compile_extension(env.site, "pydantic", 'const char *strings = "PastDate";')

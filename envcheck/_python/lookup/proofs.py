@@ -24,6 +24,7 @@ from envcheck._python.outline.effects import DEFINITIONS, last_name
 from envcheck._python.outline.pieces import Definition
 from envcheck._python.outline.quick import BRANCH, OPTIONAL
 from envcheck._python.values import MORE, UNKNOWN, Class, Instance, Module, OneOf
+from envcheck._rules import rows
 
 # Code with one of these words may come to a module that no text names.
 _CHOOSING = ("__package__", "rpartition", "rsplit", "split", "walk_packages", "iter_modules", "f_back", "_getframe")
@@ -99,7 +100,9 @@ class Proofs:
         cls = instance.cls
         assert isinstance(cls, Class)
         computed = (write for base in cls.lineage for write in within(base, base.module.outline.computed_writes))
-        is_set = any(write.via == "self" and fnmatchcase(name, write.name) for write in computed)
+        # A member of other releases does not come back with an object's parameters or its pickled state.
+        ignored = rows("calls", "state_setters", str) if self.is_measured_absent(cls, name) else ()
+        is_set = any(it.via == "self" and fnmatchcase(name, it.name) and it.function not in ignored for it in computed)
         if not is_method and (is_set or MORE in instance.attributes):
             return NotSeen(is_expected=True)
         answer = self.of(cls, name, is_thorough=is_thorough)
