@@ -126,12 +126,11 @@ class _Part(BinaryFile):
         return self._whole.peek(self._offset + offset, max(min(size, self.size - offset), 0))
 
 
-class Window:
+class Window(_Part):
     """Many small reads from a large file, in constant memory and bounded time."""
 
     def __init__(self, file: BinaryFile) -> None:
-        self.require = file.require
-        self._file = file
+        super().__init__(file, 0, file.size, file.path)
         self._start, self._data = 0, b""
         # Offsets can point at the same records again and again, so a small file gets few reads.
         self._reads_left = min(MOST_READS, 1000 + 4 * file.size)
@@ -142,13 +141,8 @@ class Window:
             raise UnreadError("it has too many parts to read")
         if offset < self._start or offset + size > self._start + len(self._data):
             self._start = offset if offset < 0 else offset - offset % _WINDOW
-            self._data = self._file.peek(self._start, max(_WINDOW, offset - self._start + size))
+            self._data = self._whole.peek(self._start, max(_WINDOW, offset - self._start + size))
         return self._data[offset - self._start : offset - self._start + size]
-
-    def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
-        size = struct.calcsize(layout)
-        data = self.peek(offset, size)
-        return struct.unpack(layout, data) if len(data) == size else self._file.unpack(layout, offset)
 
     def number(self, kind: str, offset: int) -> int:
         """A little-endian integer; `kind` is its letter in `struct`."""

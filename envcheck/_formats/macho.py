@@ -39,10 +39,13 @@ def read_macho(file: BinaryFile) -> list[MachO]:
     start = file.peek(0, 8)
     if not is_macho(start):
         raise FormatError("it is not a Mach-O file")
-    if start[:4] in _HEADER_SIZES:
-        return [_read_slice(file, 0)]
-    entries = file.table(_FAT_ENTRIES[start[:4]], 8, int.from_bytes(start[4:], "big"))
-    slices = [_read_slice(file, offset) for cpu, offset, _ in entries if cpu in _CPUS]
+    try:
+        if start[:4] in _HEADER_SIZES:
+            return [_read_slice(file, 0)]
+        entries = file.table(_FAT_ENTRIES[start[:4]], 8, int.from_bytes(start[4:], "big"))
+        slices = [_read_slice(file, offset) for cpu, offset, _ in entries if cpu in _CPUS]
+    except struct.error:
+        raise FormatError("its load commands are invalid") from None
     if not slices:
         raise FormatError("it has no code for Intel or ARM")
     return slices
@@ -55,13 +58,13 @@ def _read_slice(file: BinaryFile, start: int) -> MachO:
     data = file.read(start + _HEADER_SIZES[magic], size)
     needed, rpaths, install_name, minimum, position = [], [], None, None, 0
     for _ in range(count):
-        code, length = _fields("<II", data[position : position + 8])
+        code, length = struct.unpack_from("<II", data, position)
         if length < 8 or position + length > size:
             raise FormatError("its load commands are invalid")
         command = data[position : position + length]
         position += length
         if code in _SEGMENTS:
-            file.require(start + sum(_fields(_SEGMENTS[code], command)))
+            file.require(start + sum(struct.unpack_from(_SEGMENTS[code], command)))
         elif code in _NEEDS and not _is_weak(command):
             needed.append(_path(command))
         elif code == _RPATH:
@@ -69,23 +72,18 @@ def _read_slice(file: BinaryFile, start: int) -> MachO:
         elif code == _ID:
             install_name = _path(command)
         elif code == _VERSION_MIN_MACOS:
-            (minimum,) = _fields("<8xI", command)
-        elif code == _BUILD_VERSION and _fields("<8xI", command) == (_MACOS,):
-            (minimum,) = _fields("<12xI", command)
+            (minimum,) = struct.unpack_from("<8xI", command)
+        elif code == _BUILD_VERSION and struct.unpack_from("<8xI", command) == (_MACOS,):
+            (minimum,) = struct.unpack_from("<12xI", command)
     version = f"{minimum >> 16}.{minimum >> 8 & 255}" if minimum else None
     return MachO(_CPUS.get(cpu, f"CPU type {cpu:#x}"), kind == _PROGRAM, install_name, needed, rpaths, version)
 
 
-def _fields(layout: str, command: bytes) -> tuple[int, ...]:
-    if len(command) < struct.calcsize(layout):
-        raise FormatError("its load commands are invalid")
-    return struct.unpack_from(layout, command)
-
-
 def _path(command: bytes) -> str:
-    (start,) = _fields("<8xI", command)
+    (start,) = struct.unpack_from("<8xI", command)
     return command[start:].partition(b"\0")[0].decode(errors="replace")
 
 
 def _is_weak(command: bytes) -> bool:
-    return _fields("<8xII", command) == (28, _USE_MARKER) and bool(_fields("<24xI", command)[0] & _USE_WEAK)
+    has_flags = struct.unpack_from("<8xII", command) == (28, _USE_MARKER)
+    return has_flags and bool(struct.unpack_from("<24xI", command)[0] & _USE_WEAK)

@@ -66,11 +66,10 @@ class _Walk:
 
     def custom_operators(self) -> dict[str, list[str]]:
         reached: set[Operator] = set()
-        pending = list(self._calls.get(None, ()))
-        while pending:
-            if (operator := pending.pop()) not in reached:
-                reached.add(operator)
-                pending += self._calls.get(operator, ())
+        new = self._calls[None]
+        while new:
+            reached |= new
+            new = {callee for caller in new for callee in self._calls.get(caller, ())} - reached
         undefined = sorted(reached.difference(self._calls))
         return grouped((domain, name) for domain, name in undefined if domain not in _STANDARD_DOMAINS)
 

@@ -18,13 +18,6 @@ MOST_NAMES = 2_000
 _MOST_NESTING = 20
 _LONGEST_TEXT = 256
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
-# How many bytes give the length of an argument.
-_COUNTED = {
-    pickletools.TAKEN_FROM_ARGUMENT1: 1,
-    pickletools.TAKEN_FROM_ARGUMENT4: 4,
-    pickletools.TAKEN_FROM_ARGUMENT4U: 4,
-    pickletools.TAKEN_FROM_ARGUMENT8U: 8,
-}
 _PUTS = {"PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"}
 _GETS = {"GET", "BINGET", "LONG_BINGET"}
 
@@ -182,8 +175,9 @@ class Pickle:
     def _argument(self, kind: pickletools.ArgumentDescriptor) -> Any:
         if kind.n >= 0:
             return int.from_bytes(self._take(kind.n), "little", signed=kind is pickletools.int4)
-        if kind.n in _COUNTED:
-            size = int.from_bytes(self._take(_COUNTED[kind.n]), "little")
+        if kind.n != pickletools.UP_TO_NEWLINE:
+            # A name such as bytes4 ends in how many bytes give the length of the argument.
+            size = int.from_bytes(self._take(int(kind.name[-1])), "little")
             if kind is pickletools.long1 and size <= 16:
                 return int.from_bytes(self._take(size), "little", signed=True)
             if "string" not in kind.name or size > _LONGEST_TEXT:
