@@ -15,13 +15,13 @@ from envcheck._sources.locks.markers import Platform
 from envcheck._sources.locks.requirements import Reader
 from envcheck._sources.locks.yaml_nodes import items, lines, parse, value
 
-_SELECTORS = {"linux": ("linux", "unix"), "macos": ("osx", "unix"), "windows": ("win",)}
+SELECTORS = {"linux": ("linux", "unix"), "macos": ("osx", "unix"), "windows": ("win",)}
 _SELECTOR_COMMENT = re.compile(r"\s# *\[(not )?(linux|osx|win|unix)(64)?\]\s*$")
 _LONGEST_SPEC = 300
 
 
 def read(document: Document, platform: Platform) -> Install:
-    selectors = _SELECTORS.get(platform.os.name or "", ())
+    selectors = SELECTORS.get(platform.os.name or "", ())
 
     def is_selected(line: str) -> bool:
         comment = _SELECTOR_COMMENT.search(line)
@@ -30,9 +30,7 @@ def read(document: Document, platform: Platform) -> Install:
     root = parse("\n".join(line if is_selected(line) else "" for line in document.text.split("\n")), document.path)
     dependencies = value(root, "dependencies")
     if not (dependencies or value(root, "channels")):
-        install = Install()
-        install.leave_unread(document.path, "it has no `dependencies:` list, so it is no conda environment")
-        return install
+        return Install().leave_unread(document.path, "it has no `dependencies:` list, so it is no conda environment")
     for_conda: list[yaml.Node] = []
     for_pip: list[yaml.Node] = []
     for item in dict.fromkeys(items(dependencies, document.path) if dependencies else ()):

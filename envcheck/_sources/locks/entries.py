@@ -53,9 +53,10 @@ class Install:
     own_names: set[str] = field(default_factory=set)  # Projects in folders, which another package may ask for.
     unread: list[Skipped] = field(default_factory=list)
 
-    def leave_unread(self, what: str, why: str) -> None:
+    def leave_unread(self, what: str, why: str) -> "Install":
         self.has_unnamed = True
         self.unread.append(Skipped(what, why, asked=True))
+        return self
 
 
 def unreadable(place: Location, text: str, problem: str) -> InputError:

@@ -20,7 +20,6 @@ from envcheck._sources.locks.packages import is_published, with_backend
 from envcheck._sources.locks.requirements import Reader
 
 _PIPENV_MARKERS = ("sys_platform", "os_name", "platform_system", "platform_machine", "python_version")
-_PIXI_SYSTEMS = {"linux": "linux", "macos": "osx", "windows": "win"}
 _LARGEST_SETUP = 1 << 20
 Lines = list[tuple[Location, str]]
 
@@ -71,12 +70,12 @@ def _table_entries(document: Document, platform: Platform, table: Any, urls: dic
 def read_pixi(document: Document, platform: Platform, prefix: str = "") -> Iterator[Install]:
     """The default environment, and it with each feature."""
     root = document.get(document.data, prefix, dict) if prefix else document.data
-    system = _PIXI_SYSTEMS[platform.os.name or "linux"]
+    system, *families = conda.SELECTORS[platform.os.name or "linux"]
     arch = {"x86_64": "64", "aarch64": "aarch64" if system == "linux" else "arm64"}.get(platform.cpu.arch or "")
-    targets = ("unix" * (system != "win"), system, f"{system}-{arch}")
+    targets = (*families, system, f"{system}-{arch}")
 
     def merged(features: list[Any], key: str) -> dict[str, Any]:
-        places = (key, *(f"target.{target}.{key}" for target in targets if target))
+        places = (key, *(f"target.{target}.{key}" for target in targets))
         tables = (document.get(each, at, dict) for each in features for at in places)
         return {name: value for table in tables for name, value in table.items()}
 
@@ -158,9 +157,8 @@ def read_setup_py(document: Document, platform: Platform) -> Iterator[Install]:
         return [(Location(document.path, item.lineno), item.value) for item in items]
 
     if (base := texts(given.get("install_requires"))) is None:
-        install = Install()
-        install.leave_unread(document.path, "it has neither inline script metadata nor a literal install_requires")
-        return iter([install])
+        why = "it has neither inline script metadata nor a literal install_requires"
+        return iter([Install().leave_unread(document.path, why)])
     table = given.get("extras_require")
     table = variables.get(table.id) if isinstance(table, ast.Name) else table
     pairs = zip(table.keys, table.values) if isinstance(table, ast.Dict) else ()

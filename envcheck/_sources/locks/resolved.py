@@ -61,10 +61,8 @@ def read_poetry(document: Document, platform: Platform) -> Iterator[Install]:
     groups = {group: None for table, _ in locked for group in document.each(table, "groups", str)}
     extras = {normalise(name): names for name, names in document.get(document.data, "extras", dict).items()}
     # Before Poetry 2, only this table says which extra brings a package.
-    brought_by: dict[str, set[str]] = {}
-    for extra, names in extras.items():
-        for name in document.typed(names, list, f"extras.{extra}"):
-            brought_by.setdefault(normalise(str(name).partition(" ")[0]), set()).add(extra)
+    lines = ((line, extra) for extra in extras for line in document.typed(extras[extra], list, f"extras.{extra}"))
+    brought_by = grouped((normalise(str(line).partition(" ")[0]), extra) for line, extra in lines)
 
     def wanted(table: Table, entry: Entry, group: str, extra: str) -> bool:
         own = {"main", "default", group}.intersection(document.each(table, "groups", str) or ["main"])

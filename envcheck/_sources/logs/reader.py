@@ -25,12 +25,11 @@ _BOLD = re.compile(r"(?<![\w)(,{])(?<!,\ )\*\*([^*\s][^*\n]{0,2000})\*\*|^\ *\*\
 
 
 def read_blocks(stream: BinaryIO) -> Iterator[Block]:
-    kept, offset = "", 0
+    block = Block("")
     for text in map(_clean, _whole_lines(stream)):
-        yield Block(kept + text, len(kept), offset)
-        size = len(kept) + len(text)
-        kept = (kept + text)[-CONTEXT:]
-        offset += size - len(kept)
+        kept = block.text[-CONTEXT:]
+        block = Block(kept + text, len(kept), block.offset + len(block.text) - len(kept))
+        yield block
 
 
 def _whole_lines(stream: BinaryIO) -> Iterator[str]:
