@@ -1,10 +1,8 @@
 import argparse
 import os
 import sys
-from dataclasses import replace
 
 from envcheck._cli import options as shared
-from envcheck._cli.options import load_settings
 from envcheck._errors import InputError
 from envcheck._explain import explain
 from envcheck._request import Request
@@ -23,8 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     # A pasted log is seldom from this project's environment, so of its settings only the rules apply.
-    request = Request.of(vars(options))
-    request = replace(request, rules=(*load_settings().rules, *request.rules))
+    request = Request.of({**vars(options), "rules": [*shared.load_settings().rules, *(options.rules or ())]})
     own = sys.prefix if sys.prefix != sys.base_prefix else None
     active = os.getenv("VIRTUAL_ENV") or os.getenv("CONDA_PREFIX") or own
     try:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Optional
 
 from envcheck._cli import options as shared
-from envcheck._cli.options import load_settings
 from envcheck._errors import InputError
 from envcheck._formats.text import printable
 from envcheck._report.commands import shell_lines
@@ -25,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    rules = load_rules(Request.of({"rules": [*load_settings().rules, *(options.rules or ())]}).rules)
+    rules = load_rules(Request.of({"rules": [*shared.load_settings().rules, *(options.rules or ())]}).rules)
     for rule in rules.values():
         verify_examples(rule)
     shared.write(masked(explanation(options.id.lower(), rules) if options.id else listing(rules)))
