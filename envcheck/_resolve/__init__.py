@@ -18,7 +18,7 @@ from envcheck._request import Request
 from envcheck._resolve.solution import Solution, is_fetched, nearest, solve, uv_for
 from envcheck._resolve.uv import NoSolution, Unreachable, Unresolved
 from envcheck._resolve.wheels import wheel_snapshot
-from envcheck._rules import is_met, split_requirement
+from envcheck._rules import is_met, phrased, split_requirement
 from envcheck._secrets import masked
 from envcheck._snapshot import Skipped, Snapshot
 from envcheck._sources.locks import Listed, read_locks, snapshot_of
@@ -99,21 +99,15 @@ class _Trial:
         others = re.findall(r"depends on ([\w.-]+)", reason)
         lacking = re.search(r"([\w.-]+)\S* has no wheels with a matching", reason)
         python = f"Python {listed.platform.python} on {listed.platform.os.name} {listed.platform.cpu.arch}"
-        what = f"{lacking[0].split()[0]} has no wheel for {python}" if lacking else "its requirements have no solution"
+        what = lacking and f"{lacking[0].split()[0]} has no wheel for {python}"
         candidates = (each for each in reversed(named) if each.specifier)
         loosened = next((each for each in candidates if self._works(Fix(install=(each.name,)))), None)
         version = loosened and self._solve(self._with(Fix(install=(loosened.name,)))).pins.get(loosened.name)
         fix = Fix("resolved and checked:", (f"{loosened.name}=={version}",)) if loosened and version else None
-        finding = Finding(
-            "conflicting-requirements",
-            "error",
-            f"{listed.path} cannot be installed: {what}",
-            tuple(dict.fromkeys([*(each.name for each in named), *others])),
-            evidence=(reason[:600],),
-            location=(loosened or named[0]).place if named else None,
-            fixes=(fix or Fix("loosen one of the requirements that are named"),),
-        )
-        return Claim(finding)
+        finding = phrased("no-solution", path=listed.path, what=what, reason=reason[:600])
+        subjects = tuple(dict.fromkeys([*(each.name for each in named), *others]))
+        place = (loosened or named[0]).place if named else None
+        return Claim(finding).changed(subjects=subjects, location=place, fixes=(fix,) if fix else finding.fixes)
 
     def _with(self, fix: Fix) -> Listed:
         install = self._listed.install

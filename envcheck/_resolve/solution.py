@@ -192,12 +192,11 @@ def _releases(uv: Uv, name: str, version: str, upward: bool) -> Iterator[str]:
 
     current = version.partition("+")[0]
     for _ in range(_FARTHEST):
-        if not upward:
-            found = pick(f"<{dotted(release(current)[:2])}")
-        elif first := pick(f">{current}", "--resolution=lowest"):
-            found = pick(f"=={dotted(release(first)[:2])}.*")
+        if upward:
+            first = pick(f">{current}", "--resolution=lowest")
+            found = first and pick(f"=={dotted(release(first)[:2])}.*")
         else:
-            return
+            found = pick(f"<{dotted(release(current)[:2])}")
         if not found or found.partition("+")[0] == current:
             return
         current = found.partition("+")[0]
