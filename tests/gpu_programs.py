@@ -34,7 +34,8 @@ PACKAGES = {
             def to(self, *_, **__): return self
             def eval(self): return self
             def half(self): return self
-            def forward(self, *_): ...
+            def forward(self, *_, **__): ...
+            def __call__(self, *given): return self.forward(*given)
     """,
 }
 SPEECH = """

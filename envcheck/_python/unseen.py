@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
 from envcheck._python import values as v
@@ -155,6 +155,17 @@ def parts_of(value: v.Collection | v.Dict | tuple[Value, ...] | v.OneOf) -> tupl
     if isinstance(value, v.Dict):
         return tuple(value.entries.values())
     return value if isinstance(value, tuple) else value.items if isinstance(value, v.Collection) else value.options
+
+
+def objects_in(values: Iterable[Value]) -> set[v.Instance]:
+    """The instances among them, and all that those hold."""
+    found, pending = set(), list(values)
+    while pending:
+        if isinstance(value := pending.pop(), v.Instance) and value not in found:
+            found.add(value)
+            pending += value.attributes.values()
+        pending += value if isinstance(value, tuple) else [value.receiver] if isinstance(value, v.Super) else ()
+    return found
 
 
 def peek(scope: v.Scope | None, name: str, *, is_local: bool = False) -> Value:

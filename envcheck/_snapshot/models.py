@@ -77,6 +77,7 @@ class Model(Record):
     devices: tuple[str, ...] = ()  # Where its tensors were, and would be put again.
     widened_by: int = 0  # The bytes that its weights grow by, as they are loaded at another dtype.
     spare: int = 0  # The most bytes of its weights that the loader may leave out.
+    goes_to_cards: bool = False  # Where there are cards, its loader never holds all of it in main memory.
     is_shrunk: bool = False  # Its loader quantises, splits, offloads or takes a part of it, so its size is unknown.
     card: Optional[int] = None  # The one that the program is sure to move all of it to.
     token_size: int = 0  # The bytes of attention cache for one token, in a language model.

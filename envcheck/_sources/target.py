@@ -113,7 +113,7 @@ def on_target(snapshot: Snapshot, target: Target) -> Snapshot:
         parts["gpu_code"] = tuple(map(_without_system_libraries, snapshot.gpu_code))
         lacking = [each.name for code in snapshot.gpu_code for each in code.late if each.state == "missing"]
         if lacking and machine.gpu:
-            unseen = Skipped(some(lacking), f"no package has them, so {target.name} must")
+            unseen = Skipped(some(lacking), "no package has them, and the target's system is not known")
             parts["skipped"] = (*parts["skipped"], unseen)
     if (machine.os or machine.gpu) and not target.shares_variables:
         parts["env"] = without_choice_of_cards(snapshot.env)

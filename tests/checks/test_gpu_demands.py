@@ -6,8 +6,8 @@ import sys
 
 import pytest
 from gpu_programs import HEAD, with_torch
-from gpu_support import found
-from support import ROOT, run
+from gpu_support import found, target
+from support import ROOT, Environment, run
 
 CHOICE = "'cuda' if torch.cuda.is_available() else 'cpu'"
 
@@ -77,6 +77,7 @@ def test_a_program_that_stays_on_the_cpu_gets_no_finding(check, source, cards):
         ("print(it.cpu(), it.size(), net)", "warning"),
         ("try:\n    it + 1\nexcept RuntimeError:\n    pass\nit + 1", "warning"),
         ("if data():\n    net.forward(it)", "warning"),
+        ("torch.nn.Identity()(it)\nnet.forward('text', device='cpu')", "warning"),
         ("print(it)", "error"),
         ("1 + it", "error"),
         ("data.softmax(it)", "error"),
@@ -105,12 +106,14 @@ def test_a_copy_needs_a_card_but_only_to_compute_there_needs_code_for_it(check, 
         ("1", "net.cuda().forward()", []),
     ],
 )
-def test_a_programs_own_choice_of_cards_holds_if_it_comes_before_the_framework(check, choice, use, findings):
+def test_a_programs_own_choice_of_cards_holds_if_it_comes_before_cuda_may_start(check, choice, use, findings):
     choose = f"import os\nos.environ['CUDA_VISIBLE_DEVICES'] = {choice!r}\n"
     report = check(use, "12.0", "8.0", before=choose)
     assert [each for each in found(report) if each != ("gpu-architecture", "warning")] == findings
     assert all("program gives" in each.fixes[0].summary for each in report.errors if each.rule == "gpu-hidden")
-    assert check(choose + use, "12.0", "8.0").ok
+    assert found(check(choose + use, "12.0", "8.0")) == found(report)
+    assert check(f"import speech\n{choose}{use}", "12.0", "8.0").ok
+    assert check(f"torch.cuda.is_available()\n{choose}{use}", "12.0", "8.0").ok
     assert check(use, target="a100", before=choose).ok
 
 
@@ -118,6 +121,31 @@ def test_a_programs_own_choice_of_cards_holds_if_it_comes_before_the_framework(c
 def test_a_module_on_a_card_computes_there(check, operand, severity):
     source = f"class Part(Net):\n    def forward(self, x):\n        torch._scaled_mm({operand}, data)\n"
     assert found(check(f"{source}Part().cuda().forward(data)", "8.0")) == [("gpu-feature", severity)]
+
+
+def test_a_program_may_hide_the_card_from_the_process_alone(check):
+    assert check(f"os.putenv('CUDA_VISIBLE_DEVICES', '-1')\nnet.to({CHOICE}).forward()", "12.0").ok
+
+
+def test_a_pipeline_takes_its_card_if_torch_finds_one(tmp_path):
+    env = with_torch(tmp_path, "12.4")
+    env.install("transformers", "4.57.1", {"transformers/__init__.py": "import torch\ndef pipeline(task, device): ..."})
+    (script := tmp_path / "app.py").write_text("import transformers\ntransformers.pipeline('task', device=0)('text')")
+    for cards, findings in [((), []), (("8.0",), []), (("12.0",), [("gpu-architecture", "error")])]:
+        assert found(env.check(script=script, target=target(tmp_path, *cards), ignore="cuda-compiler")) == findings
+
+
+@pytest.mark.parametrize(
+    ("device", "refused_on"), [("cpu", ["", "6.1", "7.5"]), ("auto", ["", "6.1"]), ("cuda", ["6.1"])]
+)
+def test_ctranslate2_has_float16_only_on_a_card_with_tensor_cores(tmp_path, device, refused_on):
+    env = Environment(tmp_path / "env")
+    env.install("ctranslate2", "4.6.0", {"ctranslate2/__init__.py": "class Translator: ..."})
+    (script := tmp_path / "app.py").write_text(
+        f"import ctranslate2\nctranslate2.Translator('net', device={device!r}, compute_type='float16')"
+    )
+    reports = {card: env.check(script=script, target=target(tmp_path, *card.split())) for card in ("", "6.1", "7.5")}
+    assert [card for card, report in reports.items() if ("gpu-feature", "error") in found(report)] == refused_on
 
 
 def test_the_finding_gives_the_line_and_the_way_to_judge_another_machine(check):

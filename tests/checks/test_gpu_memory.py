@@ -166,3 +166,19 @@ def test_a_built_in_card_has_its_size_but_not_this_machines_memory(judge, stack)
     assert finding.severity == "error" and "Tesla T4 (sm_75) (16.00 GiB)" in finding.message
     assert not any("torch_dtype" in each.summary for each in finding.fixes)
     assert stack.check(script="app.py", target="a100").ok
+
+
+@pytest.mark.parametrize(("halve", "findings"), [("pass", TOO_LARGE), ("self.half()", []), ("super().half()", [])])
+def test_a_model_may_be_halved_through_the_module_that_holds_it(judge, halve, findings):
+    source = "class Whole(torch.nn.Module):\n    def __init__(self):\n        self.part = Auto.from_pretrained('net')\n"
+    report = judge(f"{source}        {halve}\n        self.part.cuda()\nWhole()", 8)
+    assert [each for each in graver(report) if each[1] == "error"] == findings
+
+
+@pytest.mark.parametrize(("options", "warnings"), [("", 1), ("device_map='auto'", 0)])
+def test_weights_that_go_straight_to_a_card_need_not_fit_in_main_memory(judge, stack, options, warnings):
+    judge(f"Auto.from_pretrained('net', {options})", 24)
+    Path("rig.toml").write_text(Path("rig.toml").read_text().replace(str(1 << 40), str(GIB)))
+    assert (
+        graver(stack.check(script="app.py", target="rig.toml", ignore="cuda-compiler")) == MAY_BE_TOO_LARGE * warnings
+    )

@@ -68,7 +68,7 @@ def _obstacles(snapshot: Snapshot, framework: str, asker: str) -> Iterator[Claim
             claim = claim.changed(message=re.sub(r"^\w+ is required", lambda _: asker, claim.finding.message))
             if claim.finding.rule in ("no-gpu", "gpu-hidden"):
                 symptom = mapping("demands", "symptom", str).get(framework, claim.finding.symptom)
-                other = [Fix("to judge it for another machine, give --target")] * (claim.finding.rule == "no-gpu")
+                other = [Fix("have it use the CPU, or judge it with --target")] * (claim.finding.rule == "no-gpu")
                 is_own = (
                     VISIBLE in claim.finding.subjects and (snapshot.coverage or Coverage()).choice_of_cards is not None
                 )
@@ -135,5 +135,6 @@ def _lacking_features(snapshot: Snapshot, demands: list[Demand]) -> Iterator[Cla
 def _fails(row: Feature, demand: Demand, snapshot: Snapshot) -> bool:
     versions = (each.version for each in members(snapshot, demand.framework))
     is_affected = not row.versions or any(satisfies(each, row.versions) for each in versions)
-    is_beyond = not row.cards or all(satisfies(card.capability, row.cards) for card in visible_cards(snapshot))
+    cards = (*visible_cards(snapshot), *amd_cards(snapshot))
+    is_beyond = not row.cards or all(satisfies(card.capability, row.cards) for card in cards)
     return is_affected and is_beyond and (not row.lacks or row.lacks in snapshot.toolchain.lacks)

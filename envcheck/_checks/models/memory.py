@@ -22,7 +22,8 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
     snapshot, demands = as_seen(snapshot)
     uses = {each.certainty for each in demands if each.need.startswith("cuda") and each.runs_kernels}
     models = [model for model in snapshot.models if not (model.damage or model.is_shrunk)]
-    found = [(model, finding) for model in models for finding in _too_large(snapshot, model)]
+    in_memory = (model for model in models if not (model.goes_to_cards and visible_cards(snapshot)))
+    found = [(model, finding) for model in in_memory for finding in _too_large(snapshot, model)]
     for model in map(_joined, grouped((model.loaded_at or model.path, model) for model in models).values()):
         # A language model that is named without a program is for a server, which takes the cards.
         is_used = "cuda" in require or "certain" in uses or bool(model.token_size and not model.loaded_at)

@@ -29,6 +29,7 @@ def with_memory(model: Model, facts: list[Table], config: Table, load: Optional[
         model,
         widened_by=growth,
         is_shrunk=is_shrunk,
+        goes_to_cards=bool(load and (load.loader.is_server or load.keywords.get("device_map") not in (None, "cpu"))),
         card=load.card if load and width is not None and _is_whole(config, load) else None,
         # A loader may leave out the output layer, or tie it to the embeddings, which are of its size.
         spare=max(tables, default=0) * (width or 4),

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Iterable
 from dataclasses import field, replace
 from fnmatch import filter as matching
 from fnmatch import fnmatchcase
@@ -13,7 +12,7 @@ from envcheck._python.lattice import HARDWARE, join, options_of, spelling
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.models.listed import Listed, names_of
 from envcheck._python.outline.code import code_of
-from envcheck._python.unseen import parts_of
+from envcheck._python.unseen import objects_in, parts_of
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Value
 from envcheck._record import Record
 from envcheck._rules import mapping, rows
@@ -52,11 +51,12 @@ class Devices:
         self._copies: list[Demand] = []  # They are sure to need code for the card once something there is used.
         self.calls = {"builtins.__hardware__": self._answer, "builtins.__when_called__": self._when_called}
 
+    def _facts(self, framework: str) -> dict[str, Value]:
+        is_known = (choice := self._note_choice()) != HOLE and not self._is_redirected("is_available")
+        return {**self._machine.installed.hardware.ask(framework, choice)} if is_known else {}
+
     def _answer(self, arguments: v.Arguments) -> Value:
-        machine, framework = self._machine, str(arguments.get(0))
-        facts: dict[str, Value] = {}
-        if (choice := self._note_choice()) != HOLE and not self._is_redirected("is_available"):
-            facts |= machine.installed.hardware.ask(framework, choice)
+        machine, facts = self._machine, self._facts(framework := str(arguments.get(0)))
         if isinstance(total := facts.get("total_memory"), int):
             facts["total_memory"] = join([int(total * _LEAST_USABLE), total])
         machine.context.clues += [v.Clue("hardware", framework)] if facts else []
@@ -90,8 +90,9 @@ class Devices:
         fitting = (row for row in _rows_for(name) if any(matching(names, each) for each in row.calls))
         earlier, self._awaited = (self._awaited, []) if machine.is_own else ([], self._awaited)
         needs = [self._note(row, name, receiver, arguments) for row in fitting] if names else []
+        called = callee.cls.name if isinstance(callee, v.Instance) else name
         # A library's calls on a module are mostly its bookkeeping, but for the one that runs it.
-        if self._copies and not (is_own or name in rows("demands", "inert", str)):
+        if self._copies and not (is_own or called in rows("demands", "inert", str) or "cpu" in arguments.values):
             tensors = (each for each in arguments.values if isinstance(getattr(each, "cls", None), v.Opaque))
             self.compute(callee, *((receiver, *tensors, *self._running_modules) if machine.is_own else ()))
         for demand in (*earlier, *self._awaited):
@@ -108,7 +109,7 @@ class Devices:
 
     def compute(self, *operands: Value) -> None:
         machine = self._machine
-        if self._copies and machine.context.doubt <= Doubt.LOOP and self._any_placed(*_within(operands)):
+        if self._copies and machine.context.doubt <= Doubt.LOOP and self._any_placed(*objects_in(operands)):
             is_sure = not (machine.is_tried or machine.exit_doubt or (machine.context.doubt and not machine.is_named))
             machine.coverage.demands |= dict.fromkeys(self._copies if is_sure else (), False)
             self._copies = []
@@ -134,7 +135,10 @@ class Devices:
         needs = [found.expand(row.need) if (found := re.fullmatch(row.pattern, text)) else "" for text in texts]
         noted = [need for need, text in zip(needs, texts) if need or (HOLE in text and machine.is_own)]
         is_read = isinstance(receiver, v.Instance) and isinstance(receiver.cls, v.Class)
-        is_idle = row.may_do_without or (is_read and not any(map(self._is_tensor, _within((receiver,)))))
+        is_optional = row.may_do_without and not (
+            row.only_copies and any(needs) and self._facts(row.framework).get("available")
+        )
+        is_idle = is_optional or (is_read and not any(map(self._is_tensor, objects_in((receiver,)))))
         is_sure = any(noted) and len(set(needs)) == 1 and not (is_idle or self._is_redirected(name))
         demands = [Demand(row.framework, need, self._place, runs_kernels=not row.runs_no_kernel) for need in noted]
         if row.needs_operands and is_sure:
@@ -204,17 +208,6 @@ class Devices:
         """To move a module that holds none, such as a loss, asks nothing of a card."""
         classes = [f"{each.module.spec.name}.{each.name}" for each in getattr(value.cls, "lineage", ())]
         return value in self.placed or any(matching(classes, each) for each in rows("demands", "with_tensors", str))
-
-
-def _within(values: Iterable[Value]) -> set[v.Instance]:
-    """The objects among them, and all that those hold."""
-    found, pending = set(), list(values)
-    while pending:
-        if isinstance(value := pending.pop(), v.Instance) and value not in found:
-            found.add(value)
-            pending += value.attributes.values()
-        pending += value if isinstance(value, tuple) else ()
-    return found
 
 
 def _full_names(callee: Value, receiver: Value, name: str) -> list[str]:

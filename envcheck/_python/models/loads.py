@@ -13,6 +13,7 @@ from envcheck._python.machine import Doubt
 from envcheck._python.models.devices import Devices
 from envcheck._python.models.files import FILE, READING, Files
 from envcheck._python.models.listed import names_of
+from envcheck._python.unseen import objects_in
 from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Function, Instance, Module, Opaque, Partial, Value
 from envcheck._rules import mapping, rows
 from envcheck._rules.calls import Loader, loader_for
@@ -85,10 +86,13 @@ class Loads:
         self._files.has_run_command |= name in unpacks or standard.startswith(rows("calls", "commands", str))
         self._judge.may_be_supplied |= name in unpacks or standard == "shutil.copytree"
         result = self._devices.call(callee, receiver, name, arguments)
-        for each in (each for each in given if isinstance(each, Instance)):
-            each.is_altered |= name not in rows("demands", "keepers", str) or each is not receiver
-            if each.cls == FILE:
-                machine.heap.write(each.attributes, "path", UNKNOWN)  # It may no longer be at its start.
+        is_followed = isinstance(callee, Partial) and getattr(callee.callee, "module", None) is machine.scope.module
+        for model in self._built.keys() & objects_in(
+            (arguments.values if is_followed else given) if self._built else ()
+        ):
+            model.is_altered |= name not in rows("demands", "keepers", str) or model is not receiver
+        for file in (each for each in given if isinstance(each, Instance) and each.cls == FILE):
+            machine.heap.write(file.attributes, "path", UNKNOWN)  # It may no longer be at its start.
         return self._follow_model(load, receiver, name, arguments, result) if load else result
 
     def _follow_model(self, load: Load, receiver: Value, name: str, arguments: Arguments, result: Value) -> Value:
@@ -106,7 +110,7 @@ class Loads:
         if isinstance(result, Instance):
             self._built[result] = load
             card = self._devices.placed.get(result, "cuda" if load.loader.is_server else "")
-            load.card = int(card.partition(":")[2] or 0) if card else None
+            load.card = int(card.partition(":")[2] or 0) if card and load.keywords.get("device_map") != "auto" else None
         return result
 
     def _note_load(self, loader: Loader, owner: str, arguments: Arguments) -> Optional[Load]:

@@ -11,7 +11,7 @@ from envcheck._python.lattice import is_constant, spelling, truth
 from envcheck._python.machine import Machine
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Arguments, Clue, Collection, Dict, Opaque, Value
-from envcheck._rules import rows
+from envcheck._rules import mapping, rows, satisfies
 from envcheck._rules.gpus import VISIBLE
 
 ENVIRON, CHDIR = Opaque("os.environ"), Opaque("contextlib.chdir")
@@ -27,6 +27,7 @@ class Process:
             "os.environ.get": self.getenv,
             "os.environ.setdefault": lambda given: self.put_variable(given.get(0), self.getenv(given)),
             "os.environ.update": self._update_variables,
+            **dict.fromkeys(("os.putenv", "os.unsetenv"), lambda given: self.put_variable(given.get(0), UNKNOWN)),
             "os.environ.pop": self._pop_variable,
             "os.getcwd": lambda _: machine.folder.absolute("."),
             "os.chdir": self._change_folder,
@@ -88,15 +89,23 @@ class Process:
         return any(name in code.strings or name in code.words for code in setters)
 
     def put_variable(self, name: Value, value: Value) -> Value:
-        machine, imports = self._machine, self._machine.imports
+        machine = self._machine
         if name == VISIBLE and type(value) is str:
-            is_read = any(
-                top in imports.frames.by_name or imports.is_loaded(top) for top in rows("demands", "readers", str)
-            )
-            machine.early_choice = None if is_read else value
+            machine.early_choice = None if self._may_have_started_cuda() else value
         if isinstance(name, str) or name is MORE or machine.is_own:
             machine.heap.write(machine.environ, name if isinstance(name, str) else MORE, value)
         return value
+
+    def _may_have_started_cuda(self) -> bool:
+        """To import a framework may start it, or else to import a package that uses the framework."""
+        imports, frames = self._machine.imports, self._machine.imports.frames
+        for top, patient in mapping("demands", "readers", str).items():
+            if frame := frames.by_name.get(top):
+                users = {each.top for each in frames.by_name.values() if each.needs & frames.bit(top)}
+                is_alone = users <= {top, *frames.needed(frame.needs), *imports.causes.own_tops}
+                if not (is_alone and patient and satisfies(self._installed.version_of_module(top), patient)):
+                    return True
+        return any(map(imports.is_loaded, mapping("demands", "readers", str))) or bool(self._machine.coverage.choices)
 
     def _locate(self, program: str) -> Optional[bool]:
         """Whether a program of that name is on the PATH that the checked program will have."""
