@@ -15,16 +15,7 @@ from envcheck._rules import phrased
 from envcheck._rules.history import has_names, span_in
 from envcheck._rules.loading import known_names
 from envcheck._rules.suppliers import distribution_of, is_published, owner_by, owner_named, system_fixes, system_part
-from envcheck._snapshot import File, normalise
-from envcheck._snapshot.faults import (
-    MissingLibrary,
-    MissingModule,
-    MissingName,
-    MissingProgram,
-    MissingSymbol,
-    OtherStringAbi,
-    RefusedImport,
-)
+from envcheck._snapshot import File, faults, normalise
 from envcheck._sources.logs.dumps import distribution_named
 
 _STANDARD_MODULES = getattr(sys, "stdlib_module_names", sys.builtin_module_names)  # The first came with Python 3.10.
@@ -47,7 +38,7 @@ def missing_name(match: LogMatch) -> Answer:
         is_hiding = is_meant and Frame(own_files[0]).module == module
         return phrased("hiding-file", module=module, path=own_files[0], provider=provider) if is_hiding else None
     is_inside, is_circular = bool(frames) and frames[-1].package == provider, "circular import" in match.line
-    cause = MissingName(user.file, None, f"{module}.{name}", package(provider), user.line)
+    cause = faults.MissingName(user.file, None, f"{module}.{name}", package(provider), user.line)
     if is_inside and frames[-1].at_top_level:
         return Reading(replace(cause, needer=frames[-1].file, line=frames[-1].line))
     if is_circular and not (user.package or is_inside):  # The user's own order of imports.
@@ -98,7 +89,7 @@ def missing_module(match: LogMatch) -> Answer:
         if not (user.package or is_known or listed):
             return phrased("pickled-module", module=module)
     lacking = package(listed or provider) if listed or parent or user.package == provider else None
-    cause = MissingModule(user.file, None, module, lacking, user.line)
+    cause = faults.MissingModule(user.file, None, module, lacking, user.line)
     is_sure = listed or user.package or (is_known and not parent)
     doubt = _OWN_MISTAKE if parent and not is_sure else None
     return Reading(cause, "error" if is_sure else "warning", doubt, advisory=was_tried)
@@ -127,7 +118,7 @@ def _packages_named(text: str) -> list[str]:
 
 def _refusal(needer: str, involved: list[str]) -> Reading:
     others = tuple(name for name in involved if name != needer)
-    return Reading(RefusedImport(package(needer), None, package(others[0]) if others else None), others=others)
+    return Reading(faults.RefusedImport(package(needer), None, package(others[0]) if others else None), others=others)
 
 
 def stated_need(match: LogMatch) -> Answer:
@@ -167,15 +158,17 @@ def missing_symbol(match: LogMatch) -> Answer:
     others = (importer, supplier, None if needer.package else path)
     if is_linking and string_abi(symbol) is not None and not owner.runtime:
         doubt = f"that is the likeliest cause; also check that {owner.name} is linked at all"
-        return Reading(OtherStringAbi(needer, None, (symbol,), package(owner.name), ""), doubt=doubt, others=others)
+        return Reading(
+            faults.OtherStringAbi(needer, None, (symbol,), package(owner.name), ""), doubt=doubt, others=others
+        )
     is_unsure = is_linking and string_abi(symbol) is None and not path
-    return Reading(MissingSymbol(needer, None, (symbol,)), "warning" if is_unsure else "error", others=others)
+    return Reading(faults.MissingSymbol(needer, None, (symbol,)), "warning" if is_unsure else "error", others=others)
 
 
 def missing_library(match: LogMatch) -> Answer:
     if match.lead.endswith("/") and not match.needer():  # The program opened it by a path, and the path is wrong.
         return None
-    return Reading(MissingLibrary(package(match.needer()), None, (file_name(match.groups["library"]),)))
+    return Reading(faults.MissingLibrary(package(match.needer()), None, (file_name(match.groups["library"]),)))
 
 
 def missing_program(match: LogMatch) -> Answer:
@@ -185,4 +178,4 @@ def missing_program(match: LogMatch) -> Answer:
     if not (system_part(match.groups.get("program", "")) or ("FileNotFound" in match.text and is_started)):
         return None
     program = match.groups.get("program") or owner_named(match.needer() or "").starts
-    return Reading(MissingProgram(package(match.needer()), None, program or ""))
+    return Reading(faults.MissingProgram(package(match.needer()), None, program or ""))

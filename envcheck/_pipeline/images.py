@@ -16,15 +16,7 @@ from envcheck._report import Claim, Fix
 from envcheck._request import Request
 from envcheck._rules import rows
 from envcheck._rules.suppliers import system_package
-from envcheck._snapshot import Coverage, File, ImageFacts, Skipped, Snapshot
-from envcheck._snapshot.faults import (
-    Fault,
-    MissingFile,
-    MissingInterpreter,
-    MissingLibrary,
-    MissingModule,
-    MissingProgram,
-)
+from envcheck._snapshot import Coverage, File, ImageFacts, Skipped, Snapshot, faults
 from envcheck._sources.target import load_target
 from envcheck._system import System, machine
 
@@ -107,9 +99,9 @@ def _with_program(image: Image, launch: Optional[Launch], request: Request) -> S
             why = f"{error}; it may be mounted"
     snapshot = collect_from(image.system, request)
     skipped = Skipped("the image's program", f"{why}; all its packages were checked", asked=True)
-    faults, models = (*program.faults, *snapshot.faults), program.models or snapshot.models
+    found, models = (*program.faults, *snapshot.faults), program.models or snapshot.models
     snapshot = replace(snapshot, coverage=program.coverage and Coverage(demands=program.coverage.demands))
-    return replace(snapshot, faults=faults, models=models, skipped=(*snapshot.skipped, *program.skipped, skipped))
+    return replace(snapshot, faults=found, models=models, skipped=(*snapshot.skipped, *program.skipped, skipped))
 
 
 def _is_application(system: System, launch: Launch) -> bool:
@@ -121,20 +113,20 @@ def _is_application(system: System, launch: Launch) -> bool:
     return any(system.exists(system.abspath(f"{folder}/{top}{end}")) for folder in folders for end in ("", ".py"))
 
 
-def _dead_interpreter(system: System, launch: Launch) -> Fault:
+def _dead_interpreter(system: System, launch: Launch) -> faults.Fault:
     target = system.realpath(launch.python) if "/" in launch.python else launch.python
     symptom = f"exec {launch.named_by or launch.python}: no such file or directory"
-    return Fault(MissingInterpreter(File(launch.python), symptom, target), arguments=(launch.python,))
+    return faults.Fault(faults.MissingInterpreter(File(launch.python), symptom, target), arguments=(launch.python,))
 
 
 def _history(snapshot: Snapshot, layers: Layers) -> Iterator[tuple[str, str]]:
     """For each fault's file, the layer that brought it and any that removed what it needs."""
     for fault in snapshot.faults:
         cause, lines = fault.cause, []
-        wanted = [cause.wanted[0]] if isinstance(cause, MissingLibrary) else []
-        if isinstance(cause, MissingModule):
+        wanted = [cause.wanted[0]] if isinstance(cause, faults.MissingLibrary) else []
+        if isinstance(cause, faults.MissingModule):
             wanted += [cause.name.replace(".", "/") + end for end in ("/__init__.py", ".py")]
-        wanted += [cause.needer.path] if isinstance(cause, MissingFile) else []
+        wanted += [cause.needer.path] if isinstance(cause, faults.MissingFile) else []
         if removed := next(filter(None, map(layers.remover, wanted)), None):
             lines.append(f"{removed[1]} removed {removed[0]}")
         files = (each.path for each in (cause.needer, fault.provider) if each)
@@ -145,8 +137,8 @@ def _history(snapshot: Snapshot, layers: Layers) -> Iterator[tuple[str, str]]:
 def in_image(claim: Claim, image: ImageFacts) -> Claim:
     history = filter(None, (image.history.get(fault.needer.path) for fault in claim.faults))
     for cause in (fault.cause for fault in claim.faults):
-        name = cause.wanted[0] if isinstance(cause, MissingLibrary) and not cause.provider else ""
-        name = cause.name if isinstance(cause, MissingProgram) else name
+        name = cause.wanted[0] if isinstance(cause, faults.MissingLibrary) and not cause.provider else ""
+        name = cause.name if isinstance(cause, faults.MissingProgram) else name
         if image.installer and (package := system_package(name, image.installer)):
             (lines,) = rows("system_packages", "dockerfile_lines", dict[str, str])
             claim = claim.changed(fixes=(Fix(lines[image.installer].format(package)),))

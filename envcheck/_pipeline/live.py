@@ -87,10 +87,11 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
 
 
 def _offer(request: Request, target: Target | None, snapshot: Snapshot, framework: str, choice: str | None) -> Offer:
+    from envcheck._checks.gpu.cards import with_choice
     from envcheck._checks.gpu.driver import offer
 
     snapshot = Snapshot(packages=snapshot.packages) if request.locks else snapshot
-    return offer(on_target(snapshot, target) if target else snapshot, framework, choice)
+    return offer(with_choice(on_target(snapshot, target) if target else snapshot, choice), framework)
 
 
 def _key(request: Request, system: System) -> str:

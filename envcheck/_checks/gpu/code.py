@@ -129,12 +129,10 @@ def _old_driver(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Sever
         newer = f"{floor} or newer" if floor else f"one for CUDA {major}"
         fixes.insert(0, Fix(f"upgrade the NVIDIA driver to {newer}"))
     fixes = fixes or [Fix(f"install a build of {build.name} for CUDA {offered or 'of an older version'}")]
-    message = f"{build} cannot use the GPU: {driver} is too old for CUDA {major if major > 10 else build.cuda}"
-    symptom = "CUDA driver version is insufficient for CUDA runtime version"
-    needs = f"{build} is built for CUDA {build.cuda}" + (f", which needs driver {floor}" if floor else "")
-    evidence = (needs, f"this driver stops at CUDA {offered}") if offered else (needs,)
-    finding = Finding("driver-too-old", grade, message, symptom=symptom, evidence=evidence, fixes=tuple(fixes))
-    return _claim(build, finding, f"{driver} for CUDA {major}")
+    needs = f"{build.cuda}, which needs driver {floor}" if floor else build.cuda
+    words = {"build": build, "driver": driver, "cuda": major if major > 10 else build.cuda, "offered": offered}
+    finding = phrased("old-driver", *fixes, **words, needs=needs)
+    return _claim(build, replace(finding, severity=grade), f"{driver} for CUDA {major}")
 
 
 def _can_upgrade(card: Gpu, branch: int) -> bool:

@@ -7,15 +7,7 @@ from dataclasses import replace
 from typing import Optional, Union
 
 from envcheck._checks.gpu.builds import builds
-from envcheck._checks.gpu.cards import (
-    amd_cards,
-    label,
-    lists_all_cards,
-    nvidia_cards,
-    severity,
-    visible_cards,
-    with_choice,
-)
+from envcheck._checks.gpu.cards import amd_cards, label, lists_all_cards, nvidia_cards, severity, visible_cards
 from envcheck._report import Claim, Finding, Fix, Skipped, count, some
 from envcheck._rules import members, phrased, release, rows, sources
 from envcheck._rules.gpus import VISIBLE, starts_on
@@ -81,9 +73,8 @@ def _no_amd_card(snapshot: Snapshot) -> Iterator[Union[Claim, Skipped]]:
         yield Claim(phrased("no-amd-card"))
     elif not amd_cards(snapshot):
         names = [name for name in snapshot.env if name.endswith("_VISIBLE_DEVICES")]
-        message = f"ROCm is required, but every AMD GPU is hidden by {some(names)}"
-        fix = Fix(env=dict.fromkeys(names, ""))
-        yield Claim(Finding("gpu-hidden", "error", message, (*names, "gpu"), fixes=(fix,)))
+        finding = phrased("amd-cards-hidden", Fix(env=dict.fromkeys(names, "")), names=some(names))
+        yield Claim(replace(finding, subjects=(*names, "gpu")))
 
 
 def _broken_driver(snapshot: Snapshot, require: tuple[str, ...]) -> Optional[Finding]:
@@ -132,11 +123,11 @@ def _off_the_path(snapshot: Snapshot) -> list[Fix]:
     return [Fix(f"remove the link or the entry in /etc/ld.so.conf.d that leads to {folder}, and run ldconfig")]
 
 
-def offer(snapshot: Snapshot, framework: str, choice: Optional[str]) -> dict[str, Union[bool, int, str]]:
+def offer(snapshot: Snapshot, framework: str) -> dict[str, Union[bool, int, str]]:
     """`is_idle` says that there is a card which the framework cannot use."""
     if framework == "mps":
         return {} if snapshot.os.name in (None, "macos") else {"available": False}
-    snapshot, packages = with_choice(snapshot, choice), members(snapshot, framework)
+    packages = members(snapshot, framework)
     # A Mac's GPU and Intel's are not listed among the cards.
     if not is_known(snapshot) or len(packages) != 1 or (snapshot.os.name == "macos" and framework != "torch"):
         return {}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Optional
 
 from envcheck._checks.faults import Parties, Wording, reinstall
-from envcheck._report import Claim, Finding, Severity, count, some
+from envcheck._report import Claim, count, some
 from envcheck._rules import family_of, feature_of, phrased
 from envcheck._snapshot import Overlap, Package, Snapshot
 from envcheck._snapshot.faults import MissingFile, OverwrittenPart
@@ -36,11 +36,11 @@ def _missing_file(cause: MissingFile, parties: Parties) -> Claim:
 def _missing_files(package: Package) -> Claim:
     # Images are often slimmed by deleting tests, or libraries that nothing loads.
     main = [f"{module}{ending}" for module in package.modules[:1] for ending in ("/__init__.py", ".py")]
-    severity: Severity = "error" if set(main) & set(package.missing_files) else "note"
-    message = f"files of {package} have been deleted, as when a package that shared them is uninstalled"
-    symptom = f"AttributeError: module '{package.modules[0]}' has no attribute ..." if severity == "error" else None
-    evidence, fixes = (f"its RECORD lists {some(package.missing_files, 2)}",), tuple(reinstall(package))
-    finding = Finding("missing-files", severity, message, (package.name,), (), symptom, evidence, fixes=fixes)
+    words = {"who": package, "name": package.name, "files": some(package.missing_files, 2)}
+    finding = phrased("deleted-files", *reinstall(package), **words, module="".join(package.modules[:1]))
+    finding = (
+        replace(finding, severity="note", symptom=None) if set(main).isdisjoint(package.missing_files) else finding
+    )
     return Claim(finding, package.name, f"files of {package.name}")
 
 
