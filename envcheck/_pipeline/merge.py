@@ -53,7 +53,8 @@ def combine(group: Sequence[Claim]) -> Claim:
     """Joins claims that have one cause. The first gives the id, the severity and the message."""
     lead, findings = group[0], [claim.finding for claim in group]
     equals = [claim for claim in group if claim.finding.severity == lead.finding.severity]
-    others = [claim.victim for claim in equals if claim.victim and claim.victim != lead.victim]
+    named = [lead.victim] if lead.victim else lead.finding.subjects
+    others = [claim.victim for claim in equals if claim.victim and claim.victim not in named]
     joined = lead.changed(
         message=lead.finding.message + (f"; the same goes for {some(others)}" if others else ""),
         subjects=_unique(name for claim in equals for name in claim.finding.subjects),

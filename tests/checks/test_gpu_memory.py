@@ -2,6 +2,8 @@
 
 import ast
 import json
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,6 +24,7 @@ TRANSFORMERS = """
         def generate(self, **options): ...
     class AutoModelForCausalLM(Loader): ...
     class LlamaEncoderModel(Loader): ...
+    class AutoTokenizer(Loader): ...
 """
 VLLM = {
     "vllm/__init__.py": "from vllm.entrypoints.llm import LLM",
@@ -182,3 +185,18 @@ def test_weights_that_go_straight_to_a_card_need_not_fit_in_main_memory(judge, s
     assert (
         graver(stack.check(script="app.py", target="rig.toml", ignore="cuda-compiler")) == MAY_BE_TOO_LARGE * warnings
     )
+
+
+def test_each_load_of_one_line_is_judged_alone(judge):
+    tokenizer = "transformers.AutoTokenizer.from_pretrained('net')"
+    assert graver(judge(f"{tokenizer}, Auto.from_pretrained('net').cuda()", 8)) == TOO_LARGE
+    shutil.copytree("net", "other", copy_function=os.link)
+    in_turn = "def run(path):\n    Auto.from_pretrained(path).cuda()\nrun('net')\nrun('other')"
+    assert graver(judge(in_turn, 20)) == []
+
+
+def test_a_card_of_unknown_size_is_listed_as_not_checked(judge, stack):
+    judge("Auto.from_pretrained('net').cuda()", 8)
+    for target, is_listed in [("a100", True), ("l4", False)]:
+        skipped = stack.check(script="app.py", target=target).skipped
+        assert any(each.what == "the memory of the GPU" for each in skipped) == is_listed

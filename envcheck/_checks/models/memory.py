@@ -1,15 +1,16 @@
 """A model that is larger than the memory of the process or of its card, and the room that it leaves for a text."""
 
 import math
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Optional
+from typing import Optional, Union
 
 from envcheck._checks.gpu.cards import label, visible_cards
 from envcheck._checks.gpu.demands import as_seen
 from envcheck._grouping import grouped
-from envcheck._report import Claim, Finding, Fix, Severity, count
+from envcheck._report import Claim, Finding, Fix, Severity, Skipped, count
 from envcheck._rules import mapping, phrased, rows
 from envcheck._snapshot import Model, Snapshot
 
@@ -18,13 +19,15 @@ _PROTOBUF_LIMIT = 2 * GIB
 _PARSED_WHOLE = ("onnx", "caffe2", "protobuf")  # The other formats can be mapped, or loaded in parts.
 
 
-def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     snapshot, demands = as_seen(snapshot)
     uses = {each.certainty for each in demands if each.need.startswith("cuda") and each.runs_kernels}
     models = [model for model in snapshot.models if not (model.damage or model.is_shrunk)]
     in_memory = (model for model in models if not (model.goes_to_cards and visible_cards(snapshot)))
     found = [(model, finding) for model in in_memory for finding in _too_large(snapshot, model)]
-    for model in map(_joined, grouped((model.loaded_at or model.path, model) for model in models).values()):
+    if models and (uses or "cuda" in require) and not all(card.memory for card in visible_cards(snapshot)):
+        yield Skipped("the memory of the GPU", "its size is not known; a target's file can give it")
+    for model in _wholes(models):
         # A language model that is named without a program is for a server, which takes the cards.
         is_used = "cuda" in require or "certain" in uses or bool(model.token_size and not model.loaded_at)
         found += [(model, each) for each in _on_cards(snapshot, model, is_used)] if is_used or uses else []
@@ -88,10 +91,14 @@ def _on_cards(snapshot: Snapshot, model: Model, is_used: bool) -> Iterator[Findi
         yield phrased(key, **words, tokens=f"{tokens:,}", asked=f"{model.tokens:,}")
 
 
-def _joined(parts: list[Model]) -> Model:
-    """The parts of a pipeline go to a card together."""
-    sums = {name: sum(getattr(part, name) for part in parts) for name in ("size", "widened_by", "spare")}
-    return replace(parts[0], path=parts[-1].path, **sums)
+def _wholes(models: list[Model]) -> Iterator[Model]:
+    """The parts of a pipeline go to a card together. One line may also load other models, or a model's tokenizer."""
+    largest = {(model.loaded_at, model.path): model for model in sorted(models, key=_loaded_size)}
+    folders = ((place, os.path.dirname(path) if place else path) for place, path in largest)
+    keys = (folder if folder in largest else own for folder, own in zip(folders, largest))
+    for (_, path), parts in grouped(zip(keys, largest.values())).items():
+        sums = {name: sum(getattr(part, name) for part in parts) for name in ("size", "widened_by", "spare")}
+        yield replace(max(parts, key=_loaded_size), path=path, **sums)
 
 
 def _loaded_size(model: Model) -> int:

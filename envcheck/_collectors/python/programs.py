@@ -38,7 +38,7 @@ def collect_program(
     skipped += (*start.unread, *imports.unread)
     if place := engine.models.loads.lost_at:
         lacks_arguments = engine.models.standard.command_line.lacks_arguments
-        advice = "give the run's arguments after --" if lacks_arguments else "--model judges the model's files"
+        advice = "give the run's arguments after --" if lacks_arguments else "--model judges a saved model"
         why = f"what it calls there is not known; {advice}"
         skipped.append(Skipped(f"the main path from {place}", why, asked=True))
     tops = [top for top in imports.frames.needed(program.frame.needs) if top.isidentifier() and top != "__main__"]
