@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -170,10 +171,10 @@ class Imports:
         if spec.kind == "extension":
             self.extensions.open_module(spec)
         elif spec.kind == "source":
-            # Installed modules are too many to look at on each start, but to delete or replace one changes its folder.
+            # The guard looks only at the modules that its program loads. To replace another changes its folder.
             installed.system.watch(spec.path.rpartition(os.sep)[0])
-            if not installed.is_library(spec):
-                installed.system.watch(spec.path)  # The user's own code is edited in place.
+            if self.causes.own_tops or not installed.is_library(spec):
+                installed.system.watch(spec.path)
             if not installed.is_library(spec) or installed.scans.of(spec).has_new_syntax:
                 self.check_syntax(spec)
             installed.sources_run.setdefault(spec.top, {})[spec.path] = spec
@@ -182,7 +183,8 @@ class Imports:
 
     def check_syntax(self, spec: Spec) -> None:
         installed = self._installed
-        if not (problem := unparsed(installed.system, spec.path, installed.interpreter.version)):
+        judge = functools.cache(lambda: unparsed(installed.system, spec.path, installed.interpreter.version))
+        if installed.system.memo("valid", spec.path, lambda: not judge()) or not (problem := judge()):
             return
         if not (error := problem.error):
             self.unread[Skipped(spec.path, problem.why, asked=True)] = None

@@ -69,8 +69,8 @@ class Supply:
             is_changed = any(not w.function and last_name(w.target) == "sys" for w in each.writes_to("path"))
             if is_changed and self._own_tops and not each.uses("__file__", "__name__"):
                 return True
-        suppliers = self._installed.outlines([importer.top, *(tops if self._own_tops else ())], name)
-        is_added = (_adds_modules(each) and _names(each, name) for each in suppliers)
+        suppliers = self._installed.outlines([importer.top, *(tops if self._own_tops else ())], "modules", "meta_path")
+        is_added = (name in each.text and _adds_modules(each) and _names(each, name) for each in suppliers)
         return any(_changes(each, "path") or each.uses("addsitedir") for each in vendoring) or any(is_added)
 
     def is_named(self, module: Spec) -> bool:

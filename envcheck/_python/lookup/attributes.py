@@ -263,7 +263,7 @@ class Attributes:
         try:
             value = self._find(owner, name)
             is_worth_proving = value is UNBOUND and not (context.unfollowed and isinstance(owner, v.Instance))
-            is_worth_proving &= len(context.calls) <= _DEEPEST_PROOF
+            is_worth_proving &= len(context.calls) <= _DEEPEST_PROOF and not self._machine.in_library_branch
             is_absent = is_worth_proving and isinstance(self._prove(owner, name, is_called=False), Absent)
         except Failure as failure:
             if self._classes.is_subclass(failure.raises, ATTRIBUTE_ERROR) is False:

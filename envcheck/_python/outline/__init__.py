@@ -18,10 +18,10 @@ from envcheck._python.outline.parsing import LARGEST_PARSED
 from envcheck._python.outline.pieces import Definition, statements_of
 
 # A piece that writes a name which it does not spell out has one of these words.
-_COMPUTING_WORDS = ("setattr", "__dict__", "vars", "globals", "locals", "exec", "global_enum")
+_COMPUTING_WORDS = ("setattr", "__dict__", "vars(", "vars ", "globals", "locals", "exec(", "exec ", "global_enum")
 _MAY_CHANGE = r"\s*(?:\[.*\]\s*)*(?:[-+*|]?=(?!=)|[,:][^\n=]*=(?!=)|\.\s*(?:app|add|ext|ins|upd|set|pop|rem|cle))"
 _IS_CHANGED = re.compile(_MAY_CHANGE)
-_CHANGED_ATTRIBUTE = re.compile(rf"\.(\w+)(?={_MAY_CHANGE})")
+_GLOBAL = re.compile(r"global(?<!\w global)\s")  # Prose has a word before it.
 
 
 class Outline:
@@ -105,9 +105,7 @@ class Outline:
     def writes_to(self, name: str) -> list[Write]:
         """Where it assigns to or changes an attribute of that name, on any object."""
         if name not in self._writes:
-            quoted = (f"'{name}'", f'"{name}"', f"{name}=") if self._may_compute else ()
-            words = (*quoted, f".{name}") if name in self._changed_attributes else quoted
-            pieces = self._code_where(lambda text: _may_write(text, name, words))
+            pieces = self._code_where(lambda text: _may_write(text, name))
             self._writes[name] = [write for code in pieces for write in code.writes if write.name == name]
         return self._writes[name]
 
@@ -137,14 +135,6 @@ class Outline:
         return any(fnmatchcase(name, form) for code in self.code_with(*_COMPUTING_WORDS) for form in code.built)
 
     @cached_property
-    def _changed_attributes(self) -> set[str]:
-        return set(_CHANGED_ATTRIBUTE.findall(self.text))
-
-    @cached_property
-    def _may_compute(self) -> bool:
-        return any(word in self.text for word in _COMPUTING_WORDS)
-
-    @cached_property
     def computed_writes(self) -> list[Write]:
         """Where it sets an attribute or a global whose name it works out as it runs."""
         return [write for code in self.code_with(*_COMPUTING_WORDS) for write in code.writes if "*" in write.name]
@@ -159,7 +149,8 @@ class Outline:
     @cached_property
     def declared_global(self) -> frozenset[str]:
         """The names that functions rebind, so that their values depend on calls which may not have been followed."""
-        return frozenset(name for code in self.code_with("global ") for name in code.declared_global)
+        pieces = self._code_where(lambda text: bool(_GLOBAL.search(text)))
+        return frozenset(name for code in pieces for name in code.declared_global)
 
     def is_mutated(self, variable: str) -> bool:
         """Whether a function may change the list, set or dict of that name."""
@@ -176,13 +167,12 @@ class Outline:
 
     @cached_property
     def _may_make_names(self) -> bool:
-        return self._may_compute or any(word in self.text for word in ("import *", "__getattr__", "modules"))
+        return any(word in self.text for word in (*_COMPUTING_WORDS, "import *", "__getattr__", "modules"))
 
 
-def _may_write(text: str, name: str, words: Sequence[str]) -> bool:
-    if not any(word in text for word in words):
-        return False
-    return _is_changed(text, f".{name}") or any(word in text for word in _COMPUTING_WORDS)
+def _may_write(text: str, name: str) -> bool:
+    is_spelled = f"'{name}'" in text or f'"{name}"' in text or f"{name}=" in text
+    return _is_changed(text, f".{name}") or (is_spelled and any(word in text for word in _COMPUTING_WORDS))
 
 
 def _is_changed(text: str, word: str) -> bool:

@@ -15,7 +15,7 @@ CHUNK = 1 << 18
 CONTEXT = 1 << 13  # How much of one block the next repeats, so that a message keeps its traceback.
 
 _NOT_TEXT = (b"\x1f\x8b", b"PK\3\4", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x89PNG", b"\xff\xd8\xff", b"\x7fELF", b"%PDF")
-_COLOUR = re.compile(r"(?:\x1b|␛|\ufffd|\\x1b|\\u001b|\\033|\^\[)\[[\d;?]{0,20}[A-Za-z]|\[[\d;]{1,12}m(?!\])")
+_COLOUR, _BARE_COLOUR = re.compile(r"\x1b\[[\d;?]{0,20}[A-Za-z]"), re.compile(r"\[[\d;]{1,12}m(?!\])")
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|#39|#x27|nbsp);")
 _MARGIN = re.compile(f"^{any_of('margins')}{{1,200}}", re.MULTILINE)
 _LINK = re.compile(r"\[([^][\n]{1,400})\]\((?:https?|file|vscode[\w-]{0,30}):[^)\s]{0,1000}\)")
@@ -51,8 +51,7 @@ def _clean(text: str) -> str:
     """Without colours, time stamps, Markdown or blank lines, and with at most two blanks in a row."""
     for fancy, plain in mapping("logs", "plain", str).items():
         text = text.replace(fancy, plain)
-    if "[" in text:
-        text = _LINK.sub(r"\1", _COLOUR.sub("", text))
+    text = _LINK.sub(r"\1", _BARE_COLOUR.sub("", _COLOUR.sub("", text)))
     if "**" in text:
         text = _BOLD.sub(r"\1", _DUNDER.sub(r"__\1__", text))
     text = _MARGIN.sub("", _ENTITY.sub(lambda match: html.unescape(match[0]), text))

@@ -30,7 +30,7 @@ class Block:
 
     def holds(self, need: Union[str, _Choice]) -> bool:
         if isinstance(need, str):
-            return need in self._vocabulary
+            return need in (self.text if need.isdigit() else self._vocabulary)
         return any(all(map(self.holds, parts)) for parts in need)
 
 
@@ -42,7 +42,7 @@ class Pattern:
         plain = re.sub(rf"{_CLASS_OR_ESCAPE}|(?<=\()\?(?:P<\w+>|:)", "~", source)
         plain = re.sub(r"[^()|][?*]+", "~", re.sub(r"\{\d*,?\d*\}", "?", plain))
         plain = re.sub(r"[^\x00-\x7f]+", f"~{_FOREIGN}~", plain).lower()
-        self._needs = _choice(iter(re.findall(r"[a-z]{3,}|\(\??|\)[?*]?|\|", plain)))[0]
+        self._needs = _choice(iter(re.findall(r"[a-z]{3,}|\d{6,}|\(\??|\)[?*]?|\|", plain)))[0]
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
