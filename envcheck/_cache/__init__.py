@@ -4,7 +4,7 @@ import os
 
 from envcheck._cache.fingerprint import checksum
 
-_MOST_FILES, _MOST_BYTES = 200, 128 << 20
+_MOST_FILES, _MOST_BYTES = 4000, 128 << 20
 _LOCK_SECONDS = 60
 
 
@@ -53,11 +53,12 @@ class Entry:
         try:
             # Only a folder that its owner has opened to others is shared, and never a verdict, which has their report.
             is_shared = os.stat(folder).st_mode & 0o004 and folder == os.environ.get("ENVCHECK_CACHE")
-            mode = 0o644 if is_shared and self._name.startswith("facts") else 0o600
+            mode = 0o644 if is_shared and not self._name.startswith("verdict") else 0o600
             with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.writelines([checksum(self._key + data).encode(), self._key, data])
             os.replace(partial, path)
-            _prune(folder)
+            if not self._name.startswith("wheel"):  # A check writes hundreds of those, and then one of the others.
+                _prune(folder)
         except OSError:
             _remove(partial)
 
@@ -105,7 +106,9 @@ def _prune(folder: str) -> None:
     """Keep the newest of our own files; the folder may be one that the user chose."""
     import re
 
-    ours = [entry for entry in os.scandir(folder) if re.fullmatch(r"(verdict|facts)-[0-9a-f]{8}(\.\w+)?", entry.name)]
+    ours = [
+        entry for entry in os.scandir(folder) if re.fullmatch(r"(verdict|facts|wheel)-[0-9a-f]{8}(\.\w+)?", entry.name)
+    ]
     total = 0
     for count, entry in enumerate(sorted(ours, key=lambda entry: -entry.stat().st_mtime)):
         total += entry.stat().st_size

@@ -1,7 +1,7 @@
 """What one check leaves for the cache: all that it looked at, and the facts that it worked out of single files."""
 
 from dataclasses import dataclass, field
-from typing import Any, Optional
+from typing import Any
 
 
 @dataclass
@@ -9,16 +9,12 @@ class Watched:
     """The state in which the check found each thing. A cached result holds while all of them are still so."""
 
     stamps: dict[str, str] = field(default_factory=dict)  # By path.
-    # The stamps of paths such as modules, which are too many for assert_ok() to look at on every start.
-    noted: dict[str, str] = field(default_factory=dict)
     contents: dict[str, str] = field(default_factory=dict)  # Of kernel files, whose stamps never change.
     variables: dict[str, str] = field(default_factory=dict)  # Checksums, as a value may be a secret.
     # Programs write to some folders on sys.path. In those, only the entries that have an imported name are compared.
     busy_folders: list[str] = field(default_factory=list)
     loaded_modules: set[str] = field(default_factory=set)  # The program has them, though no file supplies them.
     imported_names: set[str] = field(default_factory=set)
-    # Absent modules that were only tried, each with the modules that tried it and went on without it.
-    optional_names: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -28,4 +24,3 @@ class Memos:
     used: dict[str, Any] = field(default_factory=dict)  # By this check.
     stored: dict[str, Any] = field(default_factory=dict)  # By earlier checks.
     code_key: str = ""  # It changes with envcheck itself, and is empty where nothing is to be kept.
-    last_walk: Optional[dict[str, Any]] = None

@@ -44,7 +44,7 @@ class Verdicts:
 
 def _pack(watched: "Watched", verdict: "tuple[str, ...]") -> bytes:
     """The verdict, the imported names, the files and one hash of their stamps, and five tables' keys and values."""
-    names = {*watched.imported_names, *watched.optional_names}
+    names = watched.imported_names
     busy = {folder: _importable_in(folder, names) for folder in watched.busy_folders}
     stamps = {path: value for path, value in watched.stamps.items() if path not in busy}
     present = {path: tuple(map(int, value.split())) for path, value in stamps.items() if value}

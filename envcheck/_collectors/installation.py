@@ -35,6 +35,10 @@ class Installation:
         self.faults: list[Fault] = []  # What stops the interpreter itself.
         # The interpreter before any import; None where the loader is not glibc's.
         self.process = self._start(skipped)
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all that has been imported."""
         self.engine = self.new_engine()
         self.installed, self.imports = self.engine.installed, self.engine.imports
 

@@ -55,7 +55,7 @@ class Distribution:
     @cached_property
     def contents(self) -> Contents:
         record = os.path.join(self.info, "RECORD")
-        source = record if self._system.note(record) else self._metadata_file
+        source = record if self._system.stamp(record) else self._metadata_file
         return self._system.memo("contents", source, lambda: self._files.contents(self.name))
 
     @property
@@ -74,7 +74,7 @@ class Distributions:
         self._system = system
         self.by_name: dict[str, Distribution] = {}
         self.shadowed: dict[str, Distribution] = {}
-        self._by_top: dict[str, list[Distribution]] = {}
+        self.by_top: dict[str, list[Distribution]] = {}
         for folder in path:
             # A zipped egg is not read, but its file name says which requirement it meets.
             if folder.endswith(".egg") and system.is_file(folder):
@@ -83,7 +83,7 @@ class Distributions:
                 # pip renames what it is removing to ~name, and an interrupted run leaves that behind.
                 if entry.endswith((".dist-info", ".egg-info", "EGG-INFO")) and entry[0].isalnum():
                     self._add(Distribution(system, folder, entry))
-        folders = {os.path.dirname(top) + os.sep for top in self._by_top}
+        folders = {os.path.dirname(top) + os.sep for top in self.by_top}
         self.folders = tuple(sorted(folders, key=len, reverse=True))
         self._editables = [each for each in reversed(self.by_name.values()) if each.contents["editable"]]
         self.record = cache(Distribution.record)
@@ -93,11 +93,11 @@ class Distributions:
             self.shadowed.setdefault(distribution.name, distribution)
         tops = distribution.contents["tops"] or [name + end for name in distribution.modules for end in ("", ".py")]
         for top in tops:
-            self._by_top.setdefault(os.path.join(distribution.folder, top), []).append(distribution)
+            self.by_top.setdefault(os.path.join(distribution.folder, top), []).append(distribution)
 
     def sharing_folders(self) -> Iterable[list[Distribution]]:
         """Each group of distributions that install into the same top-level folder."""
-        return (group for group in self._by_top.values() if len(group) > 1)
+        return (group for group in self.by_top.values() if len(group) > 1)
 
     def owner(self, path: str) -> Distribution | None:
         """The distribution that installed a file. If several list it, the one whose size for it is the real size."""
@@ -105,7 +105,7 @@ class Distributions:
         if folder is None:
             return None
         relative = path[len(folder) :].replace(os.sep, "/")
-        candidates = self._by_top.get(folder + relative.partition("/")[0], [])
+        candidates = self.by_top.get(folder + relative.partition("/")[0], [])
         if len(candidates) < 2:
             return candidates[0] if candidates else None
         listing = [each for each in candidates if relative in self.record(each)]

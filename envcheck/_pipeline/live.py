@@ -27,6 +27,7 @@ from envcheck._system import System
 from envcheck._system.interpreter import Interpreter, find_interpreter
 from envcheck._version import __version__
 
+_MOST_MEMOS = 60_000  # Beyond that, those of files which have gone are dropped with all others that were not used.
 _UNANSWERED = Skipped("the questions about the GPU", "a snapshot has no answers for another machine", asked=True)
 
 
@@ -53,22 +54,16 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
     variables = [path[1] for rule in load_rules(request.rules).values() for path in rule.paths if path[0] == "env"]
     entry = Entry("facts", _key(request, system)) if request.cache else None
     with Progress() as system.tick:
-        memos = system.memos = _load(entry)
-        # The files in an image's layers have no times by which a later change could be told.
-        memos.code_key = code_key() if entry and system.files.root != "image" else ""
-        last_walk = memos.last_walk
+        memos = system.memos = Memos({}, json.loads(entry.read() or b"{}"), code_key()) if entry else Memos()
         interpreter = interpreter or find_interpreter(system, request.python)
         collect = functools.partial(collect_snapshot, system, request, variables, interpreter)
         target = load_target(request.target[0]) if len(request.target) == 1 else None
         hardware = Hardware(functools.partial(_offer, request, target) if target or not request.target else None)
         snapshot = collect(hardware)
-        walked_all = memos.last_walk is not last_walk
         fresh = sum(memos.stored.get(key) is not memo for key, memo in memos.used.items())
         # Writing everything again costs more than reading a few files next time.
-        if entry and (walked_all or fresh > len(memos.stored) // 100):
-            kept = memos.used if walked_all else {**memos.stored, **memos.used}
-            entry.write(_packed(kept, memos.last_walk))
-        system.memos = Memos(stored={**memos.stored, **memos.used})
+        if entry and fresh > len(memos.stored) // 100:
+            entry.write(_packed(memos.stored | memos.used if len(memos.stored) < _MOST_MEMOS else memos.used))
         if needs_driver := request.portable and any(map(lacks_driver, snapshot.faults)):
             # A load stops at the first library that it lacks, which hides whatever else would fail on a GPU machine.
             system.supplies = is_from_driver
@@ -110,15 +105,7 @@ def code_key() -> str:
     return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2]))
 
 
-def _packed(memos: dict[str, Any], last_walk: dict[str, Any] | None) -> bytes:
+def _packed(memos: dict[str, Any]) -> bytes:
     # A memo quotes no text of a file but a requirement or a crate's source, and only an address there holds a secret.
     safe = {key: without_secrets(memo) if "://" in str(memo) else memo for key, memo in memos.items()}
-    return json.dumps([safe, last_walk], separators=(",", ":"), check_circular=False).encode()
-
-
-def _load(entry: Entry | None) -> Memos:
-    try:
-        stored, last_walk = json.loads((entry and entry.read()) or b"")
-    except ValueError:
-        return Memos()
-    return Memos(stored=stored, last_walk=last_walk)
+    return json.dumps(safe, separators=(",", ":"), check_circular=False).encode()

@@ -47,15 +47,10 @@ class Finder:
         self._endings = (*interpreter.suffixes, ".py", ".pyc")
 
     def find(self, name: str) -> Spec | None:
+        self._system.asked.add(name)
         if name not in self._found:
             self._found[name] = self._find(name)
         return self._found[name]
-
-    def lacks(self, top: str) -> bool:
-        """Whether there is no such top-level module. Unlike `find`, it leaves no record that the name was asked for."""
-        if top in self._found:
-            return self._found[top] is None
-        return self._top_level(top) is None
 
     def set_path(self, path: Sequence[str]) -> None:
         """Follow a change to sys.path. The modules that were imported already keep their place in sys.modules."""

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Optional, TypeVar
 
 from envcheck._python.failure import Failure
@@ -25,6 +25,8 @@ class Frame:
     is_running: bool = True
     is_reentered: bool = False  # A circular import has come back to it.
     is_imported: bool = False  # It and its parents have succeeded, and `needs` includes theirs.
+    # Each import that it has made, with `needs` after it or None for a failure, and whether it counted as its own.
+    imported: list[tuple[str, Optional[int], bool]] = field(default_factory=list)
 
 
 class Frames:

@@ -35,6 +35,7 @@ class Imports:
         self.supplied: set[str] = set()  # Modules that are in sys.modules by other means than an import seen here.
         self.hooked: set[str] = set()  # Modules that are no files, and that their package is taken to make.
         self.loaded: frozenset[str] = frozenset()  # Those that a running program has already imported.
+        self.has_replayed = False  # Some modules were not read, since their wheels' records say what they import.
         self.unread: dict[Skipped, None] = {}  # The user's own modules that could not be parsed.
         # False once the program or start-up code has put an unknown folder on sys.path.
         self.is_path_known = not installed.interpreter.is_partial
@@ -51,15 +52,24 @@ class Imports:
     @contextlib.contextmanager
     def untracked(self, spec: Spec = _NOBODY) -> Iterator[Frame]:
         """What is imported meanwhile does not count among the needs of the running import."""
-        self.frames.stack.append(frame := Frame(spec, spec.top))
+        stack = self.frames.stack
+        stack.append(frame := Frame(spec, spec.top, imported=stack[-1].imported if stack else []))
         try:
             yield frame
         finally:
-            self.frames.stack.pop()
+            stack.pop()
 
     def require(self, name: str, site: Site | None = None) -> bool:
         """`import name`. False if it may or may not succeed. Without a site, a failure is only a suspicion."""
-        importer = self.frames.stack[-1]
+        importer, needs = self.frames.stack[-1], None
+        try:
+            is_sure = self._require(name, importer, site)
+            needs = importer.needs
+            return is_sure
+        finally:
+            importer.imported.append((name, needs, bool(importer.top)))
+
+    def _require(self, name: str, importer: Frame, site: Site | None) -> bool:
         if name in self.supplied:
             return False
         if (frame := self.frames.by_name.get(name)) and self._reenter(frame, importer):
@@ -151,7 +161,7 @@ class Imports:
             frame.failure = failure.with_traceback(None)
         finally:
             frames.stack.pop()
-            frame.is_running = False
+            frame.is_running, frame.imported = False, []
         if frame.failure and frame.is_reentered:
             # Whatever imported this module in a circle took its success for granted.
             later = list(frames.by_name.items())[earlier:]
@@ -175,7 +185,7 @@ class Imports:
             installed.system.watch(spec.path.rpartition(os.sep)[0])
             if self.causes.own_tops or not installed.is_library(spec):
                 installed.system.watch(spec.path)
-            if not installed.is_library(spec) or installed.scans.of(spec).has_new_syntax:
+            if not installed.is_library(spec):
                 self.check_syntax(spec)
             installed.sources_run.setdefault(spec.top, {})[spec.path] = spec
             self.markers.check(spec.path)

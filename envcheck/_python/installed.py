@@ -77,7 +77,6 @@ class Installed:
         self.requirements = Requirements(interpreter, distributions)
         self.sources_run: dict[str, dict[str, Spec]] = {}  # Each top-level package's imported modules, by path.
         self.deferred: dict[Fault, None] = {}  # Faults that let the import go on.
-        self.asked_versions: set[str] = set()  # Distributions whose version some module reads.
         self._sites = tuple(folder + os.sep for folder in interpreter.sites)
         self.outlines_by_path: dict[str, Outline] = {}
         self.holds = functools.cache(self._holds)
@@ -242,8 +241,13 @@ class Installed:
         return owner.version if owner and is_main else None
 
     def distribution(self, name: str) -> Distribution | None:
-        self.asked_versions.add(normalise(name))
+        self.system.asked.add(f"version {normalise(name)}")
         return self.distributions.by_name.get(normalise(name))
+
+    def program(self, name: str) -> str | None:
+        """Its file on the PATH, or beside the interpreter, where an active environment would have it."""
+        self.system.asked.add(f"program {name}")
+        return self.system.which(name) or self.system.which(name, os.path.dirname(self.interpreter.executable))
 
     def defer(self, fault: Fault, row: Loading | None) -> None:
         """`row` is that of a package which swallows the fault. Its symptom is what the main use then raises."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -129,6 +130,7 @@ class Machine:
         self.context = Context(0)
         self.steps = 0
         self.coverage = Coverage()
+        self.questions: dict[str, set[str]] = defaultdict(set)  # What each package's code has asked of the environment.
         self.is_named = False  # The caller named the program, so its files are read and a loop over data counts as run.
         self.record: Callable[[Failure], None] = lambda _: None  # The judge's, once there is one.
         self.exit_doubt = Doubt.NONE  # The program may have ended by now, or changed its environment.
@@ -190,8 +192,9 @@ class Machine:
 
     @contextlib.contextmanager
     def running(self, scope: Scope, function: Function | None = None, line: int = 0) -> Iterator[Activation]:
-        calls = self.context.calls
+        calls, system = self.context.calls, self.installed.system
         calls.append(activation := Activation(scope, function, line, len(self.context.clues)))
+        asked, system.asked = system.asked, self.questions[scope.module.spec.top]
         try:
             yield activation
         except Failure as failure:
@@ -199,6 +202,7 @@ class Machine:
             raise
         finally:
             calls.pop()
+            system.asked = asked
 
     def symptom(self, failure: Failure, cause: str = "") -> str:
         """Where its text may quote a secret, only the words of the cause and of the code on the way are kept."""

@@ -27,6 +27,8 @@ class Walk:
     def run_source(self, spec: Spec) -> None:
         """Interpret a module, unless it has only plain imports and they all succeed."""
         module, frame = self._variables.module(spec), self._imports.frames.current
+        if self._installed.is_library(spec) and self._installed.scans.of(spec).has_new_syntax:
+            self._imports.check_syntax(spec)
         if module.is_own:
             self.run_module(module)
             return
@@ -39,6 +41,7 @@ class Walk:
     def _imports_resolve(self, module: Module) -> bool:
         spec, known, installed = module.spec, self._standard_lines, self._installed
         scan, package = installed.scans.of(spec), spec.package
+        installed.system.asked.add(f"unmet {spec.top}")
         is_unmet = spec.top in installed.requirements.unmet_in
         is_small = is_unmet and installed.system.size(spec.path) < _LARGEST_VERSION_CHECK
         module.checks_versions = is_small and all(installed.holds(spec.path, word) for word in ("version", "raise "))
@@ -59,9 +62,8 @@ class Walk:
             return self._is_harmless(name, names.split())
         frames, top = self._imports.frames, name.partition(".")[0]
         importer = frames.stack[-1]
-        is_absent = line[0] == OPTIONAL and self._finder.lacks(top)
+        is_absent = line[0] == OPTIONAL and not self._finder.find(top)
         if is_absent and not self._imports.causes.supply.sibling(top, importer.spec):
-            self._installed.system.watched.optional_names.setdefault(top, []).append(importer.spec.name)
             return True
         needs = importer.needs
         try:

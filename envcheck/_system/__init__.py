@@ -40,6 +40,7 @@ class System:
         self.supplies: Callable[[str], bool] = lambda library: False
         self.watched = Watched()
         self.memos = Memos()
+        self.asked: set[str] = set()  # The questions of the package whose code the engine is running; see Traces.
         self.cacheable = True  # False after a fault that may not recur, such as a time-out.
         self.tick: Callable[[str], None] = lambda path: None  # It is told of each file, to show progress.
 
@@ -50,19 +51,11 @@ class System:
 
     def watch(self, path: str) -> str:
         """The path's stamp, which is empty if nothing is there, and alike for two paths of one file."""
-        stamps = self.watched.stamps
-        if path not in stamps:
-            stamps[path] = self.watched.noted.pop(path, "") or stamp(path, self.files.stat)
-        return stamps[path]
+        return self.watched.stamps.setdefault(path, self.stamp(path))
 
-    def note(self, path: str) -> str:
+    def stamp(self, path: str) -> str:
         """As `watch`, for a path that the fingerprint of assert_ok() leaves out."""
-        watched = self.watched
-        if path in watched.stamps:
-            return watched.stamps[path]
-        if path not in watched.noted:
-            watched.noted[path] = stamp(path, self.files.stat)
-        return watched.noted[path]
+        return self.watched.stamps[path] if path in self.watched.stamps else stamp(path, self.files.stat)
 
     def exists(self, path: str) -> bool:
         return bool(self.watch(path))
@@ -107,7 +100,8 @@ class System:
 
     def list(self, folder: str, watch: bool = True) -> Sequence[str]:
         """The sorted names in a folder; none if it cannot be read."""
-        (self.watch if watch else self.note)(folder)
+        if watch:
+            self.watch(folder)
         try:
             return sorted(self.files.list(folder))
         except (OSError, ValueError):
@@ -138,15 +132,16 @@ class System:
         except (OSError, ValueError, FormatError):
             return None
 
-    def text(self, path: str, watch: bool = True) -> Optional[str]:
+    def text(self, path: str) -> Optional[str]:
         """A text file, or None if it cannot be read."""
-        (self.watch if watch else self.note)(path)
+        self.watch(path)
         data = self.read(path)
         return None if data is None else decode(data)
 
     def source(self, path: str, watch: bool = True) -> str:
         """A Python file; empty if it cannot be read. Raises `SyntaxError` for an encoding that Python would refuse."""
-        (self.watch if watch else self.note)(path)
+        if watch:
+            self.watch(path)
         return decode_source(self.read(path) or b"")
 
     def kernel_text(self, path: str) -> str:
@@ -163,10 +158,8 @@ class System:
         entry = memos.used.get(key)
         if entry is None:
             self.tick(path)
-            entry = memos.stored.get(key)
-            if entry is None or entry[0] != self.note(path):
-                entry = [self.note(path), compute()]
-            memos.used[key] = entry
+            entry, now = memos.stored.get(key), self.stamp(path)
+            entry = memos.used[key] = entry if entry and entry[0] == now else [now, compute()]
         value: T = entry[1]
         return value
 

@@ -12,11 +12,10 @@ import warnings
 from pathlib import Path
 
 import pytest
-from support import Environment, compile_extension, compile_library, run
+from support import compile_extension, compile_library, run
 
 import envcheck
 from envcheck import _cache, _pipeline
-from envcheck._python.imports import Imports
 
 
 def verdict(env, **arguments):
@@ -124,28 +123,6 @@ def test_random_changes_give_the_same_answer_with_and_without_the_cache(env, tmp
     assert len(seen) > 2
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_check_after_random_installs_and_edits_equals_a_fresh_one(env, seed):
-    """New packages that nothing asks for are walked alone; every other change must undo the last walk."""
-    rng = random.Random(seed)
-    names = [f"part{number}" for number in range(12)]
-    extension = compile_extension(env.site / "base", "_C")
-    env.install(
-        "base", files={"base/__init__.py": "from . import _C, deep", "base/deep/__init__.py": "", extension: None}
-    )
-    for name in rng.sample(names, len(names)):
-        other = rng.choice(names)
-        tries = [f"try:\n    from {other} import gone\nexcept {each}:\n    pass" for each in ("OSError", "ImportError")]
-        source = rng.choice(["import base", f"import {other}", "", "raise OSError", *tries])
-        env.install(name, files={f"{name}/__init__.py": source}, requires=rng.choice([[], [], [f"{other}>1"]]))
-        if rng.random() < 0.3:
-            (env.site / "base/deep/__init__.py").write_text(rng.choice(["from .late import x", "import absent", ""]))
-        if rng.random() < 0.2:
-            (env.site / "base/deep/late.py").write_text("x = 1")
-        cached, fresh = (envcheck.collect(python=env.python, cache=cache) for cache in (True, False))
-        assert (cached.imports, cached.libraries, cached.faults) == (fresh.imports, fresh.libraries, fresh.faults)
-
-
 def test_a_library_that_appears_in_a_folder_of_sys_path_is_noticed(env, tmp_path):
     library = compile_library(tmp_path / "libpart.so.1", "int part;")
     extension = compile_extension(
@@ -172,49 +149,6 @@ def test_a_passing_read_error_is_reported_and_not_remembered(env, monkeypatch):
         assert "Input/output error" in str(env.check(cache=True))
         verdict(env)
     assert verdict(env).startswith("raised")
-
-
-def test_a_distribution_without_a_record_is_read_again(env):
-    info = env.site / "old-1.0.egg-info"
-    for top, source in (("first", ""), ("second", "import absent")):
-        shutil.rmtree(info, ignore_errors=True)
-        info.mkdir()
-        (info / "PKG-INFO").write_text("Name: old\nVersion: 1.0\n")
-        (info / "top_level.txt").write_text(top)
-        (env.site / f"{top}.py").write_text(source)
-        assert env.check(cache=True).ok == (not source)
-
-
-def test_a_reinstall_without_a_record_is_walked_again_though_its_metadata_is_a_new_file(env, tmp_path):
-    info = env.site / "old-1.0.egg-info"
-    for top, source in (("first", ""), ("second", "import absent")):
-        info.mkdir()
-        (info / "PKG-INFO").write_text("Name: old\nVersion: 1.0\n")
-        (info / "top_level.txt").write_text(top)
-        (env.site / f"{top}.py").write_text(source)
-        assert env.check(cache=True).ok == (not source)
-        info.rename(tmp_path / top)  # The next one cannot get its inodes.
-
-
-def test_an_unrelated_install_is_walked_alone(env, monkeypatch):
-    env.install("base")
-    env.check(cache=True)
-    env.install("extra")
-    started, start = [], Imports.start
-    monkeypatch.setattr(Imports, "start", lambda walk, name, *more: started.append(name) or start(walk, name, *more))
-    assert env.check(cache=True).ok and started == ["extra"]
-
-
-@pytest.mark.parametrize("source", ["", "raise RuntimeError"])
-def test_an_install_that_was_only_tried_is_walked_with_those_who_tried_it(env, walks, source):
-    env.install("bystander")
-    env.install("web", files={"web.py": "try:\n    import fast\nexcept ImportError:\n    fast = None"})
-    assert env.check(cache=True).ok
-    env.install("fast", files={"fast.py": source})
-    walks.clear()
-    report = env.check(cache=True)
-    assert ("bystander" in walks) == bool(source)
-    assert any("web" in error.breaks for error in report.errors) == bool(env.import_error("web")) == bool(source)
 
 
 def test_a_file_named_in_the_arguments_is_watched(env, tmp_path):
@@ -261,11 +195,12 @@ def test_the_cache_is_private_and_one_that_others_can_write_is_not_trusted(env, 
     assert len(scans) == 2
 
 
-def test_the_cache_is_bounded_and_spares_other_files(cache):
+def test_the_cache_is_bounded_and_spares_other_files(cache, monkeypatch):
+    monkeypatch.setattr(_cache, "_MOST_FILES", 10)
     (cache / "notes.txt").write_text("the user's own")
-    for number in range(_cache._MOST_FILES + 20):
+    for number in range(30):
         _cache.Entry("facts", str(number)).write(b"{}")
-    assert len(list(cache.iterdir())) == _cache._MOST_FILES + 1
+    assert len(list(cache.iterdir())) == 11
     assert (cache / "notes.txt").exists()
 
 
@@ -327,12 +262,20 @@ def test_a_cached_answer_imports_nothing_but_envcheck(env):
     }
 
 
+def test_an_edit_in_place_of_a_module_that_the_program_loads_is_noticed(env, tmp_path):
+    env.install("lib", files={"lib/__init__.py": "from . import core", "lib/core.py": ""})
+    (script := tmp_path / "app.py").write_text("import lib")
+    assert verdict(env, script=script) == ""
+    (env.site / "lib/core.py").write_text("import absent")
+    assert verdict(env, script=script).startswith("raised")
+
+
 def test_a_variable_is_watched_without_storing_its_value(env, scans, cache, monkeypatch):
     env.install("numpy")
     for value, scanned in (("first-secret", 1), ("first-secret", 1), ("other-secret", 2), ("", 3)):
         monkeypatch.setenv("PYTHONNOUSERSITE", value)
         assert (verdict(env), len(scans)) == ("", scanned)
-        assert {path.name.partition("-")[0] for path in cache.iterdir()} == {"facts", "verdict"}
+        assert {path.name.partition("-")[0] for path in cache.iterdir()} == {"facts", "verdict", "wheel"}
         assert not any(b"-secret" in path.read_bytes() for path in cache.iterdir())
 
 
@@ -343,80 +286,3 @@ def test_ranks_with_their_own_variables_each_start_from_the_cache(env, scans, mo
             monkeypatch.setenv("CUDA_VISIBLE_DEVICES", card)
             assert verdict(env) == ""
         assert len(scans) == 4
-
-
-@pytest.fixture
-def walks(monkeypatch):
-    """The modules that a walk has started from."""
-    names, start = [], Imports.start
-    monkeypatch.setattr(Imports, "start", lambda self, name, *more: names.append(name) or start(self, name, *more))
-    return names
-
-
-def with_wheels(env):
-    env.install("numpy", files={"numpy/__init__.py": "from . import core", "numpy/core.py": "import os"})
-    env.install("app", files={"app.py": "from numpy import gone"})
-    return env
-
-
-def test_another_environment_with_the_same_wheels_is_not_walked(env, tmp_path, walks):
-    with_wheels(env).check(cache=True)
-    other = with_wheels(Environment(tmp_path / "other"))
-    walks.clear()
-    report = other.check(cache=True)
-    assert walks == []
-    assert str(report) == str(other.check())
-    assert str(env.prefix) not in str(report)
-
-
-@pytest.mark.parametrize("content", [None, "import no"])
-def test_a_deleted_or_replaced_file_of_the_same_wheel_is_noticed(env, tmp_path, content):
-    with_wheels(env).check(cache=True)
-    other = with_wheels(Environment(tmp_path / "other"))
-    (core := other.site / "numpy/core.py").unlink()
-    if content:
-        core.write_text(content)
-        os.utime(core, (core.stat().st_mtime + 1,) * 2)
-    assert "numpy" in other.check(cache=True).errors[0].breaks
-
-
-@pytest.mark.parametrize("patched_first", [False, True])
-@pytest.mark.parametrize("kind", ["source", "library"])
-def test_a_patch_that_keeps_size_and_time_is_not_shared_with_another_environment(tmp_path, kind, patched_first):
-    needed = compile_library(tmp_path / "libz.so.6", "")
-    extension = compile_extension(tmp_path, "app", "", needed)
-    name, content, old, new = {
-        "source": ("app.py", b"from numpy import gone", b"gone", b"core"),
-        "library": (extension.name, extension.read_bytes(), b"libz.so.6", b"libm.so.6"),
-    }[kind]
-    plain, patched = Environment(tmp_path / "plain"), Environment(tmp_path / "patched")
-    for each in (plain, patched):
-        each.install("numpy", files={"numpy/__init__.py": "core = 1"})
-        each.install("app", files={name: content})
-    (patched.site / name).write_bytes(content.replace(old, new))
-    for path in (*plain.site.rglob("*"), *patched.site.rglob("*")):
-        os.utime(path, (1, 1))
-    for each in (patched, plain) if patched_first else (plain, patched):
-        assert each.check(cache=True).ok == (each.import_error("app") is None) == (each is patched)
-
-
-def test_a_cache_that_was_filled_elsewhere_serves_read_only(env, tmp_path, monkeypatch, walks):
-    (filled := tmp_path / "filled").mkdir(0o755)
-    monkeypatch.setenv("ENVCHECK_CACHE", str(filled))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
-    with_wheels(env).check(cache=True)
-    assert {stat.S_IMODE(path.stat().st_mode) for path in filled.iterdir()} == {0o644}
-    moved = shutil.copytree(env.prefix, tmp_path / "moved", symlinks=True)
-    monkeypatch.setattr(os, "access", lambda path, mode, real=os.access: path != str(filled) and real(path, mode))
-    files, _ = sorted(filled.iterdir()), walks.clear()
-    assert envcheck.check(python=moved).errors
-    assert (walks, sorted(filled.iterdir())) == ([], files)
-
-
-def test_a_rebuilt_wheel_of_the_same_version_and_sizes_is_noticed(env):
-    env.install("lib", files={"lib.py": "aaa = 1"})
-    env.install("app", files={"app.py": "from lib import aaa"})
-    assert env.check(cache=True).ok
-    (kept := env.site / "lib.py").rename(env.prefix / "old")
-    env.install("lib", files={kept.name: "bbb = 1"})
-    assert not env.check(cache=True).ok

@@ -131,7 +131,7 @@ def _runtime(needed: Sequence[str], kernels: Sequence[Kernels]) -> str | None:
 def late_libraries(installation: Installation, package: Package, path: str, user: User) -> tuple[LateLibrary, ...]:
     if installation.process is None or not package.modules:
         return ()
-    installation.imports.start(package.modules[0])  # Its result may have come from the cache.
+    installation.imports.start(package.modules[0])
     process = installation.imports.extensions.process_of(package.modules[0])
     if not (opener := process.loader.try_map(path)):
         return ()
@@ -149,12 +149,7 @@ def late_parts(installation: Installation, library: Library) -> tuple[LateLibrar
     """The parts that a loaded library's dependencies go on to open, each after that dependency."""
     if not any(map(parts_of, library.needed)):
         return ()
-    imports = installation.imports
-    owner = installation.distributions.by_name.get(library.file.package or "")
-    for top in (*(owner.modules[:1] if owner else ()), *library.loaded_by):
-        if library.file.path not in imports.extensions.mapped:  # The walk's result may have come from the cache.
-            imports.start(top)
-    loaded = imports.extensions.mapped.get(library.file.path)
+    loaded = installation.imports.extensions.mapped.get(library.file.path)
     if installation.process is None or loaded is None:
         return ()
     late = []

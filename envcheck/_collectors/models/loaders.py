@@ -38,7 +38,8 @@ def known_obstacle(key: str, **values: object) -> Obstacle:
 
 class Loaders(Questions):
     def __init__(self, installation: Installation) -> None:
-        super().__init__(installation.engine)
+        # An obstacle must rest on the modules themselves, and not on their records.
+        super().__init__(installation.new_engine() if installation.imports.has_replayed else installation.engine)
         self.system = installation.system
         self.installed = installation.installed
         self._own_tops = installation.imports.causes.own_tops

@@ -2,11 +2,12 @@
 
 import itertools
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from envcheck._cache import Entry
+from envcheck._cache.fingerprint import checksum
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.python.walk_cache import Imports, keep, recall
 from envcheck._formats.binary import PassingError
 from envcheck._native.linked import library_needs
 from envcheck._native.loader import LoadError
@@ -16,47 +17,48 @@ from envcheck._python.engine import Engine
 from envcheck._python.extensions import Extensions
 from envcheck._python.failure import TooDeepError
 from envcheck._python.frames import Frame
+from envcheck._python.traces import Traces
+from envcheck._record import Record
 from envcheck._rules import family_of, in_stack, rows
 from envcheck._rules.loading import AbiMarker, loading_rows
-from envcheck._snapshot import Skipped, normalise
+from envcheck._snapshot import Library, Skipped, normalise
 from envcheck._snapshot.faults import Fault
 
 _MOST_SAMPLED = 12
 
 
+class Imports(Record):
+    needs: dict[str, tuple[str, ...]]
+    libraries: tuple[Library, ...]
+    faults: tuple[Fault, ...]
+
+
 def collect_imports(installation: Installation, only: Sequence[str], skipped: list[Skipped]) -> Imports:
-    everything = installation.distributions.by_name.values()
-    if only:
-        names = {*only, *map(normalise, only)}
-        named = [each for each in everything if names & {each.name, family_of(each.name), *each.modules}]
-        return _collect(installation, installation.engine, named, skipped, is_partial=True)
-    if installation.process and (last := recall(installation)):
-        engine = installation.new_engine()
-        if not any(engine.imports.start(name).failure for name in last.askers):
-            more = _collect(installation, engine, last.added, skipped, last.imports.needs)
-            if imports := last.imports.joined(more):
-                return imports
-    count = len(skipped)
-    imports = _collect(installation, installation.engine, everything, skipped)
-    if len(skipped) == count:
-        keep(installation, imports)
+    """A walk that has leaned on records is done again without them, unless a fresh walk has met the same faults."""
+    system, key = installation.system, installation.system.memos.code_key
+    for may_replay in (True, False):
+        traces = Traces(installation.engine, may_replay=may_replay) if key else None
+        imports, unread = _collect(installation, only)
+        faults = sorted(repr(each).replace(installation.interpreter.prefix, "") for each in (*imports.faults, *unread))
+        met = Entry("facts", key + checksum(ascii(faults).encode()))
+        if not (installation.imports.has_replayed and faults and met.read() is None):
+            break
+        installation.restart()
+    if traces and system.cacheable:
+        traces.save()
+        met.write(b"")
+    skipped += unread
     return imports
 
 
-def _collect(
-    installation: Installation,
-    engine: Engine,
-    distributions: Iterable[Distribution],
-    skipped: list[Skipped],
-    known: Container[str] = (),
-    *,
-    is_partial: bool = False,
-) -> Imports:
-    """With `is_partial`, the distributions that these import are walked as well."""
-    imports = engine.imports
+def _collect(installation: Installation, only: Sequence[str]) -> tuple[Imports, list[Skipped]]:
+    """The distributions that those of `only` import are walked as well."""
+    engine, imports, names = installation.engine, installation.imports, {*only, *map(normalise, only)}
+    everything, skipped = installation.distributions.by_name.values(), []
+    chosen = (each for each in everything if not only or names & {each.name, family_of(each.name), *each.modules})
     roots: dict[str, Frame] = {}
     others: list[Fault] = []
-    pending = sorted(distributions, key=lambda each: (in_stack(each.name), each.contents["size"]))
+    pending = sorted(chosen, key=lambda each: (in_stack(each.name), each.contents["size"]))
     for distribution in pending:
         try:
             started = {top: imports.start(top, distribution.info) for top in _tops(engine, distribution)}
@@ -70,11 +72,10 @@ def _collect(
             why = str(error) if is_known else f"a fault in envcheck: {error!r}"
             skipped.append(Skipped(distribution.name, why, required=not isinstance(error, PassingError)))
             continue
-        for frame in started.values() if is_partial else ():
+        for frame in started.values() if only else ():
             tops = filter(str.isidentifier, imports.frames.needed(frame.needs))
             pending += (owner for owner in owners_of(engine, tops) if owner not in pending)
-    skipped += imports.unread
-    return summarise(installation, roots, others, engine, known)
+    return summarise(installation, roots, others), [*skipped, *imports.unread]
 
 
 def owners_of(engine: Engine, modules: Iterable[str]) -> list[Distribution]:
@@ -82,12 +83,10 @@ def owners_of(engine: Engine, modules: Iterable[str]) -> list[Distribution]:
     return list(dict.fromkeys(filter(None, map(engine.installed.owner, specs))))
 
 
-def summarise(
-    installation: Installation, roots: dict[str, Frame], others: Iterable[Fault], engine: Engine, known: Container[str]
-) -> Imports:
-    """`others` are faults that stop something else than the `roots`. `known` are modules that needed no walk."""
-    imports, roots = engine.imports, dict(sorted(roots.items()))
-    faults = {fault: fault for fault in engine.installed.deferred}
+def summarise(installation: Installation, roots: dict[str, Frame], others: Iterable[Fault]) -> Imports:
+    """`others` are faults that stop something else than the `roots`."""
+    imports, roots = installation.imports, dict(sorted(roots.items()))
+    faults = {fault: fault for fault in installation.installed.deferred}
     for name, frame in roots.items():
         if frame.failure and (key := frame.failure.fault):
             fault = faults.get(key, key)
@@ -104,7 +103,7 @@ def summarise(
     for name, needs in needed.items():
         for path in loaded_by.keys() & needs:
             loaded_by[path].append(name)
-    walked = {name: [top for top in needs if top in roots or top in known] for name, needs in needed.items()}
+    walked = {name: [top for top in needs if top in roots] for name, needs in needed.items()}
     mapped = imports.extensions.mapped
     libraries = tuple(library_needs(installation.loader, mapped[path], tops) for path, tops in loaded_by.items())
     by_name = {name: tuple(sorted(top for top in tops if top != name)) for name, tops in walked.items()}

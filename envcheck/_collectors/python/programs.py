@@ -11,8 +11,7 @@ from typing import Optional
 
 from envcheck._cache.fingerprint import own_arguments, variable
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.python.imports import owners_of, summarise
-from envcheck._collectors.python.walk_cache import Imports
+from envcheck._collectors.python.imports import Imports, owners_of, summarise
 from envcheck._python.engine import Engine
 from envcheck._python.programs import Program, may_forgive
 from envcheck._python.starts import Start, with_module_file
@@ -45,7 +44,7 @@ def collect_program(
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
     for owner in owners_of(engine, (top for top in tops if not roots[top].failure)):
         imports.extensions.try_operators(owner)
-    return summarise(installation, roots, faults, engine, ()), program.coverage()
+    return summarise(installation, roots, faults), program.coverage()
 
 
 def _with_defaults(installation: Installation, start: Start, faults: list[Fault]) -> list[Fault]:

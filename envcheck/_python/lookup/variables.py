@@ -115,6 +115,7 @@ class Variables:
         return value
 
     def ensure_evaluated(self, module: v.Module) -> Optional[v.Scope]:
+        self._installed.system.asked.add(f"inside {module.spec.name}")
         if module.scope is None and module.spec.kind == "source":
             self._machine.run.evaluate(module)
         return module.scope

@@ -72,6 +72,7 @@ class Process:
         name, default, machine = arguments.get(0, "key"), arguments.get(1, "default", None), self._machine
         if not isinstance(name, str) or MORE in self._machine.environ:
             return UNKNOWN
+        self._system.asked.add(f"variable {name}")
         value = self._machine.environ[name] if name in self._machine.environ else self._system.getenv(name)
         if value is None:
             # A program is often checked in another shell than it runs in, and without its keys and settings.
@@ -113,7 +114,7 @@ class Process:
         is_changed = "PATH" in self._machine.environ or MORE in self._machine.environ
         if is_changed or interpreter.platform == "win32" or not re.fullmatch(r"[\w.+-]+", program):
             return None
-        if self._system.which(program) or self._system.which(program, os.path.dirname(interpreter.executable)):
+        if self._installed.program(program):
             return True
         if self._may_be_set("PATH", self._machine.imports.causes.own_tops):
             return None
