@@ -10,6 +10,9 @@ from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 
 T = TypeVar("T")
+# The steps of an import. It imports a module that it needs, or can do without, or only to work out a value; it fails to
+# import one; or it finds one imported already.
+NEEDED, OPTIONAL, ASIDE, FAILED, FOUND = "+", "?", "~", "!", "="
 _ROOM = 350  # Python frames. One level of the engine's nesting takes far fewer.
 
 
@@ -25,8 +28,7 @@ class Frame:
     is_running: bool = True
     is_reentered: bool = False  # A circular import has come back to it.
     is_imported: bool = False  # It and its parents have succeeded, and `needs` includes theirs.
-    # Each import that it has made, with `needs` after it or None for a failure, and whether it counted as its own.
-    imported: list[tuple[str, Optional[int], bool]] = field(default_factory=list)
+    steps: list[tuple[str, str, int]] = field(default_factory=list)  # Each with a module, and `needs` afterwards.
 
 
 class Frames:
@@ -44,6 +46,12 @@ class Frames:
 
     def needed(self, needs: int) -> list[str]:
         return [name for name, bit in zip(self._bits, reversed(f"{needs:b}")) if bit == "1"]
+
+    def found(self, name: str) -> Optional[Frame]:
+        """For code that goes another way where the module has not been imported."""
+        if frame := self.by_name.get(name):
+            self.current.steps.append((FOUND, name, 0))
+        return frame
 
     def is_running(self, name: str) -> bool:
         return name in self.by_name and self.by_name[name].is_running

@@ -13,7 +13,7 @@ from envcheck._python.causes import Causes, Site
 from envcheck._python.extensions import Extensions
 from envcheck._python.failure import Failure, TooDeepError
 from envcheck._python.finder import Spec
-from envcheck._python.frames import Frame, Frames, with_room
+from envcheck._python.frames import ASIDE, FAILED, NEEDED, Frame, Frames, with_room
 from envcheck._python.installed import Installed
 from envcheck._python.syntax import unparsed
 from envcheck._rules.loading import known_names, loading_rows
@@ -53,7 +53,7 @@ class Imports:
     def untracked(self, spec: Spec = _NOBODY) -> Iterator[Frame]:
         """What is imported meanwhile does not count among the needs of the running import."""
         stack = self.frames.stack
-        stack.append(frame := Frame(spec, spec.top, imported=stack[-1].imported if stack else []))
+        stack.append(frame := Frame(spec, spec.top, steps=stack[-1].steps if stack else []))
         try:
             yield frame
         finally:
@@ -61,13 +61,12 @@ class Imports:
 
     def require(self, name: str, site: Site | None = None) -> bool:
         """`import name`. False if it may or may not succeed. Without a site, a failure is only a suspicion."""
-        importer, needs = self.frames.stack[-1], None
+        importer, step = self.frames.stack[-1], FAILED
         try:
-            is_sure = self._require(name, importer, site)
-            needs = importer.needs
+            is_sure, step = self._require(name, importer, site), NEEDED if importer.top else ASIDE
             return is_sure
         finally:
-            importer.imported.append((name, needs, bool(importer.top)))
+            importer.steps.append((step, name, importer.needs))
 
     def _require(self, name: str, importer: Frame, site: Site | None) -> bool:
         if name in self.supplied:
@@ -161,7 +160,7 @@ class Imports:
             frame.failure = failure.with_traceback(None)
         finally:
             frames.stack.pop()
-            frame.is_running, frame.imported = False, []
+            frame.is_running, frame.steps = False, []
         if frame.failure and frame.is_reentered:
             # Whatever imported this module in a circle took its success for granted.
             later = list(frames.by_name.items())[earlier:]

@@ -16,9 +16,7 @@ from envcheck._packages.records import Table, WheelRecord
 from envcheck._python.engine import Engine
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
-
-# These mark an import that the module can do without, one made only to work out a value, and one of an absent module.
-_OPTIONAL, _ASIDE, _ABSENT = "?", "~", "!"
+from envcheck._python.frames import ASIDE, FAILED, FOUND, NEEDED, OPTIONAL
 
 
 class Traces:
@@ -60,32 +58,33 @@ class Traces:
     def _trace(self) -> Optional[str]:
         """None if the module has gone on after a failure, other than that of a module which is not there."""
         frame, words = self._imports.frames.current, []
-        for name, needs, is_tracked in frame.imported:
+        for step, name, needs in frame.steps:
             self._system.asked.add(name)
-            if needs is None and self._engine.finder.find(name):
+            if step == FAILED and self._engine.finder.find(name):
                 return None
-            mark = _ABSENT if needs is None else _ASIDE if not is_tracked else _OPTIONAL * bool(needs & ~frame.needs)
-            words.append(mark + name)
+            words.append((OPTIONAL if step == NEEDED and needs & ~frame.needs else step) + name)
         return " ".join(dict.fromkeys(words))
 
     def _replay(self, spec: Spec, trace: str) -> bool:
-        """False if one of those imports now ends otherwise, since only the module can tell what follows from that."""
-        imports, frame, words = self._imports, self._imports.frames.current, trace.split()
-        if _ABSENT in trace and any(self._engine.finder.find(word[1:]) for word in words if word[0] == _ABSENT):
-            return False
+        """False if a step now ends otherwise, since only the module can tell what follows from that."""
+        imports, frame = self._imports, self._imports.frames.current
         # Whoever asks for one of its names has it evaluated then, as for any module whose imports are done.
         module, first = self._engine.lookup.variables.module(spec), frame.needs
         module.is_scanned = imports.has_replayed = True
-        try:
-            for word in (word for word in words if word[0] != _ABSENT):
-                needs = frame.needs
-                with imports.untracked() if word[0] == _ASIDE else contextlib.nullcontext():
-                    imports.require(word.lstrip(_OPTIONAL + _ASIDE))
-                frame.needs = needs if word[0] == _OPTIONAL else frame.needs
-        except Failure:
-            frame.needs, frame.imported = first, []
-            return False
-        return True
+        with contextlib.suppress(Failure):
+            for word in trace.split():
+                step, name, needs = word[0], word[1:], frame.needs
+                if step in (FAILED, FOUND):
+                    if self._engine.finder.find(name) if step == FAILED else name not in imports.frames.by_name:
+                        break
+                else:
+                    with imports.untracked() if step == ASIDE else contextlib.nullcontext():
+                        imports.require(name)
+                    frame.needs = needs if step == OPTIONAL else frame.needs
+            else:
+                return True
+        frame.needs, frame.steps = first, []
+        return False
 
     def _record(self, owner: Distribution) -> WheelRecord:
         if owner not in self._records:

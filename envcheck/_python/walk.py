@@ -83,27 +83,27 @@ class Walk:
 
     def _is_harmless(self, name: str, names: list[str]) -> bool:
         """Whether an import would neither fail nor load anything, so that it does not matter if it is reached."""
-        spec, frames, running = self._finder.find(name), self._imports.frames.by_name, self._imports.frames.current
+        spec, found, running = self._finder.find(name), self._imports.frames.found, self._imports.frames.current
         if spec is None or spec.kind == "opaque":
             return False
         if spec.kind != "standard":
-            if name not in frames or frames[name].failure:
+            if not (frame := found(name)) or frame.failure:
                 return False
             # What the running import would need of another package, only its evaluation can tell.
-            if spec.top not in (running.top, *backports()) and frames[name].needs & ~running.needs:
+            if spec.top not in (running.top, *backports()) and frame.needs & ~running.needs:
                 return False
         parts = {each: self._finder.submodule(spec, each) if spec.kind != "standard" else None for each in names}
-        is_loaded = all(part.name in frames and not frames[part.name].failure for part in parts.values() if part)
+        is_loaded = all((each := found(part.name)) and not each.failure for part in parts.values() if part)
         return is_loaded and all(parts[each] or each == "*" or self._modules.plainly_has(spec, each) for each in names)
 
     def _doubtful_part(self, use: str) -> str:
         """The attribute of a dotted name, such as numpy.linalg.gone, that its module may lack."""
         if "." not in use:  # It is a sign of code that only some Pythons take.
             return use
+        owner, _, name = use.rpartition(".")
+        part, frame = self._doubtful_part(owner) if "." in owner else "", self._imports.frames.found(owner)
         if use not in self._doubted:
-            owner, _, name = use.rpartition(".")
-            self._doubted[use] = part = self._doubtful_part(owner) if "." in owner else ""
-            frame = self._imports.frames.by_name.get(owner)
+            self._doubted[use] = part
             spec = None if part else self._finder.find(owner)
             if spec and (frame is None or frame.is_running) and spec.kind == "source":
                 # To look inside would import it, or see only a part of it.

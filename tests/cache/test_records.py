@@ -92,6 +92,18 @@ def test_a_new_fault_is_reported_only_after_a_walk_without_records(env, reads):
         assert not env.check(cache=True).ok and set(reads) == expected
 
 
+def test_a_part_that_another_package_had_loaded_first_is_loaded_without_it(env, tmp_path):
+    lazy = "import importlib\ndef __getattr__(name):\n    return importlib.import_module(f'lib.{name}')"
+    alone = Environment(tmp_path / "alone")
+    for each in (env, alone):
+        each.install("lib", files={"lib/__init__.py": lazy, "lib/part.py": "import helper\nname = 1"})
+        reinstall(each, "user", "1.0", "import lib\nlib.part.name")
+    reinstall(env, "early", "1.0", "import lib.part")
+    reinstall(env, "helper", "1.0", "")
+    assert env.check(cache=True).ok and alone.import_error("user")
+    assert [fault.breaks for fault in facts(alone, cache=True)[2]] == [("user",)]
+
+
 def test_a_deleted_optional_part_does_not_hide_it_in_a_whole_copy(env, tmp_path):
     files = {
         "lib/__init__.py": "try:\n    import lib.fast\nexcept ImportError:\n    pass",

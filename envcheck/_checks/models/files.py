@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Union
 
-from envcheck._report import Claim, Finding, Fix, Severity, Skipped, some
+from envcheck._report import Claim, Finding, Fix, Skipped, some
 from envcheck._rules import mapping, phrased
 from envcheck._snapshot import Model, Snapshot, WeightFile
 
@@ -36,14 +36,12 @@ def _external_data(model: Model) -> Iterator[Finding]:
         return
     bad.sort(key=lambda file: not file.used)
     part = "its external data" if model.format == "onnx" else "its weights"
-    copy = Fix("copy the whole of each data file along with the model, under the name that the model records")
-    # onnxruntime drops unused weights unread; onnx.load reads them.
-    severity: Severity = "error" if bad[0].used else "warning"
-    message = f"{model.path} lacks {part} in {some(file.location for file in bad)}"
+    finding = phrased("missing-model-data", path=model.path, part=part, files=some(file.location for file in bad))
+    finding = replace(finding, fixes=(_LFS_PULL,)) if bad[0].lfs_pointer else finding
     subjects = (model.path, *(file.location for file in bad[:3]))
     evidence = tuple(f"{file.location} {_state(file)}" for file in bad[:3])
-    fix = _LFS_PULL if bad[0].lfs_pointer else copy
-    yield Finding("missing-model-data", severity, message, subjects, evidence=evidence, fixes=(fix,))
+    # onnxruntime drops unused weights unread; onnx.load reads them.
+    yield replace(finding, severity="error" if bad[0].used else "warning", subjects=subjects, evidence=evidence)
 
 
 def _state(file: WeightFile) -> str:

@@ -12,8 +12,6 @@ from envcheck._rules import is_release, mapping, members, phrased, release, rows
 from envcheck._snapshot import Convolution, Model, Package, Snapshot
 
 _INT_LIMIT = 1 << 31
-_SMALLER = Fix("feed the model smaller inputs, or tiles")
-_CRASH = "Segmentation fault in invoke(), or std::bad_alloc in allocate_tensors()"
 
 
 class Runtime(Record):
@@ -121,12 +119,9 @@ def _convolutions(snapshot: Snapshot, model: Model, installed: Installed) -> Ite
             # XNNPACK may take a float or fully quantised convolution, and needs no such buffer.
             certain = convolution.kind == "hybrid" and convolution.main
             severity = max(severity, gravest, "error" if certain else "warning", key=SEVERITIES.index)
-            message = f"a convolution in {model.path} {problem}"
-            sources = rows("tflite", "overflow_sources", str)
-            finding = Finding("convolution-too-large", severity, message, subjects, symptom=_CRASH, sources=sources)
-            unrolled = f"{convolution.patch:,} elements for each of {convolution.positions:,} output positions"
-            proof = () if convolution.dynamic else (f"a {convolution.kind} CONV_2D unrolls its input into {unrolled}",)
-            findings.append(replace(finding, evidence=proof, fixes=(_SMALLER, *fix)))
+            sizes = {key: f"{getattr(convolution, key):,}" for key in ("patch", "positions") if not convolution.dynamic}
+            finding = phrased("large-convolution", path=model.path, problem=problem, kind=convolution.kind, **sizes)
+            findings.append(replace(finding, severity=severity, subjects=subjects, fixes=(*finding.fixes, *fix)))
     yield from sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))[:1]
 
 

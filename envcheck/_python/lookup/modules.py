@@ -145,7 +145,7 @@ class Modules:
     def _unbound(self, module: v.Module, name: str, value: Value, raises: str) -> Value:
         """`value` is UNBOUND, or what only some runs bind."""
         variables, submodule = self.variables, self._finder.submodule(module.spec, name)
-        if submodule and submodule.name in self._imports.frames.by_name:
+        if submodule and self._imports.frames.found(submodule.name):
             return variables.module(submodule)
         if name.startswith("__"):
             return self._version(module, UNKNOWN) if name == "__version__" else UNKNOWN
