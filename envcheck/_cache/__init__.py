@@ -106,9 +106,7 @@ def _prune(folder: str) -> None:
     """Keep the newest of our own files; the folder may be one that the user chose."""
     import re
 
-    ours = [
-        entry for entry in os.scandir(folder) if re.fullmatch(r"(verdict|facts|wheel)-[0-9a-f]{8}(\.\w+)?", entry.name)
-    ]
+    ours = [each for each in os.scandir(folder) if re.fullmatch(r"(verdict|facts|wheel)-[\da-f]{8}(\.\w+)?", each.name)]
     total = 0
     for count, entry in enumerate(sorted(ours, key=lambda entry: -entry.stat().st_mtime)):
         total += entry.stat().st_size

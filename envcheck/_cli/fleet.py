@@ -8,7 +8,7 @@ from envcheck._fleet.cluster import connected
 from envcheck._fleet.groups import fleet_json, fleet_text, survey
 from envcheck._fleet.nodes import Answer, read_files, snapshot_files
 from envcheck._pipeline import judge
-from envcheck._pipeline.progress import draw
+from envcheck._pipeline.progress import draw, drawn
 from envcheck._snapshot import Snapshot
 
 _BAR = 30
@@ -55,10 +55,7 @@ def _with_progress(answers: Iterable[Answer], total: int) -> Iterator[Answer]:
     def bar(done: int) -> str:
         return f"[{'#' * (_BAR * done // max(total, 1)):<{_BAR}}] {done}/{total} nodes"
 
-    try:
-        draw(bar(0))
+    with drawn(bar(0)):
         for done, answer in enumerate(answers, 1):
             yield answer
             draw(bar(done))
-    finally:
-        draw("")

@@ -18,19 +18,12 @@ from envcheck._pipeline.scope import apply_ignores
 from envcheck._pipeline.summary import report_on
 from envcheck._report import Claim, Finding, Report
 from envcheck._request import Request
-from envcheck._rules import family_of
+from envcheck._rules import family_of, mapping
 from envcheck._rules.files import check_ids, load_rules
 from envcheck._snapshot import Snapshot
 
 _CRASH = re.compile("Segmentation fault|Bus error")
 _UNRELATED = "this does not explain the error shown"
-_WHAT_TO_PASTE = (
-    "For a closer look, paste the whole traceback with the output of `python -m pip list` and `nvidia-smi` "
-    "(or of `python -m torch.utils.collect_env`), or add --python."
-)
-_WHAT_TO_NAME = (
-    "It would help to have the whole traceback, and to name the program or its model with --program or --model."
-)
 
 
 def explain(stream: BinaryIO, request: Request, active: Optional[str] = None) -> Report:
@@ -64,7 +57,8 @@ def explain(stream: BinaryIO, request: Request, active: Optional[str] = None) ->
     report = report_on([snapshot], kept, snapshot.skipped if not snapshot.models else (), request.strict)
     if report.errors or len(kept) < len(found):
         return report
-    return replace(report, _answer=(_answer(scan, report), _WHAT_TO_NAME if request.python else _WHAT_TO_PASTE))
+    wanted = mapping("wordings", "wanted", str)["with-environment" if request.python else "text-alone"]
+    return replace(report, _answer=(_answer(scan, report), wanted))
 
 
 def _without_doubt(finding: Finding) -> tuple[str, ...]:
@@ -95,9 +89,8 @@ def _with_error(facts: list[Claim], diagnoses: list[Diagnosis], scan: Scan, snap
         if proof := next((each for each in unused if _proves(each.finding, diagnosis, scan)), None):
             unused.remove(proof)
             claim = replace(proof, finding=with_parties(proof.finding, guess))
-            claims.append(
-                claim.changed(severity=guess.severity if diagnosis.advisory else "error", symptom=guess.symptom)
-            )
+            severity = guess.severity if diagnosis.advisory else "error"
+            claims.append(claim.changed(severity=severity, symptom=guess.symptom))
         elif snapshot.origin == "machine" and (absent := _absent(diagnosis, snapshot)):
             elsewhere = f"{absent} is not installed here, so the log comes from another environment"
             claims.append(Claim(guess).changed(severity="warning").with_evidence(elsewhere))

@@ -8,15 +8,12 @@ from envcheck._checks.faults import pin
 from envcheck._explain.frames import Frame
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.reading import Answer, Reading, package
-from envcheck._rules import phrased
+from envcheck._rules import phrased, rows
 from envcheck._rules.history import Span, spans_of
 from envcheck._rules.suppliers import distribution_of, is_published, owner_by, owner_named
 from envcheck._snapshot.faults import MissingAttribute, MissingName, WrongCall
+from envcheck._sources.logs.search import any_of
 
-# Classes of every package define these, so the name alone does not tell whose one it is.
-_COMMON_METHODS = ("__init__", "__call__", "__new__", "forward", "call")
-# An object of these types lacks an attribute because the program passed the wrong object.
-_WRONG_OBJECT = re.compile(r"[a-z]\w*|NoneType|OrderedDict|Namespace|\w*DataParallel|OptimizedModule|DeepSpeedEngine")
 _COMPOUND = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]|[a-z]_[a-z]")
 _PROGRAM = package(None)
 
@@ -29,16 +26,17 @@ def refused_keyword(match: LogMatch) -> Answer:
         return None
     owner, _, method = re.sub(r"\binit$", "__init__", callee).rpartition(".")
     cause = WrongCall(_PROGRAM, None, callee, _PROGRAM, keyword=name)
+    is_common = method in rows("logs", "common_methods", str)
     # Before Python 3.10 the message does not name the class, but the failing line may.
     called = [word for frame in frames[-3:] for word in re.findall(r"\b([A-Z]\w*)\(", frame.code)]
-    classes = re.escape(owner) if owner else "|".join(called) if method in _COMMON_METHODS else r"\w+"
+    classes = re.escape(owner) if owner else "|".join(called) if is_common else r"\w+"
     scope = rf"(?:(?:{classes})\.){'' if owner else '?'}{method}\(\)"
     span = _only(spans_of(scope, name), match, f"{owner} {name}")
     caller = next((frame for frame in reversed(frames) if "**" not in frame.code), None)
     is_own_call = bool(span and frames and caller is frames[-1] and frames[-1].package == span.package)
-    if span and not (is_own_call and span.is_addition and not owner and method not in _COMMON_METHODS):
+    if span and not (is_own_call and span.is_addition and not owner and not is_common):
         return _out_of_span(replace(cause, name=span.scope.removesuffix("()")), span, match, frames)
-    inherited = spans_of(rf"\w+\.{method}\(\)", name) if method not in _COMMON_METHODS else []
+    inherited = spans_of(rf"\w+\.{method}\(\)", name) if not is_common else []
     span = _only(inherited, match, name)
     if span and span.is_addition and (not frames or frames[-1].package == span.package):
         return Reading(replace(cause, needer=package(span.package)))
@@ -63,8 +61,8 @@ def missing_attribute(match: LogMatch) -> Answer:
     cause = MissingAttribute(_PROGRAM, None, f"{kind}.{name}", _PROGRAM)
     frames = [frame for frame in match.frames if not frame.function.startswith("__getattr")]
     own = spans_of(rf"{kind}\.", name)
-    inherited = spans_of(r"\*\.", name) if _COMPOUND.search(name) and not _WRONG_OBJECT.fullmatch(kind) else []
-    inherited = [span for span in inherited if _may_inherit(kind, span.package, frames)]
+    is_telling = _COMPOUND.search(name) and not re.fullmatch(any_of("wrong_objects"), kind)
+    inherited = [span for span in spans_of(r"\*\.", name) if is_telling and _may_inherit(kind, span.package, frames)]
     if span := _only(own or inherited, match, f"{kind} {name}"):
         is_inside = bool(frames) and frames[-1].package == span.package
         # A field that ends in an underscore is also absent from an estimator that was never fitted.

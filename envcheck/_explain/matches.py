@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Optional
 
 from envcheck._explain.frames import Frame, frames_in, installed_in
+from envcheck._rules import rows
 from envcheck._rules.suppliers import owner_by
 from envcheck._snapshot import normalise
 from envcheck._sources.logs.reader import CONTEXT
@@ -14,12 +15,7 @@ from envcheck._sources.logs.search import Block, any_of
 _LONGEST_QUOTE = 300
 _BINARY = re.compile(r"[\w+.-]\.(?:so(?:\.\d+)*|dll|pyd|dylib)\b(?![-/\\])", re.IGNORECASE)
 _INSTALLED_BINARY = re.compile(r"site-packages/\S{1,200}\.so\b")
-_WARNING = re.compile(r"Warning\b|\bWARN|\bwarn(?:ing)?[:(]|^W\d{4} |(?:^|: )W \w+/|\[W[:\]]|failed call to cuInit")
-_INFO = re.compile(r"\b(?:INFO|DEBUG)\b|^I\d{4} |(?:^|: )I \w+/")
 _ERROR = re.compile(r"\w(?:Error|Exception): ")
-_BUILDING = re.compile(r"(?:Collecting|[Bb]uilding wheel for|Failed to build|install for) `?([\w.-]+)(?![\w.+-]*:/)")
-_LOADERS = ("load_library", "dlopen", "load_op_library", "LoadLibrary")  # They open what their caller names.
-_NATIVE_CALL = re.compile(r"\b_C\b|_ext\b|\bext_|_(?:cuda|gpu|backend|kernels?)\.|\bops\.")
 
 
 class LogMatch:
@@ -49,12 +45,13 @@ class LogMatch:
 
     @property
     def in_warning(self) -> bool:
-        return bool(_WARNING.search(self.lead + self.text)) or self.line_above.endswith("Warning:") or self.in_chatter
+        is_marked = re.search(any_of("warnings"), self.lead + self.text) or self.line_above.endswith("Warning:")
+        return bool(is_marked) or self.in_chatter
 
     @property
     def in_chatter(self) -> bool:
         """Whether it was logged as information, as when a program tries its optional parts."""
-        return bool(_INFO.search(self.lead)) and not _ERROR.search(self.lead + self.text)
+        return bool(re.search(any_of("chatter"), self.lead)) and not _ERROR.search(self.lead + self.text)
 
     @property
     def is_quotation(self) -> bool:
@@ -83,7 +80,7 @@ class LogMatch:
         """The package that an installer failed to build, or "" if the text does not name it. None outside a build."""
         if not re.search(any_of("failed_builds"), self.surroundings):
             return None
-        names = _BUILDING.findall(self.before + self.text)[-1:] or _BUILDING.findall(self.after)
+        names = re.findall(any_of("built"), self.before + self.text)[-1:] or re.findall(any_of("built"), self.after)
         return normalise(names[0]) if names else ""
 
     def needer(self, providers: Collection[str] = ()) -> Optional[str]:
@@ -91,7 +88,8 @@ class LogMatch:
         if self.built is not None:  # The frames are those of the installer.
             return self.built or None
         path = self.binary or ""
-        callers = [frame for frame in self.frames if frame.function not in _LOADERS and frame.package not in providers]
+        openers = rows("logs", "openers", str)
+        callers = [frame for frame in self.frames if frame.function not in openers and frame.package not in providers]
         candidates = (
             installed_in(path),
             owner_by("marks", path),
@@ -106,6 +104,6 @@ class LogMatch:
     @property
     def launcher(self) -> Optional[str]:
         """The package whose compiled code ran: that of the last frame may be plain Python on top of a framework."""
-        if self.frames and _NATIVE_CALL.search(self.frames[-1].code):
+        if self.frames and re.search(any_of("native_calls"), self.frames[-1].code):
             return self.frames[-1].package or "a compiled extension"
         return owner_by("marks", self.line) or self.needer()

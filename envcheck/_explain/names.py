@@ -158,9 +158,8 @@ def missing_symbol(match: LogMatch) -> Answer:
     others = (importer, supplier, None if needer.package else path)
     if is_linking and string_abi(symbol) is not None and not owner.runtime:
         doubt = f"that is the likeliest cause; also check that {owner.name} is linked at all"
-        return Reading(
-            faults.OtherStringAbi(needer, None, (symbol,), package(owner.name), ""), doubt=doubt, others=others
-        )
+        cause = faults.OtherStringAbi(needer, None, (symbol,), package(owner.name), "")
+        return Reading(cause, doubt=doubt, others=others)
     is_unsure = is_linking and string_abi(symbol) is None and not path
     return Reading(faults.MissingSymbol(needer, None, (symbol,)), "warning" if is_unsure else "error", others=others)
 

@@ -100,9 +100,8 @@ class WindowsLoader:
             searched = ["the system's folders", *["PATH"] * self._searches_path] if self._is_live else []
             symptom = "[WinError 126] The specified module could not be found"
             unproven = not (self._is_live or ship_together(needer, name))
-            cause = faults.AbsentLibrary(
-                self._file(needer), symptom, (name,), "windows", (folders[0], *searched), unproven
-            )
+            places = (folders[0], *searched)
+            cause = faults.AbsentLibrary(self._file(needer), symptom, (name,), "windows", places, unproven)
             linked.faults.append(Fault(cause))
         return None
 

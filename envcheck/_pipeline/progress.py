@@ -1,10 +1,10 @@
-"""One line on a terminal, once a check has taken over a second."""
+"""One line on a terminal, while a check that takes over a second or an installer is at work."""
 
 import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from envcheck._formats.text import printable
 
@@ -23,6 +23,15 @@ def draw(text: str) -> None:
     if on_terminal():
         with contextlib.suppress(OSError, UnicodeError):
             print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def drawn(text: str) -> Iterator[None]:
+    draw(text)
+    try:
+        yield
+    finally:
+        draw("")
 
 
 class Progress:

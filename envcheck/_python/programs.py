@@ -47,9 +47,8 @@ class Program:
         self.has_ended = True  # It came to its last line, or to the end of the command that a library has started.
         if start.args is not None:
             words = (Word(word) if HOLE in word else word for word in start.args)
-            engine.models.standard.constants["sys.argv"] = self._machine.heap.new_list(
-                (start.typed or start.path, *words)
-            )
+            argv = self._machine.heap.new_list((start.typed or start.path, *words))
+            engine.models.standard.constants["sys.argv"] = argv
             engine.machine.may_hold_secrets = bool(start.args)
 
     def follow(self) -> list[Fault]:

@@ -83,9 +83,8 @@ def signature_of(heap: Heap, arguments: v.Arguments) -> Optional[v.Instance]:
     if not isinstance(given, v.Function) or arguments.keywords or _REDIRECTS & given.attributes.keys():
         return None
     # Code that was not followed may have given an inner function another's signature.
-    if not isinstance(function := given.wrapped or given, v.Function) or (
-        function.scope.kind == "function" and not function.module.is_own
-    ):
+    function = given.wrapped or given
+    if not isinstance(function, v.Function) or (function.scope.kind == "function" and not function.module.is_own):
         return None
     own = function.signature
     names = (own.positional[: own.positional_only], own.positional[own.positional_only :], [own.vararg])

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, Optional
 
 from envcheck._errors import InputError
+from envcheck._formats.text import printable
 from envcheck._packages.origins import is_public, is_pypi, is_well_known, plain_address
+from envcheck._pipeline.progress import drawn
 from envcheck._resolve.settings import FIRST_INDEX, Settings
 from envcheck._rules import split_requirement
 from envcheck._secrets import masked
@@ -123,7 +125,9 @@ class Uv:
                 (path := Path(folder, f"{name}.txt")).write_text("\n".join(lines), encoding="utf-8")
                 command.append(str(path) if (verb, name) == ("compile", "requirements") else f"--{name}={path}")
             seconds = _SECONDS_TO_RESOLVE if verb == "compile" or "--dry-run" in options else _SECONDS_TO_DOWNLOAD
-            status, result, output = run_child(command, seconds, _environ(self.settings))
+            doing = "resolving" if seconds == _SECONDS_TO_RESOLVE else "downloading"
+            with drawn(f"envcheck: {doing} {printable(masked(', '.join(requirements[:3])))[:55]}"):
+                status, result, output = run_child(command, seconds, _environ(self.settings))
         if status == 0:
             return result + output
         raise Unreachable(f"uv gave no answer in {seconds} s") if status is None else _failure(masked(output))

@@ -135,9 +135,8 @@ def other_build(snapshot: Snapshot, build: Build, cards: Sequence[Gpu]) -> list[
         for cuda in (row.default, *row.others):
             is_same = release(row.version) == installed and cuda == build.cuda
             kernels = published_kernels(Package(row.package, row.version), cuda, "linux")
-            runs = kernels and all(
-                gpus.verdict(kernels, card.capability) == "native" for card in cards if card.capability
-            )
+            capabilities = (card.capability for card in cards if card.capability)
+            runs = kernels and all(gpus.verdict(kernels, each) == "native" for each in capabilities)
             if runs and not is_same and gpus.starts_on(cuda, snapshot.driver, snapshot.os.name) is not False:
                 on_pypi = cuda == row.default and snapshot.os.name != "windows"
                 return [_switch(snapshot, build.package, row.version, cuda, on_pypi)]

@@ -69,9 +69,8 @@ def _obstacles(snapshot: Snapshot, framework: str, asker: str) -> Iterator[Claim
             if claim.finding.rule in ("no-gpu", "gpu-hidden"):
                 symptom = mapping("demands", "symptom", str).get(framework, claim.finding.symptom)
                 other = [Fix("have it use the CPU, or judge it with --target")] * (claim.finding.rule == "no-gpu")
-                is_own = (
-                    VISIBLE in claim.finding.subjects and (snapshot.coverage or Coverage()).choice_of_cards is not None
-                )
+                choice = (snapshot.coverage or Coverage()).choice_of_cards
+                is_own = VISIBLE in claim.finding.subjects and choice is not None
                 fixes = [Fix(f"change the value that the program gives {VISIBLE}")] if is_own else claim.finding.fixes
                 claim = claim.changed(symptom=symptom, fixes=(*fixes, *other))
             yield claim

@@ -55,9 +55,8 @@ def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
     elif model.format in _PARSED_WHOLE and memory.swap is not None:
         severity = "error" if model.size > room + (memory.swap if room == memory.limit else 0) else "warning"
     fixes = (Fix("give the process more memory"), Fix("use a quantised or smaller model"))
-    finding = _exceeds(
-        model, room, f"{room_name} ({amount(room)})", "memory", "Killed, MemoryError or std::bad_alloc", fixes
-    )
+    symptom = "Killed, MemoryError or std::bad_alloc"
+    finding = _exceeds(model, room, f"{room_name} ({amount(room)})", "memory", symptom, fixes)
     yield replace(finding, severity=severity)
 
 

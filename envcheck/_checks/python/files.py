@@ -38,9 +38,8 @@ def _missing_files(package: Package) -> Claim:
     main = [f"{module}{ending}" for module in package.modules[:1] for ending in ("/__init__.py", ".py")]
     words = {"who": package, "name": package.name, "files": some(package.missing_files, 2)}
     finding = phrased("deleted-files", *reinstall(package), **words, module="".join(package.modules[:1]))
-    finding = (
-        replace(finding, severity="note", symptom=None) if set(main).isdisjoint(package.missing_files) else finding
-    )
+    if set(main).isdisjoint(package.missing_files):
+        finding = replace(finding, severity="note", symptom=None)
     return Claim(finding, package.name, f"files of {package.name}")
 
 

@@ -12,16 +12,12 @@ from envcheck._collectors.models.hub import read_folder
 from envcheck._collectors.models.loaders import Loaders
 from envcheck._errors import InputError
 from envcheck._python.models.loads import Load
-from envcheck._python.values import MORE
+from envcheck._rules import rows
 from envcheck._snapshot import Model, Obstacle, Snapshot
 from envcheck._system import System
 from envcheck._system.hub_cache import find_model
 
 _ONNX_OVERRIDE = "ALLOW_RELEASED_ONNX_OPSET_ONLY"
-# With these arguments, from_pretrained reads other files than the folder's usual ones.
-_OTHER_FILES = {"subfolder", "variant", "gguf_file", "from_tf", "from_flax", "config", "state_dict", "backend"}
-_OTHER_FILES |= {"load_format", "hf_overrides"}
-_OTHER_CACHE = {"revision", "cache_dir", "cache_folder", "force_download", MORE}
 
 
 def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[str], loads: Sequence[Load]) -> Snapshot:
@@ -67,9 +63,11 @@ def _loaded(loaders: Loaders, load: Load, is_named: bool, has_rival: bool) -> It
     """With `has_rival`, the program also gives the path to another loader."""
     system = loaders.system
     path = _absolute(system, load.path)
-    if is_cached := load.loader.needs_weights and not (system.exists(path) or _OTHER_CACHE & set(load.keywords)):
+    is_elsewhere = load.has_unknown_keywords or load.keywords.keys() & rows("calls", "other_cache", str)
+    if is_cached := load.loader.needs_weights and not (system.exists(path) or is_elsewhere):
         path = find_model(system, load.path)
-    if _OTHER_FILES & set(load.keywords) or not (system.exists(path) and system.is_readable(path)):
+    reads_others = load.keywords.keys() & rows("calls", "other_files", str)
+    if reads_others or not (system.exists(path) and system.is_readable(path)):
         return
     if not (system.is_file(path) or system.is_dir(path)):
         return  # A pipe or a device, such as /dev/stdin.

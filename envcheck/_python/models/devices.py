@@ -135,9 +135,8 @@ class Devices:
         needs = [found.expand(row.need) if (found := re.fullmatch(row.pattern, text)) else "" for text in texts]
         noted = [need for need, text in zip(needs, texts) if need or (HOLE in text and machine.is_own)]
         is_read = isinstance(receiver, v.Instance) and isinstance(receiver.cls, v.Class)
-        is_optional = row.may_do_without and not (
-            row.only_copies and any(needs) and self._facts(row.framework).get("available")
-        )
+        takes_card = row.may_do_without and row.only_copies and any(needs)
+        is_optional = row.may_do_without and not (takes_card and self._facts(row.framework).get("available"))
         is_idle = is_optional or (is_read and not any(map(self._is_tensor, objects_in((receiver,)))))
         is_sure = any(noted) and len(set(needs)) == 1 and not (is_idle or self._is_redirected(name))
         demands = [Demand(row.framework, need, self._place, runs_kernels=not row.runs_no_kernel) for need in noted]
@@ -174,9 +173,8 @@ class Devices:
             return False
         # A program that has tried the device under a handler may have left since.
         is_certain = is_sure and machine.is_certain and not any(demands.values())
-        demands[demand if is_certain else replace(demand, certainty="possible")] = machine.is_tried and bool(
-            demand.need
-        )
+        demand = demand if is_certain else replace(demand, certainty="possible")
+        demands[demand] = machine.is_tried and bool(demand.need)
         self._note_choice()
         return is_certain
 

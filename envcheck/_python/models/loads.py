@@ -87,9 +87,8 @@ class Loads:
         self._judge.may_be_supplied |= name in unpacks or standard == "shutil.copytree"
         result = self._devices.call(callee, receiver, name, arguments)
         is_followed = isinstance(callee, Partial) and getattr(callee.callee, "module", None) is machine.scope.module
-        for model in self._built.keys() & objects_in(
-            (arguments.values if is_followed else given) if self._built else ()
-        ):
+        handed = arguments.values if is_followed else given
+        for model in self._built.keys() & objects_in(handed if self._built else ()):
             model.is_altered |= name not in rows("demands", "keepers", str) or model is not receiver
         for file in (each for each in given if isinstance(each, Instance) and each.cls == FILE):
             machine.heap.write(file.attributes, "path", UNKNOWN)  # It may no longer be at its start.
