@@ -102,7 +102,7 @@ class Walk:
             return use
         owner, _, name = use.rpartition(".")
         part, frame = self._doubtful_part(owner) if "." in owner else "", self._imports.frames.found(owner)
-        if use not in self._doubted:
+        if use not in self._doubted or frame is None:  # A failed import may have taken the owner away again.
             self._doubted[use] = part
             spec = None if part else self._finder.find(owner)
             if spec and (frame is None or frame.is_running) and spec.kind == "source":
