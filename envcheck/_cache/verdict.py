@@ -44,13 +44,12 @@ class Verdicts:
 
 def _pack(watched: "Watched", verdict: "tuple[str, ...]") -> bytes:
     """The verdict, the imported names, the files and one hash of their stamps, and five tables' keys and values."""
-    names = watched.imported_names
-    busy = {folder: _importable_in(folder, names) for folder in watched.busy_folders}
+    busy = {folder: _importable_in(folder, watched.imported_names) for folder in watched.busy_folders}
     stamps = {path: value for path, value in watched.stamps.items() if path not in busy}
     present = {path: tuple(map(int, value.split())) for path, value in stamps.items() if value}
     absent = {path: value for path, value in stamps.items() if not value}
     loaded = dict.fromkeys(watched.loaded_modules, "True")
-    parts = [verdict, [" ".join(names)], list(present), [str(hash(tuple(present.values())))]]
+    parts = [verdict, [" ".join(watched.imported_names)], list(present), [str(hash(tuple(present.values())))]]
     for table in (watched.variables, watched.contents, busy, absent, loaded):
         parts += [list(table), list(table.values())]
     return os.fsencode(_PART.join(_ITEM.join(part) for part in parts))

@@ -29,8 +29,7 @@ class Installation:
         archives = (p for p in filter(system.is_file, interpreter.path) if not re.search(r"python\d+\.zip$", p))
         why = "archives on sys.path are not read"
         skipped += (Skipped(f"the packages in {each}", why, asked=True) for each in archives)
-        self.cpu_level = x86_level(cpu) or 1
-        self.loader = Loader(system, self.cpu_level, self.distributions.owner_name)
+        self.loader = Loader(system, x86_level(cpu) or 1, self.distributions.owner_name)
         self.is_musl = False
         self.faults: list[Fault] = []  # What stops the interpreter itself.
         # The interpreter before any import; None where the loader is not glibc's.

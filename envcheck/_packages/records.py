@@ -4,6 +4,7 @@ import json
 import os
 import re
 import zlib
+from typing import NamedTuple
 
 from envcheck._cache import Entry
 from envcheck._packages.distributions import Distribution
@@ -12,7 +13,14 @@ from envcheck._system import System
 # The lines of RECORD that an installer adds, which differ between two installs of one wheel.
 _ADDED_LINES = re.compile(rb"\n(?:\.\./|[^\n/]*\.dist-info/).*")
 _MOST_WALKS = 4
-Table = dict[str, str]
+
+
+class Walked(NamedTuple):
+    """What a wheel's modules did in one kind of environment."""
+
+    answers: dict[str, str]
+    leftovers: str
+    traces: dict[str, str]
 
 
 class WheelRecord:
@@ -21,32 +29,40 @@ class WheelRecord:
         self._system, self._folder = system, os.path.join(distribution.folder, "")
         listing = os.path.join(distribution.info, "RECORD")
         digest = system.memo("wheel", listing, lambda: _digest(system.read(listing) or b""))
-        self._entry = Entry("wheel", f"{key} {os.path.basename(distribution.info)} {digest}")
-        self.edition = ""  # Other records name this one by it, so they lapse when one of its files is found changed.
-        self._checksums: dict[str, int] = {}  # Of the modules that were read, by their paths in site-packages.
-        # For each of a few environments, the answers that its modules got there and what each then imported.
-        self.walks: list[tuple[Table, Table]] = []
-        if stored := self._entry.read():
-            self.edition, self._checksums, self.walks = json.loads(zlib.decompress(stored))
-        self.is_changed = not stored or any(self._checksum(path) != was for path, was in self._checksums.items())
-        if self.is_changed:
-            self.edition, self._checksums, self.walks = os.urandom(6).hex(), {}, []
+        self._name = f"{os.path.basename(distribution.info)} {digest}"
+        self._entry = Entry("wheel", key + self._name)
+        checksums, walks = json.loads(zlib.decompress(stored)) if (stored := self._entry.read()) else ({}, [])
+        is_same = all(self._checksum(path) == was for path, was in checksums.items())
+        self._checksums: dict[str, int] = (
+            checksums if is_same else {}
+        )  # Of the modules that were read, and their folders.
+        self.walks, self._is_changed = [Walked(*each) for each in walks if is_same], False
 
     def _checksum(self, relative: str) -> int:
-        path = self._folder + relative
-        return self._system.memo("checksum", path, lambda: zlib.crc32(self._system.read(path) or b""))
+        system, path = self._system, self._folder + relative
+        if not relative.endswith(".py"):
+            return zlib.crc32(
+                ascii([name for name in system.list(path, watch=False) if name != "__pycache__"]).encode()
+            )
+        return system.memo("checksum", path, lambda: zlib.crc32(system.read(path) or b""))
+
+    @property
+    def edition(self) -> str:
+        """Other records name it by this, so that they lapse with any file that they may have rested on."""
+        return f"{self._name} {sum(self._checksums.values())}"
 
     def add_module(self, path: str) -> None:
-        if (relative := path.removeprefix(self._folder)) not in self._checksums:
-            self._checksums[relative], self.is_changed = self._checksum(relative), True
+        relative = path.removeprefix(self._folder)
+        for each in (each for each in (relative, os.path.dirname(relative)) if each and each not in self._checksums):
+            self._checksums[each], self._is_changed = self._checksum(each), True
 
-    def add_walk(self, answers: Table, imports: Table) -> None:
-        others = (walk for walk in self.walks if not walk[0].items() <= answers.items())
-        self.walks, self.is_changed = [(answers, imports), *others][:_MOST_WALKS], True
+    def keep(self, walk: Walked, replaced: Walked) -> None:
+        others = (each for each in self.walks if each is not replaced and each.answers != walk.answers)
+        self.walks, self._is_changed = [walk, *others][:_MOST_WALKS], self._is_changed or walk != replaced
 
     def save(self) -> None:
-        if self.is_changed:
-            self._entry.write(zlib.compress(json.dumps([self.edition, self._checksums, self.walks]).encode(), 1))
+        if self._is_changed:
+            self._entry.write(zlib.compress(json.dumps([self._checksums, self.walks]).encode(), 1))
 
 
 def _digest(listing: bytes) -> int:

@@ -52,10 +52,11 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
     from envcheck._collectors import collect_snapshot
 
     variables = [path[1] for rule in load_rules(request.rules).values() for path in rule.paths if path[0] == "env"]
-    entry = Entry("facts", _key(request, system)) if request.cache else None
+    interpreter = interpreter or find_interpreter(system, request.python)
+    key = (code_key(), system.files.root, interpreter.prefix, interpreter.version)
+    entry = Entry("facts", repr(key)) if request.cache else None
     with Progress() as system.tick:
         memos = system.memos = Memos({}, json.loads(entry.read() or b"{}"), code_key()) if entry else Memos()
-        interpreter = interpreter or find_interpreter(system, request.python)
         collect = functools.partial(collect_snapshot, system, request, variables, interpreter)
         target = load_target(request.target[0]) if len(request.target) == 1 else None
         hardware = Hardware(functools.partial(_offer, request, target) if target or not request.target else None)
@@ -87,11 +88,6 @@ def _offer(request: Request, target: Target | None, snapshot: Snapshot, framewor
 
     snapshot = Snapshot(packages=snapshot.packages) if request.locks else snapshot
     return offer(with_choice(on_target(snapshot, target) if target else snapshot, choice), framework)
-
-
-def _key(request: Request, system: System) -> str:
-    python = system.abspath(request.python or sys.executable)
-    return repr((code_key(), system.files.root, python, system.realpath(python)))
 
 
 @functools.cache

@@ -11,8 +11,8 @@ from envcheck._python.finder import Spec
 
 T = TypeVar("T")
 # The steps of an import. It imports a module that it needs, or can do without, or only to work out a value; it fails to
-# import one; or it finds one imported already.
-NEEDED, OPTIONAL, ASIDE, FAILED, FOUND = "+", "?", "~", "!", "="
+# import one; it finds one imported already; or it leaves something behind that later imports may see.
+NEEDED, OPTIONAL, ASIDE, FAILED, FOUND, EFFECT = "+", "?", "~", "!", "=", "*"
 _ROOM = 350  # Python frames. One level of the engine's nesting takes far fewer.
 
 
@@ -52,6 +52,9 @@ class Frames:
         if frame := self.by_name.get(name):
             self.current.steps.append((FOUND, name, 0))
         return frame
+
+    def note_effect(self) -> None:
+        self.current.steps.append((EFFECT, "", 0))
 
     def is_running(self, name: str) -> bool:
         return name in self.by_name and self.by_name[name].is_running

@@ -35,7 +35,6 @@ class Imports:
         self.supplied: set[str] = set()  # Modules that are in sys.modules by other means than an import seen here.
         self.hooked: set[str] = set()  # Modules that are no files, and that their package is taken to make.
         self.loaded: frozenset[str] = frozenset()  # Those that a running program has already imported.
-        self.has_replayed = False  # Some modules were not read, since their wheels' records say what they import.
         self.unread: dict[Skipped, None] = {}  # The user's own modules that could not be parsed.
         # False once the program or start-up code has put an unknown folder on sys.path.
         self.is_path_known = not installed.interpreter.is_partial
@@ -62,6 +61,7 @@ class Imports:
     def require(self, name: str, site: Site | None = None) -> bool:
         """`import name`. False if it may or may not succeed. Without a site, a failure is only a suspicion."""
         importer, step = self.frames.stack[-1], FAILED
+        self._installed.system.asked.add(f"inside {name}")
         try:
             is_sure, step = self._require(name, importer, site), NEEDED if importer.top else ASIDE
             return is_sure
@@ -194,10 +194,10 @@ class Imports:
         installed = self._installed
         judge = functools.cache(lambda: unparsed(installed.system, spec.path, installed.interpreter.version))
         if installed.system.memo("valid", spec.path, lambda: not judge()) or not (problem := judge()):
-            return
+            return None
         if not (error := problem.error):
             self.unread[Skipped(spec.path, problem.why, asked=True)] = None
-            return
+            return self.frames.note_effect()
         name = type(error).__name__
         cause = InvalidSyntax(installed.file(spec), f"{name}: {error.msg}", problem.why, error.lineno)
         raise Failure(name, Fault(cause))

@@ -33,11 +33,11 @@ def reinstall(env, name, version, source, **more):
         env.install(name, version, {f"{name}.py": source}, **more)
 
 
-def test_a_changed_wheel_is_read_with_those_that_import_it_but_not_with_theirs(env, reads):
+def test_a_changed_wheel_is_read_with_those_that_depend_on_it(env, reads):
     for name, source in {"low": "", "middle": "import low", "high": "import middle", "bystander": ""}.items():
         reinstall(env, name, "1.0", source)
     env.check(cache=True)
-    for version, source, expected in [("2.0", "new = 1", {"low", "middle"}), ("1.0", "", set())]:
+    for version, source, expected in [("2.0", "new = 1", {"low", "middle", "high"}), ("1.0", "", set())]:
         reinstall(env, "low", version, source)
         reads.clear()
         assert env.check(cache=True).ok and set(reads) == expected
@@ -59,7 +59,8 @@ def test_a_record_lapses_with_an_answer_that_another_package_has_passed_on(env, 
     head = "import importlib.metadata, importlib.util, os, shutil, other"
     reinstall(env, "other", "1.0", "__version__, SIZE = '1.0', 1")
     reinstall(env, "middle", "1.0", f"{head}\nIS_NEW = {QUESTIONS[question]}")
-    reinstall(env, "first", "1.0", "import middle\nif middle.IS_NEW:\n    import json")
+    reinstall(env, "first", "1.0", "import middle\nif middle.IS_NEW:\n    import other, unseen")
+    reinstall(env, "unseen", "1.0", "")
     reinstall(env, "second", "1.0", "from middle import IS_NEW\nif IS_NEW:\n    import absent")
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     assert env.check(cache=True).ok
@@ -96,12 +97,49 @@ def test_a_part_that_another_package_had_loaded_first_is_loaded_without_it(env, 
     lazy = "import importlib\ndef __getattr__(name):\n    return importlib.import_module(f'lib.{name}')"
     alone = Environment(tmp_path / "alone")
     for each in (env, alone):
-        each.install("lib", files={"lib/__init__.py": lazy, "lib/part.py": "import helper\nname = 1"})
+        each.install("lib", files={"lib/__init__.py": lazy, "lib/part.py": "import helper\nname, other = 1, 2"})
         reinstall(each, "user", "1.0", "import lib\nlib.part.name")
     reinstall(env, "early", "1.0", "import lib.part")
     reinstall(env, "helper", "1.0", "")
     assert env.check(cache=True).ok and alone.import_error("user")
     assert [fault.breaks for fault in facts(alone, cache=True)[2]] == [("user",)]
+
+
+def test_a_variable_that_a_package_sets_does_not_count_where_it_is_not_installed(env):
+    reinstall(env, "app", "1.0", "import os\nos.environ['BACKEND'] = 'os'\nimport lib")
+    reinstall(env, "lib", "1.0", "import os\nif os.environ.get('BACKEND', 'absent') != 'os':\n    import absent")
+    assert not facts(env, cache=True)[2]
+    reinstall(env, "app", None, "")
+    assert env.import_error("lib") and facts(env, cache=True)[2]
+
+
+def test_a_record_lapses_with_a_library_that_another_package_could_load(env, tmp_path, monkeypatch):
+    library = compile_library(tmp_path / "libfast.so", "int fast;")
+    extension = compile_extension(env.site, "_fast", "extern int fast; int *use = &fast;", library)
+    source = "try:\n    import _fast\n    IS_FAST = True\nexcept ImportError:\n    IS_FAST = False"
+    env.install("middle", files={"middle.py": source, extension: None})
+    for name in ("first", "second"):
+        reinstall(env, name, "1.0", "import middle\nif not middle.IS_FAST:\n    import absent")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert not facts(env, cache=True)[2]
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    assert facts(env, cache=True) == facts(env, cache=False) and env.import_error("second")
+
+
+def test_a_namespace_that_no_wheel_holds_is_read_each_time(env):
+    reinstall(env, "user", "1.0", "from acme.core import load")
+    (env.site / "acme").mkdir()
+    for name, count in [("load", 0), ("renamed", 1)]:
+        (env.site / "acme/core.py").write_text(f"{name} = 1")
+        assert len(facts(env, cache=True)[2]) == count
+
+
+def test_a_folder_that_takes_a_modules_place_is_not_given_its_trace(env):
+    env.install("lib", files={"lib/__init__.py": "import lib.tools", "lib/tools.py": ""})
+    assert not facts(env, cache=True)[2]
+    (env.site / "lib/tools").mkdir()
+    (env.site / "lib/tools/__init__.py").write_text("import absent")
+    assert facts(env, cache=True)[2]
 
 
 def test_a_deleted_optional_part_does_not_hide_it_in_a_whole_copy(env, tmp_path):
@@ -127,6 +165,11 @@ def test_random_mixes_of_the_same_wheels_give_what_a_fresh_check_does(tmp_path, 
         "try:\n    from {0} import name\nexcept ImportError:\n    import {1}",
         "try:\n    import {0}\nexcept ImportError:\n    {0} = None\nFLAG = {0} is None",
         "import importlib.util\nFLAG = importlib.util.find_spec('{0}') is not None",
+        "import os\nos.environ['SWITCH'] = '{0}'\nimport {1}",
+        "import os\nif os.environ.get('SWITCH', '') != '{0}':\n    import {1}",
+        "import sys\nsys.modules['{0}'] = object()",
+        "import {0}\nif not hasattr({0}, 'name'):\n    import {1}",
+        "import {0}, os\n{0}.name = os.environ",
     ]
 
     def source(lower):

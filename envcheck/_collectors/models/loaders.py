@@ -38,8 +38,8 @@ def known_obstacle(key: str, **values: object) -> Obstacle:
 
 class Loaders(Questions):
     def __init__(self, installation: Installation) -> None:
-        # An obstacle must rest on the modules themselves, and not on their records.
-        super().__init__(installation.new_engine() if installation.imports.has_replayed else installation.engine)
+        # Without a program, the walk may have repeated imports from records, on which no obstacle may rest.
+        super().__init__(installation.engine if installation.imports.causes.own_tops else installation.new_engine())
         self.system = installation.system
         self.installed = installation.installed
         self._own_tops = installation.imports.causes.own_tops

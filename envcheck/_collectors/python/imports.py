@@ -34,14 +34,14 @@ class Imports(Record):
 
 
 def collect_imports(installation: Installation, only: Sequence[str], skipped: list[Skipped]) -> Imports:
-    """A walk that has leaned on records is done again without them, unless a fresh walk has met the same faults."""
+    """A walk that has leaned on records is done again without them if it ends otherwise than the recorded ones."""
     system, key = installation.system, installation.system.memos.code_key
     for may_replay in (True, False):
         traces = Traces(installation.engine, may_replay=may_replay) if key else None
         imports, unread = _collect(installation, only)
         faults = sorted(repr(each).replace(installation.interpreter.prefix, "") for each in (*imports.faults, *unread))
         met = Entry("facts", key + checksum(ascii(faults).encode()))
-        if not (installation.imports.has_replayed and faults and met.read() is None):
+        if not traces or traces.holds(not faults or met.read() is not None):
             break
         installation.restart()
     if traces and system.cacheable:

@@ -280,6 +280,7 @@ class Attributes:
         machine = self._machine
         if isinstance(owner, v.Module):
             self._variables.ensure_evaluated(owner)
+            machine.questions[owner.spec.top].add(machine.scope.module.spec.top)
             if (owner.spec.name, name) == ("builtins", "__import__"):
                 machine.doubt_the_rest()
             elif (owner.spec.name, name) == ("sys", "excepthook") and machine.is_own:

@@ -103,6 +103,7 @@ class Search:
         return self._heap.new_instance(v.Opaque("importlib.metadata.Distribution"), version=version)
 
     def _providers(self, _: v.Arguments) -> Value:
+        self._installed.system.asked.add("all distributions")
         installed = self._installed.distributions.by_name.values()
         providers = grouped((top, each.name) for each in installed for top in each.modules)
         return self._heap.new_dict((top, self._heap.new_list(names)) for top, names in providers.items())
@@ -140,6 +141,7 @@ class Search:
             self._imports.is_path_known &= not module.is_own
         elif module.is_own or (value is not UNBOUND and not isinstance(self._variables.module_named(name), v.Module)):
             self._imports.supplied.add(name)
+            self._imports.frames.note_effect()
         return UNKNOWN
 
     def put_modules(self, modules: Value) -> Value:
