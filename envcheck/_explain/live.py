@@ -12,12 +12,10 @@ from envcheck._explain.scan import Scan
 from envcheck._pipeline import collect
 from envcheck._report import Claim
 from envcheck._request import Request
+from envcheck._rules import rows
 from envcheck._snapshot import Snapshot
+from envcheck._sources.logs.search import any_of
 
-_LOADS = re.compile(r"from_pretrained|(?:^|_)load|unpickle|__setstate__|from_file", re.IGNORECASE)
-_OF_PICKLE = re.compile(r"pickle\.loads?\(|UnpicklingError|pickle protocol|Can't get attribute")
-_MODEL_FILE = re.compile(r".*\.(pkl|pickle|joblib|pt|pth|ckpt|bin|h5|keras|gguf|onnx|tflite|safetensors)", re.I)
-_IN_MODEL_FOLDER = ("config.json", "adapter_config.json", "tokenizer_config.json", "saved_model.pb")
 _MOST_PROGRAMS, _MOST_MODELS = 3, 12
 
 
@@ -38,9 +36,9 @@ def snapshots_to_try(request: Request, scan: Scan) -> Iterator[Snapshot]:
 def _models_nearby() -> list[str]:
     """A traceback seldom shows the path that was being loaded, so each model in the working folder is a candidate."""
     with contextlib.suppress(OSError):
-        names = sorted(os.listdir())
-        folders = (name for name in names if any(os.path.isfile(os.path.join(name, each)) for each in _IN_MODEL_FOLDER))
-        return [*filter(_MODEL_FILE.fullmatch, names), *folders][:_MOST_MODELS]
+        names, marks = sorted(os.listdir()), rows("logs", "in_model_folder", str)
+        folders = (name for name in names if any(os.path.isfile(os.path.join(name, each)) for each in marks))
+        return [*filter(re.compile(any_of("model_files")).fullmatch, names), *folders][:_MOST_MODELS]
     return []
 
 
@@ -51,10 +49,10 @@ def proofs(claims: Sequence[Claim], snapshot: Snapshot, scan: Scan) -> list[Clai
     by_text = [claim for claim in candidates if claim.finding.symptom and scan.shows(claim.finding.symptom)]
     by_text.sort(key=lambda claim: -len(claim.finding.symptom or ""))
     by_line = [claim for claim in candidates if any(_is_at(claim, frame) for frame in scan.frames)]
-    in_loader = any(frame.package and _LOADS.search(frame.function) for frame in scan.frames)
+    in_loader = any(frame.package and re.search(any_of("loading"), frame.function) for frame in scan.frames)
     by_name = [claim for claim in about_models if scan.mentions(re.compile(re.escape(claim.finding.subjects[0])))]
     alone = about_models if len({claim.finding.subjects[0] for claim in about_models}) == 1 else by_name
-    by_loading = alone if in_loader or scan.mentions(_OF_PICKLE) else []
+    by_loading = alone if in_loader or scan.mentions(re.compile(any_of("unpickling"))) else []
     return [each for each in by_text if each in by_line] or by_text[:1] or by_line[:1] or by_loading[:1]
 
 

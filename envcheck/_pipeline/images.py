@@ -14,13 +14,11 @@ from envcheck._images.layers import Layers
 from envcheck._pipeline.live import code_key, collect_from
 from envcheck._report import Claim, Fix
 from envcheck._request import Request
-from envcheck._rules import rows
+from envcheck._rules import mapping, rows
 from envcheck._rules.suppliers import system_package
 from envcheck._snapshot import Coverage, File, ImageFacts, Skipped, Snapshot, faults
 from envcheck._sources.target import load_target
 from envcheck._system import System, machine
-
-_INSTALLERS = {"apt-get": "/var/lib/dpkg", "apk": "/etc/apk", "dnf": "/etc/yum.repos.d"}
 
 
 def collect_image(request: Request) -> Snapshot:
@@ -56,13 +54,13 @@ def _collect(image: Image, request: Request) -> Snapshot:
         if not python:
             raise InputError(f"the image {request.image} has no Python on its PATH; name one with --python")
         snapshot = _with_program(image, launch, replace(request, python=python))
-    variables = system.environ
+    variables, installers = system.environ, mapping("system_packages", "installer_marks", str)
     is_waived = variables.get("NVIDIA_DISABLE_REQUIRE", "").lower() in ("1", "true")
     needs = [text for name, text in variables.items() if re.fullmatch(r"NVIDIA_REQUIRE_(?!JETPACK)\w+", name)]
     if "NVIDIA_REQUIRE_CUDA" not in variables and (version := re.match(r"\d+\.\d+", variables.get("CUDA_VERSION", ""))):
         needs.append(f"cuda>={version[0]}")
     facts = ImageFacts(
-        installer=next((name for name, path in _INSTALLERS.items() if system.exists(path)), None),
+        installer=next((name for name, path in installers.items() if system.exists(path)), None),
         has_uv=bool(system.which("uv")),
         host_needs=() if is_waived else tuple(needs),
         has_cuda_compat=bool(system.glob("/usr/local/cuda/compat", "libcuda.so.*.*")),

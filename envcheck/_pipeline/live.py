@@ -14,6 +14,8 @@ from typing import Any
 from envcheck._cache import Entry
 from envcheck._cache.fingerprint import own_environ, stamp
 from envcheck._cache.records import Memos
+from envcheck._checks.gpu.cards import with_choice
+from envcheck._checks.gpu.driver import offer
 from envcheck._pipeline.progress import Progress
 from envcheck._python.installed import Hardware, Offer
 from envcheck._request import Request
@@ -83,9 +85,6 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
 
 
 def _offer(request: Request, target: Target | None, snapshot: Snapshot, framework: str, choice: str | None) -> Offer:
-    from envcheck._checks.gpu.cards import with_choice
-    from envcheck._checks.gpu.driver import offer
-
     snapshot = Snapshot(packages=snapshot.packages) if request.locks else snapshot
     return offer(with_choice(on_target(snapshot, target) if target else snapshot, choice), framework)
 

@@ -35,6 +35,7 @@ class Frames:
     def __init__(self) -> None:
         self.by_name: dict[str, Frame] = {}
         self.stack: list[Frame] = []
+        self.effects: set[str] = set()  # The modules that failed or were made up; the names and variables set.
         self._bits: dict[str, int] = {}
 
     @property
@@ -53,8 +54,9 @@ class Frames:
             self.current.steps.append((FOUND, name, 0))
         return frame
 
-    def note_effect(self) -> None:
-        self.current.steps.append((EFFECT, "", 0))
+    def note_effect(self, subject: str) -> None:
+        self.effects.add(subject)
+        self.current.steps.append((EFFECT, subject, 0))
 
     def is_running(self, name: str) -> bool:
         return name in self.by_name and self.by_name[name].is_running

@@ -158,6 +158,7 @@ class Imports:
             with_room(lambda: self._run(spec))
         except Failure as failure:
             frame.failure = failure.with_traceback(None)
+            frames.effects.add(spec.name)
         finally:
             frames.stack.pop()
             frame.is_running, frame.steps = False, []
@@ -197,7 +198,7 @@ class Imports:
             return None
         if not (error := problem.error):
             self.unread[Skipped(spec.path, problem.why, asked=True)] = None
-            return self.frames.note_effect()
+            return self.frames.note_effect(spec.name)
         name = type(error).__name__
         cause = InvalidSyntax(installed.file(spec), f"{name}: {error.msg}", problem.why, error.lineno)
         raise Failure(name, Fault(cause))

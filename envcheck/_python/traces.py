@@ -17,7 +17,6 @@ from envcheck._python.engine import Engine
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 from envcheck._python.frames import ASIDE, EFFECT, FAILED, FOUND, NEEDED, OPTIONAL
-from envcheck._python.lattice import spelling
 
 _UNWALKED = Walked({}, "", {})
 
@@ -109,16 +108,10 @@ class Traces:
                 pending += [other] if kind == "inside" and other not in pending else []
                 yield question if name and kind != "inside" else other
 
-    @functools.cached_property
-    def _left(self) -> list[tuple[str, str]]:
-        """What only the end of the walk tells: which modules failed or were made up, and which variables were set."""
-        failed = (name for name, frame in self._imports.frames.by_name.items() if frame.failure)
-        variables = ((f"variable {name!s}", spelling(value)) for name, value in self._engine.machine.environ.items())
-        return sorted([*((name.partition(".")[0], name) for name in (*failed, *self._imports.supplied)), *variables])
-
     def _leftovers(self, answers: dict[str, str]) -> str:
-        left = ascii([each for each in self._left if each[0] in answers])
-        return checksum(left.replace(self._installed.interpreter.prefix, "").encode())
+        """What only the end of a walk tells: the failures and effects among the subjects of these questions."""
+        left = sorted(each for each in self._imports.frames.effects if each.partition(".")[0] in answers)
+        return checksum(ascii(left).replace(self._installed.interpreter.prefix, "").encode())
 
     def holds(self, is_proven: bool) -> bool:
         """Whether the finished walk stands. `is_proven` says that it has no fault which a fresh walk has not met."""

@@ -196,13 +196,11 @@ def _new_ptx(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity
 
 
 def _jit(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:
-    rule, consequence, fixes = "gpu-jit", "so its first start will be slow", _recompiled(snapshot, build, cards)
-    if is_off := snapshot.env.get("CUDA_DISABLE_PTX_JIT") == "1":
-        rule, consequence = "gpu-architecture", "and CUDA_DISABLE_PTX_JIT forbids compiling it"
-        fixes.insert(0, Fix(env={"CUDA_DISABLE_PTX_JIT": ""}))
-    message = f"{build} has only PTX for the {some(map(label, cards))}, {consequence}"
-    finding = Finding(rule, grade if is_off else "note", message, evidence=(_compiled_for(build),), fixes=tuple(fixes))
-    return _claim(build, finding)
+    is_off = snapshot.env.get("CUDA_DISABLE_PTX_JIT") == "1"
+    fixes = [Fix(env={"CUDA_DISABLE_PTX_JIT": ""})] * is_off + _recompiled(snapshot, build, cards)
+    words = {"build": build, "cards": some(map(label, cards)), "has": _compiled_for(build)}
+    finding = phrased("jit-forbidden" if is_off else "jit", *fixes, **words)
+    return _claim(build, replace(finding, severity=grade) if is_off else finding)
 
 
 def gpu_grid(snapshot: Snapshot) -> tuple[tuple[str, ...], ...]:

@@ -47,9 +47,8 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
     span = parties.needer and not parties.provider and releases_with(cause, parties.needer.name, None, True)
     if span and span.is_addition:  # A subclass lacks what its base class has gained.
         kind, name = cause.name.rpartition(".")[::2]
-        lack = (
-            f"passes {cause.keyword}= to {cause.name}" if isinstance(cause, WrongCall) else f"expects {name} of {kind}"
-        )
+        passes = isinstance(cause, WrongCall) and f"passes {cause.keyword}= to {cause.name}"
+        lack = passes or f"expects {name} of {kind}"
         fixes = [pin(span.package, f"<={span.before}"), Fix(f"update the code that defines {cause.name}")]
         return parties.claim(f"{user} {lack}, which was written for an older {span.package}", [], fixes)
     if isinstance(cause, MissingAttribute):

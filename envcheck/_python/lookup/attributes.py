@@ -276,16 +276,20 @@ class Attributes:
             return (False if is_absent or isinstance(owner, v.Super) else None), UNKNOWN
         return (True if is_sure and value is not UNKNOWN else None), value
 
+    def _before_set(self, owner: v.Module, name: Value, value: Value) -> None:
+        self._variables.ensure_evaluated(owner)
+        if owner.spec.top != self._machine.scope.module.spec.top:
+            self._machine.imports.frames.note_effect(f"{owner.spec.name}.{spelling(name)}")
+        if (owner.spec.name, name) == ("builtins", "__import__"):
+            self._machine.doubt_the_rest()
+        elif (owner.spec.name, name) == ("sys", "excepthook") and self._machine.is_own:
+            # A hook that leaves with status 0 does so after any failure.
+            self._machine.either(lambda: self._machine.run.call(value, v.Arguments((MORE,))), lambda: None)
+
     def set(self, owner: Value, name: Value, value: Value) -> None:
         machine = self._machine
         if isinstance(owner, v.Module):
-            self._variables.ensure_evaluated(owner)
-            machine.questions[owner.spec.top].add(machine.scope.module.spec.top)
-            if (owner.spec.name, name) == ("builtins", "__import__"):
-                machine.doubt_the_rest()
-            elif (owner.spec.name, name) == ("sys", "excepthook") and machine.is_own:
-                # A hook that leaves with status 0 does so after any failure.
-                machine.either(lambda: machine.run.call(value, v.Arguments((MORE,))), lambda: None)
+            self._before_set(owner, name, value)
         if machine.is_own and (owner is UNKNOWN or not getattr(owner, "is_exact", True) or str(name).isdigit()):
             self._judge.blind_writes.add(name if isinstance(name, str) and name.isidentifier() else "*")
         machine.patched |= {name} if machine.is_own and not isinstance(owner, v.Instance) else set()

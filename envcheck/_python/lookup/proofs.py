@@ -26,11 +26,6 @@ from envcheck._python.outline.quick import BRANCH, OPTIONAL
 from envcheck._python.values import MORE, UNKNOWN, Class, Instance, Module, OneOf
 from envcheck._rules import rows
 
-# Code with one of these words may come to a module that no text names.
-_CHOOSING = ("__package__", "rpartition", "rsplit", "split", "walk_packages", "iter_modules", "f_back", "_getframe")
-_IMPORTERS = ("import_module", "__import__")
-_RESPELLING = ("lower", "upper", "title", "capitalize", "casefold", "sub", "strip", "lstrip", "removeprefix")
-
 
 class Proofs:
     def __init__(self, machine: Machine, variables: Variables, classes: Classes) -> None:
@@ -116,7 +111,8 @@ class Proofs:
         """Code that was not handed the owner can give it only a name that the package spells, or that it builds."""
         for writes in (each for each in writers if each.may_set(name)):
             is_near = not writes.is_remote or writes.may_build(name)
-            if is_near or self._installed.spells(home.spec, name, exactly=writes.words.isdisjoint(_RESPELLING)):
+            keeps_spelling = writes.words.isdisjoint(rows("names", "respelling", str))
+            if is_near or self._installed.spells(home.spec, name, exactly=keeps_spelling):
                 yield writes
 
     def is_overridden(self, cls: Class, name: str) -> bool:
@@ -140,7 +136,7 @@ class Proofs:
         """Whether loaded code may have imported that submodule unseen, as a function or a compiled module can."""
         pieces = (code for module in self._modules(self._tops(True), name) for code in module.outline.code_with(name))
         is_named = any(name in each.split(".") for code in pieces for each in code.imported)
-        is_dynamic = self._variables.is_open(package) or any(map(package.outline.uses, _IMPORTERS))
+        is_dynamic = self._variables.is_open(package) or any(map(package.outline.uses, ("import_module", "__import__")))
         loaded = [each.spec for each in self._machine.imports.frames.by_name.values() if each.top == package.spec.top]
         return is_named or is_dynamic or any(map(self._may_load_more, loaded))
 
@@ -213,7 +209,7 @@ class Proofs:
             pieces = (code for code in pieces if other is module or code.may_set_on_found_module)
             finders = (Writes(is_remote=True).add(code, on_import=False) for code in pieces)
             for writes in (each for each in finders if each.finds_modules and not each.only_hands_on):
-                if not writes.words.isdisjoint(_CHOOSING) or self._causes.supply.is_named(module.spec):
+                if writes.words & {*rows("names", "choosing", str)} or self._causes.supply.is_named(module.spec):
                     yield writes
 
     def _reaching_class(self, cls: Class, name: str) -> Iterator[Writes]:

@@ -95,7 +95,7 @@ class Process:
             machine.early_choice = None if self._may_have_started_cuda() else value
         if isinstance(name, str) or name is MORE or machine.is_own:
             machine.heap.write(machine.environ, name if isinstance(name, str) else MORE, value)
-            machine.imports.frames.note_effect()
+            machine.imports.frames.note_effect(f"variable {name!s}.{spelling(value)}")
         return value
 
     def _may_have_started_cuda(self) -> bool:

@@ -141,7 +141,7 @@ class Search:
             self._imports.is_path_known &= not module.is_own
         elif module.is_own or (value is not UNBOUND and not isinstance(self._variables.module_named(name), v.Module)):
             self._imports.supplied.add(name)
-            self._imports.frames.note_effect()
+            self._imports.frames.note_effect(name)
         return UNKNOWN
 
     def put_modules(self, modules: Value) -> Value:

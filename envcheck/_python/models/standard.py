@@ -103,9 +103,7 @@ class Standard:
             "contextlib.ExitStack": lambda _: heap.new_instance(EXIT_STACK),
             "dataclasses.dataclass": self._dataclass,
             "dataclasses.field": lambda given: given.keywords.get("default", UNKNOWN),
-            "asyncio.run": lambda given: (
-                main.resume() if isinstance(main := given.get(0), v.Suspended) else unseen.call(given)
-            ),
+            "asyncio.run": lambda it: main.resume() if isinstance(main := it.get(0), v.Suspended) else unseen.call(it),
             "unittest.mock.patch.dict": self._patch_dict,
             # What constraints/tables/calls.toml says that some functions of other packages do.
             "a version": self._version,
