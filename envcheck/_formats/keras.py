@@ -16,10 +16,6 @@ from envcheck._formats.streams import open_member
 _MOST_LAYERS = 200
 
 
-def is_keras_archive(archive: zipfile.ZipFile) -> bool:
-    return {"config.json", "metadata.json"} <= set(archive.namelist())
-
-
 def read_keras_archive(archive: zipfile.ZipFile) -> dict[str, Any]:
     def member(name: str) -> dict[str, Any]:
         info = archive.getinfo(name)

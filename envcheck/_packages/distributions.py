@@ -85,7 +85,7 @@ class Distributions:
                     self._add(Distribution(system, folder, entry))
         folders = {os.path.dirname(top) + os.sep for top in self.by_top}
         self.folders = tuple(sorted(folders, key=len, reverse=True))
-        self._editables = [each for each in reversed(self.by_name.values()) if each.contents["editable"]]
+        self.by_module = grouped((top, each) for each in self.by_name.values() for top in each.modules)
         self.record = cache(Distribution.record)
 
     def _add(self, distribution: Distribution) -> None:
@@ -121,7 +121,7 @@ class Distributions:
         return owner if is_listed else None
 
     def editable(self, top: str) -> Distribution | None:
-        return next((each for each in self._editables if top in each.modules), None)
+        return next((each for each in reversed(self.by_module.get(top, ())) if each.contents["editable"]), None)
 
     @cached_property
     def extension_names(self) -> frozenset[str]:

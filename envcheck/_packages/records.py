@@ -33,17 +33,14 @@ class WheelRecord:
         self._entry = Entry("wheel", key + self._name)
         checksums, walks = json.loads(zlib.decompress(stored)) if (stored := self._entry.read()) else ({}, [])
         is_same = all(self._checksum(path) == was for path, was in checksums.items())
-        self._checksums: dict[str, int] = (
-            checksums if is_same else {}
-        )  # Of the modules that were read, and their folders.
+        self._checksums: dict[str, int] = checksums if is_same else {}  # Of the modules that were read, and of folders.
         self.walks, self._is_changed = [Walked(*each) for each in walks if is_same], False
 
     def _checksum(self, relative: str) -> int:
         system, path = self._system, self._folder + relative
         if not relative.endswith(".py"):
-            return zlib.crc32(
-                ascii([name for name in system.list(path, watch=False) if name != "__pycache__"]).encode()
-            )
+            names = [name for name in system.list(path, watch=False) if name != "__pycache__"]
+            return zlib.crc32(ascii(names).encode())
         return system.memo("checksum", path, lambda: zlib.crc32(system.read(path) or b""))
 
     @property

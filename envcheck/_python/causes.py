@@ -37,7 +37,7 @@ class Causes:
     def missing_module(self, name: str, site: Site) -> Failure | None:
         installed = self._installed
         symptom = f"ModuleNotFoundError: No module named '{name}'"
-        if self.supply.may_supply(name, site.spec):
+        if self.supply.may_supply(name, site.spec) or self.supply.prefers_own_copy(name.partition(".")[0], site.spec):
             return None
         if fault := self._lost(name, symptom):
             return Failure("ModuleNotFoundError", fault)
@@ -57,7 +57,7 @@ class Causes:
             return self.missing_module(f"{spec.name}.{name}", site) if raises == "ImportError" else None
         provider = installed.file(spec) if spec.kind not in ("opaque", "standard") else None
         cause = faults.MissingName(installed.file(site.spec), symptom, f"{spec.name}.{name}", provider, site.line)
-        return Failure(raises, Fault(cause))
+        return None if self.supply.prefers_own_copy(spec.top, site.spec) else Failure(raises, Fault(cause))
 
     def loaded_tops(self) -> list[str]:
         """The packages that the running imports have loaded, and the program's own."""

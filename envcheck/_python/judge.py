@@ -48,12 +48,15 @@ class Judge:
         self._of_hardware: dict[str, str] = {}  # The program's names for answers about the hardware, and whose each is.
         self.may_be_supplied = False  # The program has run something that may have added modules.
 
-    def may_accuse(self, *providers: Module) -> bool:
-        """Within one package, a lack is more likely a slip of ours than of the package."""
-        machine, user = self.machine, self.machine.scope.module
+    def may_accuse(self, owner: Module | Class) -> bool:
+        """What a package misses in itself, or in the program, is more likely a slip of ours than of the package."""
+        user = self.machine.scope.module
+        homes = [owner] if isinstance(owner, Module) else [base.module for base in owner.lineage]
+        # A module of the program that is installed as editable, or hides an installed one, is a library to the others.
+        is_library = isinstance(owner, Module) and owner.spec.top in self._installed.distributions.by_module
+        is_internal = any((each.is_own and not is_library) or each.spec.top == user.spec.top for each in homes)
         is_installed = not user.is_own or self._installed.is_library(user.spec)
-        is_internal = is_installed and any(each.is_own or each.spec.top == user.spec.top for each in providers)
-        return not (is_internal or machine.in_library_branch)
+        return not ((is_installed and is_internal) or self.machine.in_library_branch)
 
     def lacks_name(self, spec: Spec, name: str, answer: Answer, raises: str, known: Iterable[str]) -> Value:
         """`known` are the names that the module does have. Raises `Failure` if the lack is proven."""

@@ -41,6 +41,13 @@ class Supply:
             return Spec(name, "source", os.path.join(folder, f"{name}.py"))
         return None
 
+    def prefers_own_copy(self, top: str, importer: Spec) -> bool:
+        """Whether a library holds a module of that name, and may put one of its folders first on sys.path."""
+        changers = self._installed.outlines({importer.top} - {top, *self._own_tops}, "sys.path")
+        movers = (each for each in changers if each.uses("__file__", "__path__") and _changes(each, "path"))
+        is_first = any(it.uses("insert") or any(w.key or not w.in_place for w in it.writes_to("path")) for it in movers)
+        return is_first and self._holds_copy(importer.top, top)
+
     def may_supply(self, name: str, importer: Spec) -> bool:
         parent, _, last = name.rpartition(".")
         if parent:

@@ -496,6 +496,45 @@ def test_a_finding_names_both_packages_and_the_way_there(env, app):
     assert [fix.install for fix in finding.fixes] == [("middle>1.0",)]
 
 
+@pytest.mark.parametrize("use", ["from corpora import load", "import corpora\ndef start():\n    corpora.load()"])
+@pytest.mark.parametrize("source", ["", "load = list"])
+def test_a_file_of_the_program_that_hides_what_a_library_needs(env, app, use, source):
+    env.install("corpora", files={"corpora.py": "load = list"})
+    env.install("trainer", files={"trainer.py": use})
+    script = app("import trainer\ngetattr(trainer, 'start', list)()")
+    (script.parent / "corpora.py").write_text(source)
+    fails = bool(run(env.python, "-B", script).returncode)
+    assert [finding.rule for finding in env.check(script=script).errors] == ["shadowed-package"] * fails
+
+
+@pytest.mark.parametrize("shim", ["", "import core\ncore.gone = 1\n"])
+def test_an_editable_install_that_lacks_what_a_library_needs(env, app, tmp_path, shim):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/core.py").write_text("kept = 1")
+    info = env.install("core", files={"core.pth": str(tmp_path / "src")})
+    (info / "top_level.txt").write_text("core")
+    (info / "direct_url.json").write_text('{"url": "file:///src", "dir_info": {"editable": true}}')
+    env.install("plugin", files={"plugin.py": "from core import gone"}, requires=["core"])
+    script = app(f"{shim}import plugin")
+    fails = bool(run(env.python, "-B", script).returncode)
+    assert [finding.rule for finding in env.check(script=script).errors] == ["missing-name"] * fails
+
+
+@pytest.mark.parametrize("use", ["from tools import new", "import tools.part"])
+@pytest.mark.parametrize(
+    "change",
+    ["sys.path.insert(0, HERE)", "sys.path[:0] = [HERE]", "sys.path = [HERE, *sys.path]", "sys.path.append(HERE)"],
+)
+def test_a_library_that_puts_its_own_copy_first_does_not_need_the_installed_one(env, app, change, use):
+    start = f"import os, sys\nHERE = os.path.join(os.path.dirname(__file__), 'third')\n{change}\nfrom . import core"
+    copy = {"cluster/third/tools/__init__.py": "new = 1", "cluster/third/tools/part.py": ""}
+    env.install("cluster", files={"cluster/__init__.py": start, "cluster/core.py": use, **copy})
+    env.install("tools", files={"tools/__init__.py": "old = 1"})
+    fails = bool(env.import_error("cluster"))
+    assert fails == ("append" in change)
+    assert [env.check().ok, env.check(script=app("import cluster")).ok] == [not fails] * 2
+
+
 def test_a_typing_mistake_blames_no_version(env, app):
     (finding,) = env.check(script=app("lib.conect('url')")).findings
     assert "lib" not in finding.subjects

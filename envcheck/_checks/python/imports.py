@@ -34,7 +34,8 @@ def _missing(cause: MissingModule | MissingName, parties: Parties) -> Claim:
         if parties.needer.version:
             return parties.claim(message, evidence, [*upgrade(parties.needer), again])
         return parties.claim(f"{message}: its files are mixed, gone, or for another Python", evidence, [again])
-    if parties.provider is None and parties.needer and normalise(module.partition(".")[0]) in declared(parties.needer):
+    top, installed = module.partition(".")[0], (name for each in parties.snapshot.packages for name in each.modules)
+    if not parties.provider and parties.needer and (top in installed or normalise(top) in declared(parties.needer)):
         fixes = [Fix(f"rename or remove {cause.provider.path}")]
         message = f"{cause.provider.path} hides the {module} that {user} needs"
         return parties.claim(message, evidence, fixes, rule="shadowed-package")

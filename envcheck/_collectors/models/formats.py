@@ -104,7 +104,7 @@ def _content(file: BinaryFile, kind: Optional[str]) -> dict[str, Any]:
         return _protobuf_content(Message(window, 0, file.size))
     if kind == "zip":
         with open_zip(file) as archive:
-            if keras.is_keras_archive(archive):
+            if {"config.json", "metadata.json"} <= set(archive.namelist()):
                 return {"format": "keras", **_keras_content(keras.read_keras_archive(archive))}
             return read_torch_archive(archive)
     if kind == "hdf5":

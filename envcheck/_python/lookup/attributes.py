@@ -47,7 +47,7 @@ class Attributes:
         options = [each for each in options_of(owner) if each is not None]
         classes = [each.cls if isinstance(each, v.Instance) else each for each in options]
         cls = classes[0]
-        if not (isinstance(cls, v.Class) and self._judge.may_accuse(*(each.module for each in cls.lineage))):
+        if not (isinstance(cls, v.Class) and self._judge.may_accuse(cls)):
             return self._machine.may_raise()
         answers = [self._prove(each, name, is_called) for each in options]
         answer = next((each for each in answers if isinstance(each, NotSeen)), answers[0])

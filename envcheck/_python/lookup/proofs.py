@@ -110,7 +110,7 @@ class Proofs:
     def _opening(self, home: Module, name: str, writers: Iterable[Writes]) -> Iterator[Writes]:
         """Code that was not handed the owner can give it only a name that the package spells, or that it builds."""
         for writes in (each for each in writers if each.may_set(name)):
-            is_near = not writes.is_remote or writes.may_build(name)
+            is_near = not writes.is_remote or any(fnmatchcase(name, each) for each in writes.built)
             keeps_spelling = writes.words.isdisjoint(rows("names", "respelling", str))
             if is_near or self._installed.spells(home.spec, name, exactly=keeps_spelling):
                 yield writes

@@ -49,9 +49,6 @@ class Writes:
         """Whether it sets names of just this form, such as set_*_request."""
         return any(fnmatchcase(name, each) for each in self.names if each.strip("*_"))
 
-    def may_build(self, name: str) -> bool:
-        return any(fnmatchcase(name, each) for each in self.built)
-
     @property
     def only_hands_on(self) -> bool:
         return {each for each in self.names if "*" in each} == {HANDED_ON}

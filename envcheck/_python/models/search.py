@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Optional
 
-from envcheck._grouping import grouped
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.finder import absolute
@@ -104,9 +103,8 @@ class Search:
 
     def _providers(self, _: v.Arguments) -> Value:
         self._installed.system.asked.add("all distributions")
-        installed = self._installed.distributions.by_name.values()
-        providers = grouped((top, each.name) for each in installed for top in each.modules)
-        return self._heap.new_dict((top, self._heap.new_list(names)) for top, names in providers.items())
+        providers = self._installed.distributions.by_module.items()
+        return self._heap.new_dict((top, self._heap.new_list(each.name for each in found)) for top, found in providers)
 
     def is_imported(self, name: Value) -> Optional[bool]:
         """Whether a name is in sys.modules."""
