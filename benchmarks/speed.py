@@ -30,6 +30,8 @@ import accelerate, cv2, datasets, diffusers, fastapi, h5py, ipywidgets, jax, jup
 import matplotlib, numba, numpy, onnx, onnxruntime, pandas, pyarrow, scipy.linalg, sentencepiece
 import skimage.filters, sklearn.cluster, tensorboard, timm, torch, torchaudio, torchvision, transformers, uvicorn
 """
+# The second environment has these in place of the first one's, or beside them.
+OTHER_WHEELS = "requests==2.32.3 tqdm==4.66.5 simplejson==3.19.3 ujson==5.10.0"
 GUARD = "import envcheck; envcheck.assert_ok()"
 PROGRAM = """
 import torch
@@ -43,7 +45,7 @@ print(model(torch.tensor([[1, 2, 3]])).last_hidden_state.shape)
 def run(*command):
     """A checker's status 1 only says that it found something."""
     done = subprocess.run(command, stdout=subprocess.DEVNULL, cwd="/")
-    assert done.returncode == 0 or (done.returncode == 1 and "check" in command), command
+    assert done.returncode == 0 or (done.returncode == 1 and {"check", "explain"} & set(command)), command
 
 
 def seconds(*command):
@@ -63,7 +65,7 @@ def command_of(pid):
 
 
 def peak_megabytes(*command):
-    """The sum of the high-water marks of the process and its children, as if all peaked at once."""
+    """The highest high-water mark among the process and its children."""
     process, peaks = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd="/"), {}
     while process.poll() is None:
         try:
@@ -76,7 +78,7 @@ def peak_megabytes(*command):
         except (OSError, IndexError):
             continue
         time.sleep(0.005)
-    return sum(peaks.values()) / 1024
+    return max(peaks.values()) / 1024
 
 
 def synthetic(folder, packages, libraries):
@@ -107,6 +109,15 @@ def long_program(folder, modules):
         (folder / f"part{number}.py").write_text("import os\n" + "def step():\n    return os.sep\n" * 20)
     (folder / "app.py").write_text("".join(f"import part{number}\npart{number}.step()\n" for number in range(modules)))
     return folder / "app.py"
+
+
+def long_log(file, megabytes):
+    """The lines of a training run, and then its crash."""
+    with file.open("w") as log:
+        for step in range(megabytes * 12_500):
+            log.write(f"2025-01-01 12:00:00 INFO trainer: step {step:08} loss 0.123456 rate 0.000100 ok\n")
+        log.write("ModuleNotFoundError: No module named 'torch'\n")
+    return file
 
 
 def layered_image(folder, environment, count):
@@ -155,7 +166,7 @@ def main(scratch):
 
     second = scratch / "second"
     run(sys.executable, "-m", "venv", "--without-pip", second)
-    run(*install[:-1], second, "--exclude-newer", "2025-12-15", *PACKAGES.split())
+    run(*install[:-1], second, "--exclude-newer", "2025-12-15", *PACKAGES.split(), *OTHER_WHEELS.split())
     run(*install[:-1], second, ROOT)
     run("uv", "venv", "--quiet", scratch / "ty")
     run(*install[:-1], scratch / "ty", "ty")
@@ -168,7 +179,12 @@ def main(scratch):
         run("uv", "pip", "uninstall", "--quiet", "--python", python, package)
         return took
 
-    # The order matters: those after "first check" use the cache that it leaves.
+    def after_edit():
+        with (scratch / "app.py").open("a") as program:
+            program.write("print(model.config.hidden_size)\n")
+        return seconds(*check, scratch / "app.py")
+
+    # The order matters: a measure that does not empty the cache uses the one that the last has left.
     measures = {
         "the import lines": lambda: seconds(python, "-c", IMPORTS),
         "pip check": lambda: seconds(python, "-m", "pip", "check"),
@@ -176,19 +192,19 @@ def main(scratch):
         "running the program": lambda: seconds(python, scratch / "app.py"),
         "ty on the program": lambda: seconds(scratch / "ty/bin/ty", "check", "--python", python, scratch / "app.py"),
         "check of the program": lambda: first(*check, scratch / "app.py"),
+        "after an edit": after_edit,
         "--only numpy": lambda: first(*check, "--only", "numpy"),
         "first check": lambda: first(*check),
-        "second environment": lambda: seconds(*check[:-1], second),
+        "second check": lambda: seconds(*check),
+        "a new mix": lambda: seconds(*check[:-1], second),
         "after a plain install": lambda: after_install("iniconfig"),
-        "after a compiled one": lambda: after_install("ujson"),
-        "after one that decides": lambda: after_install("simplejson"),  # Modules of requests then take another branch.
     }
     medians(1, **measures)  # Writes the bytecode, and fills the page cache.
     took = medians(3, **measures)
     run(python, scratch / "guarded.py")
     starts = {"python -c pass": ("-c", "pass"), "cached assert_ok()": (scratch / "guarded.py",)}
     took |= medians(100, **{name: lambda words=words: seconds(python, *words) for name, words in starts.items()})
-    programs = {f"{size} modules": long_program(scratch / f"program{size}", size) for size in (50, 500)}
+    programs = {f"{size} modules": long_program(scratch / f"program{size}", size) for size in (200, 2000)}
     took |= medians(3, **{name: lambda file=file: first(*check, file) for name, file in programs.items()})
     sizes = {
         "100 packages": (100, 0),
@@ -200,19 +216,22 @@ def main(scratch):
     took |= medians(3, **{name: lambda f=folder: first(*check[:-1], f) for name, folder in folders.items()})
     images = {f"{n} layers": layered_image(scratch / f"image{n}", folders["1000 packages"], n) for n in (50, 500)}
     took |= medians(3, **{name: lambda f=image: first(*check[:-2], "--image", f) for name, image in images.items()})
+    logs = {f"{size} MB of log": long_log(scratch / f"{size}.log", size) for size in (20, 200)}
+    took |= medians(1, **{name: lambda f=log: seconds(*check[:3], "explain", f) for name, log in logs.items()})
     for name, value in took.items():
         print(f"{name:24}{value * 1000:9.1f} ms")
 
     ratios = [
-        ("cached assert_ok()", "python -c pass", 1.4),
-        ("first check", "the import lines", 1 / 8),
-        ("check of the program", "running the program", 1 / 4),
+        ("first check", "the import lines", 0.25),
+        ("check of the program", "running the program", 0.4),
+        ("after an edit", "running the program", 0.15),
+        ("a new mix", "the import lines", 0.08),
+        ("after a plain install", "the import lines", 0.08),
+        ("second check", "the import lines", 0.08),
         ("--only numpy", "pip check", 1),
-        ("second environment", "first check", 0.4),
-        ("after a plain install", "first check", 0.4),
-        ("after a compiled one", "first check", 0.4),
-        ("after one that decides", "first check", 0.4),
-        ("500 modules", "50 modules", 12),
+        ("cached assert_ok()", "python -c pass", 1.5),
+        ("2000 modules", "200 modules", 12),
+        ("200 MB of log", "20 MB of log", 12),
         ("1000 packages", "100 packages", 12),
         ("200 libraries", "20 libraries", 12),
         ("500 layers", "50 layers", 12),

@@ -128,6 +128,20 @@ def test_assert_ok_leaves_the_process_as_it_found_it():
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_the_line_about_an_installer_is_wiped_though_it_fails(monkeypatch):
+    from envcheck._pipeline.progress import drawn
+
+    reader, writer = pty.openpty()
+    with open(writer, "w") as terminal:
+        monkeypatch.setattr(sys, "stderr", terminal)
+        monkeypatch.setenv("TERM", "xterm")
+        with pytest.raises(TimeoutError), drawn("resolving"):
+            assert os.read(reader, 4096) == b"\r\x1b[Kresolving"
+            raise TimeoutError
+        assert os.read(reader, 4096) == b"\r\x1b[K"
+    os.close(reader)
+
+
 def test_a_slow_check_shows_progress_on_a_terminal_only(broken, monkeypatch, capsys):
     from envcheck._pipeline import progress
 
