@@ -107,11 +107,10 @@ class Imports:
         for folder in folders:
             others = [each for each in finder.path if each != folder]
             names = {entry.partition(".")[0] for entry in finder.listing(folder)}
-            unloaded = filter(str.isidentifier, names - self.frames.by_name.keys() - finder.standard_names)
-            for name in unloaded:
-                specs = (finder.search(name, [folder]), finder.search(name, others))
+            for name in filter(str.isidentifier, names - self.frames.by_name.keys()):
+                specs = (finder.search(name, places) for places in (others, [folder]))
                 if all(spec and spec.kind != "namespace" for spec in specs):
-                    self.supplied.add(name)
+                    self.supplied.update([name] if (first := finder.find(name)) and first.kind != "standard" else ())
 
     def _missing(self, name: str, site: Site | None) -> bool:
         if self.is_loaded(name):

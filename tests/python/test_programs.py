@@ -535,6 +535,43 @@ def test_a_library_that_puts_its_own_copy_first_does_not_need_the_installed_one(
     assert [env.check().ok, env.check(script=app("import cluster")).ok] == [not fails] * 2
 
 
+@pytest.mark.parametrize("use", ["from tools import new", "import tools\ntools.old(1)"])
+@pytest.mark.parametrize("place", ["0", "len(sys.path)"])
+def test_a_program_gets_the_copy_that_a_library_has_put_first(env, app, place, use):
+    start = f"import os, sys\nsys.path.insert({place}, os.path.join(os.path.dirname(__file__), 'third'))"
+    env.install("cluster", files={"cluster/__init__.py": start, "cluster/third/tools.py": "new = old = str"})
+    env.install("tools", files={"tools.py": "def old(): pass"})
+    script = app(f"import cluster\n{use}")
+    assert env.check(script=script).ok == (run(env.python, "-B", script).returncode == 0) == (place == "0")
+
+
+@pytest.mark.parametrize("use", ["from tools import new", "import user", "from fractions import Fraction"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "sys.path.pop(0)",
+        "sys.path.remove(sys.path[0])",
+        "del sys.path[0]",
+        "sys.path[0] = '/'",
+        "sys.path = sys.path[1:]",
+    ],
+)
+def test_a_program_that_takes_its_folder_off_the_path_is_not_given_its_own_files(env, app, change, use):
+    env.install("tools", files={"tools.py": "new = 1", "user.py": "from tools import new"})
+    script = app(f"{change}\n{use}")
+    for name in ("tools.py", "fractions.py"):
+        (script.parent / name).write_text("")
+    assert run(env.python, "-B", script).returncode == 0
+    assert env.check(script=script).findings == ()
+
+
+@pytest.mark.parametrize("name", ["Literal", "cast", "Sentinel"])
+def test_a_backport_has_only_the_names_of_its_release(env, app, name):
+    env.install("typing-extensions", files={"typing_extensions.py": "from typing import Literal, cast"})
+    env.install("models", files={"models.py": f"from typing_extensions import {name}"})
+    assert env.check().ok == env.check(script=app("import models")).ok == (not env.import_error("models"))
+
+
 def test_a_typing_mistake_blames_no_version(env, app):
     (finding,) = env.check(script=app("lib.conect('url')")).findings
     assert "lib" not in finding.subjects

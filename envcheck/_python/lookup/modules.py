@@ -100,8 +100,8 @@ class Modules:
         if spec.kind in ("standard", "opaque", "extension") and name not in module.names:
             is_standard = (self._finder.find(spec.top) or spec).kind == "standard"
             return self._standard(f"{spec.name}.{name}") if is_standard else self._compiled(module, name, raises)
-        if original := backports().get(spec.name):
-            return self._standard(f"{original}.{name}")
+        if spec.name in backports() and (self._binds(spec, name, set()) or module.outline.mentions(name)):
+            return self._standard(f"{backports()[spec.name]}.{name}")
         value = self.variables.member(module, name)
         if name == "__version__" and not (value is UNBOUND and not module.outline.mentions(name)):
             return self._version(module, value)

@@ -166,8 +166,10 @@ class Search:
         return self._attributes.has(self._named(parent), last)[1] if parent else UNKNOWN
 
     def extend_path(self, folder: Value = UNKNOWN, index: Value = UNKNOWN) -> None:
-        """Follows what the program does, or has a library do. `Supply` allows for what libraries do on import."""
+        """Follows what the program does, or has a library do. `Supply` allows for what libraries add on import."""
         if not self._machine.is_for_program:
+            if index == 0 and self._imports.causes.own_tops and isinstance(folder, str) and os.path.isabs(folder):
+                self._imports.doubt_rivals([folder])  # The program may get the library's copy of an installed package.
             return
         added, path = self._folder.absolute(folder), self._finder.path
         if not (isinstance(added, str) and isinstance(index, int) and self._installed.system.exists(added)):
@@ -179,9 +181,9 @@ class Search:
             self._imports.doubt_rivals([added])
 
     def rearrange_path(self, added: Value) -> Value:
-        """For a change that is known in part. The folders that the program has added may now come first or be gone."""
+        """For a change that is known in part. Any folder, such as the script's own, may now come first or be gone."""
         for folder in added.items if isinstance(added, v.Collection) else added if type(added) is tuple else [added]:
             self.extend_path(folder, len(self._finder.path))
         if self._machine.is_own:
-            self._imports.doubt_rivals(set(self._finder.path) - set(self._installed.interpreter.path))
+            self._imports.doubt_rivals(self._finder.path)
         return UNKNOWN
