@@ -36,8 +36,7 @@ def refused_keyword(match: LogMatch) -> Answer:
     is_own_call = bool(span and frames and caller is frames[-1] and frames[-1].package == span.package)
     if span and not (is_own_call and span.is_addition and not owner and not is_common):
         return _out_of_span(replace(cause, name=span.scope.removesuffix("()")), span, match, frames)
-    inherited = spans_of(rf"\w+\.{method}\(\)", name) if not is_common else []
-    span = _only(inherited, match, name)
+    span = _only([] if is_common else spans_of(rf"\w+\.{method}\(\)", name), match, name)
     if span and span.is_addition and (not frames or frames[-1].package == span.package):
         return Reading(replace(cause, needer=package(span.package)))
     short = owner if method == "__init__" and owner else method

@@ -60,8 +60,7 @@ class Elf(NamedTuple):
 
 
 def _identify(file: BinaryFile) -> tuple[int, str, tuple[int, ...]]:
-    ident = file.peek(0, 16)
-    if not MAGIC.startswith(ident[:4]):
+    if not MAGIC.startswith(file.peek(0, 16)[:4]):
         raise FormatError("it is not an ELF file")
     width, order = file.read(4, 2)
     if width not in (1, 2) or order not in (1, 2):

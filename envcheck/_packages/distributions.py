@@ -128,8 +128,7 @@ class Distributions:
         return frozenset(name.partition(".")[0] for name in self.libraries)
 
     def owner_name(self, path: str) -> str | None:
-        owner = self.owner(path)
-        return owner.name if owner else None
+        return owner.name if (owner := self.owner(path)) else None
 
     @cached_property
     def libraries(self) -> dict[str, list[str]]:

@@ -60,8 +60,7 @@ def _installer(snapshot: Snapshot, involved: set[str]) -> str:
     if snapshot.origin == "lock":
         return FILE
     if snapshot.image:
-        has_uv = "pip" not in snapshot.by_name and snapshot.image.has_uv
-        return RUN + ("uv" if has_uv else "pip")
+        return RUN + ("uv" if "pip" not in snapshot.by_name and snapshot.image.has_uv else "pip")
     if {package.installer for package in snapshot.packages if package.name in involved} == {"conda"}:
         return "conda"
     has_pip = "pip" in snapshot.by_name or snapshot.origin != "machine"

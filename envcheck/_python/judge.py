@@ -61,8 +61,7 @@ class Judge:
     def lacks_name(self, spec: Spec, name: str, answer: Answer, raises: str, known: Iterable[str]) -> Value:
         """`known` are the names that the module does have. Raises `Failure` if the lack is proven."""
         words = answer.message if isinstance(answer, Absent) else ""
-        usual = f"module '{spec.name}' has no attribute '{name}'"
-        text = words.strip().partition("\n")[0] or usual
+        text = words.strip().partition("\n")[0] or f"module '{spec.name}' has no attribute '{name}'"
         text = text if raises == "AttributeError" else f"cannot import name '{name}' from '{spec.name}'"
         failure = self._causes.missing_name(spec, name, self.machine.site, f"{raises}: {text}")
         is_removed = self._installed.is_listed(spec, name) is not None or "remove" in words

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from typing import Optional
 
 from envcheck._python.finder import Spec
@@ -42,11 +43,18 @@ class Supply:
         return None
 
     def prefers_own_copy(self, top: str, importer: Spec) -> bool:
-        """Whether a library holds a module of that name, and may put one of its folders first on sys.path."""
-        changers = self._installed.outlines({importer.top} - {top, *self._own_tops}, "sys.path")
-        movers = (each for each in changers if each.uses("__file__", "__path__") and _changes(each, "path"))
-        is_first = any(it.uses("insert") or any(w.key or not w.in_place for w in it.writes_to("path")) for it in movers)
-        return is_first and self._holds_copy(importer.top, top)
+        """Whether a library may put a folder of its own first on sys.path, and that has a module of this name."""
+        tops = {importer.top, *self._frames.needed(self._frames.current.needs)} - {top, *self._own_tops}
+        for spec in self._installed.sources_with(tops, "sys.path"):
+            it, beside = self._installed.outline(spec), spec.name.split(".") if spec.top == importer.top else []
+            is_first = it.uses("insert") or any(write.key or not write.in_place for write in it.writes_to("path"))
+            files = self._files_of(spec.top) if is_first and it.uses("__file__", "__path__") else ""
+            for home in re.findall(rf"([^/\n]+)/{top}(?:/__init__)?\.py", files) if _changes(it, "path") else ():
+                # A subpackage that is named after another package, as ray.train.xgboost is, is no copy of it.
+                is_named = any(home in text for code in it.code_with("__file__", "sys.path") for text in code.strings)
+                if is_named or home in beside or f"{home}/__init__.py" not in files:
+                    return True
+        return False
 
     def may_supply(self, name: str, importer: Spec) -> bool:
         parent, _, last = name.rpartition(".")
@@ -56,7 +64,10 @@ class Supply:
             if package and self._installed.binaries_name(package, f"{name}\0", f"{name}."):
                 return True
             suppliers = self._installed.outlines([name.partition(".")[0], importer.top], last, "meta_path")
-            return any(_adds_hook(each) or (_adds_submodules(each) and _names(each, last)) for each in suppliers)
+            is_made = any(_adds_hook(each) or (_adds_submodules(each) and _names(each, last)) for each in suppliers)
+            # A namespace package gains parts from each folder that is added to the path, as from setuptools' _vendor.
+            if is_made or not (package and package.kind == "namespace"):
+                return is_made
         # A program that names the module's file, or the .proto that it is made from, may write it before the import.
         files = (f"{name}.py", f"{name.removesuffix('_grpc').removesuffix('_pb2')}.proto")
         own = self._installed.outlines(self._own_tops, *files)
@@ -69,7 +80,8 @@ class Supply:
         has_file = any(entry.startswith(f"{name}.") for entry in entries)
         if has_file and any(map(_adds_hook, self._installed.outlines(tops, "meta_path"))):
             return True
-        holders = (top for top in tops if self._holds_copy(top, name))
+        path = name.replace(".", "/")
+        holders = (top for top in tops if not (its := self._files_of(top)) or f"/{path}/" in its or f"/{path}." in its)
         vendoring = self._installed.outlines(holders, "sys.path", "addsitedir")
         # A folder that a module adds on import, and does not find from its own file, may hold anything.
         for each in self._installed.outlines(tops, "sys.path"):
@@ -85,11 +97,9 @@ class Supply:
         last = module.name.rpartition(".")[2]
         return any(_names(each, last) for each in self._installed.outlines([module.top], last))
 
-    def _holds_copy(self, top: str, name: str) -> bool:
+    def _files_of(self, top: str) -> str:
         distributions, spec = self._installed.distributions, self._finder.find(top)
-        owner = spec and distributions.owner(spec.path)
-        listed = "\n".join(distributions.record(owner) if owner else ())
-        return not listed or f"/{name}/" in listed or f"/{name}." in listed
+        return "\n".join(distributions.record(owner) if spec and (owner := distributions.owner(spec.path)) else ())
 
 
 def _changes(outline: Outline, attribute: str) -> bool:

@@ -111,8 +111,7 @@ class _Trial:
 
     def _with(self, fix: Fix) -> Listed:
         install = self._listed.install
-        place = install.entries[0].place
-        added = [parse_requirement(text, place) for text in fix.install]
+        added = [parse_requirement(text, install.entries[0].place) for text in fix.install]
         replaced = {entry.name for entry in added} | {split_requirement(text)[0] for text in fix.uninstall}
         # A package keeps its extras, and the place that it comes from.
         for number, new in enumerate(added):

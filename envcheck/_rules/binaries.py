@@ -46,8 +46,7 @@ def products() -> tuple[Product, ...]:
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
-    name = os.path.basename(path).lower()
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return any(fnmatchcase(os.path.basename(path).lower(), pattern) for pattern in patterns)
 
 
 def is_listed(path: str, key: str) -> bool:

@@ -530,19 +530,20 @@ def test_a_library_that_puts_its_own_copy_first_does_not_need_the_installed_one(
     copy = {"cluster/third/tools/__init__.py": "new = 1", "cluster/third/tools/part.py": ""}
     env.install("cluster", files={"cluster/__init__.py": start, "cluster/core.py": use, **copy})
     env.install("tools", files={"tools/__init__.py": "old = 1"})
-    fails = bool(env.import_error("cluster"))
+    env.install("addon", files={"addon.py": f"import cluster\n{use}"})
+    fails = bool(env.import_error("addon"))
     assert fails == ("append" in change)
     assert [env.check().ok, env.check(script=app("import cluster")).ok] == [not fails] * 2
 
 
 @pytest.mark.parametrize("use", ["from tools import new", "import tools\ntools.old(1)"])
-@pytest.mark.parametrize("place", ["0", "len(sys.path)"])
+@pytest.mark.parametrize("place", ["insert(0, ", "append("])
 def test_a_program_gets_the_copy_that_a_library_has_put_first(env, app, place, use):
-    start = f"import os, sys\nsys.path.insert({place}, os.path.join(os.path.dirname(__file__), 'third'))"
+    start = f"import os, sys\nsys.path.{place}os.path.join(os.path.dirname(__file__), 'third'))"
     env.install("cluster", files={"cluster/__init__.py": start, "cluster/third/tools.py": "new = old = str"})
     env.install("tools", files={"tools.py": "def old(): pass"})
     script = app(f"import cluster\n{use}")
-    assert env.check(script=script).ok == (run(env.python, "-B", script).returncode == 0) == (place == "0")
+    assert env.check(script=script).ok == (run(env.python, "-B", script).returncode == 0) == ("insert" in place)
 
 
 @pytest.mark.parametrize("use", ["from tools import new", "import user", "from fractions import Fraction"])
@@ -570,6 +571,42 @@ def test_a_backport_has_only_the_names_of_its_release(env, app, name):
     env.install("typing-extensions", files={"typing_extensions.py": "from typing import Literal, cast"})
     env.install("models", files={"models.py": f"from typing_extensions import {name}"})
     assert env.check().ok == env.check(script=app("import models")).ok == (not env.import_error("models"))
+
+
+@pytest.mark.parametrize("part", ["text", "absent"])
+def test_a_namespace_gains_the_parts_that_a_library_has_vendored(env, app, part):
+    start = f"import os, sys\nsys.path.append(os.path.join(os.path.dirname(__file__), '_vendor'))\nimport space.{part}"
+    env.install("builder", files={"builder/__init__.py": start, "builder/_vendor/space/text/__init__.py": ""})
+    env.install("space-tools", files={"space/tools/__init__.py": ""})
+    assert env.check().ok == env.check(script=app("import builder")).ok == (not env.import_error("builder"))
+
+
+def test_a_part_that_is_named_after_a_package_is_no_copy_of_it(env, app):
+    start = "import os, sys\nsys.path.insert(0, os.path.join(os.path.dirname(__file__), 'third'))"
+    train = {"cluster/train/__init__.py": "", "cluster/train/tools/__init__.py": "from tools import new"}
+    env.install("cluster", files={"cluster/__init__.py": f"{start}\n__all__ = ['train']", **train})
+    env.install("tools", files={"tools.py": ""})
+    assert env.import_error("cluster.train.tools")
+    assert env.check(script=app("import cluster.train.tools")).errors
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "import site\nsys.path.insert(0, site.getsitepackages()[0])",
+        "import popper",
+        "sys.path.extend(['/'])",
+        "sys.path += ['/']",
+        "import site\nsite.addsitedir('/')",
+    ],
+)
+def test_a_file_hides_a_package_only_while_its_folder_comes_first(env, app, change):
+    files = {"tools.py": "new = 1", "user.py": "from tools import new", "popper.py": "import sys\nsys.path.pop(0)"}
+    env.install("tools", files={"tools.py": files.pop("tools.py")})
+    env.install("user", files=files)
+    script = app(f"{change}\nimport user")
+    (script.parent / "tools.py").write_text("")
+    assert env.check(script=script).ok == (run(env.python, "-B", script).returncode == 0)
 
 
 def test_a_typing_mistake_blames_no_version(env, app):

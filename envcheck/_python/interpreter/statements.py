@@ -126,7 +126,7 @@ class Statements:
         if isinstance(left, v.Collection) and isinstance(node.op, (ast.Add, ast.BitOr)):
             self._heap.set_items(left, concatenate(left.items, self._containers.items_of(right)))
         elif left == PATH:
-            self._models.search.rearrange_path(right)
+            self._models.search.rearrange_path(right, appends=True)
         elif left is not ARRAY:
             self.assign(node.target, self._expressions.combine(type(node.op), left, right))
             self._unseen.escape(left, 0)

@@ -45,8 +45,7 @@ class Attributes:
         if value is not UNBOUND:
             return value
         options = [each for each in options_of(owner) if each is not None]
-        classes = [each.cls if isinstance(each, v.Instance) else each for each in options]
-        cls = classes[0]
+        cls = options[0].cls if isinstance(options[0], v.Instance) else options[0]
         if not (isinstance(cls, v.Class) and self._judge.may_accuse(cls)):
             return self._machine.may_raise()
         answers = [self._prove(each, name, is_called) for each in options]

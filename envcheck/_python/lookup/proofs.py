@@ -251,8 +251,7 @@ class Proofs:
 
     def _registering(self, name: str, tops: set[str]) -> Iterator[Writes]:
         """A decorator or a call that is given the name, as in `@register("name")`, may set it on any owner."""
-        words = (f'"{name}"', f"'{name}'", f"def {name}(", f"class {name}")
-        for module in self._modules(tops, *words):
+        for module in self._modules(tops, f'"{name}"', f"'{name}'", f"def {name}(", f"class {name}"):
             for statement in (each for each in module.outline.statements if name in module.outline.text_at(each)):
                 if node := statement.node if isinstance(statement, Definition) else statement:
                     code = head_of(node)

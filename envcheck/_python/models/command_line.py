@@ -72,8 +72,8 @@ class CommandLine:
         methods["exit"], methods["error"] = leave, v.Partial(leave, v.Arguments((2,)))
         return stand_in
 
-    def _real(self, keywords: dict[Value, Value]) -> dict[Value, Any]:
-        real: dict[Value, Any] = {}
+    def _real(self, keywords: dict[Value, Value]) -> dict[Value, object]:
+        real: dict[Value, object] = {}
         for key, value in ((key, value) for key, value in keywords.items() if key not in _FOR_HELP):
             if key == "type":
                 real[key] = lambda text: self._machine.run.call(keywords["type"], v.Arguments((self._value_of(text),)))
@@ -107,8 +107,8 @@ class CommandLine:
             self._machine.imports.unread[Skipped("the arguments", why, asked=True)] = None
         return self._machine.run.call(UNKNOWN, given), UNKNOWN
 
-    def _value_of(self, parsed: Any) -> Value:
-        if type(parsed) is list:
+    def _value_of(self, parsed: "Value | list[Value]") -> Value:
+        if isinstance(parsed, list):
             return self._heap.new_list(map(self._value_of, parsed))
         return Word(parsed) if type(parsed) is str and HOLE in parsed else parsed
 

@@ -43,8 +43,8 @@ class Search:
             "unittest.mock.patch.multiple": lambda given: self._patch_object(given.get(0), list(given.keywords)),
             "sys.path.append": lambda given: self.extend_path(given.get(0), len(self._finder.path)),
             "sys.path.insert": lambda given: self.extend_path(given.get(1), given.get(0)),
-            "site.addsitedir": lambda given: self.rearrange_path((given.get(0), MORE)),
-            "sys.path.extend": lambda given: self.rearrange_path(given.get(0)),
+            "site.addsitedir": lambda given: self.rearrange_path((given.get(0), MORE), appends=True),
+            "sys.path.extend": lambda given: self.rearrange_path(given.get(0), appends=True),
             **dict.fromkeys(("sys.meta_path.append", "sys.meta_path.insert"), lambda _: self.extend_path()),
             **dict.fromkeys(_REORDER_PATH, lambda _: self.rearrange_path(())),
         }
@@ -174,16 +174,16 @@ class Search:
         added, path = self._folder.absolute(folder), self._finder.path
         if not (isinstance(added, str) and isinstance(index, int) and self._installed.system.exists(added)):
             self._imports.is_path_known = False  # The program may also make the folder as it runs.
+            self._imports.doubt_rivals(path if index == 0 and not isinstance(added, str) else ())
             return
         self._folder.has_relative_search_path |= not os.path.isabs(str(folder))
         self._imports.set_path((*path[:index], added, *path[index:]))
         if self._machine.context.doubt:
             self._imports.doubt_rivals([added])
 
-    def rearrange_path(self, added: Value) -> Value:
-        """For a change that is known in part. Any folder, such as the script's own, may now come first or be gone."""
+    def rearrange_path(self, added: Value, *, appends: bool = False) -> Value:
+        """For a change that is known in part. Unless it `appends`, any folder may now come first or be gone."""
         for folder in added.items if isinstance(added, v.Collection) else added if type(added) is tuple else [added]:
             self.extend_path(folder, len(self._finder.path))
-        if self._machine.is_own:
-            self._imports.doubt_rivals(self._finder.path)
+        self._imports.doubt_rivals(self._finder.path if self._imports.causes.own_tops and not appends else ())
         return UNKNOWN

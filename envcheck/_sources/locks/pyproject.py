@@ -159,8 +159,7 @@ class _Project:
         wheel = wheel_entry(url, place)
         markers = [f"({marker})" * bool(marker), f"sys_platform == {system!r}" * bool(system)]
         extras = frozenset(self.document.each(form, "extras", str))
-        specifier = wheel.specifier if wheel else from_poetry(version)
-        entry = parse_requirement(name + specifier, place)
+        entry = parse_requirement(name + (wheel.specifier if wheel else from_poetry(version)), place)
         entry = replace(entry, marker=" and ".join(filter(None, markers)), extras=extras, origin=urls.get(source, url))
         return replace(entry, is_direct=bool({"url", "git", "path"} & form.keys()))
 
