@@ -609,6 +609,27 @@ def test_a_file_hides_a_package_only_while_its_folder_comes_first(env, app, chan
     assert env.check(script=script).ok == (run(env.python, "-B", script).returncode == 0)
 
 
+@pytest.mark.parametrize(
+    "addition",
+    [
+        "def extend(name):\n    __all__.append(name)\nextend('late')",
+        "from arrays.tools import export\n@export\ndef late(): pass",
+    ],
+)
+def test_a_star_import_gives_what_code_has_added_to_a_copied_list_of_names(env, app, addition):
+    files = {
+        "arrays/__init__.py": "from . import core\nfrom .core import early, late\n__all__ = list(core.__all__)",
+        "arrays/core.py": f"__all__ = ['early']\nearly = late = 1\n{addition}",
+        "arrays/tools.py": "import sys\ndef export(f):\n    sys.modules[f.__module__].__all__.append(f.__name__)",
+    }
+    env.install("arrays", files=files)
+    env.install("compat", files={"compat.py": "from arrays import *"})
+    script = app("import compat\ncompat.late")
+    assert run(env.python, "-B", script).returncode == 0
+    report = env.check(script=script)
+    assert not (report.errors if "export" in addition else report.findings)
+
+
 def test_a_typing_mistake_blames_no_version(env, app):
     (finding,) = env.check(script=app("lib.conect('url')")).findings
     assert "lib" not in finding.subjects

@@ -189,11 +189,11 @@ class Proofs:
         return found
 
     def _is_left_out_of_all(self, source: Module, name: str) -> bool:
-        """Whether the module has the name, and code that it calls may have added that to its `__all__`."""
-        if name not in self._installed.scans.plain_names(source.spec):
+        """Whether the module has the name, and code may have added that to its `__all__`, or to one that it copies."""
+        if name not in (names := self._installed.scans.plain_names(source.spec)):
             return False
         called = (word for each in self._reach.on_import(source) for word in each.words)
-        return source.outline.is_mutated("__all__") or "__all__" in called
+        return ("__all__" in names and not self._installed.scans.exports(source.spec).is_listed) or "__all__" in called
 
     def _reaching_module(self, module: Module, name: str) -> Iterator[Writes]:
         """Code that the module calls can find it by its name or its frame, and so can the rest of its package."""

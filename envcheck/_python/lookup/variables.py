@@ -183,5 +183,5 @@ def _after_any_calls(module: v.Module, name: str, value: Value) -> Value:
             return join([None, value])
         return MAYBE if value is UNBOUND else UNKNOWN
     # A library's empty container is there to be filled, and perhaps by another module.
-    is_container = isinstance(value, (v.Collection, v.Dict)) and name != "__all__"
-    return UNKNOWN if is_container and (outline.is_mutated(name) or not (module.is_own or truth(value))) else value
+    is_waiting = not (module.is_own or name == "__all__" or truth(value))
+    return UNKNOWN if isinstance(value, (v.Collection, v.Dict)) and (outline.is_mutated(name) or is_waiting) else value
