@@ -23,7 +23,8 @@ PACKAGES = {
             found = get_device_properties(device)
             return found.major, found.minor
     """,
-    "torch/backends/__init__.py": "from . import mps",
+    "torch/backends/__init__.py": "from . import cuda, mps",
+    "torch/backends/cuda.py": "def sdp_kernel(**_): ...",
     "torch/backends/mps.py": "def is_available(): ...",
     "torch/nn/__init__.py": "from .modules.linear import *\nfrom .modules.module import Module",
     "torch/nn/modules/__init__.py": "",

@@ -1,6 +1,7 @@
 """The frames of a traceback, as Python, IPython, rich and pytest print them."""
 
 import re
+from ntpath import basename
 from typing import Optional
 
 from envcheck._record import Record
@@ -35,7 +36,7 @@ class Frame(Record):
 
     @property
     def module(self) -> str:
-        return re.sub(r"\.pyw?$", "", file_name(self.path))
+        return re.sub(r"\.pyw?$", "", basename(self.path))
 
     @property
     def uses_itself(self) -> bool:
@@ -51,10 +52,6 @@ class Frame(Record):
     @property
     def imports(self) -> bool:
         return bool(re.search(r"\bimport [^;]*$|\bimport_module\(", self.code))
-
-
-def file_name(path: str) -> str:
-    return re.split(r"[/\\]", path)[-1]
 
 
 def installed_in(path: str) -> Optional[str]:

@@ -3,11 +3,12 @@
 import re
 import sys
 from dataclasses import replace
+from ntpath import basename
 from typing import Optional
 
 from envcheck._checks.faults import pin_of
 from envcheck._checks.native.links import owner_of_symbol, string_abi, symbol_name
-from envcheck._explain.frames import Frame, file_name, installed_in
+from envcheck._explain.frames import Frame, installed_in
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.reading import Answer, Reading, package
 from envcheck._report import Fix
@@ -167,7 +168,7 @@ def missing_symbol(match: LogMatch) -> Answer:
 def missing_library(match: LogMatch) -> Answer:
     if match.lead.endswith("/") and not match.needer():  # The program opened it by a path, and the path is wrong.
         return None
-    return Reading(faults.MissingLibrary(package(match.needer()), None, (file_name(match.groups["library"]),)))
+    return Reading(faults.MissingLibrary(package(match.needer()), None, (basename(match.groups["library"]),)))
 
 
 def missing_program(match: LogMatch) -> Answer:

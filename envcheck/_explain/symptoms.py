@@ -4,9 +4,9 @@ import functools
 import os
 import re
 from dataclasses import replace
+from ntpath import basename
 from typing import Literal, Optional
 
-from envcheck._explain.frames import file_name
 from envcheck._explain.matches import LogMatch
 from envcheck._formats.text import read_toml
 from envcheck._record import Record
@@ -103,7 +103,7 @@ def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
         "needer": match.needer(symptom.subjects),
         "provider": distribution_of(match.groups.get("module", "")),
         "launcher": match.launcher,
-        "binary": match.binary and file_name(match.binary),
+        "binary": match.binary and basename(match.binary),
         "gpu": some(cards),
         "driver": snapshot.driver.version and f"driver {snapshot.driver.version}",
         **{name: _spelled(name, value) for name, value in match.groups.items()},
@@ -135,7 +135,7 @@ def _mentioned_cards(match: LogMatch) -> list[Gpu]:
 
 def _spelled(group: str, value: str) -> str:
     if group == "binary":
-        return file_name(value)
+        return basename(value)
     if group in ("package", "other"):
         return distribution_named(value)
     if group == "cuda" and re.fullmatch(r"\d{4,5}", value):  # As CUDA's API counts: 12080 is 12.8.

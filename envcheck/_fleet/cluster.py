@@ -21,7 +21,7 @@ from envcheck._fleet.nodes import Answer
 from envcheck._rules import CONSTRAINTS
 
 # A node runs the same version of Python, so it needs the backports just where they are installed here.
-_SHIPPED = ("envcheck", "packaging", "distro", "pynvml", "tomli")
+_SHIPPED = ("envcheck", "packaging", "pynvml", "tomli")
 _SCALED_DOWN = 4  # AUTOSCALER_DRAIN_IDLE, in Ray's NodeDeathInfo.
 
 

@@ -36,11 +36,7 @@ def read_layout(path: str, unpacker: Unpacker) -> tuple[Config, list[BinaryFile]
 
     @cache
     def opener(name: str) -> BinaryFile:
-        try:
-            file = files.open("/" + "/".join(parts_of(name)))
-        except FileNotFoundError:
-            hint = "`docker save` writes an image, and `docker export` does not"
-            raise _AbsentError(f"it has no {name:.100}; {hint}") from None
+        file = files.open("/" + "/".join(parts_of(name)))
         return unpacker.stored(file) if isinstance(files, RootFolder) else file
 
     try:
@@ -48,12 +44,11 @@ def read_layout(path: str, unpacker: Unpacker) -> tuple[Config, list[BinaryFile]
         if len(layers) > _MOST_LAYERS:
             raise FormatError(f"it has more than {_MOST_LAYERS} layers")
         return _config(opener(config)), list(map(opener, layers))
+    except FileNotFoundError as error:
+        hint = "`docker save` writes an image, and `docker export` does not"
+        raise FormatError(f"it has no {error.filename[1:]:.100}; {hint}") from None
     except (LookupError, TypeError, AttributeError) as error:
         raise FormatError(f"its manifest or config is not as the format demands ({error!r:.100})") from None
-
-
-class _AbsentError(FormatError):
-    pass
 
 
 def _json(file: BinaryFile) -> Any:
@@ -66,7 +61,7 @@ def _json(file: BinaryFile) -> Any:
 def _from_docker(opener: Opener) -> Optional[tuple[str, list[str]]]:
     try:
         images = _json(opener("manifest.json"))
-    except _AbsentError:
+    except FileNotFoundError:
         return None
     if len(images) > 1:
         raise FormatError(f"it holds {len(images)} images; save the one that you want to check alone")
@@ -86,7 +81,7 @@ def _from_index(opener: Opener) -> tuple[str, list[str]]:
         # BuildKit lists attestations as a platform named unknown.
         entries = [each for each in node["manifests"] if each.get("platform", {}).get("os", "linux") == "linux"]
         for entry in sorted(entries, key=lambda each: each.get("platform", {}).get("architecture") != "amd64"):
-            with contextlib.suppress(_AbsentError):
+            with contextlib.suppress(FileNotFoundError):
                 node = _json(opener(blob(entry)))
                 break
     raise FormatError("it has no image for Linux")

@@ -16,7 +16,7 @@ from envcheck._report import Claim, Fix
 from envcheck._request import Request
 from envcheck._rules import mapping, rows
 from envcheck._rules.suppliers import system_package
-from envcheck._snapshot import Coverage, File, ImageFacts, Skipped, Snapshot, faults
+from envcheck._snapshot import File, ImageFacts, Skipped, Snapshot, faults
 from envcheck._sources.target import load_target
 from envcheck._system import System, machine
 
@@ -98,7 +98,7 @@ def _with_program(image: Image, launch: Optional[Launch], request: Request) -> S
     snapshot = collect_from(image.system, request)
     skipped = Skipped("the image's program", f"{why}; all its packages were checked", asked=True)
     found, models = (*program.faults, *snapshot.faults), program.models or snapshot.models
-    snapshot = replace(snapshot, coverage=program.coverage and Coverage(demands=program.coverage.demands))
+    snapshot = replace(snapshot, coverage=program.coverage and replace(program.coverage, modules=(), uses=()))
     return replace(snapshot, faults=found, models=models, skipped=(*snapshot.skipped, *program.skipped, skipped))
 
 

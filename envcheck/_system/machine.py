@@ -31,7 +31,7 @@ def host_name(system: System) -> Optional[str]:
 
 def collect_os(system: System) -> Os:
     if not system.is_live:
-        return Os("linux", distribution=_stated_distribution(system))
+        return Os("linux", distribution=_distribution(system))
     name = _SYSTEMS.get(sys.platform, "other")
     if name != "linux":
         return Os(name, version=(platform.mac_ver()[0] if name == "macos" else platform.version()) or None)
@@ -43,18 +43,6 @@ def collect_os(system: System) -> Os:
 
 
 def _distribution(system: System) -> Optional[str]:
-    system.watch("/etc/os-release")
-    try:
-        import distro
-
-        found = distro.LinuxDistribution(include_lsb=False, include_uname=False)
-        return f"{found.name()} {found.version()}".strip() or None
-    except Exception:  # It only names the system in the report's heading.
-        return None
-
-
-def _stated_distribution(system: System) -> Optional[str]:
-    """distro opens files by itself, so under a root it would follow an absolute link to this machine's."""
     text = system.text("/etc/os-release") or system.text("/usr/lib/os-release") or ""
     values = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.M))
     return f"{values.get('NAME', '')} {values.get('VERSION_ID', '')}".strip() or None

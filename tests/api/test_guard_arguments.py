@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, run
 
-NEEDED = ("packaging", "psutil", "yaml", "filelock", "distro", "pynvml", "tomli")
+NEEDED = ("packaging", "psutil", "yaml", "filelock", "pynvml", "tomli")
 PARSER = """
 import argparse
 parser = argparse.ArgumentParser()

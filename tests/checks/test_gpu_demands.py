@@ -9,6 +9,9 @@ from gpu_programs import HEAD, with_torch
 from gpu_support import found, target
 from support import ROOT, Environment, run
 
+import envcheck
+from envcheck._snapshot import Coverage, Demand, Gpu, Location, Model, Package, Snapshot
+
 CHOICE = "'cuda' if torch.cuda.is_available() else 'cpu'"
 
 
@@ -18,9 +21,9 @@ CHOICE = "'cuda' if torch.cuda.is_available() else 'cpu'"
         "net.cuda()",
         "net.to('cuda')",
         "Whole().cuda()",
-        "data.cuda()",
-        "data.to(device='cuda:0')",
-        "data.to(0)",
+        "data.cuda().sum()",
+        "data.to(device='cuda:0').sum()",
+        "data.to(0).sum()",
         "net.to(torch.device('cuda'))",
         "net.to(f'cuda:{data}')",
         "torch.ones(1, device='cuda')",
@@ -46,6 +49,7 @@ def test_a_certain_use_requires_the_gpu(check, use):
         "for each in [torch.Tensor]:\n    setattr(each, 'cuda', print)\ndata.cuda()",
         "from unittest import mock\nmock.patch('torch.Tensor.cuda').start()\ndata.cuda()",
         "try:\n    data.cuda()\nexcept RuntimeError:\n    sys.exit()\nnet.cuda()",
+        "loss = data.cuda()\nloss(data)",
         "class Loss(torch.nn.Module):\n    def __init__(self):\n        self.part = torch.nn.Identity()\nLoss().cuda()",
     ],
 )
@@ -78,7 +82,7 @@ def test_a_program_that_stays_on_the_cpu_gets_no_finding(check, source, cards):
         ("try:\n    it + 1\nexcept RuntimeError:\n    pass\nit + 1", "warning"),
         ("if data():\n    net.forward(it)", "warning"),
         ("torch.nn.Identity()(it)\nnet.forward('text', device='cpu')", "warning"),
-        ("print(it)", "error"),
+        ("it.is_contiguous()\ndata.put(it)", "warning"),
         ("1 + it", "error"),
         ("data.softmax(it)", "error"),
         ("for each in data():\n    net.forward(each)", "error"),
@@ -121,6 +125,33 @@ def test_a_programs_own_choice_of_cards_holds_if_it_comes_before_cuda_may_start(
 def test_a_module_on_a_card_computes_there(check, operand, severity):
     source = f"class Part(Net):\n    def forward(self, x):\n        torch._scaled_mm({operand}, data)\n"
     assert found(check(f"{source}Part().cuda().forward(data)", "8.0")) == [("gpu-feature", severity)]
+
+
+@pytest.mark.parametrize(
+    ("then", "severity"),
+    [
+        ("data.scaled_dot_product_attention(it)", "error"),
+        ("Part().forward(it)", "error"),
+        ("net(it)\ndata.scaled_dot_product_attention(it)", "warning"),
+    ],
+)
+def test_a_choice_of_attention_kernels_fails_only_at_a_call_of_attention(check, then, severity):
+    part = "class Part(Net):\n    def forward(self, x):\n        x.size()\n        data.scaled_dot_product_attention(x)"
+    choice = "torch.backends.cuda.sdp_kernel(enable_math=False, enable_mem_efficient=False, enable_cudnn=False)"
+    source = f"{part}\nnet.cuda()\nit, part = data.cuda(), Part()\n{choice}\n{then.replace('Part()', 'part')}"
+    assert found(check(source, "7.5")) == [("gpu-feature", severity)]
+
+
+def test_a_rocm_build_is_not_judged_by_nvidias_cards():
+    place = Location("app.py", 3)
+    snapshot = Snapshot(
+        script="app.py",
+        gpu=(Gpu("Tesla T4", "7.5", memory=16 << 30), Gpu(gfx="gfx90a"), Gpu(gfx="gfx90a")),
+        packages=(Package("torch", "2.8.0+rocm6.4", variant="rocm", rocm="6.4"),),
+        coverage=Coverage(demands=(Demand("torch", "cuda:1", place),)),
+        models=(Model("model", "folder", 30 << 30, card=0, loaded_at=place),),
+    )
+    assert not envcheck.check(snapshot=snapshot).errors
 
 
 def test_a_program_may_hide_the_card_from_the_process_alone(check):
@@ -287,3 +318,14 @@ def test_the_guard_asks_the_framework_before_it_stops_a_program(tmp_path, ones, 
     (script := tmp_path / "app.py").write_text(f"{head}{HEAD}net.to(sys.argv[1])")
     assert run(sys.executable, script, "cpu").returncode == 0
     assert ("app.py uses the GPU" in run(sys.executable, script, "cuda").stderr) == is_stopped
+
+
+def test_the_guard_heeds_a_choice_of_cards_that_comes_after_it(tmp_path):
+    env, two_cards = with_torch(tmp_path, "12.4"), str(target(tmp_path, "8.0", "8.0"))
+    with (env.site / "torch/__init__.py").open("a") as file:
+        file.write("\ndef ones(*_, **__):\n    raise RuntimeError")
+    head = f"import os, sys; sys.path[1:1] = {[str(ROOT), str(env.site)]}; import envcheck\n"
+    for choice, is_stopped in [("0,1", False), ("1", True)]:
+        body = f"envcheck.assert_ok(target={two_cards!r})\nos.environ['CUDA_VISIBLE_DEVICES'] = {choice!r}\n"
+        (script := tmp_path / "app.py").write_text(f"{head}{body}{HEAD}net.to('cuda:1')")
+        assert ("[no-gpu]" in run(sys.executable, script).stderr) == is_stopped

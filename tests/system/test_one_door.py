@@ -8,7 +8,7 @@ from support import ROOT
 FOLDERS = ("_python", "_native", "_packages", "_collectors", "_checks")
 # These are about envcheck's own processes, and not about the machine that is checked.
 OWN_PROCESSES = {"_collectors/gpu/nvml_probe.py"}
-MODULES = {"ctypes", "distro", "fileinput", "glob", "mmap", "platform", "psutil", "shutil", "site", "subprocess"}
+MODULES = {"ctypes", "fileinput", "glob", "mmap", "platform", "psutil", "shutil", "site", "subprocess"}
 MODULES |= {"linecache", "pkgutil", "sysconfig"}
 CALLS = {"open", "io.open", "tokenize.open", "BinaryFile", "read_text", "read_toml"}
 PATH_METHODS = {"iterdir", "read_bytes", "readlink", "rglob"}

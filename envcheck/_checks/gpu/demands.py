@@ -8,7 +8,7 @@ from dataclasses import replace
 from envcheck._checks.faults import DOUBTS, Parties, Wording
 from envcheck._checks.gpu import code, cpu_only, driver, libraries
 from envcheck._checks.gpu.cards import amd_cards, label, lists_all_cards, visible_cards, with_choice
-from envcheck._checks.gpu.driver import is_known, platform_of
+from envcheck._checks.gpu.driver import cards_for, is_known, platform_of
 from envcheck._report import Claim, Finding, Fix, count, some
 from envcheck._rules import family_of, fill, mapping, members, phrased, satisfies
 from envcheck._rules.gpu_libraries import Feature, features
@@ -26,9 +26,8 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
     for use in uses.values():
         yield from (graded(use, claim) for claim in _without_gpu(snapshot, use, require))
     yield from _lacking_features(snapshot, demands)
-    cards = visible_cards(snapshot)
     for demand in {each.need: each for each in demands if each.certainty != "possible"}.values():
-        program, index = program_of(demand), demand.need.partition(":")[2]
+        program, index, cards = program_of(demand), demand.need.partition(":")[2], cards_for(snapshot, demand.framework)
         if demand.need == "mps" and snapshot.os.name not in (None, "macos"):
             yield graded(demand, Claim(phrased("absent-mps", program=program)))
         elif index and lists_all_cards(snapshot) and 0 < len(cards) <= int(index):
@@ -44,8 +43,7 @@ def as_seen(snapshot: Snapshot) -> tuple[Snapshot, list[Demand]]:
 
 
 def _without_gpu(snapshot: Snapshot, use: Demand, require: tuple[str, ...]) -> Iterator[Claim]:
-    platform = platform_of(snapshot, use.framework)
-    cards = amd_cards(snapshot) if platform == "rocm" else visible_cards(snapshot)
+    platform, cards = platform_of(snapshot, use.framework), cards_for(snapshot, use.framework)
     # A bare number stands for a card of whichever kind the build supports.
     is_intel = any(each.variant == "xpu" for each in members(snapshot, use.framework))
     may_be_other = ":" in use.need and (is_intel or snapshot.os.name == "macos")

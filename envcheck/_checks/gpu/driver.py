@@ -11,7 +11,7 @@ from envcheck._checks.gpu.cards import amd_cards, label, lists_all_cards, nvidia
 from envcheck._report import Claim, Finding, Fix, Skipped, count, some
 from envcheck._rules import members, phrased, release, rows, sources
 from envcheck._rules.gpus import VISIBLE, starts_on
-from envcheck._snapshot import Snapshot
+from envcheck._snapshot import Gpu, Snapshot
 
 _GIVE_GPUS = "start the container with its GPUs: docker run --gpus all, or a limit of nvidia.com/gpu in Kubernetes"
 
@@ -133,7 +133,7 @@ def offer(snapshot: Snapshot, framework: str) -> dict[str, Union[bool, int, str]
         return {}
     (package,) = packages
     facts: dict[str, Union[bool, int, str]] = {"package": package.name, "build": package.variant or ""}
-    cards = amd_cards(snapshot) if package.variant == "rocm" else visible_cards(snapshot)
+    cards = cards_for(snapshot, framework)
     is_broken = any(isinstance(each, Claim) for each in check(snapshot, (platform_of(snapshot, framework),)))
     is_too_old = starts_on(package.cuda or "", snapshot.driver, snapshot.os.name) is False
     if is_broken or is_too_old or package.variant in ("cpu", "xpu"):
@@ -162,3 +162,7 @@ def is_known(snapshot: Snapshot) -> bool:
 
 def platform_of(snapshot: Snapshot, framework: str) -> str:
     return "rocm" if any(each.variant == "rocm" for each in members(snapshot, framework)) else "cuda"
+
+
+def cards_for(snapshot: Snapshot, framework: str) -> list[Gpu]:
+    return amd_cards(snapshot) if platform_of(snapshot, framework) == "rocm" else visible_cards(snapshot)

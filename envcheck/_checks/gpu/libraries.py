@@ -7,7 +7,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Optional
 
-from envcheck._checks.faults import reinstall
+from envcheck._checks.faults import declared, reinstall
 from envcheck._checks.gpu.builds import flavour, wanted_flavour
 from envcheck._checks.gpu.cards import label, severity, visible_cards
 from envcheck._checks.native.links import supplier_of
@@ -122,12 +122,13 @@ class _Use:
             return
         version, cuda = release(owner.version), dotted(release(self.code.cuda)[:1]) or named[1]
         wheel = f"nvidia-cudnn-cu{cuda}"
+        pinned = release(declared(self.package).get(wheel, "").removeprefix("=="))
         if cuda != named[1]:
             yield self._claim("cudnn-of-other-cuda", [library], cuda=cuda, owner=owner, other=named[1], wheel=wheel)
         elif version and version < release(self.user.cudnn):
             fix = Fix(install=(f"{wheel}>={self.user.cudnn},<{version[0] + 1}",))
             yield self._claim("cudnn-too-old", [library], fix, least=self.user.cudnn, owner=owner)
-        elif version and version[:2] < (pinned := _pinned(self.package, wheel))[:2]:
+        elif version and version[:2] < pinned[:2]:
             fix = Fix(install=(f"{wheel}=={dotted(pinned)}",))
             yield self._claim("cudnn-below-pin", [library], fix, pinned=dotted(pinned[:2]), owner=owner)
         for since, oldest in mapping("gpu_libraries", "cudnn", str).items():
@@ -135,8 +136,3 @@ class _Use:
             if old and version >= release(since) and int(cuda) < 13:  # CUDA 13 itself has no code for them.
                 fix = Fix(install=(f"{wheel}>={version[0]},<{since}",))
                 yield self._claim("cudnn-too-new", [library], fix, owner=owner, cards=some(map(label, old)))
-
-
-def _pinned(package: Package, name: str) -> tuple[int, ...]:
-    pins = (re.match(rf"{name}[ (]*==([\d.]+)", line) for line in package.requires)
-    return next((release(pin[1]) for pin in pins if pin), ())

@@ -9,6 +9,7 @@ from typing import Optional, Union
 
 from envcheck._checks.gpu.cards import label, visible_cards
 from envcheck._checks.gpu.demands import as_seen
+from envcheck._checks.gpu.driver import cards_for
 from envcheck._grouping import grouped
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped, count
 from envcheck._rules import mapping, phrased, rows
@@ -62,7 +63,7 @@ def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
 
 def _on_cards(snapshot: Snapshot, model: Model, is_used: bool) -> Iterator[Finding]:
     """With `is_used`, the model is taken to go to the cards, though no call was seen to move it."""
-    cards = visible_cards(snapshot)
+    cards = cards_for(snapshot, "torch")
     if model.card and snapshot.target:
         cards = cards[model.card : model.card + 1]
     elif model.card is not None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from envcheck._checks.faults import upgrade
 from envcheck._checks.gpu.cards import label, lists_all_cards, visible_cards
+from envcheck._checks.gpu.driver import cards_for
 from envcheck._report import Claim, Finding, Fix, Severity, some
 from envcheck._rules import dotted, is_release, members, release, satisfies
 from envcheck._rules.suppliers import distribution_for
@@ -72,7 +73,7 @@ def _unsupported(obstacle: Obstacle, model: Model, snapshot: Snapshot) -> tuple[
 
 
 def _absent_gpu(snapshot: Snapshot, model: Model) -> Iterator[Obstacle]:
-    torch, cards = snapshot.by_name.get("torch"), visible_cards(snapshot)
+    torch, cards = snapshot.by_name.get("torch"), cards_for(snapshot, "torch")
     has_none = snapshot.gpu is not None and not (cards or any(card.gfx for card in snapshot.gpu))
     for device in model.devices:
         kind, _, index = device.partition(":")

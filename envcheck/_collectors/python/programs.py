@@ -102,7 +102,7 @@ def add_caller(snapshot: Snapshot, installation: Installation, caller: Caller) -
             faults.append(replace(fault, breaks=breaks))
         elif not installation.interpreter.is_partial and not imports.is_path_known:
             faults.append(replace(fault, certainty="possible"))
-    coverage = Coverage(demands=program.coverage().demands) if is_judged else None
+    coverage = replace(program.coverage(), modules=(), uses=()) if is_judged else None
     return replace(snapshot, faults=tuple(faults), coverage=coverage)
 
 

@@ -33,7 +33,7 @@ class _Row(Record):
     may_do_without: bool = False
     runs_no_kernel: bool = False
     only_copies: bool = False
-    needs_operands: bool = False
+    awaits: str = ""
     also: dict[str, str] = field(default_factory=dict)
 
 
@@ -47,7 +47,9 @@ class Devices:
     def __init__(self, machine: Machine, listed: Listed) -> None:
         self._machine, self._listed = machine, listed
         self.placed: dict[v.Instance, str] = {}  # The tensors and modules that are surely on a card, and which.
-        self._awaited: list[Demand] = []  # They are certain if this call or the next has an operand on a card.
+        # Each is certain once a call of that name has an operand on a card. It lapses with the next call at its depth.
+        self._awaited: list[tuple[Demand, str, int]] = []
+        self._is_blind = False  # Only one value was moved, and that may be a module without tensors, such as a loss.
         self._copies: list[Demand] = []  # They are sure to need code for the card once something there is used.
         self.calls = {"builtins.__hardware__": self._answer, "builtins.__when_called__": self._when_called}
 
@@ -88,17 +90,18 @@ class Devices:
         if not set(names).isdisjoint(rows("demands", "namers", str)):
             return machine.heap.new_instance(v.Opaque(name), is_exact=False, **{_DEVICE: arguments.get(0)})
         fitting = (row for row in _rows_for(name) if any(matching(names, each) for each in row.calls))
-        earlier, self._awaited = (self._awaited, []) if machine.is_own else ([], self._awaited)
+        lapsing = [each for each in self._awaited if each[2] >= len(machine.context.calls) and machine.is_own]
         needs = [self._note(row, name, receiver, arguments) for row in fitting] if names else []
-        called = callee.cls.name if isinstance(callee, v.Instance) else name
-        # A library's calls on a module are mostly its bookkeeping, but for the one that runs it.
-        if self._copies and not (is_own or called in rows("demands", "inert", str) or "cpu" in arguments.values):
+        is_layer = isinstance(callee, v.Instance) and callee.cls.name not in rows("demands", "inert", str)
+        computes = not self._is_blind if is_layer or name == "forward" else name in rows("demands", "computing", str)
+        if self._copies and computes and not (is_own or "cpu" in arguments.values):
             tensors = (each for each in arguments.values if isinstance(getattr(each, "cls", None), v.Opaque))
             self.compute(callee, *((receiver, *tensors, *self._running_modules) if machine.is_own else ()))
-        for demand in (*earlier, *self._awaited):
-            if self._any_placed(callee, *arguments.values, *self._running_modules):
+        for demand, awaited, _ in self._awaited:
+            if name == awaited and self._any_placed(*arguments.values, *self._running_modules):
                 self._record(demand, is_sure=True)
         result = self._listed.call(callee, receiver, name, arguments)
+        self._awaited = [each for each in self._awaited if each not in lapsing] if lapsing else self._awaited
         if isinstance(receiver, v.Instance) and name in rows("demands", "movers", str):
             self.placed.pop(receiver, None)
         if card := max((need for need in needs if need.startswith("cuda")), default=""):
@@ -138,12 +141,19 @@ class Devices:
         takes_card = row.may_do_without and row.only_copies and any(needs)
         is_optional = row.may_do_without and not (takes_card and self._facts(row.framework).get("available"))
         is_idle = is_optional or (is_read and not any(map(self._is_tensor, objects_in((receiver,)))))
+        if any(needs):
+            own, words = machine.imports.causes.own_tops, rows("demands", "module_sources", str)
+            is_first = is_guessed and not (is_read or any(each.need for each in machine.coverage.demands))
+            self._is_blind = is_first and row.only_copies and machine.installed.uses(own, *words)
         is_sure = any(noted) and len(set(needs)) == 1 and not (is_idle or self._is_redirected(name))
         demands = [Demand(row.framework, need, self._place, runs_kernels=not row.runs_no_kernel) for need in noted]
-        if row.needs_operands and is_sure:
-            self._awaited, is_sure = self._awaited + demands, False
+        if row.awaits:
+            self._awaited = [(each, row.awaits, len(machine.context.calls)) for each in demands if is_sure]
+            is_sure = False
         if row.only_copies and is_sure:
-            certain = [each for each in demands if self._record(replace(each, runs_kernels=False), is_sure=True)]
+            copies = (replace(each, runs_kernels=False) for each in demands)
+            certain = [each for each, copy in zip(demands, copies) if self._record(copy, is_sure=not self._is_blind)]
+            certain = demands if self._is_blind and machine.is_certain else certain
             self._copies += certain
             for each in demands:
                 self._record(each, is_sure=False)
