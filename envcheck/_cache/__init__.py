@@ -45,7 +45,7 @@ class Entry:
                 return data[8 + len(self._key) :]
         return None
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes, *, prunes: bool = True) -> None:
         if len(data) > _MOST_BYTES // 2 or (folder := _writable_folder()) is None:
             return
         path = os.path.join(folder, self._name)
@@ -57,7 +57,7 @@ class Entry:
             with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.writelines([checksum(self._key + data).encode(), self._key, data])
             os.replace(partial, path)
-            if not self._name.startswith("wheel"):  # A check writes hundreds of those, and then one of the others.
+            if prunes:
                 _prune(folder)
         except OSError:
             _remove(partial)
@@ -106,7 +106,11 @@ def _prune(folder: str) -> None:
     """Keep the newest of our own files; the folder may be one that the user chose."""
     import re
 
-    ours = [each for each in os.scandir(folder) if re.fullmatch(r"(verdict|facts|wheel)-[\da-f]{8}(\.\w+)?", each.name)]
+    ours = [
+        each
+        for each in os.scandir(folder)
+        if re.fullmatch(r"(verdict|record|facts|wheel)-[\da-f]{8}(\.\w+)?", each.name)
+    ]
     total = 0
     for count, entry in enumerate(sorted(ours, key=lambda entry: -entry.stat().st_mtime)):
         total += entry.stat().st_size

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Optional, TypeVar
 
 from envcheck._collectors.gpu import add_cards
 from envcheck._collectors.installation import Installation
@@ -14,6 +14,7 @@ from envcheck._collectors.python.programs import add_caller, collect_program, wi
 from envcheck._collectors.toolchain import collect_toolchain, lacking_tools
 from envcheck._errors import InputError
 from envcheck._python.installed import Hardware
+from envcheck._python.records import Records
 from envcheck._python.starts import Start, find_start
 from envcheck._request import Request
 from envcheck._snapshot import Memory, Skipped, Snapshot, Toolchain
@@ -24,7 +25,12 @@ T = TypeVar("T")
 
 
 def collect_snapshot(
-    system: System, request: Request, variables: Iterable[str], interpreter: Interpreter, hardware: Hardware
+    system: System,
+    request: Request,
+    variables: Iterable[str],
+    interpreter: Interpreter,
+    records: Optional[Records],
+    hardware: Hardware,
 ) -> Snapshot:
     """`variables` are the environment variables that rules ask about."""
     skipped: list[Skipped] = []
@@ -52,7 +58,7 @@ def collect_snapshot(
     cpu = machine.collect_cpu(system, interpreter.executable)
     # These import libraries, whose new bytecode would change folders that the walk has begun to watch.
     host_os, memory = machine.collect_os(system), guarded("memory", lambda: machine.collect_memory(system), Memory())
-    installation = Installation(system, interpreter, cpu, hardware, skipped)
+    installation = Installation(system, interpreter, cpu, hardware, records, skipped)
     snapshot = Snapshot(os=host_os, cpu=cpu, memory=memory, packages=collect_packages(installation))
     snapshot = guarded("gpu", lambda: add_cards(snapshot, installation), snapshot)
     # The walk of all packages is kept between checks, so it must not depend on the hardware.

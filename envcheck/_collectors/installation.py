@@ -9,6 +9,8 @@ from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._packages.distributions import Distributions
 from envcheck._python.engine import Engine
 from envcheck._python.installed import Hardware, Installed
+from envcheck._python.records import Records
+from envcheck._python.traces import Traces
 from envcheck._rules.cpu import x86_level
 from envcheck._snapshot import Cpu, Skipped
 from envcheck._snapshot.faults import Fault
@@ -18,10 +20,18 @@ from envcheck._system.interpreter import Interpreter
 
 class Installation:
     def __init__(
-        self, system: System, interpreter: Interpreter, cpu: Cpu, hardware: Hardware, skipped: list[Skipped]
+        self,
+        system: System,
+        interpreter: Interpreter,
+        cpu: Cpu,
+        hardware: Hardware,
+        records: Optional[Records],
+        skipped: list[Skipped],
     ) -> None:
         self.system, self.interpreter, self.hardware = system, interpreter, hardware
-        self.distributions = Distributions(system, interpreter.path)
+        self.distributions, self.records = Distributions(system, interpreter.path), records
+        if records:
+            records.owner = self.distributions.owner
         others = (each for each in interpreter.path if each + os.sep not in self.distributions.folders)
         outside = (each for each in others if not each.startswith(interpreter.base_prefix + os.sep))
         system.watched.busy_folders = [p for p in outside if not p.endswith("-packages") and system.is_dir(p)]
@@ -36,13 +46,19 @@ class Installation:
         self.process = self._start(skipped)
         self.restart()
 
-    def restart(self) -> None:
+    def restart(self, *, may_replay: bool = False) -> None:
         """Forget all that has been imported."""
-        self.engine = self.new_engine()
+        self.traces: list[Traces] = []
+        self._may_replay = may_replay
+        self.engine = self.traced(self.new_engine())
         self.installed, self.imports = self.engine.installed, self.engine.imports
 
     def new_engine(self) -> Engine:
         return Engine(Installed(self.system, self.interpreter, self.distributions, self.hardware), self.process)
+
+    def traced(self, engine: Engine) -> Engine:
+        self.traces += [Traces(engine, self.records, may_replay=self._may_replay)] if self.records else []
+        return engine
 
     def _start(self, skipped: list[Skipped]) -> Optional[Process]:
         why = "outside Linux with glibc, links between binaries are followed only in part"

@@ -6,35 +6,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Optional
 
-from envcheck._cache import Entry
 from envcheck._errors import InputError
 from envcheck._images import Image, open_image
 from envcheck._images.launch import Launch, find_launch
 from envcheck._images.layers import Layers
-from envcheck._pipeline.live import code_key, collect_from
+from envcheck._pipeline.live import collect_from
 from envcheck._report import Claim, Fix
 from envcheck._request import Request
 from envcheck._rules import mapping, rows
 from envcheck._rules.suppliers import system_package
 from envcheck._snapshot import File, ImageFacts, Skipped, Snapshot, faults
-from envcheck._sources.target import load_target
 from envcheck._system import System, machine
 
 
 def collect_image(request: Request) -> Snapshot:
     assert request.image
     with open_image(request.image) as image:
-        asked = (request.script, request.module, request.args, request.python, request.models, request.binaries)
-        # A program is told of the target's hardware.
-        key = repr((code_key(), image.config.digest, asked, [*map(load_target, request.target)]))
-        is_kept = request.cache and image.config.layer_digests and not (request.only or request.rules)
-        entry = Entry("facts", key) if is_kept else None
-        if entry and (stored := entry.read()):
-            snapshot = Snapshot.from_json(stored.decode())
-        else:
-            snapshot = _collect(image, request)
-            if entry and image.system.cacheable:
-                entry.write(snapshot.to_json().encode())
+        snapshot = _collect(image, request)
     assert snapshot.image
     return replace(snapshot, image=replace(snapshot.image, name=request.image))
 

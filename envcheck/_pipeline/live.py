@@ -4,32 +4,27 @@ from __future__ import annotations
 
 import functools
 import glob
-import json
 import os
 import sys
 import zlib
 from dataclasses import replace
-from typing import Any
 
-from envcheck._cache import Entry
 from envcheck._cache.fingerprint import own_environ, stamp
-from envcheck._cache.records import Memos
 from envcheck._checks.gpu.cards import with_choice
 from envcheck._checks.gpu.driver import offer
 from envcheck._pipeline.progress import Progress
 from envcheck._python.installed import Hardware, Offer
+from envcheck._python.records import Records
 from envcheck._request import Request
 from envcheck._rules import CONSTRAINTS, PACKAGE
 from envcheck._rules.binaries import is_from_driver, lacks_driver
 from envcheck._rules.files import load_rules, toml_files
-from envcheck._secrets import without_secrets
 from envcheck._snapshot import Coverage, Skipped, Snapshot
 from envcheck._sources.target import Target, load_target, on_target
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter, find_interpreter
 from envcheck._version import __version__
 
-_MOST_MEMOS = 60_000  # Beyond that, those of files which have gone are dropped with all others that were not used.
 _UNANSWERED = Skipped("the questions about the GPU", "a snapshot has no answers for another machine", asked=True)
 
 
@@ -54,19 +49,14 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
     from envcheck._collectors import collect_snapshot
 
     variables = [path[1] for rule in load_rules(request.rules).values() for path in rule.paths if path[0] == "env"]
-    interpreter = interpreter or find_interpreter(system, request.python)
-    key = (code_key(), system.files.root, interpreter.prefix, interpreter.version)
-    entry = Entry("facts", repr(key)) if request.cache else None
+    is_lasting, interpreter = not interpreter, interpreter or find_interpreter(system, request.python)
+    place = repr((system.files.root, interpreter.prefix)) if is_lasting else None
+    records = Records(system, interpreter, code_key(), place) if request.cache else None
     with Progress() as system.tick:
-        memos = system.memos = Memos({}, json.loads(entry.read() or b"{}"), code_key()) if entry else Memos()
-        collect = functools.partial(collect_snapshot, system, request, variables, interpreter)
+        collect = functools.partial(collect_snapshot, system, request, variables, interpreter, records)
         target = load_target(request.target[0]) if len(request.target) == 1 else None
         hardware = Hardware(functools.partial(_offer, request, target) if target or not request.target else None)
         snapshot = collect(hardware)
-        fresh = sum(memos.stored.get(key) is not memo for key, memo in memos.used.items())
-        # Writing everything again costs more than reading a few files next time.
-        if entry and fresh > len(memos.stored) // 100:
-            entry.write(_packed(memos.stored | memos.used if len(memos.stored) < _MOST_MEMOS else memos.used))
         if needs_driver := request.portable and any(map(lacks_driver, snapshot.faults)):
             # A load stops at the first library that it lacks, which hides whatever else would fail on a GPU machine.
             system.supplies = is_from_driver
@@ -81,6 +71,8 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
             unknowing = (snapshot.with_driver or collect(Hardware())).coverage or Coverage()
             wanted = (replace(each, certainty="possible") for each in unknowing.demands)
             snapshot = replace(snapshot, coverage=replace(coverage, demands=(*coverage.demands, *wanted)))
+    if records:
+        records.save()
     return snapshot
 
 
@@ -98,9 +90,3 @@ def code_key() -> str:
     is_wheel = CONSTRAINTS.startswith(PACKAGE + os.sep)
     own = " ".join(str(os.path.getsize(path)) if is_wheel else stamp(path) for path in files)
     return repr((__version__, zlib.crc32(own.encode()), sys.version_info[:2]))
-
-
-def _packed(memos: dict[str, Any]) -> bytes:
-    # A memo quotes no text of a file but a requirement or a crate's source, and only an address there holds a secret.
-    safe = {key: without_secrets(memo) if "://" in str(memo) else memo for key, memo in memos.items()}
-    return json.dumps(safe, separators=(",", ":"), check_circular=False).encode()

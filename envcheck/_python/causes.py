@@ -31,7 +31,7 @@ class Site(NamedTuple):
 class Causes:
     def __init__(self, installed: Installed, frames: Frames) -> None:
         self._installed, self._finder, self._frames = installed, installed.finder, frames
-        self.own_tops: set[str] = set()  # The top-level modules of the program that is being followed.
+        self.own_tops = installed.own_tops
         self.supply = Supply(installed, frames, self.own_tops)
 
     def missing_module(self, name: str, site: Site) -> Failure | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -77,6 +78,13 @@ class Finder:
     def standard_names(self) -> frozenset[str]:
         entries = (entry for folder in self._standard for entry in self.listing(folder))
         return frozenset([*(entry.partition(".")[0] for entry in entries), *self._interpreter.built_in])
+
+    def hidden_standard_names(self) -> list[str]:
+        earlier = itertools.takewhile(lambda folder: folder not in self._standard, self.path)
+        return sorted(
+            self.standard_names
+            & {entry.partition(".")[0] for each in earlier for entry in self.listing(each)} - {"__pycache__"}
+        )
 
     def foreign_build(self, name: str) -> str | None:
         """An extension module of that name whose file name is for another Python or platform."""

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Optional, TypeVar
 
@@ -46,7 +46,7 @@ class Frames:
         return 1 << self._bits.setdefault(name, len(self._bits))
 
     def needed(self, needs: int) -> list[str]:
-        return [name for name, bit in zip(self._bits, reversed(f"{needs:b}")) if bit == "1"]
+        return chosen_by(needs, self._bits)
 
     def found(self, name: str) -> Optional[Frame]:
         """For code that goes another way where the module has not been imported."""
@@ -60,6 +60,10 @@ class Frames:
 
     def is_running(self, name: str) -> bool:
         return name in self.by_name and self.by_name[name].is_running
+
+
+def chosen_by(bits: int, names: Iterable[str]) -> list[str]:
+    return [name for name, bit in zip(names, reversed(f"{bits:b}")) if bit == "1"]
 
 
 def with_room(work: Callable[[], T]) -> T:

@@ -61,7 +61,7 @@ class Imports:
     def require(self, name: str, site: Site | None = None) -> bool:
         """`import name`. False if it may or may not succeed. Without a site, a failure is only a suspicion."""
         importer, step = self.frames.stack[-1], FAILED
-        self._installed.system.asked.add(f"inside {name}")
+        self._installed.system.asked.add(name)
         try:
             is_sure, step = self._require(name, importer, site), NEEDED if importer.top else ASIDE
             return is_sure

@@ -76,6 +76,7 @@ class Installed:
         self.scans = Scans(system, self.finder, interpreter.version)
         self.requirements = Requirements(interpreter, distributions)
         self.sources_run: dict[str, dict[str, Spec]] = {}  # Each top-level package's imported modules, by path.
+        self.own_tops: set[str] = set()  # The top-level modules of the program that is being followed.
         self.deferred: dict[Fault, None] = {}  # Faults that let the import go on.
         self._sites = tuple(folder + os.sep for folder in interpreter.sites)
         self.outlines_by_path: dict[str, Outline] = {}
@@ -111,7 +112,9 @@ class Installed:
 
     def sources_with(self, tops: Iterable[str], *words: str) -> Iterator[Spec]:
         """Of the modules of these packages that have run so far, those whose files hold one of the words."""
-        specs = [spec for top in sorted(set(tops)) for spec in self.sources_run.get(top, {}).values()]
+        tops = set(tops)
+        self.system.asked.update(tops - self.own_tops, (f"word {word}" for word in words if tops & self.own_tops))
+        specs = [spec for top in sorted(tops) for spec in self.sources_run.get(top, {}).values()]
         return (spec for spec in specs if self.holds(spec.path, *words))
 
     def outlines(self, tops: Iterable[str], *words: str) -> Iterator[Outline]:

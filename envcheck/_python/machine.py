@@ -130,7 +130,7 @@ class Machine:
         self.context = Context(0)
         self.steps = 0
         self.coverage = Coverage()
-        self.questions: dict[str, set[str]] = defaultdict(set)  # What each package's code has asked of the environment.
+        self.questions: dict[str, set[str]] = defaultdict(set)  # What each module's code has asked.
         self.is_named = False  # The caller named the program, so its files are read and a loop over data counts as run.
         self.record: Callable[[Failure], None] = lambda _: None  # The judge's, once there is one.
         self.exit_doubt = Doubt.NONE  # The program may have ended by now, or changed its environment.
@@ -194,7 +194,10 @@ class Machine:
     def running(self, scope: Scope, function: Function | None = None, line: int = 0) -> Iterator[Activation]:
         calls, system = self.context.calls, self.installed.system
         calls.append(activation := Activation(scope, function, line, len(self.context.clues)))
-        asked, system.asked = system.asked, self.questions[scope.module.spec.top]
+        asked, system.asked = (
+            system.asked,
+            self.questions[(calls[0].scope if calls[0].scope.module.is_own else scope).module.spec.name],
+        )
         try:
             yield activation
         except Failure as failure:

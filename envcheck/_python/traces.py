@@ -1,129 +1,188 @@
 """Repeats a module's import from its wheel's record, without reading the module.
 
-A trace lists the steps of an import that succeeded. It holds wherever the questions of its wheel's code, and of all the
-packages that this code has imported or looked into, get the same answers. A question is the name of a module, or one of
-"inside", "variable", "version", "unmet", "program" and "all" with a name after it.
+A trace lists the steps of an import that succeeded. It holds wherever the questions of the module's code, and of all
+the modules that this code has looked inside, get the same answers. A question is the name of a module, or one of
+"inside", "variable", "version", "unmet", "program", "word", "hardware" and "all" with a name after it. A record lists
+each question with its answer once, and a trace has a bit for each that it rests on.
 """
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Optional
 
 from envcheck._cache.fingerprint import checksum, variable
-from envcheck._packages.distributions import Distribution
-from envcheck._packages.records import Walked, WheelRecord
 from envcheck._python.engine import Engine
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
-from envcheck._python.frames import ASIDE, EFFECT, FAILED, FOUND, NEEDED, OPTIONAL
+from envcheck._python.frames import ASIDE, EFFECT, FAILED, FOUND, NEEDED, OPTIONAL, chosen_by
+from envcheck._python.lattice import spelling
+from envcheck._python.records import Records, WheelRecord
 
-_UNWALKED = Walked({}, "", {})
+_MOST_TRACES = 4  # Of one module.
+_MOST_ANSWERS = 3000
 
 
 class Traces:
-    def __init__(self, engine: Engine, *, may_replay: bool) -> None:
+    def __init__(self, engine: Engine, records: Records, *, may_replay: bool) -> None:
         """From now on, the engine's imports go through it."""
         self._engine, self._imports, self._installed = engine, engine.imports, engine.installed
-        self._system, self._may_replay = engine.installed.system, may_replay
-        python, standard = self._installed.interpreter, sorted(engine.finder.standard_names)
-        facts = (python.version, python.implementation, python.platform, python.suffixes, python.is_partial, standard)
-        key = self._system.memos.code_key + checksum(ascii(facts).encode())
-        self._record = functools.cache(lambda owner: WheelRecord(self._system, owner, key))
-        self._made: dict[Distribution, dict[str, str]] = {}  # For each wheel that it has entered, its new traces.
-        self._answer, self._valid = functools.cache(self._answer_to), functools.cache(self._valid_walk)
+        self._system, self._records, self._may_replay = engine.installed.system, records, may_replay
+        self._made: dict[str, tuple[WheelRecord, str, str, object]] = {}  # Steps, state and path, by module.
+        self._used: dict[WheelRecord, int] = defaultdict(int)  # The answers that repeated traces rest on.
+        self._changes, self._state = object(), ""
+        self._forget_answers()
         engine.run_source = self._run
 
+    def _forget_answers(self) -> None:
+        self._answer, self._lapsed = functools.cache(self._answer_to), functools.cache(self._lapsed_in)
+
     def _run(self, spec: Spec) -> None:
-        if not (owner := self._installed.distributions.owner(spec.path)):
+        owner, machine = self._installed.distributions.owner(spec.path), self._engine.machine
+        if not owner or self._engine.lookup.variables.module(spec).is_own:
+            self._forget_answers()  # The program has one more file, which may hold any word.
             return self._engine.walk.run_source(spec)
-        made, asked = self._made.setdefault(owner, {}), self._system.asked
+        record, asked = self._records.of(owner), self._system.asked
         self._system.asked = set()  # To check a record and to repeat it asks nothing new.
         try:
-            if (trace := self._valid(owner).traces.get(spec.name)) is None or not self._replay(spec, trace):
-                self._record(owner).add_module(spec.path)
-                self._system.asked = self._engine.machine.questions[spec.top]
-                self._engine.walk.run_source(spec)
-                made |= self._trace()
+            state, path = self.state(), self._engine.finder.path
+            for needs, steps, was in record.imports["traces"].get(spec.name, ()) if self._may_replay else ():
+                if was == state and not needs & self._lapsed(record) and self._replay(spec, steps):
+                    self._used[record] |= needs
+                    return None
+            record.add_module(spec.path)
+            self._system.asked = machine.questions[spec.name]
+            self._engine.walk.run_source(spec)
+            if (steps := self._steps()) is not None:
+                self._made[spec.name] = record, steps, state, path
         finally:
             self._system.asked = asked
 
-    def _trace(self) -> dict[str, str]:
+    def state(self) -> str:
+        """A checksum of all that a program has changed so far, and of the packages that it had imported each time."""
+        machine, imports, finder, own = (
+            self._engine.machine,
+            self._imports,
+            self._engine.finder,
+            self._installed.own_tops,
+        )
+        added = finder.path if finder.path != self._installed.interpreter.path else ()
+        left = (*machine.environ.items(), *imports.supplied, *machine.patched) if own else ()
+        if (changes := (added, imports.is_path_known, bool(own), left)) != self._changes:
+            texts = sorted(ascii([*map(spelling, each)]) if type(each) is tuple else spelling(each) for each in left)
+            loaded = sorted(self._installed.sources_run.keys() - own) if self._state else ()
+            history = ascii((self._state, changes[:3], texts, loaded, finder.hidden_standard_names()))
+            self._changes, self._state = changes, checksum(history.encode())
+            self._forget_answers()
+        return self._state
+
+    def _steps(self) -> Optional[str]:
         """A module has none if it leaves something behind, or goes on after one that is there has failed."""
         frame, words = self._imports.frames.current, []
         for step, name, needs in frame.steps:
             if step == EFFECT or (step == FAILED and self._engine.finder.find(name)):
-                return {}
+                return None
             words += [(OPTIONAL if step == NEEDED and needs & ~frame.needs else step) + name] * (step != FAILED)
-        return {frame.spec.name: " ".join(dict.fromkeys(words))}
+        return " ".join(dict.fromkeys(words))
 
-    def _replay(self, spec: Spec, trace: str) -> bool:
+    def _replay(self, spec: Spec, steps: str) -> bool:
         """False if a step now ends otherwise, since only the module can tell what follows from that."""
         imports, frame = self._imports, self._imports.frames.current
         # Whoever asks for one of its names has it evaluated then, as for any module whose imports are done.
         module, first = self._engine.lookup.variables.module(spec), frame.needs
         module.is_scanned = True
         with contextlib.suppress(Failure):
-            for word in trace.split():
+            for word in steps.split():
                 step, name, needs = word[0], word[1:], frame.needs
-                if step == FOUND and name not in imports.frames.by_name:
-                    break
-                if step != FOUND:
-                    with imports.untracked() if step == ASIDE else contextlib.nullcontext():
+                if step == ASIDE:
+                    with imports.untracked():
                         imports.require(name)
+                elif step != FOUND:
+                    imports.require(name)
+                elif name not in imports.frames.by_name:
+                    break
                 frame.needs = needs if step == OPTIONAL else frame.needs
             else:
                 return True
         frame.needs, frame.steps = first, []
         return False
 
-    def _valid_walk(self, owner: Distribution) -> Walked:
-        walks = self._record(owner).walks if self._may_replay else ()
-        valid = (walk for walk in walks if all(self._answer(asked) == was for asked, was in walk.answers.items()))
-        return next(valid, _UNWALKED)
+    def _lapsed_in(self, record: WheelRecord, *, at_end: bool = False) -> int:
+        """The bits of its answers that are others here. Only the end of a walk tells what is "left"."""
+        pairs = (
+            (bit, *pair) for bit, pair in enumerate(record.imports["answers"]) if (pair[0][:5] == "left ") == at_end
+        )
+        return sum(1 << bit for bit, question, was in pairs if self._answer(question) != was)
 
     def _answer_to(self, question: str) -> Optional[str]:
         """None where the answer may change unseen, as the source of an editable install does."""
         (kind, _, name), installed = question.partition(" "), self._installed
+        if kind == "word":
+            return None if any(installed.sources_with(installed.own_tops, name)) else ""
+        if kind == "left":  # The failures and effects that concern that module or variable.
+            left = sorted(each for each in self._imports.frames.effects if each.partition(".")[0] == name)
+            return checksum(ascii(left).replace(installed.interpreter.prefix, "").encode()) if left else ""
         if kind == "variable":
             return "" if self._system.getenv(name) is None else variable(self._system.environ, name)
         if kind == "version":
             return str(getattr(installed.distribution(name), "version", ""))
         if kind == "all":
             return checksum(ascii(sorted(installed.distributions.by_name)).encode())
+        if kind == "hardware":
+            return None if installed.hardware.machine else ""
         if name:
             return str(name in installed.requirements.unmet_in if kind == "unmet" else bool(installed.program(name)))
         if (spec := self._engine.finder.find(question)) is None or spec.kind in ("standard", "opaque"):
             return spec.kind if spec else ""
         owners = [installed.distributions.by_top.get(place, ()) for place in spec.folders or [spec.path]]
-        return " ".join(self._record(each).edition for group in owners for each in group) if all(owners) else None
+        editions = (self._records.of(each).imports["edition"] for group in owners for each in group)
+        return " ".join(editions) if all(owners) and question not in installed.own_tops else None
 
-    def _questions(self, tops: Iterable[str]) -> Iterator[str]:
-        pending = list(tops)
-        for top in pending:
-            yield from (each for owner in self._made if top in owner.modules for each in self._valid(owner).answers)
-            for question in [top, *self._engine.machine.questions[top]]:
-                kind, _, name = question.partition(" ")
-                other = (name or kind).partition(".")[0]
-                pending += [other] if kind == "inside" and other not in pending else []
-                yield question if name and kind != "inside" else other
-
-    def _leftovers(self, answers: dict[str, str]) -> str:
-        """What only the end of a walk tells: the failures and effects among the subjects of these questions."""
-        left = sorted(each for each in self._imports.frames.effects if each.partition(".")[0] in answers)
-        return checksum(ascii(left).replace(self._installed.interpreter.prefix, "").encode())
-
-    def holds(self, is_proven: bool) -> bool:
-        """Whether the finished walk stands. `is_proven` says that it has no fault which a fresh walk has not met."""
-        used = [walk for walk in map(self._valid, self._made) if walk.traces]
-        return not used or (is_proven and all(walk.leftovers == self._leftovers(walk.answers) for walk in used))
+    def holds(self, is_known: bool) -> bool:
+        """Whether the finished walk stands. `is_known` says that one without records has found the same."""
+        return all(
+            is_known and not needs & self._lapsed_in(record, at_end=True) for record, needs in self._used.items()
+        )
 
     def save(self) -> None:
-        self._answer.cache_clear()  # A wheel of which more modules were read has a new edition.
-        for owner, made in self._made.items():
-            walk, tops = self._valid(owner), {name.partition(".")[0] for name in made}
-            asked = {question: self._answer(question) for question in {*walk.answers, *self._questions(tops)}}
-            answers = {question: answer for question, answer in asked.items() if answer is not None}
-            if len(answers) == len(asked) and (made or walk.traces):
-                self._record(owner).keep(Walked(answers, self._leftovers(answers), walk.traces | made), walk)
-            self._record(owner).save()
+        questions, masks = _with_inner(self._engine.machine.questions, self._made)
+        lapsed = functools.cache(self._lapsed_in)
+
+        @functools.cache
+        def needs_in(record: WheelRecord, mask: int) -> Optional[int]:
+            asked = chosen_by(mask, questions)
+            subjects = (f"left {each}" for each in asked if " " not in each or each.startswith("variable "))
+            pairs = [[each, self._answer(each)] for each in (*asked, *subjects)]
+            if any(answer is None for _, answer in pairs):
+                return None
+            answers: list[list[Optional[str]]] = record.imports["answers"]
+            answers += [pair for pair in pairs if pair not in answers]
+            return sum(1 << answers.index(pair) for pair in pairs)
+
+        for name, (record, steps, state, path) in self._made.items():
+            traces = record.imports["traces"]
+            # A trace that seemed to hold here, and did not, gives way.
+            others = [each for each in traces.get(name, ()) if each[2] != state or each[0] & lapsed(record)]
+            needs = needs_in(record, masks[name]) if path == self._engine.finder.path else None
+            kept = ([] if needs is None else [[needs, steps, state]]) + others[: _MOST_TRACES - 1]
+            record.is_changed |= kept != traces.get(name, [])
+            traces[name] = kept
+        for record in (each for each in self._records.wheels.values() if len(each.imports["answers"]) > _MOST_ANSWERS):
+            record.imports.update(answers=[], traces={})
+
+
+def _with_inner(asked: dict[str, set[str]], modules: Iterable[str]) -> tuple[Sequence[str], dict[str, int]]:
+    """All questions, and for each module a bit for each that it has asked, or any module that it has looked inside."""
+    bits: dict[str, int] = {}
+    masks: dict[str, int] = defaultdict(int)
+    inner: list[tuple[str, str]] = []
+    for module in {*asked, *modules}:
+        inner += ((module, each[7:]) for each in asked.get(module, ()) if each.startswith("inside "))
+        own = (each.removeprefix("inside ") for each in (module, *asked.get(module, ())))
+        for question in {each if " " in each else each.partition(".")[0] for each in own}:
+            masks[module] |= 1 << bits.setdefault(question, len(bits))
+    while growing := [(outer, other) for outer, other in inner if masks[other] & ~masks[outer]]:
+        for outer, other in growing:
+            masks[outer] |= masks[other]
+    return list(bits), masks

@@ -21,7 +21,6 @@ class Walk:
         self._machine, self._variables, self._modules = machine, lookup.variables, lookup.modules
         self._installed, self._imports, self._finder = machine.installed, machine.imports, machine.installed.finder
         self._importing = Importing(machine, lookup)
-        self._doubted: dict[str, str] = {}
         self._standard_lines: set[str] = set()  # Imports of the standard library that have passed once.
 
     def run_source(self, spec: Spec) -> None:
@@ -102,17 +101,14 @@ class Walk:
             return use
         owner, _, name = use.rpartition(".")
         part, frame = self._doubtful_part(owner) if "." in owner else "", self._imports.frames.found(owner)
-        if use not in self._doubted or frame is None:  # A failed import may have taken the owner away again.
-            self._doubted[use] = part
-            spec = None if part else self._finder.find(owner)
-            if spec and (frame is None or frame.is_running) and spec.kind == "source":
-                # To look inside would import it, or see only a part of it.
-                del self._doubted[use]
-                is_there = self._modules.plainly_has(spec, name) or self._finder.submodule(spec, name)
-                return "" if is_there or frame else name
-            if spec and not (frame and frame.failure) and self._modules.may_lack(self._variables.module(spec), name):
-                self._doubted[use] = name
-        return self._doubted[use]
+        if not (spec := None if part else self._finder.find(owner)):
+            return part
+        if (frame is None or frame.is_running) and spec.kind == "source":
+            # To look inside would import it, or see only a part of it.
+            return "" if frame or self._modules.plainly_has(spec, name) or self._finder.submodule(spec, name) else name
+        return (
+            name if not (frame and frame.failure) and self._modules.may_lack(self._variables.module(spec), name) else ""
+        )
 
     def evaluate(self, module: Module) -> None:
         frame = self._imports.frames.by_name.get(module.spec.name)

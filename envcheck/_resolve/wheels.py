@@ -37,7 +37,7 @@ def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request)
         system = System({"PATH": os.getenv("PATH", "")})
         system.supplies = lambda library: not system.glob(site, f"*/*/lib/{library}")
         interpreter = with_only_site(system, _interpreter(system, listed), site)
-        found = collect_from(system, replace(request, cache=False), replace(interpreter, is_partial=is_partial))
+        found = collect_from(system, request, replace(interpreter, is_partial=is_partial))
     places = _places(listed, found.packages)
     gone = {*solution.source_only, *(entry.name for entry in install.entries if entry.conda or entry.is_direct)}
     gone |= install.own_names - solution.pins.keys()

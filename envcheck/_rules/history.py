@@ -42,16 +42,21 @@ def _files(only: str = "") -> dict[str, str]:
     return {path.stem: path.read_text("utf-8") for path in paths if only in ("", path.stem)}
 
 
+@functools.cache
+def _rows_of(package: str, scope: str) -> list[list[str]]:
+    return [part.partition("\n")[0].split() for part in _files(package).get(package, "").split(f"\n{scope} ")[1:]]
+
+
 def is_measured_absent(package: str, version: Optional[str], scope: str, name: str) -> bool:
     """A proof: another release has the name, and this one, or the measured ones on both sides of it, refused it."""
     text = _files(package).get(package, "")
     # A pre-release, or a build with another local label than PyTorch's own, may come from any commit.
     plain = re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})*(?:\.post\d{1,9})?)(?:\+(?:cpu|cu\d+))?", version or "", re.ASCII)
-    row = re.search(rf"\n{re.escape(scope)} (\S+)(?: \S+)*? {re.escape(name)}(?!\S)", text)
+    row = next((words for words in _rows_of(package, scope) if name in words[1:]), None)
     if not (plain and row):
         return False
     releases = [Version(each.partition("@")[0]) for each in text[: text.index("\n")].split()[1:]]
-    runs = re.findall(r"!(\d+)-(\d+)", row[1])
+    runs = re.findall(r"!(\d+)-(\d+)", row[0])
     return any(releases[int(first)] <= Version(plain[1]) <= releases[int(last)] for first, last in runs)
 
 

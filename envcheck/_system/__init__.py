@@ -10,10 +10,10 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Optional, TypeVar
+from typing import Any, Optional, TypeVar
 
 from envcheck._cache.fingerprint import content, stamp, variable
-from envcheck._cache.records import Memos, Watched
+from envcheck._cache.watched import Watched
 from envcheck._formats.binary import BinaryFile, FormatError
 from envcheck._formats.text import LARGEST_TEXT, decode, decode_source
 from envcheck._secrets import excerpt
@@ -39,8 +39,9 @@ class System:
         # Whether a library that is not among the files is taken to be there when the program runs.
         self.supplies: Callable[[str], bool] = lambda library: False
         self.watched = Watched()
-        self.memos = Memos()
-        self.asked: set[str] = set()  # The questions of the package whose code the engine is running; see Traces.
+        self._memos: dict[tuple[str, str], Any] = {}
+        self.recall: Callable[[str, str, Callable[[], Any]], Any] = lambda topic, path, compute: compute()
+        self.asked: set[str] = set()  # The questions of the module whose code the engine is running; see Traces.
         self.cacheable = True  # False after a fault that may not recur, such as a time-out.
         self.tick: Callable[[str], None] = lambda path: None  # It is told of each file, to show progress.
 
@@ -150,17 +151,14 @@ class System:
         return text
 
     def memo(self, topic: str, path: str, compute: Callable[[], T]) -> T:
-        """A fact that follows from one file alone, kept between runs while that file is unchanged.
+        """A fact that follows from one file alone, which `recall` keeps between runs while that file is unchanged.
 
         It is stored as JSON, so a tuple comes back as a list.
         """
-        memos, key = self.memos, f"{topic} {path}"
-        entry = memos.used.get(key)
-        if entry is None:
+        if (topic, path) not in self._memos:
             self.tick(path)
-            entry, now = memos.stored.get(key), self.stamp(path)
-            entry = memos.used[key] = entry if entry and entry[0] == now else [now, compute()]
-        value: T = entry[1]
+            self._memos[topic, path] = self.recall(topic, path, compute)
+        value: T = self._memos[topic, path]
         return value
 
     def parse(self, path: str, reader: Callable[[BinaryFile], T]) -> T:

@@ -34,7 +34,9 @@ def reinstall(env, name, version, source, **more):
 
 
 def test_a_changed_wheel_is_read_with_those_that_depend_on_it(env, reads):
-    for name, source in {"low": "", "middle": "import low", "high": "import middle", "bystander": ""}.items():
+    sources = {"low": "", "middle": "import low\nsize = 1", "bystander": "from middle import size"}
+    sources["high"] = "import middle\nif middle.size:\n    import low"
+    for name, source in sources.items():
         reinstall(env, name, "1.0", source)
     env.check(cache=True)
     for version, source, expected in [("2.0", "new = 1", {"low", "middle", "high"}), ("1.0", "", set())]:
@@ -298,3 +300,48 @@ def test_a_rebuilt_wheel_of_the_same_version_and_sizes_is_noticed(env):
     (kept := env.site / "lib.py").rename(env.prefix / "old")
     env.install("lib", files={kept.name: "bbb = 1"})
     assert not env.check(cache=True).ok
+
+
+def program_facts(env, script, *, cache):
+    snapshot = envcheck.collect(python=env.python, script=script, cache=cache)
+    return snapshot.imports, snapshot.faults, snapshot.coverage
+
+
+def test_an_edited_program_is_checked_without_reading_its_libraries_again(env, tmp_path, reads):
+    reinstall(env, "lib", "1.0", "import low\ndef run(size): ...")
+    reinstall(env, "low", "1.0", "")
+    script = tmp_path / "app.py"
+    for line, is_ok, expected in [("", True, 2), ("lib.run(1)", True, 0), ("lib.run()", False, 2), ("", True, 2)]:
+        script.write_text(f"import lib\n{line}")
+        reads.clear()
+        assert env.check(script=script, cache=True).ok == is_ok and len(reads) == expected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_edits_of_a_program_give_what_a_fresh_check_does(env, tmp_path, seed):
+    rng, project = random.Random(seed), tmp_path / "project"
+    (project / "other").mkdir(parents=True)
+    (project / "other/low.py").write_text("")
+    libraries = {
+        "low": "import queue\nsize = 1",
+        "switched": "import os\nif os.environ.get('SWITCH', '') != 'on':\n    import absent",
+        "optional": "try:\n    import plugin\nexcept ImportError:\n    pass\nelse:\n    from plugin import hook",
+        "user": "from low import size\nfrom queue import Queue\ndef run(size): ...",
+        "chooser": "import low\nif low.size > 1:\n    import absent",
+    }
+    for name, source in libraries.items():
+        reinstall(env, name, "1.0", source)
+    changes = ["os.environ['SWITCH'] = 'on'", "sys.modules['absent'] = object()", "import low; low.size = 2"]
+    changes += [f"sys.path.insert(0, {str(project / 'other')!r})", "import user; user.run()"]
+    choices, lines, outcomes = [*changes, *(f"import {name}" for name in libraries)], [], set()
+    for _ in range(40):
+        place = rng.randint(0, len(lines))
+        lines[place : place + rng.choice([0, 1, 2])] = rng.choices(choices, k=rng.choice([0, 1, 1, 2]))
+        if rng.random() < 0.15:
+            own = project / rng.choice(["plugin.py", "queue.py"])
+            own.unlink() if own.exists() else own.write_text("")
+        (script := project / "app.py").write_text("\n".join(["import os, sys", *lines]))
+        fresh = program_facts(env, script, cache=False)
+        assert [program_facts(env, script, cache=True) for _ in range(2)] == [fresh, fresh]
+        outcomes.add(repr(fresh))
+    assert len(outcomes) > 10

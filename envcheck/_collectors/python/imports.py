@@ -5,9 +5,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from envcheck._cache import Entry
-from envcheck._cache.fingerprint import checksum
 from envcheck._collectors.installation import Installation
+from envcheck._collectors.python.recorded import with_records
 from envcheck._formats.binary import PassingError
 from envcheck._native.linked import library_needs
 from envcheck._native.loader import LoadError
@@ -17,7 +16,6 @@ from envcheck._python.engine import Engine
 from envcheck._python.extensions import Extensions
 from envcheck._python.failure import TooDeepError
 from envcheck._python.frames import Frame
-from envcheck._python.traces import Traces
 from envcheck._record import Record
 from envcheck._rules import family_of, in_stack, rows
 from envcheck._rules.loading import AbiMarker, loading_rows
@@ -34,19 +32,11 @@ class Imports(Record):
 
 
 def collect_imports(installation: Installation, only: Sequence[str], skipped: list[Skipped]) -> Imports:
-    """A walk that has leaned on records is done again without them if it ends otherwise than the recorded ones."""
-    system, key = installation.system, installation.system.memos.code_key
-    for may_replay in (True, False):
-        traces = Traces(installation.engine, may_replay=may_replay) if key else None
+    def walk() -> tuple[tuple[Imports, list[Skipped]], dict[str, str]]:
         imports, unread = _collect(installation, only)
-        faults = sorted(repr(each).replace(installation.interpreter.prefix, "") for each in (*imports.faults, *unread))
-        met = Entry("facts", key + checksum(ascii(faults).encode()))
-        if not traces or traces.holds(not faults or met.read() is not None):
-            break
-        installation.restart()
-    if traces and system.cacheable:
-        traces.save()
-        met.write(b"")
+        return (imports, unread), dict.fromkeys(map(repr, (*imports.faults, *unread)), "")
+
+    imports, unread = with_records(installation, walk)
     skipped += unread
     return imports
 

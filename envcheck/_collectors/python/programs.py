@@ -12,6 +12,7 @@ from typing import Optional
 from envcheck._cache.fingerprint import own_arguments, variable
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.python.imports import Imports, owners_of, summarise
+from envcheck._collectors.python.recorded import with_records
 from envcheck._python.engine import Engine
 from envcheck._python.programs import Program, may_forgive
 from envcheck._python.starts import Start, with_module_file
@@ -29,12 +30,28 @@ _SECONDS_OF_TRIES = 10  # No try starts after that, and the values that are left
 def collect_program(
     installation: Installation, start: Start, label: str, skipped: list[Skipped]
 ) -> tuple[Imports, Coverage]:
+    start = with_module_file(start, installation.engine.finder, installation.system, installation.interpreter.version)
+    subject = repr((installation.interpreter.path, start.path, start.args))
+
+    def walk() -> tuple[tuple[Imports, Coverage, list[Skipped]], dict[str, str]]:
+        imports, coverage, unread = result = _follow(installation, start, label)
+        # An edit moves the lines, so they are left out.
+        found: list[object] = [(type(it.cause), it.cause.symptom, it.certainty, it.breaks) for it in imports.faults]
+        found += ((it.framework, it.need, it.certainty) for it in coverage.demands)
+        found += ((it.path, it.is_certain, it.card) for it in installation.engine.models.loads.unwritten())
+        return result, {subject: repr((found, [it.why for it in unread], [it.state() for it in installation.traces]))}
+
+    imports, coverage, unread = with_records(installation, walk, subject)
+    skipped += unread
+    return imports, coverage
+
+
+def _follow(installation: Installation, start: Start, label: str) -> tuple[Imports, Coverage, list[Skipped]]:
     engine = installation.engine
-    start = with_module_file(start, engine.finder, installation.system, installation.interpreter.version)
     program = Program(engine, start)
     faults = [replace(fault, arguments=(label,)) for fault in _with_defaults(installation, start, program.follow())]
     imports = engine.imports
-    skipped += (*start.unread, *imports.unread)
+    skipped = [*start.unread, *imports.unread]
     if place := engine.models.loads.lost_at:
         lacks_arguments = engine.models.standard.command_line.lacks_arguments
         advice = "give the run's arguments after --" if lacks_arguments else "--model judges a saved model"
@@ -44,14 +61,14 @@ def collect_program(
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
     for owner in owners_of(engine, (top for top in tops if not roots[top].failure)):
         imports.extensions.try_operators(owner)
-    return summarise(installation, roots, faults), program.coverage()
+    return summarise(installation, roots, faults), program.coverage(), skipped
 
 
 def _with_defaults(installation: Installation, start: Start, faults: list[Fault]) -> list[Fault]:
     """`faults` were found for any options. A second run tells which of the doubtful ones the defaults lead to."""
     if not installation.engine.models.standard.command_line.lacks_arguments:
         return faults
-    engine = Engine(installation.installed, installation.process)
+    engine = installation.traced(Engine(installation.installed, installation.process))
     engine.models.standard.command_line.takes_defaults = True
     program = Program(engine, start)
     reached = {fault.cause: fault for fault in program.follow() if fault.certainty != "uncalled"}

@@ -93,7 +93,8 @@ class Expressions:
         return result
 
     def _note_use(self, used: Value, spelled: str = "") -> None:
-        if self._machine.context.doubt <= Doubt.LOOP and not (self._machine.context.depth or self._machine.is_tried):
+        machine = self._machine
+        if machine.context.doubt <= Doubt.LOOP and machine.is_for_program and not machine.is_tried:
             known = [each for each in getattr(used, "mro", [used]) if isinstance(each, (v.Class, v.Function))]
             names = {f"{each.module.spec.top}.{each.name}" for each in known if not each.module.is_own}
             self._machine.coverage.uses |= names if known and known[0].module.is_own else {*names, spelled}

@@ -12,7 +12,7 @@ from envcheck._python.machine import Machine
 from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import last_name
 from envcheck._python.outline.parsing import parse
-from envcheck._python.outline.pieces import Definition
+from envcheck._python.outline.pieces import Definition, statements_of
 from envcheck._python.values import UNKNOWN, Class, Declared, Instance, Lazy, Module, Scope, Value
 
 _STEPS_OF_STUB = 50_000
@@ -27,7 +27,7 @@ class Declarations:
 
     def stub(self, module: Module) -> Scope:
         if module not in self._stubs:
-            body = self._parsed(stub_of(module.spec.path))
+            body = statements_of(self._machine.installed.system.text(stub_of(module.spec.path)) or "")[0]
             imports = [each for each in body if isinstance(each, (ast.Import, ast.ImportFrom))]
             scope = self._stubs[module] = Scope(module, self._machine.heap.store(), module.scope, "stub")
             with self._machine.aside(scope, _STEPS_OF_STUB):

@@ -173,9 +173,7 @@ class Proofs:
 
     def _tops(self, is_thorough: bool) -> set[str]:
         running = {self._machine.scope.module.spec.top, *(frame.top for frame in self._machine.imports.frames.stack)}
-        tops = running | self._causes.own_tops | set(self._causes.loaded_tops() if is_thorough else ())
-        self._installed.system.asked |= tops  # Any of them may have given the name.
-        return tops
+        return running | self._causes.own_tops | set(self._causes.loaded_tops() if is_thorough else ())
 
     def _modules(self, tops: Iterable[str], *words: str) -> Iterator[Module]:
         return map(self._variables.module, self._installed.sources_with(tops, *words))

@@ -144,6 +144,7 @@ class Variables:
         if spec is None or spec.kind not in ("source", "namespace"):
             return UNBOUND if name.startswith("__") or (spec and not self._installed.may_define(spec, name)) else MAYBE
         module = self.module(spec)
+        self._installed.system.asked.add(f"inside {source}")
         if name not in module.starred:
             module.starred[name] = UNBOUND  # Star imports can form a circle.
             module.starred[name] = self._exported(module, name)

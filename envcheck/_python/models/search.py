@@ -170,6 +170,7 @@ class Search:
         if not self._machine.is_for_program:
             if index == 0 and self._imports.causes.own_tops and isinstance(folder, str) and os.path.isabs(folder):
                 self._imports.doubt_rivals([folder])  # The program may get the library's copy of an installed package.
+                self._imports.frames.note_effect("sys.path")
             return
         added, path = self._folder.absolute(folder), self._finder.path
         if not (isinstance(added, str) and isinstance(index, int) and self._installed.system.exists(added)):
@@ -185,5 +186,7 @@ class Search:
         """For a change that is known in part. Unless it `appends`, any folder may now come first or be gone."""
         for folder in added.items if isinstance(added, v.Collection) else added if type(added) is tuple else [added]:
             self.extend_path(folder, len(self._finder.path))
-        self._imports.doubt_rivals(self._finder.path if self._imports.causes.own_tops and not appends else ())
+        if self._imports.causes.own_tops and not appends:
+            self._imports.doubt_rivals(self._finder.path)
+            self._imports.frames.note_effect("sys.path")
         return UNKNOWN

@@ -1,7 +1,6 @@
-"""What one check leaves for the cache: all that it looked at, and the facts that it worked out of single files."""
+"""All that one check looked at, which is the fingerprint of its verdict."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 
 @dataclass
@@ -15,12 +14,3 @@ class Watched:
     busy_folders: list[str] = field(default_factory=list)
     loaded_modules: set[str] = field(default_factory=set)  # The program has them, though no file supplies them.
     imported_names: set[str] = field(default_factory=set)
-
-
-@dataclass
-class Memos:
-    """A memo is a file's stamp and a fact about that file, under a key of the fact's topic and the file's path."""
-
-    used: dict[str, Any] = field(default_factory=dict)  # By this check.
-    stored: dict[str, Any] = field(default_factory=dict)  # By earlier checks.
-    code_key: str = ""  # It changes with envcheck itself, and is empty where nothing is to be kept.
