@@ -17,5 +17,5 @@ class Record:
     """Each subclass is a frozen dataclass."""
 
     def __init_subclass__(cls) -> None:
-        cls.__doc__ = cls.__doc__ or cls.__name__  # To make one from the signature would slow each start.
+        cls.__doc__ = cls.__doc__ or f"{cls.__name__}()"  # To make one from the signature would slow each start.
         dataclass(frozen=True)(cls)

@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import textwrap
 import venv
+import zlib
 from pathlib import Path
 
 import pytest
@@ -93,3 +94,10 @@ class Environment:
         """The truth: the last line that a real import prints, or None if it works."""
         done = run(self.python, "-B", "-c", f"import {modules}", env=env, cwd=self.prefix)
         return (done.stderr.strip().splitlines() or [f"exit {done.returncode}"])[-1] if done.returncode else None
+
+
+def cached_texts():
+    """All that the cache holds, with the records unpacked."""
+    for entry in Path(os.environ["ENVCHECK_CACHE"]).iterdir():
+        key, _, data = entry.read_bytes().partition(b"\n")
+        yield os.fsdecode(key + (zlib.decompress(data) if entry.name.startswith("record") else data))

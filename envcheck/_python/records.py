@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+import time
 import zlib
 from collections.abc import Callable
 from typing import Any, Optional, TypeVar
@@ -63,7 +64,7 @@ class WheelRecord(Record):
         checksums = self.imports.get("checksums", {})
         if "edition" not in self.imports or any(self._checksum(path) != was for path, was in checksums.items()):
             # Other records name this one by its edition, so that they lapse with any file that they may rest on.
-            self.imports = {"edition": os.urandom(6).hex(), "checksums": {}, "answers": [], "traces": {}}
+            self.imports = {"edition": f"{time.time_ns():x}", "checksums": {}, "answers": [], "traces": {}}
             self.is_changed = True
 
     def _checksum_of(self, relative: str) -> int:

@@ -61,16 +61,11 @@ class Traces:
 
     def state(self) -> str:
         """A checksum of all that a program has changed so far, and of the packages that it had imported each time."""
-        machine, imports, finder, own = (
-            self._engine.machine,
-            self._imports,
-            self._engine.finder,
-            self._installed.own_tops,
-        )
-        added = finder.path if finder.path != self._installed.interpreter.path else ()
-        left = (*machine.environ.items(), *imports.supplied, *machine.patched) if own else ()
+        machine, imports, finder = self._engine.machine, self._imports, self._engine.finder
+        own, added = self._installed.own_tops, finder.path if finder.path != self._installed.interpreter.path else ()
+        left = (*machine.environ.items(), *zip(imports.supplied), *machine.patched.items()) if own else ()
         if (changes := (added, imports.is_path_known, bool(own), left)) != self._changes:
-            texts = sorted(ascii([*map(spelling, each)]) if type(each) is tuple else spelling(each) for each in left)
+            texts = sorted([*map(spelling, each)] for each in left)
             loaded = sorted(self._installed.sources_run.keys() - own) if self._state else ()
             history = ascii((self._state, changes[:3], texts, loaded, finder.hidden_standard_names()))
             self._changes, self._state = changes, checksum(history.encode())
@@ -141,9 +136,7 @@ class Traces:
 
     def holds(self, is_known: bool) -> bool:
         """Whether the finished walk stands. `is_known` says that one without records has found the same."""
-        return all(
-            is_known and not needs & self._lapsed_in(record, at_end=True) for record, needs in self._used.items()
-        )
+        return all(is_known and not bits & self._lapsed_in(record, at_end=True) for record, bits in self._used.items())
 
     def save(self) -> None:
         questions, masks = _with_inner(self._engine.machine.questions, self._made)

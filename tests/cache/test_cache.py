@@ -12,7 +12,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from support import compile_extension, compile_library, run
+from support import cached_texts, compile_extension, compile_library, run
 
 import envcheck
 from envcheck import _cache, _pipeline
@@ -276,7 +276,7 @@ def test_a_variable_is_watched_without_storing_its_value(env, scans, cache, monk
         monkeypatch.setenv("PYTHONNOUSERSITE", value)
         assert (verdict(env), len(scans)) == ("", scanned)
         assert {path.name.partition("-")[0] for path in cache.iterdir()} == {"record", "verdict"}
-        assert not any(b"-secret" in path.read_bytes() for path in cache.iterdir())
+        assert not any("-secret" in text for text in cached_texts())
 
 
 def test_ranks_with_their_own_variables_each_start_from_the_cache(env, scans, monkeypatch):

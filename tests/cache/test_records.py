@@ -332,7 +332,11 @@ def test_random_edits_of_a_program_give_what_a_fresh_check_does(env, tmp_path, s
     for name, source in libraries.items():
         reinstall(env, name, "1.0", source)
     changes = ["os.environ['SWITCH'] = 'on'", "sys.modules['absent'] = object()", "import low; low.size = 2"]
-    changes += [f"sys.path.insert(0, {str(project / 'other')!r})", "import user; user.run()"]
+    changes += [
+        f"sys.path.insert(0, {str(project / 'other')!r})",
+        "import user; user.run()",
+        "import low; low.size = 0",
+    ]
     choices, lines, outcomes = [*changes, *(f"import {name}" for name in libraries)], [], set()
     for _ in range(40):
         place = rng.randint(0, len(lines))

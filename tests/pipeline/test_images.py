@@ -1,7 +1,6 @@
 """What an image would start, and whether that will load."""
 
 import json
-import os
 import re
 import sys
 import sysconfig
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from image_makers import FOLDER, Link, save, tar
-from support import cli, compile_extension, compile_library, run
+from support import cached_texts, cli, compile_extension, compile_library, run
 
 import envcheck
 from envcheck._formats.shell import step_label
@@ -281,7 +280,7 @@ def test_no_secret_of_the_images_history_command_or_variables_is_shown_or_cached
         path = image(files, {"usr/lib/.wh.libgomp.so.1": ""}, Cmd=command, **settings)
         report = envcheck.check(image=path)
         outputs = [envcheck.collect(image=path).to_json(), *(report.render(each, verbose=True) for each in FORMATS)]
-        outputs += (entry.read_text() for entry in Path(os.environ["ENVCHECK_CACHE"]).iterdir())
+        outputs += cached_texts()
         assert "No problems" not in str(report) and not [each for each in outputs if "hunter2" in each]
 
 

@@ -2,10 +2,8 @@
 
 import contextlib
 import json
-import os
 import random
 import warnings
-import zlib
 from pathlib import Path
 
 import pytest
@@ -95,11 +93,7 @@ def shown(tmp_path, monkeypatch, capsys):
                 main([*map(str, words), *options])
         output = "".join(capsys.readouterr())
         assert output and SECRET[:4] not in output
-        for entry in Path(os.environ["ENVCHECK_CACHE"]).iterdir():
-            data = entry.read_bytes()
-            with contextlib.suppress(zlib.error):
-                data += zlib.decompress(data.partition(b"\n")[2])
-            assert SECRET.encode() not in data
+        assert not any(SECRET in text for text in cached_texts())
         return output
 
     return shown
