@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import pytest
+from support import cached_texts
 
 import envcheck
 from envcheck._cli import main
