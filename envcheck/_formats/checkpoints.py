@@ -60,11 +60,10 @@ def read_checkpoint(stream: IO[bytes], pickles: int) -> dict[str, Any]:
     # By key, since tensors that share their data have one storage.
     storages = {entry[2]: entry for entry in ids if tuple(map(type, entry)) == (str, Global, str, str, int)}
     sizes: Counter[str] = Counter()
-    devices = set()
-    for _, kind, _, device, count in storages.values():
+    for _, kind, _, _, count in storages.values():
         dtype, size = _STORAGES.get(kind.name, ("U8", 1))  # A lower bound for a type that is not listed.
         sizes[dtype] += max(count, 0) * size
-        devices.add(device)
+    devices = {device for _, _, _, device, _ in storages.values()}
     return {**_facts(pickle), **weight_facts(sizes, _tensor_shapes(value)), "devices": sorted(devices)[:8]}
 
 

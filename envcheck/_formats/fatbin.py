@@ -84,11 +84,7 @@ def _bundles(file: BinaryFile, offset: int, end: int) -> Iterator[Container]:
         if (offset := _next(file, offset, end, _BUNDLE, _COMPRESSED_BUNDLE)) >= end:
             return
         head = file.peek(offset, _BUNDLE_HEAD)
-        if head.startswith(_BUNDLE):
-            targets, size = _bundle_entries(head)
-        else:
-            head, size = _decompressed_head(file, offset)
-            targets, _ = _bundle_entries(head)
+        targets, size = _bundle_entries(head) if head.startswith(_BUNDLE) else _compressed_entries(file, offset)
         offset += size
         yield Container(targets)
     raise FormatError(f"it has more than {_MOST_ENTRIES:,} bundles of GPU code")
@@ -108,7 +104,7 @@ def _bundle_entries(head: bytes) -> tuple[tuple[str, ...], int]:
     return tuple(sorted(targets)), max(size, position)
 
 
-def _decompressed_head(file: BinaryFile, offset: int) -> tuple[bytes, int]:
+def _compressed_entries(file: BinaryFile, offset: int) -> tuple[tuple[str, ...], int]:
     version, method = file.unpack("<4xHH", offset)
     if version not in (2, 3) or method != 0:
         raise FormatError("its AMD GPU code is compressed with zstd, or in an unknown way")
@@ -120,4 +116,4 @@ def _decompressed_head(file: BinaryFile, offset: int) -> tuple[bytes, int]:
         head = b""
     if size < header_size or not head.startswith(_BUNDLE):
         raise FormatError("a compressed bundle of GPU code is corrupt")
-    return head, size
+    return _bundle_entries(head)[0], size

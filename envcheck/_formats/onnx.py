@@ -19,12 +19,11 @@ _ELEMENT_SIZES = {1: 4, 2: 1, 3: 1, 4: 2, 5: 2, 6: 4, 7: 8, 9: 1, 10: 2, 11: 8, 
 
 
 def read_onnx(model: Message) -> dict[str, Any]:
-    walk, ir_version, has_graph = _Walk(), None, False
+    walk, ir_version = _Walk(), None
     for number, value in model.fields():
         if isinstance(value, int):
             ir_version = value if number == 1 else ir_version
         elif number == 7:
-            has_graph = True
             walk.body(None, graphs=[value])
         elif number == 8:
             walk.opset(value)
@@ -32,8 +31,8 @@ def read_onnx(model: Message) -> dict[str, Any]:
             walk.function(value)
     if ir_version is None:
         raise FormatError("it has no IR version")
-    if not has_graph or (ir_version >= 3 and not walk.opsets):
-        raise TruncatedError(f"it ends before its {'opsets' if has_graph else 'graph'}")
+    if None not in walk.calls or (ir_version >= 3 and not walk.opsets):
+        raise TruncatedError(f"it ends before its {'opsets' if None in walk.calls else 'graph'}")
     weight_files = []
     for location, ends in walk.external.items():
         used = any(name is None or name in walk.inputs for name in ends)
@@ -41,7 +40,7 @@ def read_onnx(model: Message) -> dict[str, Any]:
     return {
         "ir_version": ir_version,
         "opsets": walk.opsets,
-        "operators": sorted(walk.operators),
+        "operators": sorted({name for called in walk.calls.values() for _, name in called}),
         "custom_operators": walk.custom_operators(),
         "weight_files": weight_files,
     }
@@ -55,22 +54,21 @@ def caffe2_operators(net: Message) -> list[str]:
 class _Walk:
     def __init__(self) -> None:
         self.opsets: dict[str, int] = {}
-        self.operators: set[str] = set()
         self.inputs: set[str] = set()
         # Where each initializer ends in its file. A tensor that is part of a node has None for a name.
         self.external: dict[str, dict[Optional[str], int]] = {}
         # What the graph (None) and each function call.
-        self._calls: dict[Optional[Operator], set[Operator]] = {}
+        self.calls: dict[Optional[Operator], set[Operator]] = {}
         self._current: set[Operator] = set()
         self._subgraphs: list[Message] = []
 
     def custom_operators(self) -> dict[str, list[str]]:
         reached: set[Operator] = set()
-        new = self._calls[None]
+        new = self.calls[None]
         while new:
             reached |= new
-            new = {callee for caller in new for callee in self._calls.get(caller, ())} - reached
-        undefined = sorted(reached.difference(self._calls))
+            new = {callee for caller in new for callee in self.calls.get(caller, ())} - reached
+        undefined = sorted(reached.difference(self.calls))
         return grouped((domain, name) for domain, name in undefined if domain not in _STANDARD_DOMAINS)
 
     def opset(self, message: Message) -> None:
@@ -89,7 +87,7 @@ class _Walk:
 
     def body(self, caller: Optional[Operator], nodes: Iterable[Message] = (), graphs: Iterable[Message] = ()) -> None:
         """The main graph or a function's nodes, with every graph that is nested in them."""
-        self._current, self._subgraphs = self._calls.setdefault(caller, set()), list(graphs)
+        self._current, self._subgraphs = self.calls.setdefault(caller, set()), list(graphs)
         for node in nodes:
             self._node(node)
         while self._subgraphs:
@@ -118,7 +116,6 @@ class _Walk:
                 self._attribute(part)
             elif number == 7:
                 domain = part.text()
-        self.operators.add(name)
         self._current.add((domain, name))
 
     def _attribute(self, attribute: Message) -> None:

@@ -100,10 +100,8 @@ class Pickle:
     def _result(self, name: str, operands: list[Any], argument: Any) -> Any:
         if name == "PROTO":
             self.protocol = max(self.protocol, argument)
-        elif name in ("GLOBAL", "INST"):
-            return self._global(*argument)
-        elif name == "STACK_GLOBAL":
-            return self._global(*operands)
+        elif name in ("GLOBAL", "INST", "STACK_GLOBAL"):
+            return self._global(*(argument or operands))
         elif "TUPLE" in name:
             return tuple(operands)
         elif name in ("EMPTY_DICT", "DICT"):
