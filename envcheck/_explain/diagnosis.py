@@ -120,7 +120,7 @@ def suited(finding: Finding, scan: Scan) -> Finding:
     """With only the fixes that suit the system which the log comes from."""
     for row in rows("platforms", "platform", Platform):
         kept = [fix for fix in finding.fixes if not any(re.search(row.unfit, text) for text in _texts(fix))]
-        if len(kept) < len(finding.fixes) and scan.mentions(re.compile(row.marks, re.IGNORECASE)):
+        if len(kept) < len(finding.fixes) and re.search(row.marks, scan.tail, re.IGNORECASE):
             finding = replace(finding, fixes=tuple(kept) or (Fix(row.instead),))
     return finding
 

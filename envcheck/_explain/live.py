@@ -50,9 +50,9 @@ def proofs(claims: Sequence[Claim], snapshot: Snapshot, scan: Scan) -> list[Clai
     by_text.sort(key=lambda claim: -len(claim.finding.symptom or ""))
     by_line = [claim for claim in candidates if any(_is_at(claim, frame) for frame in scan.frames)]
     in_loader = any(frame.package and re.search(any_of("loading"), frame.function) for frame in scan.frames)
-    by_name = [claim for claim in about_models if scan.mentions(re.compile(re.escape(claim.finding.subjects[0])))]
+    by_name = [claim for claim in about_models if claim.finding.subjects[0] in scan.tail]
     alone = about_models if len({claim.finding.subjects[0] for claim in about_models}) == 1 else by_name
-    by_loading = alone if in_loader or scan.mentions(re.compile(any_of("unpickling"))) else []
+    by_loading = alone if in_loader or re.search(any_of("unpickling"), scan.tail) else []
     return [each for each in by_text if each in by_line] or by_text[:1] or by_line[:1] or by_loading[:1]
 
 

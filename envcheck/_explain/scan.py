@@ -34,18 +34,19 @@ class Scan:
         self.last_exception: Optional[LogMatch] = None
         self._symptoms = [(row, pattern) for row in (*of_rules, *load_symptoms()) for pattern in row.compiled]
         self._seen: dict[Pattern, dict[str, LogMatch]] = defaultdict(dict)
-        self._tail = Block("")
+        self._last_block = ""
         dump = Dump()
         for block in read_blocks(stream):
             dump.read(block)
             self._read(block)
+        self.tail = self._last_block[-_LONGEST_TAIL:]
         self.snapshot = dump.snapshot()
         kept = (each for each in self._symptoms if not (self.snapshot.packages and each[0] in of_rules))
         self.symptoms = [(symptom, each) for symptom, form in kept for each in self._seen[form].values()]
         self.pasted = list(self._seen[FINDING].values())  # The findings of a report by envcheck itself.
 
     def _read(self, block: Block) -> None:
-        self._tail = block
+        self._last_block = block.text
         self.empty = self.empty and not block.text.strip()
         self.failed = self.failed or any(any(_matches_in(each, block)) for each in patterns("failures"))
         if exceptions := list(_EXCEPTION.find(block)):
@@ -66,12 +67,9 @@ class Scan:
     @functools.cached_property
     def frames(self) -> list[Frame]:
         """Of all the tracebacks at the end of the log."""
-        return frames_in(self._tail.text[-_LONGEST_TAIL:])
-
-    def mentions(self, pattern: re.Pattern[str]) -> bool:
-        return bool(pattern.search(self._tail.text[-_LONGEST_TAIL:]))
+        return frames_in(self.tail)
 
     def shows(self, symptom: str) -> bool:
         """Whether the end of the log, or a line that was kept, holds a check's symptom."""
         lines = "\n".join(match.line for _, match in self.symptoms)
-        return any(_matches_in(Pattern(pattern_of(symptom)), Block(f"{lines}\n{self._tail.text}")))
+        return any(_matches_in(Pattern(pattern_of(symptom)), Block(f"{lines}\n{self._last_block}")))

@@ -103,10 +103,10 @@ def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
         "needer": match.needer(symptom.subjects),
         "provider": distribution_of(match.groups.get("module", "")),
         "launcher": match.launcher,
-        "binary": match.binary and basename(match.binary),
         "gpu": some(cards),
         "driver": snapshot.driver.version and f"driver {snapshot.driver.version}",
         **{name: _spelled(name, value) for name, value in match.groups.items()},
+        "binary": match.binary and basename(match.binary),
     }
     values["culprit"] = values.get("package") or values["needer"]
 
@@ -134,8 +134,6 @@ def _mentioned_cards(match: LogMatch) -> list[Gpu]:
 
 
 def _spelled(group: str, value: str) -> str:
-    if group == "binary":
-        return basename(value)
     if group in ("package", "other"):
         return distribution_named(value)
     if group == "cuda" and re.fullmatch(r"\d{4,5}", value):  # As CUDA's API counts: 12080 is 12.8.
