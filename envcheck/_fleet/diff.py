@@ -40,18 +40,47 @@ class Judged:
 
     @cached_property
     def facts(self) -> dict[Path, Any]:
-        return facts_of(self.snapshot)
+        """As a flat table, in which the same fact of two machines has the same key."""
+        data = impersonal(self._anywhere(self.snapshot.to_json(), in_json=True))
+        for card in data.get("gpu", ()):
+            card.pop("uuid", None)
+        data["memory"] = {name: f"{size >> 30} GiB" for name, size in data.get("memory", {}).items()}
+        data["packages"] = {entry.pop("name"): {"version": "installed", **entry} for entry in data.get("packages", ())}
+        data["imports"] = {module: frozenset(needs) for module, needs in data.get("imports", {}).items() if needs}
+        data["skipped"] = {entry["what"]: entry["why"] for entry in data.get("skipped", ())}
+        faults, libraries, code = (data.pop(section, ()) for section in ("faults", "libraries", "gpu_code"))
+        facts = dict(_flat(data, ()))
+        for cause in (fault["cause"] for fault in faults):
+            needer, provider = cause["needer"], cause.get("provider", {})
+            lack = cause.get("wanted") or [cause.get("name") or cause.get("needed") or cause.get("lacks")]
+            outcome = [provider.get("path"), provider.get("via")] if provider else lack[:1]
+            path = ("faults", needer.get("package", needer["path"]), cause.get("rule", cause["kind"]))
+            facts.setdefault(path, " from ".join(filter(None, outcome)) or needer["path"])
+        for library in libraries:
+            needs = [library["arch"], *library.get("needed", ()), *library.get("versions", ())]
+            facts["libraries", library["file"].get("package", "system"), library["file"]["path"]] = frozenset(needs)
+        for binary in code:
+            targets = [target for kernels in binary.get("kernels", ()) for target in kernels["targets"]]
+            late = [f"{library['name']} {library['state']}" for library in binary.get("late", ())]
+            facts["gpu_code", binary.get("package", "system"), binary["path"]] = frozenset([*targets, *late])
+        return facts
 
     @cached_property
     def findings(self) -> dict[tuple[str, ...], Finding]:
         """Errors and warnings, under a key that is the same wherever the environment lies."""
         return {
-            (finding.severity, finding.rule, anywhere(finding.message, self.snapshot)): finding
+            (finding.severity, finding.rule, self._anywhere(finding.message)): finding
             for finding in (*self.report.errors, *self.report.warnings)
         }
 
     def findings_not_in(self, other: "Judged") -> list[Finding]:
         return [finding for key, finding in self.findings.items() if key not in other.findings]
+
+    def _anywhere(self, text: str, in_json: bool = False) -> str:
+        """With the environment's folder spelled $PREFIX."""
+        prefix = (self.snapshot.python.prefix or "").rstrip("/")
+        pattern = re.escape(json.dumps(prefix)[1:-1] if in_json else prefix)
+        return re.sub(rf"(?<![\w./-]){pattern}(?=/|\\\\)", "$PREFIX", text) if prefix else text
 
 
 def differences(a: Judged, b: Judged) -> list[Difference]:
@@ -74,13 +103,13 @@ def differences(a: Judged, b: Judged) -> list[Difference]:
 
 def _goes_without_saying(path: Path, changed: set[str], a: Judged, b: Judged) -> bool:
     """Another release of a package has other files, and loads other things."""
-    section, owner = path[0], path[1:2]
+    section = path[0]
     if section == "packages" and path[1] in changed:
         on_both = path[1] in a.snapshot.by_name and path[1] in b.snapshot.by_name
         return path[2] not in (_BUILD if on_both else _VERSION)
     if section not in _FOLLOWING or not changed:
         return False
-    return section == "imports" or owner[0] in changed or path not in a.facts or path not in b.facts
+    return section == "imports" or path[1] in changed or path not in a.facts or path not in b.facts
 
 
 def _values(a: Any, b: Any) -> tuple[Optional[str], Optional[str]]:
@@ -124,40 +153,6 @@ def _resolved_with(finding: Finding, path: Path) -> bool:
     if path in marks and finding.rule == "missing-version":
         return marks[path[0], path[1]] in (finding.symptom or "")
     return IMPLIED_FACTS.get(finding.rule) == ".".join(path)
-
-
-def anywhere(text: str, snapshot: Snapshot, in_json: bool = False) -> str:
-    """With the environment's folder spelled $PREFIX."""
-    prefix = (snapshot.python.prefix or "").rstrip("/")
-    pattern = re.escape(json.dumps(prefix)[1:-1] if in_json else prefix)
-    return re.sub(rf"(?<![\w./-]){pattern}(?=/|\\\\)", "$PREFIX", text) if prefix else text
-
-
-def facts_of(snapshot: Snapshot) -> dict[Path, Any]:
-    """As a flat table, in which the same fact of two machines has the same key."""
-    data = impersonal(anywhere(snapshot.to_json(), snapshot, in_json=True))
-    for card in data.get("gpu", ()):
-        card.pop("uuid", None)
-    data["memory"] = {name: f"{size >> 30} GiB" for name, size in data.get("memory", {}).items()}
-    data["packages"] = {entry.pop("name"): {"version": "installed", **entry} for entry in data.get("packages", ())}
-    data["imports"] = {module: frozenset(needs) for module, needs in data.get("imports", {}).items() if needs}
-    data["skipped"] = {entry["what"]: entry["why"] for entry in data.get("skipped", ())}
-    faults, libraries, code = (data.pop(section, ()) for section in ("faults", "libraries", "gpu_code"))
-    facts = dict(_flat(data, ()))
-    for cause in (fault["cause"] for fault in faults):
-        needer, provider = cause["needer"], cause.get("provider", {})
-        lack = cause.get("wanted") or [cause.get("name") or cause.get("needed") or cause.get("lacks")]
-        outcome = [provider.get("path"), provider.get("via")] if provider else lack[:1]
-        path = ("faults", needer.get("package", needer["path"]), cause.get("rule", cause["kind"]))
-        facts.setdefault(path, " from ".join(filter(None, outcome)) or needer["path"])
-    for library in libraries:
-        needs = [library["arch"], *library.get("needed", ()), *library.get("versions", ())]
-        facts["libraries", library["file"].get("package", "system"), library["file"]["path"]] = frozenset(needs)
-    for binary in code:
-        targets = [target for kernels in binary.get("kernels", ()) for target in kernels["targets"]]
-        late = [f"{library['name']} {library['state']}" for library in binary.get("late", ())]
-        facts["gpu_code", binary.get("package", "system"), binary["path"]] = frozenset([*targets, *late])
-    return facts
 
 
 def _flat(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
