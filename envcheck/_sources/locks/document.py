@@ -63,12 +63,6 @@ class Document(Record):
                     lines.setdefault(text.partition(";")[0], number)  # A marker may hold escaped quotes.
         return lines
 
-    def packages(self, key: str) -> list[tuple[dict[str, Any], Location]]:
-        """Each table of the array `key`, with the line that names it."""
-        numbered = enumerate(self.text.split("\n"), 1)
-        headers = (number + 1 for number, line in numbered if line.lstrip().startswith(f"[[{key}]]"))
-        return [(table, Location(self.path, next(headers, 1))) for table in self.each(self.data, key, dict)]
-
 
 def texts_in(path: str, *places: str) -> list[str]:
     """The texts at these dotted keys of a TOML file that the user did not name, so it may be absent or broken."""

@@ -74,17 +74,17 @@ def parse_requirement(text: str, place: Location) -> Entry:
     entry = Entry(normalise(requirement.name), str(requirement.specifier), place, marker, extras)
     if not requirement.url:
         return entry
-    wheel = wheel_entry(requirement.url, place)
+    _, specifier = wheel_pin(requirement.url)
     # pip freeze shows conda's own packages as files in conda's build folders.
     conda = requirement.url.startswith("file:") and "conda" in requirement.url
-    specifier = wheel.specifier if wheel else ""
     return replace(entry, specifier=specifier, origin=requirement.url, is_direct=True, conda=conda)
 
 
-def wheel_entry(url: str, place: Location) -> Optional[Entry]:
+def wheel_pin(url: str) -> tuple[str, str]:
+    """The name and the specifier that a wheel's file name gives. Both are empty for any other address."""
     name = unquote(re.split(r"[/\\]", re.split("[#?]", url)[0])[-1])
     wheel = re.fullmatch(r"([\w.]+)-(\d[\w.+!]*)-.*\.whl", name[:255])
-    return Entry(normalise(wheel[1]), f"=={wheel[2]}", place, origin=url, is_direct=True) if wheel else None
+    return (normalise(wheel[1]), f"=={wheel[2]}") if wheel else ("", "")
 
 
 def from_poetry(constraint: str) -> str:

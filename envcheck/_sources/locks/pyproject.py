@@ -8,7 +8,7 @@ from typing import Any
 from envcheck._packages.origins import is_public
 from envcheck._snapshot import normalise
 from envcheck._sources.locks.document import Document, texts_in
-from envcheck._sources.locks.entries import Entry, Install, from_poetry, parse_requirement, wheel_entry
+from envcheck._sources.locks.entries import Entry, Install, from_poetry, parse_requirement, wheel_pin
 from envcheck._sources.locks.manifests import read_pixi
 from envcheck._sources.locks.markers import Platform, allows
 from envcheck._sources.locks.packages import with_backend
@@ -155,11 +155,9 @@ class _Project:
     def _poetry_entry(self, name: str, form: dict[str, Any], urls: dict[str, str]) -> Entry:
         keys = ("version", "markers", "platform", "url", "source")
         version, marker, system, url, source = (self.document.get(form, key, str) for key in keys)
-        place = self.document.place_of(name)
-        wheel = wheel_entry(url, place)
         markers = [f"({marker})" * bool(marker), f"sys_platform == {system!r}" * bool(system)]
         extras = frozenset(self.document.each(form, "extras", str))
-        entry = parse_requirement(name + (wheel.specifier if wheel else from_poetry(version)), place)
+        entry = parse_requirement(name + (wheel_pin(url)[1] or from_poetry(version)), self.document.place_of(name))
         entry = replace(entry, marker=" and ".join(filter(None, markers)), extras=extras, origin=urls.get(source, url))
         return replace(entry, is_direct=bool({"url", "git", "path"} & form.keys()))
 
@@ -173,7 +171,6 @@ class _Project:
                 indexes = {get(index, "name", str): index for index in self.get("tool.uv.index", list)}
                 found = indexes.get(get(source, "index", str), source) if "index" in source else source
                 origin = get(found, "url", str) or get(found, "git", str) or get(found, "path", str)
-                wheel = wheel_entry(origin, entry.place)
-                specifier = wheel.specifier if wheel else entry.specifier
+                specifier = wheel_pin(origin)[1] or entry.specifier
                 return replace(entry, origin=origin, specifier=specifier, is_direct="index" not in source)
         return entry

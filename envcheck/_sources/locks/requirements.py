@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Optional
 
 from envcheck._errors import InputError
@@ -11,7 +11,7 @@ from envcheck._formats.text import read_text
 from envcheck._rules import rows
 from envcheck._snapshot import Location, normalise
 from envcheck._sources.locks.document import Document, texts_in
-from envcheck._sources.locks.entries import Entry, Install, parse_requirement, unreadable, wheel_entry
+from envcheck._sources.locks.entries import Entry, Install, parse_requirement, unreadable, wheel_pin
 from envcheck._sources.locks.markers import Platform
 
 _OPTION = re.compile(r"(--[a-z][a-z-]+|-[rciefC])[ \t=]*(.*)")
@@ -116,5 +116,5 @@ def _value_of(variable: re.Match[str]) -> str:
 def _located(text: str, place: Location) -> Optional[Entry]:
     url, _, marker = (part.strip() for part in text.partition(";"))
     egg = re.search(r"[#&]egg=([\w.-]+)", url)
-    entry = Entry(normalise(egg[1]), "", place, origin=url, is_direct=True) if egg else wheel_entry(url, place)
-    return entry and replace(entry, marker=marker)
+    name, specifier = (normalise(egg[1]), "") if egg else wheel_pin(url)
+    return Entry(name, specifier, place, marker, origin=url, is_direct=True) if name else None

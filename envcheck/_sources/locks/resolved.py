@@ -18,8 +18,12 @@ _UV_SOURCES = ("registry", "url", "git", "path", "directory", "editable")
 
 
 def _locked(document: Document, key: str, *origins: str) -> list[tuple[Table, Entry]]:
+    """Each table of the array `key`, with an entry at the line that names it."""
+    numbered = enumerate(document.text.split("\n"), 1)
+    name_lines = (number + 1 for number, line in numbered if line.lstrip().startswith(f"[[{key}]]"))
     locked = []
-    for table, place in document.packages(key):
+    for table in document.each(document.data, key, dict):
+        place = Location(document.path, next(name_lines, 1))
         name, version = document.get(table, "name", str), document.get(table, "version", str)
         if not name or (version and not release(version)):
             raise unreadable(place, f"{name} {version}", "is not a package's name and version")
