@@ -15,7 +15,6 @@ from envcheck._rules.gpus import VISIBLE, driver_cuda, releases
 from envcheck._snapshot import Gpu, Snapshot
 
 Outcome = Literal["native", "JIT", "no code", "driver too old", "PTX too new", "unknown"]
-_NO_KERNEL_IMAGE = "CUDA error: no kernel image is available for execution on the device"
 
 
 def outcome(snapshot: Snapshot, build: Build, card: Gpu) -> Outcome:
@@ -147,18 +146,17 @@ def _no_code(snapshot: Snapshot, build: Build, failing: list[Gpu], cards: list[G
         fixes.append(Fix("use the other cards only", env={VISIBLE: ",".join(filter(None, working))}))
     elif working:
         fixes.append(Fix(f"leave {some(map(label, failing))} out of {VISIBLE}"))
-    order = f"{VISIBLE} counts the fastest card first, unless CUDA_DEVICE_ORDER is PCI_BUS_ID"
-    evidence = (_compiled_for(build), *([order] if order_is_guessed(snapshot) else []))
-    message = f"{build} has no code for the {some(map(label, failing))}"
-    symptom = "HIP error: invalid device function" if build.is_rocm else _NO_KERNEL_IMAGE
-    finding = Finding("gpu-architecture", grade, message, symptom=symptom, evidence=evidence, fixes=tuple(fixes))
-    return _claim(build, finding, f"code for {sorted(map(label, failing))}")
+    words = {**_words(build, failing), "ambiguous": VISIBLE if order_is_guessed(snapshot) else None}
+    finding = phrased("no-rocm-code" if build.is_rocm else "no-cuda-code", *fixes, **words)
+    return _claim(build, replace(finding, severity=grade), f"code for {sorted(map(label, failing))}")
 
 
-def _compiled_for(build: Build) -> str:
+def _words(build: Build, cards: list[Gpu]) -> dict[str, object]:
+    """For the findings about a build that has no native code for these cards."""
     main, total = build.kernels[0], sum(group.count for group in build.kernels)
     share = f" ({main.count} of {total} containers of kernels)" if main.count < total else ""
-    return f"{build.source} is compiled for {', '.join(main.targets)}{share}"
+    has = f"{build.source} is compiled for {', '.join(main.targets)}{share}"
+    return {"build": build, "cards": some(map(label, cards)), "has": has}
 
 
 def _recompiled(snapshot: Snapshot, build: Build, cards: Sequence[Gpu]) -> list[Fix]:
@@ -190,16 +188,15 @@ def _new_ptx(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity
     toolkit = _ptx_toolkit(build, cards[0])
     assert toolkit
     fixes = (Fix(f"upgrade the NVIDIA driver to {toolkit.branch} or newer"), *_recompiled(snapshot, build, cards))
-    words = {"build": build, "cards": some(map(label, cards)), "driver": _driver(snapshot), "has": _compiled_for(build)}
-    finding = phrased("new-ptx", *fixes, **words, ptx=toolkit.ptx, cuda=toolkit.cuda, most=driver_cuda(snapshot.driver))
+    words = {**_words(build, cards), "driver": _driver(snapshot), "most": driver_cuda(snapshot.driver)}
+    finding = phrased("new-ptx", *fixes, **words, ptx=toolkit.ptx, cuda=toolkit.cuda)
     return _claim(build, replace(finding, severity=grade))
 
 
 def _jit(snapshot: Snapshot, build: Build, cards: list[Gpu], grade: Severity) -> Claim:
     is_off = snapshot.env.get("CUDA_DISABLE_PTX_JIT") == "1"
     fixes = [Fix(env={"CUDA_DISABLE_PTX_JIT": ""})] * is_off + _recompiled(snapshot, build, cards)
-    words = {"build": build, "cards": some(map(label, cards)), "has": _compiled_for(build)}
-    finding = phrased("jit-forbidden" if is_off else "jit", *fixes, **words)
+    finding = phrased("jit-forbidden" if is_off else "jit", *fixes, **_words(build, cards))
     return _claim(build, replace(finding, severity=grade) if is_off else finding)
 
 

@@ -54,14 +54,11 @@ def _no_card(snapshot: Snapshot) -> Finding:
 
 def _hidden(snapshot: Snapshot) -> Finding:
     cards, value = nvidia_cards(snapshot), snapshot.env.get(VISIBLE)
-    if value is None or all(card.mig == () for card in cards):
-        reason = f"the {some(map(label, cards))} is in MIG mode and has no instance"
-        subject, fix = "MIG", Fix("create an instance (nvidia-smi mig -cgi PROFILE -C), or turn MIG off")
-    else:
-        reason = f"{VISIBLE}={value!r} hides {'every GPU' if len(cards) > 1 else f'the {label(cards[0])}'}"
-        subject, fix = VISIBLE, Fix(env={VISIBLE: ""})
     there = f"{'is' if len(cards) == 1 else 'are'} {count(len(cards), 'card')}"
-    return phrased("cards-hidden", fix, reason=reason, subject=subject, there=there)
+    if value is None or all(card.mig == () for card in cards):
+        return phrased("no-instance", cards=some(map(label, cards)), there=there)
+    hidden = "every GPU" if len(cards) > 1 else f"the {label(cards[0])}"
+    return phrased("cards-hidden", Fix(env={VISIBLE: ""}), value=repr(value), hidden=hidden, there=there)
 
 
 def _no_amd_card(snapshot: Snapshot) -> Iterator[Union[Claim, Skipped]]:

@@ -18,7 +18,7 @@ from envcheck._snapshot import GpuCode, LateLibrary, Package, Snapshot
 
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
-    if not snapshot.gpu or snapshot.driver.problem or not visible_cards(snapshot):
+    if snapshot.driver.problem or not visible_cards(snapshot):
         return
     for code in snapshot.gpu_code:
         if code.late and (package := snapshot.by_name.get(code.package or "")):

@@ -55,10 +55,7 @@ def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:
         return
     elif model.format in _PARSED_WHOLE and memory.swap is not None:
         severity = "error" if model.size > room + (memory.swap if room == memory.limit else 0) else "warning"
-    fixes = (Fix("give the process more memory"), Fix("use a quantised or smaller model"))
-    symptom = "Killed, MemoryError or std::bad_alloc"
-    finding = _exceeds(model, room, f"{room_name} ({amount(room)})", "memory", symptom, fixes)
-    yield replace(finding, severity=severity)
+    yield replace(_exceeds("over-memory", model, room, f"{room_name} ({amount(room)})"), severity=severity)
 
 
 def _on_cards(snapshot: Snapshot, model: Model, is_used: bool) -> Iterator[Finding]:
@@ -76,8 +73,7 @@ def _on_cards(snapshot: Snapshot, model: Model, is_used: bool) -> Iterator[Findi
     size, room = _loaded_size(model), sum(card.memory or 0 for card in cards)
     where = f"{count(len(cards), 'GPU') if cards[1:] else f'the {label(cards[0])}'} ({amount(room)})"
     if size > room and (is_used or model.card is not None):
-        fix = Fix('use a quantised or smaller model, or keep some layers on the CPU, as device_map="auto" does')
-        finding = _exceeds(model, room, f"the memory of {where}", "gpu", "CUDA out of memory", (fix,))
+        finding = _exceeds("over-gpu-memory", model, room, where)
         is_shared = re.search("|".join(rows("gpus", "share_memory", str)), cards[0].name or "")
         if snapshot.os.name == "windows" or snapshot.os.wsl or is_shared:
             yield replace(finding, evidence=(*finding.evidence, "this card can borrow main memory, which may be slow"))
@@ -105,14 +101,10 @@ def _loaded_size(model: Model) -> int:
     return model.size + model.widened_by + sum(min(file.needed, file.size or 0) for file in model.weight_files)
 
 
-def _exceeds(model: Model, room: int, limit: str, party: str, symptom: str, fixes: tuple[Fix, ...]) -> Finding:
-    message = f"{model.path} takes {amount(_loaded_size(model))}, more than {limit}"
-    finding = Finding("model-too-large", "warning", message, (model.path, party), symptom=symptom, fixes=fixes)
-    if model.widened_by <= 0:
-        return finding
-    widening = f"its {amount(model.size)} of weights are widened to float32 as they load"
-    as_stored = [Fix('load it with torch_dtype="auto"')] * (model.size < room)
-    return replace(finding, evidence=(widening,), fixes=(*as_stored, *fixes))
+def _exceeds(key: str, model: Model, room: int, where: str) -> Finding:
+    widened = amount(model.size) if model.widened_by > 0 else None
+    as_stored = [Fix('load it with torch_dtype="auto"')] if widened and model.size < room else []
+    return phrased(key, *as_stored, path=model.path, size=amount(_loaded_size(model)), where=where, widened=widened)
 
 
 def memory_at_hand(snapshot: Snapshot) -> tuple[Optional[int], str]:
