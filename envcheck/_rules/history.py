@@ -103,25 +103,20 @@ def releases_with(cause: Cause, package: str, version: Optional[str], in_any_cla
 
 @functools.cache
 def _series(name: str) -> list[tuple[tuple[int, ...], str]]:
-    words = mapping("releases", "releases", str).get(name, "").split()
+    """The first release of each series of the package's family, with its month, as 2024-08."""
+    words = mapping("releases", "releases", str).get(family_of(name), "").split()
     return [(release(word), word.partition(":")[2]) for word in words]
 
 
-def month_of(package: Package) -> Optional[str]:
-    """As 2024-08. None for a package that is not listed, or is older than its row."""
-    series = _series(family_of(package.name))
-    return next((month for first, month in reversed(series) if first <= release(package.version)), None)
-
-
 def is_in_newest_series(package: Package) -> bool:
-    series = _series(family_of(package.name))
+    series = _series(package.name)
     return bool(series) and release(package.version) >= series[-1][0]
 
 
 def contemporary(needer: Package, provider: Package) -> Optional[str]:
     """The range that takes the provider to the time when the needer was made, which is when they worked together."""
-    made, installed = month_of(needer), release(provider.version)[:2]
-    series = _series(family_of(provider.name))
+    made = next((month for first, month in reversed(_series(needer.name)) if first <= release(needer.version)), None)
+    series, installed = _series(provider.name), release(provider.version)[:2]
     earlier = [first for first, month in series if made and month <= made]
     if not (earlier and installed):
         return None

@@ -37,7 +37,7 @@ def collect_gpu_code(snapshot: Snapshot, installation: Installation, skipped: li
             code = _code_in(system, library.file.path, skipped, library.needed)
             if code.kernels or code.cuda:
                 owner = library.file.package or _importer(snapshot, library)
-                found[code.path] = replace(code, package=owner, late=late_parts(installation, library))
+                found[code.path] = replace(code, package=owner, late=tuple(_late_parts(installation, library)))
     for package in snapshot.packages:
         for user in users(package):
             folder, pattern = os.path.split(os.path.join(package.folder or "", user.file))
@@ -45,7 +45,7 @@ def collect_gpu_code(snapshot: Snapshot, installation: Installation, skipped: li
                 path = os.path.join(folder, name)
                 # An optional part says nothing of whether the framework runs.
                 code = GpuCode(path) if user.only else _code_in(system, path, skipped)
-                late = late_libraries(installation, package, path, user)
+                late = tuple(_late_libraries(installation, package, path, user))
                 found[path] = replace(code, package=package.name, cuda=code.cuda or user.cuda, late=late)
     # What is found by now is a package's main code. Its other libraries are at times built for other cards.
     settled = {code.package for code in found.values() if code.kernels}
@@ -128,36 +128,32 @@ def _runtime(needed: Sequence[str], kernels: Sequence[Kernels]) -> str | None:
     return version and (version.partition(".")[0] if release(version) >= (11,) else version)
 
 
-def late_libraries(installation: Installation, package: Package, path: str, user: User) -> tuple[LateLibrary, ...]:
+def _late_libraries(installation: Installation, package: Package, path: str, user: User) -> Iterator[LateLibrary]:
     if installation.process is None or not package.modules:
-        return ()
+        return
     installation.imports.start(package.modules[0])
     process = installation.imports.extensions.process_of(package.modules[0])
     if not (opener := process.loader.try_map(path)):
-        return ()
-    late = []
+        return
     for name in (*opener.elf.needed, *user.opens):
         if name.startswith(user.only) if user.only else _TOOLKIT.match(name):
             library = _resolve(installation, process, name, opener)
             if library.state == "off-path" and not user.preload:
                 library = replace(library, state="found")
-            late += [library, *_parts(process, library)]
-    return tuple(late)
+            yield from (library, *_parts(process, library))
 
 
-def late_parts(installation: Installation, library: Library) -> tuple[LateLibrary, ...]:
+def _late_parts(installation: Installation, library: Library) -> Iterator[LateLibrary]:
     """The parts that a loaded library's dependencies go on to open, each after that dependency."""
     if not any(map(parts_of, library.needed)):
-        return ()
+        return
     loaded = installation.imports.extensions.mapped.get(library.file.path)
     if installation.process is None or loaded is None:
-        return ()
-    late = []
+        return
     for name, dependency in loaded.dependencies.items():
         if parts_of(name):
             whole = LateLibrary(name, "found", installation.loader.file(dependency.path, dependency.via))
-            late += [whole, *_parts(installation.process, whole)]
-    return tuple(late)
+            yield from (whole, *_parts(installation.process, whole))
 
 
 def _find(process: Process, name: str, opener: Loaded) -> Optional[File]:

@@ -43,16 +43,16 @@ def read_facts(file: BinaryFile) -> dict[str, Any]:
             return {**facts, "damage": {"kind": "text"}}
         facts["needs"] = {"text": "json" if is_json else "text"}
     try:
-        if not signed and facts["format"] in _SUFFIXES.values() and facts["format"] != "onnx":
+        if not signed and kind in _SUFFIXES.values() and kind != "onnx":
             file.read(0, 16)
-            raise FormatError(f"it does not start as a {facts['format']} file does")
-        return {**facts, **_content(file, facts["format"])}
+            raise FormatError(f"it does not start as a {kind} file does")
+        return {**facts, **_content(file, kind)}
     except UnreadError as error:
         return {**facts, "unread": str(error)}
     except FormatError as error:
         # Other files can start as ONNX or a pickle does.
-        is_named = file.path.lower().endswith(".onnx") if facts["format"] == "onnx" else signed
-        if facts["format"] in ("onnx", "pickle") and not (is_named or isinstance(error, TruncatedError)):
+        is_named = file.path.lower().endswith(".onnx") if kind == "onnx" else signed
+        if kind in ("onnx", "pickle") and not (is_named or isinstance(error, TruncatedError)):
             return {"size": file.size, **_content(file, None)}
         return {**facts, **damage_of(file, error)}
 

@@ -19,7 +19,7 @@ _CODE_ARGUMENTS = {(3, 11): 18, (3, 8): 16, (3, 0): 15}  # What types.CodeType t
 _MOST_UNRESOLVED = 20
 _CYTHON_HELPER = "__pyx_unpickle_"
 _FORCE, _WAIVE = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
-_CHANGES_LOAD = ("add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+_CHANGES_LOAD = ("add_safe_globals", _WAIVE)
 
 
 def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model, load: Optional[Load]) -> Iterator[Obstacle]:
@@ -42,8 +42,7 @@ def pickle_obstacles(loaders: Loaders, needs: dict[str, Any], model: Model, load
     yield from by_cause.values()
     yield from _foreign_paths(loaders, needs["called"])
     yield from [] if by_cause else _scikit_learn(loaders, needs)
-    if model.format in ("zip", "torch"):
-        yield from _operators(loaders, model.operators or ())
+    yield from _operators(loaders, model.operators or ())
 
 
 def _unresolved(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
@@ -52,10 +51,9 @@ def _unresolved(loaders: Loaders, names: list[list[str]]) -> Iterator[Obstacle]:
         top, name, need = module.partition(".")[0], qualified.partition(".")[0], f"{module}.{qualified}"
         if module == "dill.dill":  # Its unpickler knows this former name.
             module = "dill._dill"
-        if module == "__main__" and name.startswith("__") and name.endswith("__"):  # Such as __dict__.
-            continue
         if module == "__main__":
-            yield known_obstacle("name-in-main", name=name)
+            if not (name.startswith("__") and name.endswith("__")):  # Such as __dict__.
+                yield known_obstacle("name-in-main", name=name)
         elif top == "__torch__" or not is_dotted_name(need):  # TorchScript's classes are in its archive.
             continue
         elif libraries := _bare_extensions(loaders, module):
@@ -108,7 +106,7 @@ def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]
     """Its estimators are restored without their constructor, and its trees by compiled code."""
     package, tree = loaders.owner("sklearn"), loaders.installed.finder.find("sklearn.tree._tree")
     for fields in (each.split(",") for each in needs["records"] if each.startswith("left_child,right_child")):
-        for name in rows("model_features", "tree_fields", str) if tree else ():
+        for name in rows("model_features", "tree_fields", str):
             if tree and (name in fields) != loaders.installed.holds(tree.path, name):
                 verb = "have" if name in fields else "lack"
                 yield replace(known_obstacle("tree-field", verb=verb, name=name), package=package)
@@ -169,19 +167,12 @@ def weights_only_obstacles(loaders: Loaders, needs: dict[str, Any], load: Option
     is_forced = "can-be-forced" in torch.traits and _is_set(loaders, load, _FORCE)
     is_waived = "can-be-waived" in torch.traits and _is_set(loaders, load, _WAIVE)
     keywords = load.keywords if load else {}
-    given, has_module = keywords.get("weights_only"), keywords.get("pickle_module") is not None
-    is_default = "is-default" in torch.traits and is_waived is False and not has_module and MORE not in keywords
+    given, module = keywords.get("weights_only"), keywords.get("pickle_module")
+    is_default = "is-default" in torch.traits and is_waived is False and module is None and MORE not in keywords
     if not (is_forced or (is_default if given is None else is_constant(given) and truth(given))):
         return
-    if is_forced and is_waived and "refuses-both-variables" in torch.traits:
-        obstacle = known_obstacle("both-variables", force=_FORCE, waive=_WAIVE)
-    elif isinstance(keywords.get("pickle_module"), (Module, Opaque)):
-        obstacle = known_obstacle("pickle-module")
-    elif refusal := _refusal(torch, needs):
-        obstacle = refusal
-    else:
-        return
-    if load and any(map(loaders.program_mentions, obstacle.unless_words)):
+    obstacle = _refusal(torch, needs, module, has_both_variables=bool(is_forced and is_waived))
+    if obstacle is None or (load and any(map(loaders.program_mentions, obstacle.unless_words))):
         return
     way_out = f"unset {_FORCE}" if is_forced else "load it with weights_only=False, if you trust the file"
     yield replace(
@@ -193,7 +184,11 @@ def weights_only_obstacles(loaders: Loaders, needs: dict[str, Any], load: Option
     )
 
 
-def _refusal(torch: Torch, needs: dict[str, Any]) -> Optional[Obstacle]:
+def _refusal(torch: Torch, needs: dict[str, Any], module: object, has_both_variables: bool) -> Optional[Obstacle]:
+    if has_both_variables and "refuses-both-variables" in torch.traits:
+        return known_obstacle("both-variables", force=_FORCE, waive=_WAIVE)
+    if isinstance(module, (Module, Opaque)):
+        return known_obstacle("pickle-module")
     if needs.get("is_torchscript"):
         return known_obstacle("torchscript") if "refuses-torchscript" in torch.traits else None
     if opcode := next((each for each in needs["opcodes"] if each not in torch.allowed), None):
