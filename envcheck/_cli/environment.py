@@ -60,7 +60,7 @@ def _candidates(environ: Mapping[str, str]) -> Iterator[Path]:
         yield Path(environ["CONDA_PREFIX"])
     for folder in _project_folders():
         places = (folder / name for name in (environ.get("UV_PROJECT_ENVIRONMENT"), *_PROJECT_ENVIRONMENTS) if name)
-        yield from filter(_is_environment, places)
+        yield from (at for at in places if os.path.exists(at / "pyvenv.cfg") or os.path.exists(at / "conda-meta"))
     yield from on_path
 
 
@@ -68,10 +68,6 @@ def _on_path(environ: Mapping[str, str]) -> list[Path]:
     folders = filter(None, environ.get("PATH", "").split(os.pathsep))
     found = (shutil.which("python", path=folder) or shutil.which("python3", path=folder) for folder in folders)
     return [Path(path) for path in found if path]
-
-
-def _is_environment(prefix: Path) -> bool:
-    return os.path.exists(prefix / "pyvenv.cfg") or os.path.exists(prefix / "conda-meta")
 
 
 def _project_folders() -> Iterator[Path]:

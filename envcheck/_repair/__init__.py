@@ -1,6 +1,7 @@
 """`envcheck fix`: plan, apply, check again, and take back what did not help."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -57,19 +58,13 @@ def repair(request: Request, say: Say, agree: Agree) -> Report:
             request = replace(request, cache=False)
             if lock.refusal:
                 raise InputError(f"another fix of {prefix} is running or was cut short, and this one {lock.refusal}")
-            if not _recover(backup, prefix, say, agree):
+            say(f"An earlier fix of {prefix} was cut short. Plan: take back what it changed.")
+            say(*_indented(backup.differences()))
+            if not agree():
+                say("Nothing was changed. To take it back, add --yes.")
                 return examine(request).report
+            say(*backup.restore(after_kill=True))
         return _Repair(request, say, agree, site, lock).run()
-
-
-def _recover(backup: Backup, prefix: Path, say: Say, agree: Agree) -> bool:
-    say(f"An earlier fix of {prefix} was cut short. Plan: take back what it changed.")
-    say(*_indented(backup.differences()))
-    if not agree():
-        say("Nothing was changed. To take it back, add --yes.")
-        return False
-    say(*backup.restore(after_kill=True))
-    return True
 
 
 class _Repair:
@@ -155,9 +150,10 @@ class _Repair:
         whole = Plan(tuple(differences(before, after)), self._now.fixes)
         if not (project and project.not_in_lock(whole)):
             return report, way_back
-        copies = project.save(saved.removesuffix(".txt"))
-        if not (obstacle := self._edit(project, whole, [copy for copy, _ in copies])):
-            return report, [*way_back, *(["copy" if os.name == "nt" else "cp", *pair] for pair in copies)]
+        copies = [shutil.copy(file, f"{saved.removesuffix('.txt')}-{os.path.basename(file)}") for file in project.files]
+        if not (obstacle := self._edit(project, whole, copies)):
+            way_back += (["copy" if os.name == "nt" else "cp", copy, file] for copy, file in zip(copies, project.files))
+            return report, way_back
         self._say(*self._backup.restore(len(self._steps)))
         self._say(f"The project is left as it was, since {obstacle}.")
         changes = ", ".join(each.pin if each.version else f"no {each.name}" for each in project.not_in_lock(whole))
@@ -209,7 +205,9 @@ class _Repair:
             self._take_back(number)
             self._say("The environment is as it was before that plan.")
             return False
-        self._now = replace(self._examine(working), fixes=(*before.fixes, *plan.fixes))
+        self._now = replace(examine(self._request, self._start, working), fixes=(*before.fixes, *plan.fixes))
+        surprises = (f"  but import {module} {how}" for module, how in self._now.surprises.items())
+        self._say(f"Checked again: {tally(self._now.report)}.", *surprises, "")
         failed = [fix for finding, fix in plan.cleared if self._now.still_has(finding, before)]
         harmed = working & self._now.surprises.keys()
         for package in lost_gpu_builds(before.snapshot, self._now.snapshot, before.findings):
@@ -224,12 +222,6 @@ class _Repair:
         self._tried += plan.fixes
         self._helped += [fix for fix in plan.fixes if fix not in failed and not (fix.uninstall or fix.index)]
         return True
-
-    def _examine(self, working: set[str]) -> State:
-        now = examine(self._request, self._start, working)
-        surprises = (f"  but import {module} {how}" for module, how in now.surprises.items())
-        self._say(f"Checked again: {tally(now.report)}.", *surprises, "")
-        return now
 
     def _run(self, command: Sequence[str], environ: dict[str, str]) -> bool:
         self._say(f"$ {shell(command)}")

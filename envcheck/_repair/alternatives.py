@@ -27,7 +27,7 @@ def alternatives(finding: Finding, resolver: Resolver) -> list[Fix]:
     pins = (pin for package in parties.values() for pin in declared(package).items() if pin[0] in parties)
     if unmet := tuple(name + range_ for name, range_ in pins if not is_met(parties[name].version, range_)):
         fixes.append(Fix(install=unmet))
-    fixes += _contemporaries(_pairs(snapshot, parties), resolver)
+    fixes += _contemporaries(parties, resolver)
     if not fixes and finding.breaks and not any(fix.env for fix in finding.fixes):
         # A later release may bring along, or do without, what this one lacks.
         needers = (parties.get(fault.needer.package or "") for fault in snapshot.faults if fault.breaks)
@@ -47,14 +47,10 @@ def _loosened(fix: Fix) -> Iterator[Fix]:
             yield replace(fix, install=install)
 
 
-def _pairs(snapshot: Snapshot, parties: dict[str, Package]) -> list[tuple[Package, Package]]:
-    """Each package that needs something of another, with that other."""
-    names = ((fault.needer.package, fault.provider.package) for fault in snapshot.faults if fault.provider)
-    return [(parties[a], parties[b]) for a, b in dict.fromkeys(names) if a in parties and b in parties and a != b]
-
-
-def _contemporaries(pairs: list[tuple[Package, Package]], resolver: Resolver) -> Iterator[Fix]:
+def _contemporaries(parties: dict[str, Package], resolver: Resolver) -> Iterator[Fix]:
     """Whatever the fault, a release worked with what was current on its day."""
+    names = ((fault.needer.package, fault.provider.package) for fault in resolver.snapshot.faults if fault.provider)
+    pairs = [(parties[a], parties[b]) for a, b in dict.fromkeys(names) if a in parties and b in parties and a != b]
     providers = [_as_of(provider, resolver.released(user), resolver) for user, provider in pairs]
     days = ((user, resolver.released(provider)) for user, provider in pairs)
     users = [_as_of(user, day and day + _CATCHING_UP, resolver) for user, day in days]

@@ -65,19 +65,17 @@ class Installed:
         path = next(path for path in paths if not os.path.lexists(path))
         try:
             with open(path, "x", encoding="utf-8") as file:
-                file.writelines(f"{line}\n" for line in self._requirements())
+                file.writelines(f"{self._line(package)}\n" for package in self.packages.values())
         except OSError as error:
             raise InputError(f"cannot save the versions to {path} ({error.strerror}); nothing was changed") from None
         return path
 
-    def _requirements(self) -> Iterator[str]:
-        for name, package in self.packages.items():
-            # == would take any build of a framework's release.
-            pin = f"{name}{'===' if package.variant else '=='}{package.version}"
-            if name in self.fixed:
-                yield f"# {pin} is left as it is"
-            else:
-                yield f"# {pin} comes from {package.index}" if package.index else pin
+    def _line(self, package: Package) -> str:
+        # == would take any build of a framework's release.
+        pin = f"{package.name}{'===' if package.variant else '=='}{package.version}"
+        if package.name in self.fixed:
+            return f"# {pin} is left as it is"
+        return f"# {pin} comes from {package.index}" if package.index else pin
 
 
 def parsed(text: str) -> Optional[Requirement]:

@@ -208,13 +208,12 @@ class Planner:
             return changes
 
     def _resolve(self, fix: Fix) -> list[Change]:
-        if repr(fix) not in self._answers:
+        if (key := repr(fix)) not in self._answers:
             try:
-                self._answers[repr(fix)] = self._resolver.resolve(fix)
+                self._answers[key] = self._resolver.resolve(fix)
             except Unresolved as error:
-                self._answers[repr(fix)] = error
-        answer = self._answers[repr(fix)]
-        if isinstance(answer, Unresolved):
+                self._answers[key] = error
+        if isinstance(answer := self._answers[key], Unresolved):
             raise answer
         return answer
 

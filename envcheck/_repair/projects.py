@@ -6,7 +6,6 @@ import base64
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,13 +40,10 @@ _TABLES = r"tool\.poetry\.(dev-|group\..+\.)?dependencies\.|tool\.uv\.sources\."
 class _Declared(NamedTuple):
     """A requirement in pyproject.toml."""
 
+    name: str
     options: tuple[str, ...]  # They choose its list.
     line: str
     is_editable: bool = True  # False if it is for another platform, or if `add` would drop a part of it.
-
-    @property
-    def name(self) -> str:
-        return split_requirement(self.line)[0]
 
 
 class Project(NamedTuple):
@@ -78,8 +74,8 @@ class Project(NamedTuple):
         for change in sorted(self.not_in_lock(plan), key=lambda change: change.version is not None):
             places = [each for each in declared if each.name == change.name]
             if change.version and not places:
-                places = [_Declared(options, "") for options in self._lists_that_bring(change.name)]
-            for options, line, _ in (each for each in places if each.is_editable):
+                places = [_Declared(change.name, options, "") for options in self._lists_that_bring(change.name)]
+            for _, options, line, _ in (each for each in places if each.is_editable):
                 if self.tool == "poetry" and not change.version and "--optional" in options:
                     continue  # Poetry has no command that takes a requirement out of an extra.
                 # Double quotes keep the marker readable in a shell's single ones.
@@ -137,19 +133,15 @@ class Project(NamedTuple):
         for options, entries in (*lists, *(((*tool.group, name), each) for name, each in groups)):
             lines = map(_poetry_line, entries.items()) if isinstance(entries, dict) else ((e, True) for e in entries)
             for line, is_plain in dict.fromkeys(each for each in lines if isinstance(each[0], str)):
-                yield _Declared(options, line, is_plain and self._applies(line.partition(";")[2]))
+                yield _Declared(split_requirement(line)[0], options, line, is_plain and self._applies(line))
 
-    def _applies(self, marker: str) -> bool:
+    def _applies(self, line: str) -> bool:
         minor = dotted(release(self.python_version)[:2])
         python = {"python_version": minor, "python_full_version": self.python_version}
         try:
-            return not marker or Marker(marker).evaluate(python)
+            return not (marker := line.partition(";")[2]) or Marker(marker).evaluate(python)
         except ValueError:
             return False
-
-    def save(self, stem: str) -> list[tuple[str, str]]:
-        """Each copy with its original."""
-        return [(shutil.copy(file, f"{stem}-{os.path.basename(file)}"), file) for file in self.files]
 
 
 def _locked(lock: str) -> set[tuple[str, str | None]]:
