@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Optional
 
 from envcheck._checks.faults import declared
 from envcheck._checks.gpu.cards import card_labels
 from envcheck._checks.gpu.code import gpu_grid
+from envcheck._grouping import grouped
 from envcheck._pipeline.own_sources import from_own_sources
-from envcheck._report import Claim, Finding, Report, Skipped, count, some
+from envcheck._report import Claim, Report, Skipped, count, some
 from envcheck._report.commands import FILE, RUN
 from envcheck._report.contents import Layer, Part
 from envcheck._rules import in_stack, mapping
@@ -19,13 +20,14 @@ _MOST_PACKAGES = 8
 _MOST_FILES = 4
 _LIBRARY = re.compile(r"\.(so|dll|dylib)\b", re.I)
 _PACKAGE_LAYERS = 4
+_HOMES = {"driver": "driver", "gpu": "hardware"}  # The layer of each, if a finding names it and the machine has none.
 
 
 def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple[Skipped, ...], strict: bool) -> Report:
     """Every command's findings pass here."""
     claims = from_own_sources(claims, [package for each in facts for package in each.packages + each.locked])
     first, findings = facts[0], tuple(claim.finding for claim in claims)
-    involved = {name for finding in findings if finding.severity != "note" for name in finding.subjects}
+    involved = dict.fromkeys(name for finding in findings if finding.severity != "note" for name in finding.subjects)
     stack = [package for package in first.packages if in_stack(package.name)]
     stack.sort(key=lambda package: (package.variant is None, package.name not in involved))
     more = [f"{len(stack) - _MOST_PACKAGES} more"] if len(stack) > _MOST_PACKAGES else []
@@ -52,11 +54,11 @@ def report_on(facts: Sequence[Snapshot], claims: Sequence[Claim], skipped: tuple
         _conda_names=aliases | own_names if installer in ("conda", FILE) else {},
         _python=first.python.executable or "python",
         _host=first.host or "",
-        _layers=layers_of(first, findings),
+        _layers=_layers(first, involved),
     )
 
 
-def _installer(snapshot: Snapshot, involved: set[str]) -> str:
+def _installer(snapshot: Snapshot, involved: Collection[str]) -> str:
     if snapshot.origin == "lock":
         return FILE
     if snapshot.image:
@@ -93,24 +95,20 @@ def build_label(package: Package) -> str:
     return f"{package} ({build[package.variant].strip()})" if package.variant else str(package)
 
 
-def layers_of(snapshot: Snapshot, findings: Sequence[Finding]) -> tuple[Layer, ...]:
-    subjects = dict.fromkeys(name for finding in findings if finding.severity != "note" for name in finding.subjects)
-    packages = [package for package in snapshot.packages if package.name in subjects or in_stack(package.name)]
+def _layers(snapshot: Snapshot, involved: Collection[str]) -> tuple[Layer, ...]:
+    packages = [package for package in snapshot.packages if package.name in involved or in_stack(package.name)]
     files = [snapshot.script, *snapshot.binaries, *(model.path for model in snapshot.models)]
     files.append(snapshot.project.path if snapshot.project else None)
     program = [Part(os.path.basename(path) or path, (path, os.path.basename(path))) for path in files if path]
-    machine = _machine_layer(snapshot)
-    drawn = {name for parts in (program, *machine.values()) for part in parts for name in part.names}
-    others = [Part(name, (name,)) for name in subjects if name not in drawn and name not in snapshot.by_name]
-    machine["system"] += [part for part in others if _LIBRARY.search(part.label)]
-    for layer, name in (("driver", "driver"), ("hardware", "gpu")):
-        machine[layer] += [part for part in others if part.label == name]
-    placed = {part for parts in machine.values() for part in parts}
+    machine = _machine_parts(snapshot)
+    drawn = {name for part in (*program, *(part for _, part in machine)) for name in part.names}
+    others = [Part(name, (name,)) for name in involved if name not in drawn and name not in snapshot.by_name]
+    homes = ("system" if _LIBRARY.search(part.label) else _HOMES.get(part.label, "needed") for part in others)
+    lower = grouped([*machine, *zip(homes, others)])
     rows = [
         ("program", program),
         *(("packages", parts) for parts in _by_height(snapshot, packages)),
-        ("needed", [part for part in others if part not in placed]),
-        *machine.items(),
+        *((name, lower.get(name, [])) for name in ("needed", "interpreter", "system", "driver", "hardware")),
     ]
     return tuple(Layer(name, tuple(parts)) for name, parts in rows if parts)
 
@@ -129,23 +127,17 @@ def _by_height(snapshot: Snapshot, packages: list[Package]) -> Iterator[list[Par
         yield [Part(build_label(package), (package.name,)) for package in packages if heights[package.name] == height]
 
 
-def _machine_layer(snapshot: Snapshot) -> dict[str, list[Part]]:
+def _machine_parts(snapshot: Snapshot) -> list[tuple[str, Part]]:
+    """Each with the name of its layer."""
     python, system, driver, cpu = snapshot.python, snapshot.os, snapshot.driver, snapshot.cpu
     memory = snapshot.memory.limit or snapshot.memory.total
-    layers: dict[str, list[tuple[Optional[str], ...]]] = {
-        "interpreter": [(python.version and f"Python {python.version}", "python")],
-        "system": [
-            (system.distribution or system.name, "os"),
-            (f"glibc {system.glibc}" if system.glibc else system.libc, "glibc", "libc.so.6"),
-        ],
-        "driver": [(driver.version and f"NVIDIA {driver.version}", "driver")],
-        "hardware": [
-            (", ".join(filter(None, [cpu.arch, cpu.name])), "cpu"),
-            (f"{memory / 2**30:.3g} GiB" if memory else None, "memory"),
-            *((card, "gpu") for card in card_labels(snapshot)),
-        ],
-    }
-    return {
-        layer: [Part(label, tuple(filter(None, names))) for label, *names in parts if label]
-        for layer, parts in layers.items()
-    }
+    parts = [
+        ("interpreter", python.version and f"Python {python.version}", ("python",)),
+        ("system", system.distribution or system.name, ("os",)),
+        ("system", f"glibc {system.glibc}" if system.glibc else system.libc, ("glibc", "libc.so.6")),
+        ("driver", driver.version and f"NVIDIA {driver.version}", ("driver",)),
+        ("hardware", _joined([cpu.arch, cpu.name]), ("cpu",)),
+        ("hardware", f"{memory / 2**30:.3g} GiB" if memory else None, ("memory",)),
+        *(("hardware", card, ("gpu",)) for card in card_labels(snapshot)),
+    ]
+    return [(layer, Part(label, names)) for layer, label, names in parts if label]
