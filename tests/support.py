@@ -100,4 +100,4 @@ def cached_texts():
     """All that the cache holds, with the records unpacked."""
     for entry in Path(os.environ["ENVCHECK_CACHE"]).iterdir():
         key, _, data = entry.read_bytes().partition(b"\n")
-        yield os.fsdecode(key + (zlib.decompress(data) if entry.name.startswith("record") else data))
+        yield os.fsdecode(key + (zlib.decompress(data) if entry.name.startswith(("record", "facts")) else data))

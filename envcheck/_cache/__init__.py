@@ -45,20 +45,18 @@ class Entry:
                 return data[8 + len(self._key) :]
         return None
 
-    def write(self, data: bytes, *, prunes: bool = True) -> None:
+    def write(self, data: bytes) -> None:
         if len(data) > _MOST_BYTES // 2 or (folder := _writable_folder()) is None:
             return
         path = os.path.join(folder, self._name)
         partial = f"{path}.{os.urandom(6).hex()}"
         try:
-            # Only a folder that its owner has opened to others is shared, and never a verdict, which has their report.
+            # Only a folder that its owner has opened to others is shared, and only a record: the rest is the user's.
             is_shared = os.stat(folder).st_mode & 0o004 and folder == os.environ.get("ENVCHECK_CACHE")
-            mode = 0o644 if is_shared and not self._name.startswith("verdict") else 0o600
+            mode = 0o644 if is_shared and self._name.startswith("record") else 0o600
             with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.writelines([checksum(self._key + data).encode(), self._key, data])
             os.replace(partial, path)
-            if prunes:
-                _prune(folder)
         except OSError:
             _remove(partial)
 
@@ -102,20 +100,20 @@ def _writable_folder() -> "str | None":
     return None
 
 
-def _prune(folder: str) -> None:
+def prune() -> None:
     """Keep the newest of our own files; the folder may be one that the user chose."""
     import re
 
-    ours = [
-        each
-        for each in os.scandir(folder)
-        if re.fullmatch(r"(verdict|record|facts|wheel)-[\da-f]{8}(\.\w+)?", each.name)
-    ]
-    total = 0
-    for count, entry in enumerate(sorted(ours, key=lambda entry: -entry.stat().st_mtime)):
-        total += entry.stat().st_size
-        if count >= _MOST_FILES or total > _MOST_BYTES:
-            _remove(entry.path)
+    try:
+        entries = os.scandir(_writable_folder() or "")
+        ours = [it for it in entries if re.fullmatch(r"(verdict|record|facts)-[\da-f]{8}(\.\w+)?", it.name)]
+        total = 0
+        for count, entry in enumerate(sorted(ours, key=lambda entry: -entry.stat().st_mtime)):
+            total += entry.stat().st_size
+            if count >= _MOST_FILES or total > _MOST_BYTES:
+                _remove(entry.path)
+    except OSError:  # Another check is pruning too.
+        return
 
 
 def _remove(path: str) -> None:

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from envcheck._cache import Entry
+from envcheck._cache import Entry, prune
 from envcheck._cache.fingerprint import content, stamp, variable
 
 TYPE_CHECKING = False
@@ -36,6 +36,7 @@ class Verdicts:
         names = os.fsencode(_ITEM.join(sorted({*known, *new})))
         self._entry(names).write(_pack(watched, verdict))
         self._names.write(names)
+        prune()
 
     def _entry(self, names: bytes) -> Entry:
         values = (variable(self._environ, name) for name in os.fsdecode(names).split(_ITEM))

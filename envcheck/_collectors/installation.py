@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Optional
+from typing import Optional, TypeVar
 
 from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._packages.distributions import Distributions
@@ -16,6 +17,9 @@ from envcheck._snapshot import Cpu, Skipped
 from envcheck._snapshot.faults import Fault
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
+
+T = TypeVar("T")
+_MOST_OUTCOMES = 5000
 
 
 class Installation:
@@ -44,11 +48,11 @@ class Installation:
         self.faults: list[Fault] = []  # What stops the interpreter itself.
         # The interpreter before any import; None where the loader is not glibc's.
         self.process = self._start(skipped)
-        self.restart()
+        self._restart(may_replay=False)
 
-    def restart(self, *, may_replay: bool = False) -> None:
+    def _restart(self, *, may_replay: bool) -> None:
         """Forget all that has been imported."""
-        self.traces: list[Traces] = []
+        self._traces: list[Traces] = []
         self._may_replay = may_replay
         self.engine = self.traced(self.new_engine())
         self.installed, self.imports = self.engine.installed, self.engine.imports
@@ -57,8 +61,31 @@ class Installation:
         return Engine(Installed(self.system, self.interpreter, self.distributions, self.hardware), self.process)
 
     def traced(self, engine: Engine) -> Engine:
-        self.traces += [Traces(engine, self.records, may_replay=self._may_replay)] if self.records else []
+        self._traces += [Traces(engine, self.records, may_replay=self._may_replay)] if self.records else []
         return engine
+
+    def with_records(self, walk: Callable[[], tuple[T, Mapping[str, str]]], program: str = "") -> T:
+        """A walk that leans on records is done again without them, unless it finds what one without them has.
+
+        `walk` gives its result, and what it found by subject. A `program` is its only subject.
+        """
+        if not (records := self.records):
+            return walk()[0]
+        records.walks += bool(program)  # A check may follow a program again, for other hardware.
+        known, short = records.outcomes.imports, records.short
+        for may_replay in (not program or short(f"{records.walks} {program}") in known, False):
+            self._restart(may_replay=may_replay)
+            result, found = walk()
+            outcome = {short(f"{records.walks} {subject}"): short(text) for subject, text in found.items()}
+            is_known = outcome.items() <= known.items()
+            if all(each.holds(is_known) for each in self._traces):
+                break
+        if self.system.cacheable:
+            for traces in self._traces:
+                traces.save()
+            records.outcomes.imports = dict([*(known | outcome).items()][-_MOST_OUTCOMES:])
+            records.outcomes.is_changed |= not is_known
+        return result
 
     def _start(self, skipped: list[Skipped]) -> Optional[Process]:
         why = "outside Linux with glibc, links between binaries are followed only in part"

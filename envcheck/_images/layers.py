@@ -150,7 +150,7 @@ class Layers(Tree):
 
     def load(self) -> None:
         """Raises `FormatError` here, where a later question about a file would hide it."""
-        assert self._tree
+        _ = self._tree
 
     def _add(self, tree: _Node, parts: tuple[str, ...], member: tarfile.TarInfo, layer: int) -> None:
         *folders, name = parts

@@ -124,7 +124,8 @@ class Machine:
         self.folder = WorkingFolder(installed.system, imports, self.heap)
         self.environ = Store()  # The environment variables that checked code has set.
         self.early_choice: str | None = None  # CUDA_VISIBLE_DEVICES, if it was set before any framework could read it.
-        self.patched: dict[Value, Value] = {}  # The attributes that the program has set on classes and modules.
+        self.patched: set[Value] = set()  # The attributes that the program has set on classes and modules.
+        self.history = 0  # A checksum of the program's statements that may have changed what a later import does.
         self.may_hold_secrets = False  # The program has been given arguments, or has read a file.
         self.may_lack_data = False  # It has listed a folder in which nothing fits, so its loops may not run.
         self.context = Context(0)

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any, Optional, TypeVar
 
-from envcheck._cache import Entry
+from envcheck._cache import Entry, prune
 from envcheck._cache.fingerprint import checksum
 from envcheck._packages.distributions import Distribution
 from envcheck._python.finder import Finder
@@ -23,13 +23,15 @@ _ADDED_LINES = re.compile(rb"\n(?:\.\./|[^\n/]*\.dist-info/).*")
 
 
 class Record:
-    def __init__(self, key: Optional[str], most_facts: int = 60_000) -> None:
-        """Without a key, it is not kept."""
-        self._entry, self._most_facts = Entry("record", key) if key else None, most_facts
-        self._stored = self._entry and self._entry.read()
-        self._facts, self.imports = json.loads(zlib.decompress(self._stored)) if self._stored else ({}, {})
+    def __init__(self, entry: Optional[Entry], most_facts: int = 60_000) -> None:
+        self._entry, self._most_facts = entry, most_facts
+        self._facts, self.imports = self._read()
         self._new: dict[str, Any] = {}
         self.is_changed = False
+
+    def _read(self) -> Any:
+        stored = self._entry and self._entry.read()
+        return json.loads(zlib.decompress(stored)) if stored else ({}, {})
 
     def fact(self, key: str, state: object, compute: Callable[[], T]) -> T:
         """It is worked out again if the state of its file is another."""
@@ -38,16 +40,18 @@ class Record:
         value: T = known[1]
         return value
 
-    def save(self) -> None:
-        # To write everything again costs more than to read a few files next time.
-        if self._entry and (self.is_changed or len(self._new) > len(self._facts) // 100):
-            # A fact quotes no text of a file but a requirement or a crate's source, whose address may hold a secret.
-            safe = {key: without_secrets(fact) for key, fact in self._new.items() if "://" in str(fact)}
-            facts = dict([*(self._facts | safe).items()][-self._most_facts :])
-            if self._entry.read() != self._stored:  # Another check has added files, which this write drops.
-                self.imports.pop("edition", None)
-            data = zlib.compress(json.dumps([facts, self.imports], check_circular=False).encode(), 1)
-            self._entry.write(data, prunes=type(self) is Record)  # A check writes those of hundreds of wheels first.
+    def save(self) -> bool:
+        """False if too little is new: to write everything again costs more than to read a few files next time."""
+        if not (self._entry and (self.is_changed or len(self._new) > len(self._facts) // 100)):
+            return False
+        # A fact quotes no text of a file but a requirement or a crate's source, whose address may hold a secret.
+        safe = {key: without_secrets(fact) for key, fact in self._new.items() if "://" in str(fact)}
+        facts = dict([*(self._facts | safe).items()][-self._most_facts :])
+        theirs, ours = self._read()[1], self.imports
+        if theirs.get("edition", 0) == ours.get("edition") and theirs["checksums"].keys() - ours["checksums"].keys():
+            del ours["edition"]  # Another check has added files, which this write drops.
+        self._entry.write(zlib.compress(json.dumps([facts, self.imports], check_circular=False).encode(), 1))
+        return True
 
 
 class WheelRecord(Record):
@@ -57,9 +61,8 @@ class WheelRecord(Record):
         self._system, self._folder, self._rest = system, os.path.join(distribution.folder, ""), rest
         listing = os.path.join(distribution.info, "RECORD")
         digest = rest.fact(f"digest {listing}", system.stamp(listing), lambda: _digest(system.read(listing) or b""))
-        super().__init__(
-            f"{key} {os.path.basename(distribution.info)} {digest}", 4 * distribution.contents["size"] + 200
-        )
+        entry = Entry("record", f"{key} {os.path.basename(distribution.info)} {digest}")
+        super().__init__(entry, 4 * distribution.contents["size"] + 200)
         self._checksum = functools.cache(self._checksum_of)
         checksums = self.imports.get("checksums", {})
         if "edition" not in self.imports or any(self._checksum(path) != was for path, was in checksums.items()):
@@ -95,8 +98,9 @@ class Records:
         standard = sorted(Finder(system, python).standard_names)
         facts = (python.version, python.implementation, python.platform, python.suffixes, python.is_partial, standard)
         key = self._key = code + checksum(ascii(facts).encode())
-        self._system, self.rest, system.recall = system, Record(place and key + place), self.fact
-        self.outcomes = Record(key)  # What walks without records have found.
+        self._system, self._places, system.recall = system, (*python.sites, python.prefix), self.fact
+        self.rest = Record(Entry("facts", key + place) if place else None)  # It has names from the user's own files.
+        self.outcomes = Record(Entry("record", key))  # What walks without records have found.
         self.owner: Callable[[str], Optional[Distribution]] = lambda _: None
         self.wheels: dict[Distribution, WheelRecord] = {}
         self.walks = 0
@@ -112,8 +116,14 @@ class Records:
         return self.rest.fact(f"{topic} {path}", self._system.stamp(path), compute)
 
     def save(self) -> None:
-        for record in (*self.wheels.values(), self.outcomes, self.rest):
-            record.save()
+        if sum(record.save() for record in (*self.wheels.values(), self.outcomes, self.rest)):
+            prune()
+
+    def short(self, text: str) -> str:
+        """A checksum that is the same in another environment."""
+        for place in self._places:
+            text = text.replace(ascii(place)[1:-1], "")
+        return checksum(ascii(text).encode())
 
 
 def _digest(listing: bytes) -> int:

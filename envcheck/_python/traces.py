@@ -2,7 +2,7 @@
 
 A trace lists the steps of an import that succeeded. It holds wherever the questions of the module's code, and of all
 the modules that this code has looked inside, get the same answers. A question is the name of a module, or one of
-"inside", "variable", "version", "unmet", "program", "word", "hardware" and "all" with a name after it. A record lists
+"inside", "variable", "version", "unmet", "program", "word", "outside" and "all" with a name after it. A record lists
 each question with its answer once, and a trace has a bit for each that it rests on.
 """
 
@@ -17,10 +17,9 @@ from envcheck._python.engine import Engine
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 from envcheck._python.frames import ASIDE, EFFECT, FAILED, FOUND, NEEDED, OPTIONAL, chosen_by
-from envcheck._python.lattice import spelling
 from envcheck._python.records import Records, WheelRecord
 
-_MOST_TRACES = 4  # Of one module.
+_MOST_TRACES = 6  # Of one module.
 _MOST_ANSWERS = 3000
 
 
@@ -31,7 +30,7 @@ class Traces:
         self._system, self._records, self._may_replay = engine.installed.system, records, may_replay
         self._made: dict[str, tuple[WheelRecord, str, str, object]] = {}  # Steps, state and path, by module.
         self._used: dict[WheelRecord, int] = defaultdict(int)  # The answers that repeated traces rest on.
-        self._changes, self._state = object(), ""
+        self._path: Sequence[str] = ()
         self._forget_answers()
         engine.run_source = self._run
 
@@ -46,7 +45,7 @@ class Traces:
         record, asked = self._records.of(owner), self._system.asked
         self._system.asked = set()  # To check a record and to repeat it asks nothing new.
         try:
-            state, path = self.state(), self._engine.finder.path
+            state, path = self._state(), self._engine.finder.path
             for needs, steps, was in record.imports["traces"].get(spec.name, ()) if self._may_replay else ():
                 if was == state and not needs & self._lapsed(record) and self._replay(spec, steps):
                     self._used[record] |= needs
@@ -59,18 +58,14 @@ class Traces:
         finally:
             self._system.asked = asked
 
-    def state(self) -> str:
-        """A checksum of all that a program has changed so far, and of the packages that it had imported each time."""
-        machine, imports, finder = self._engine.machine, self._imports, self._engine.finder
-        own, added = self._installed.own_tops, finder.path if finder.path != self._installed.interpreter.path else ()
-        left = (*machine.environ.items(), *zip(imports.supplied), *machine.patched.items()) if own else ()
-        if (changes := (added, imports.is_path_known, bool(own), left)) != self._changes:
-            texts = sorted([*map(spelling, each)] for each in left)
-            loaded = sorted(self._installed.sources_run.keys() - own) if self._state else ()
-            history = ascii((self._state, changes[:3], texts, loaded, finder.hidden_standard_names()))
-            self._changes, self._state = changes, checksum(history.encode())
+    def _state(self) -> str:
+        """What the program has done so far. A trace holds only for the same."""
+        machine, finder = self._engine.machine, self._engine.finder
+        if finder.path != self._path:
+            self._path, self._hidden = finder.path, finder.hidden_standard_names()
             self._forget_answers()
-        return self._state
+        is_program = bool(self._installed.own_tops)
+        return checksum(ascii((is_program, machine.history, self._imports.is_path_known, self._hidden)).encode())
 
     def _steps(self) -> Optional[str]:
         """A module has none if it leaves something behind, or goes on after one that is there has failed."""
@@ -117,15 +112,17 @@ class Traces:
             return None if any(installed.sources_with(installed.own_tops, name)) else ""
         if kind == "left":  # The failures and effects that concern that module or variable.
             left = sorted(each for each in self._imports.frames.effects if each.partition(".")[0] == name)
-            return checksum(ascii(left).replace(installed.interpreter.prefix, "").encode()) if left else ""
+            if left and name.startswith("variable ") and installed.own_tops:
+                return None  # A module that is evaluated late would read the later value.
+            return self._records.short(ascii(left)) if left else ""
         if kind == "variable":
             return "" if self._system.getenv(name) is None else variable(self._system.environ, name)
         if kind == "version":
             return str(getattr(installed.distribution(name), "version", ""))
         if kind == "all":
             return checksum(ascii(sorted(installed.distributions.by_name)).encode())
-        if kind == "hardware":
-            return None if installed.hardware.machine else ""
+        if kind == "outside":  # Only a program's libraries are told of the hardware, and of their files of settings.
+            return None if installed.own_tops else ""
         if name:
             return str(name in installed.requirements.unmet_in if kind == "unmet" else bool(installed.program(name)))
         if (spec := self._engine.finder.find(question)) is None or spec.kind in ("standard", "opaque"):

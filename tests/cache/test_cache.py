@@ -200,6 +200,7 @@ def test_the_cache_is_bounded_and_spares_other_files(cache, monkeypatch):
     (cache / "notes.txt").write_text("the user's own")
     for number in range(30):
         _cache.Entry("record", str(number)).write(b"{}")
+    _cache.prune()
     assert len(list(cache.iterdir())) == 11
     assert (cache / "notes.txt").exists()
 
@@ -275,7 +276,7 @@ def test_a_variable_is_watched_without_storing_its_value(env, scans, cache, monk
     for value, scanned in (("first-secret", 1), ("first-secret", 1), ("other-secret", 2), ("", 3)):
         monkeypatch.setenv("PYTHONNOUSERSITE", value)
         assert (verdict(env), len(scans)) == ("", scanned)
-        assert {path.name.partition("-")[0] for path in cache.iterdir()} == {"record", "verdict"}
+        assert {path.name.partition("-")[0] for path in cache.iterdir()} == {"facts", "record", "verdict"}
         assert not any("-secret" in text for text in cached_texts())
 
 

@@ -285,7 +285,8 @@ def test_a_cache_that_was_filled_elsewhere_serves_read_only(env, tmp_path, monke
     monkeypatch.setenv("ENVCHECK_CACHE", str(filled))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     with_wheels(env).check(cache=True)
-    assert {stat.S_IMODE(path.stat().st_mode) for path in filled.iterdir()} == {0o644}
+    assert {stat.S_IMODE(path.stat().st_mode) for path in filled.glob("record-*")} == {0o644}
+    assert {stat.S_IMODE(path.stat().st_mode) for path in filled.glob("facts-*")} == {0o600}
     moved = shutil.copytree(env.prefix, tmp_path / "moved", symlinks=True)
     monkeypatch.setattr(os, "access", lambda path, mode, real=os.access: path != str(filled) and real(path, mode))
     files, _ = sorted(filled.iterdir()), reads.clear()
@@ -323,11 +324,14 @@ def test_random_edits_of_a_program_give_what_a_fresh_check_does(env, tmp_path, s
     (project / "other").mkdir(parents=True)
     (project / "other/low.py").write_text("")
     libraries = {
-        "low": "import queue\nsize = 1",
+        "low": "import queue\nsize, table = 1, {'key': 0}",
         "switched": "import os\nif os.environ.get('SWITCH', '') != 'on':\n    import absent",
         "optional": "try:\n    import plugin\nexcept ImportError:\n    pass\nelse:\n    from plugin import hook",
         "user": "from low import size\nfrom queue import Queue\ndef run(size): ...",
-        "chooser": "import low\nif low.size > 1:\n    import absent",
+        "chooser": "import low\nif low.size > 1 or low.table['key']:\n    import absent",
+        "shim": "import low, os\nlow.gone = os.environ",
+        "old": "from low import gone",
+        "late": "import os\nif os.environ.get('SWITCH', '') == 'on':\n    def run(): ...\nelse:\n    def run(x): ...",
     }
     for name, source in libraries.items():
         reinstall(env, name, "1.0", source)
@@ -337,6 +341,7 @@ def test_random_edits_of_a_program_give_what_a_fresh_check_does(env, tmp_path, s
         "import user; user.run()",
         "import low; low.size = 0",
     ]
+    changes += ["import low; low.table['key'] = 1", "import late; late.run()"]
     choices, lines, outcomes = [*changes, *(f"import {name}" for name in libraries)], [], set()
     for _ in range(40):
         place = rng.randint(0, len(lines))
@@ -349,3 +354,21 @@ def test_random_edits_of_a_program_give_what_a_fresh_check_does(env, tmp_path, s
         assert [program_facts(env, script, cache=True) for _ in range(2)] == [fresh, fresh]
         outcomes.add(repr(fresh))
     assert len(outcomes) > 10
+
+
+def test_a_name_that_a_package_has_set_does_not_count_once_nothing_imports_that_first(env):
+    sources = {"base": "", "shim": "import base, os\nbase.gone = os.environ", "old": "from base import gone"}
+    for name, source in {**sources, "app": "import shim, old"}.items():
+        reinstall(env, name, "1.0", source)
+    env.check(cache=True)
+    reinstall(env, "app", None, "")
+    assert env.import_error("old") and facts(env, cache=True) == facts(env, cache=False)
+
+
+def test_a_file_of_settings_that_a_library_reads_on_import_is_read_again(env, tmp_path):
+    settings, script = tmp_path / "settings.json", tmp_path / "app.py"
+    reinstall(env, "lib", "1.0", f"import json\nif json.load(open({str(settings)!r}))['fast']:\n    import absent")
+    script.write_text("import lib")
+    for value in ("false", "false", "true"):
+        settings.write_text(f'{{"fast": {value}}}')
+        assert env.check(script=script, cache=True).ok == (value == "false")

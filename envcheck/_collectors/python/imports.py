@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
-from envcheck._collectors.python.recorded import with_records
 from envcheck._formats.binary import PassingError
 from envcheck._native.linked import library_needs
 from envcheck._native.loader import LoadError
@@ -36,7 +35,7 @@ def collect_imports(installation: Installation, only: Sequence[str], skipped: li
         imports, unread = _collect(installation, only)
         return (imports, unread), dict.fromkeys(map(repr, (*imports.faults, *unread)), "")
 
-    imports, unread = with_records(installation, walk)
+    imports, unread = installation.with_records(walk)
     skipped += unread
     return imports
 

@@ -12,7 +12,6 @@ from typing import Optional
 from envcheck._cache.fingerprint import own_arguments, variable
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.python.imports import Imports, owners_of, summarise
-from envcheck._collectors.python.recorded import with_records
 from envcheck._python.engine import Engine
 from envcheck._python.programs import Program, may_forgive
 from envcheck._python.starts import Start, with_module_file
@@ -39,9 +38,9 @@ def collect_program(
         found: list[object] = [(type(it.cause), it.cause.symptom, it.certainty, it.breaks) for it in imports.faults]
         found += ((it.framework, it.need, it.certainty) for it in coverage.demands)
         found += ((it.path, it.is_certain, it.card) for it in installation.engine.models.loads.unwritten())
-        return result, {subject: repr((found, [it.why for it in unread], [it.state() for it in installation.traces]))}
+        return result, {subject: repr((found, [it.why for it in unread]))}
 
-    imports, coverage, unread = with_records(installation, walk, subject)
+    imports, coverage, unread = installation.with_records(walk, subject)
     skipped += unread
     return imports, coverage
 

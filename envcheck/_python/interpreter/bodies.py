@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Optional
 
@@ -75,6 +76,10 @@ class Bodies:
             return self.statements.skip([statement])
         context.limit = min(machine.steps + _STEPS_OF_STATEMENT, STEPS_OF_PROGRAM)
         context.settings.clear()
+        if _may_change_imports(statement):
+            machine.history = zlib.crc32(
+                ascii(machine.scope.module.outline.text_at(statement)).encode(), machine.history
+            )
         del context.clues[machine.here.first_clue : -20]
         try:
             flow = self._execute(statement)
@@ -195,6 +200,13 @@ class Bodies:
         if earlier.kind == "class" and earlier.owner and name.startswith("__") and not name.endswith("__"):
             name = f"_{earlier.owner.name.lstrip('_')}{name}"
         return bound.entries[name] if name in bound.entries else self._variables.bound_in(earlier, name)
+
+
+def _may_change_imports(statement: ast.stmt) -> bool:
+    effects = effects_of(statement)
+    return not hasattr(statement, "body") and (
+        "import" in effects.words or bool({*effects.changed} - {*effects.passed})
+    )
 
 
 def _words_of_callee(module: Module, statement: ast.stmt) -> set[str]:

@@ -291,7 +291,7 @@ class Attributes:
             self._before_set(owner, name, value)
         if machine.is_own and (owner is UNKNOWN or not getattr(owner, "is_exact", True) or str(name).isdigit()):
             self._judge.blind_writes.add(name if isinstance(name, str) and name.isidentifier() else "*")
-        machine.patched |= {name: value} if machine.is_own and not isinstance(owner, v.Instance) else {}
+        machine.patched |= {name} if machine.is_own and not isinstance(owner, v.Instance) else set()
         if isinstance(owner, v.OneOf):
             for option in owner.options:
                 self.set(option, name, UNKNOWN)

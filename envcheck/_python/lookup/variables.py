@@ -122,6 +122,8 @@ class Variables:
 
     def member(self, module: v.Module, name: str) -> Value:
         """What the module's own statements bind; UNBOUND if they do not, whatever else may."""
+        if (patch := f"{module.spec.name}.{name}") in self._machine.imports.frames.effects:
+            self._machine.imports.frames.note_effect(patch)  # The asker rests on another package's having run first.
         if (scope := self.ensure_evaluated(module)) is None:
             return MAYBE if module.spec.kind == "source" else module.names.get(name, UNBOUND)
         while (value := self.bound_in(scope, name)) is UNBOUND and module.writers and name[:2] != "__":

@@ -54,7 +54,7 @@ class Devices:
         self.calls = {"builtins.__hardware__": self._answer, "builtins.__when_called__": self._when_called}
 
     def _facts(self, framework: str) -> dict[str, Value]:
-        self._machine.installed.system.asked.add("hardware of any kind")
+        self._machine.installed.system.asked.add("outside facts")
         is_known = (choice := self._note_choice()) != HOLE and not self._is_redirected("is_available")
         return {**self._machine.installed.hardware.ask(framework, choice)} if is_known else {}
 

@@ -89,6 +89,7 @@ class Files:
         located = self.located(path) if self._machine.is_named else None
         if not located or self.has_run_command or self.has_written_unknown or self.is_written(located):
             return None
+        self._system.asked.add("outside facts")
         return real if self._system.exists(real := os.path.normpath(self.real(located))) else None
 
     def _open(self, arguments: Arguments) -> Value:

@@ -85,7 +85,9 @@ class Process:
 
     def _may_be_set(self, name: str, tops: Iterable[str]) -> bool:
         """Whether any code of these packages may set the variable, though it was not seen to."""
-        pieces = (code for each in self._installed.outlines(tops, "environ") for code in each.code_with(name))
+        own, search = self._installed.own_tops.intersection(tops), self._installed.outlines
+        outlines = (*search(own, name), *search({*tops} - own, "environ"))
+        pieces = (code for each in outlines for code in each.code_with(name))
         setters = (code for code in pieces if "environ" in (*code.mutated, *(write.name for write in code.writes)))
         return any(name in code.strings or name in code.words for code in setters)
 
