@@ -10,6 +10,7 @@ from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._packages.distributions import Distributions
 from envcheck._python.engine import Engine
 from envcheck._python.installed import Hardware, Installed
+from envcheck._python.outline import Outline
 from envcheck._python.records import Records
 from envcheck._python.traces import Traces
 from envcheck._rules.cpu import x86_level
@@ -48,6 +49,7 @@ class Installation:
         self.faults: list[Fault] = []  # What stops the interpreter itself.
         # The interpreter before any import; None where the loader is not glibc's.
         self.process = self._start(skipped)
+        self._outlines: dict[str, Outline] = {}
         self._restart(may_replay=False)
 
     def _restart(self, *, may_replay: bool) -> None:
@@ -58,7 +60,9 @@ class Installation:
         self.installed, self.imports = self.engine.installed, self.engine.imports
 
     def new_engine(self) -> Engine:
-        return Engine(Installed(self.system, self.interpreter, self.distributions, self.hardware), self.process)
+        installed = Installed(self.system, self.interpreter, self.distributions, self.hardware)
+        installed.outlines_by_path = self._outlines  # They depend on their files alone.
+        return Engine(installed, self.process)
 
     def traced(self, engine: Engine) -> Engine:
         self._traces += [Traces(engine, self.records, may_replay=self._may_replay)] if self.records else []
