@@ -68,6 +68,7 @@ def request_from(options: argparse.Namespace, elsewhere: bool = False) -> Reques
 
 def write(output: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
+    output = output if encoding.lower().startswith("utf") else output.replace("→", "->").replace("…", "...")
     sys.stdout.write(output.encode(encoding, "backslashreplace").decode(encoding))
 
 

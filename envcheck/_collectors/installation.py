@@ -45,9 +45,8 @@ class Installation:
         why = "archives on sys.path are not read"
         skipped += (Skipped(f"the packages in {each}", why, asked=True) for each in archives)
         self.loader = Loader(system, x86_level(cpu) or 1, self.distributions.owner_name)
-        self.is_musl = False
         self.faults: list[Fault] = []  # What stops the interpreter itself.
-        # The interpreter before any import; None where the loader is not glibc's.
+        # The interpreter before any import; None outside Linux.
         self.process = self._start(skipped)
         self._outlines: dict[str, Outline] = {}
         self._restart(may_replay=False)
@@ -92,14 +91,13 @@ class Installation:
         return result
 
     def _start(self, skipped: list[Skipped]) -> Optional[Process]:
-        why = "outside Linux with glibc, links between binaries are followed only in part"
+        if self.interpreter.platform in ("win32", "darwin"):
+            return None
+        why = "no such Python is installed here" if self.interpreter.stands_in else "this system's loader is not known"
         try:
-            if self.interpreter.stands_in:
-                why = "no such Python is installed here, so links between binaries are not followed"
-            elif self.interpreter.platform == "linux":
+            if self.interpreter.platform == "linux" and not self.interpreter.stands_in:
                 process = Process(self.loader, self.loader.map(self.system.realpath(self.interpreter.executable)))
-                self.is_musl = "musl" in (process.program.elf.interpreter or "")
-                if process.program.elf.interpreter and not self.is_musl:
+                if process.program.elf.interpreter:
                     process.start(bind=False)  # It has just run, so it binds.
                     return process
         except LoadError as error:

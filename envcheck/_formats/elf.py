@@ -58,6 +58,10 @@ class Elf(NamedTuple):
     version_names: dict[str, str]  # By the index that symbols use.
     tables: dict[str, int]  # File offsets and sizes.
 
+    @property
+    def is_musl(self) -> bool:
+        return "musl" in (self.interpreter or "")
+
 
 def _identify(file: BinaryFile) -> tuple[int, str, tuple[int, ...]]:
     if not MAGIC.startswith(file.peek(0, 16)[:4]):

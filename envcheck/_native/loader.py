@@ -1,4 +1,4 @@
-"""A process as glibc's loader builds it: which files it maps, and why a load would fail."""
+"""A process as the loader of glibc or musl builds it: which files it maps, and why a load would fail."""
 
 import copy
 import os
@@ -181,8 +181,9 @@ class Process:
                 symptom = f"{os.path.basename(name)}: wrong ELF class: ELFCLASS{foreign.elf.bits}"
             cause = faults.WrongArchitecture(self._file(foreign), symptom, foreign.elf.arch, self.program.elf.arch)
             return Fault(cause)
-        if re.match(r"libc\.musl-|ld-musl-", name):
-            return Fault(faults.WrongLibc(self._file(requester), symptom, "musl", "glibc"))
+        if re.match(r"ld-linux|ld64" if self.program.elf.is_musl else r"libc\.musl-|ld-musl-", name):
+            has, needs = ("glibc", "musl") if self.program.elf.is_musl else ("musl", "glibc")
+            return Fault(faults.WrongLibc(self._file(requester), symptom, has, needs))
         search = self.loader.search
         folders = search.folders(requester, self.program)
         own = (f"{os.path.normpath(folder)} ({via})" for folder, via in folders if via != "the system")
@@ -191,7 +192,7 @@ class Process:
         return Fault(faults.MissingLibrary(self._file(requester), symptom, (name,), searched, other_versions=others))
 
     def _link(self, new: list[Loaded], scope: list[Loaded], *, lazily: bool) -> None:
-        for library in new:
+        for library in () if self.program.elf.is_musl else new:  # musl ignores versions.
             self._check_versions(library)
         deferred = None
         for library in reversed(new):  # Dependencies are relocated first.

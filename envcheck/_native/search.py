@@ -1,4 +1,4 @@
-"""Where glibc's loader looks for a library, in its order (elf/dl-load.c)."""
+"""Where the loader of glibc (elf/dl-load.c) or of musl looks for a library, in its order."""
 
 import os
 import re
@@ -13,6 +13,7 @@ from envcheck._system import System
 
 _TRIPLETS = {"armv7l": "arm-linux-gnueabihf", "i686": "i386-linux-gnu", "ppc64le": "powerpc64le-linux-gnu"}
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
+_IN_MUSL = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")  # Its loader is all of these.
 LD_CACHE = "/etc/ld.so.cache"
 
 
@@ -40,6 +41,7 @@ class LibrarySearch:
 
     def candidates(self, name: str, requester: Loaded, program: Loaded) -> Iterator[tuple[str, str]]:
         """Each file of that name, in the order tried, with how it was found."""
+        name = str(program.elf.interpreter) if program.elf.is_musl and _IN_MUSL.match(name) else name
         if "/" in name:
             path = self.expand(name, requester)
             yield from [(path, "its path")] if self.system.exists(path) else []
@@ -54,6 +56,9 @@ class LibrarySearch:
                     yield f"{place}/{name}", via
 
     def folders(self, requester: Loaded, program: Loaded) -> Iterator[tuple[str, str]]:
+        if program.elf.is_musl:
+            yield from self._folders_of_musl(requester, program)
+            return
         elf = requester.elf
         if elf.runpath is None:
             ancestor: Optional[Loaded] = requester
@@ -68,6 +73,17 @@ class LibrarySearch:
             # Debian's folders and Red Hat's; a library of the wrong width is skipped wherever it lies.
             for name in (f"lib/{_triplet(elf)}", *(["lib64"] if elf.bits == 64 else []), "lib"):
                 yield from ((f"{root}/{name}", "the system") for root in ("", "/usr"))
+
+    def _folders_of_musl(self, requester: Loaded, program: Loaded) -> Iterator[tuple[str, str]]:
+        """As load_library in its ldso/dynlink.c. The variable comes first, and a RUNPATH is inherited too."""
+        yield from ((each, "LD_LIBRARY_PATH") for each in self._split(self.system.getenv("LD_LIBRARY_PATH"), program))
+        ancestor: Optional[Loaded] = requester
+        while ancestor:
+            yield from ((each, "RPATH") for each in self._split(ancestor.elf.runpath or ancestor.elf.rpath, ancestor))
+            ancestor = ancestor.parent or (program if ancestor is not program else None)
+        prefix, _, name = str(program.elf.interpreter).rpartition("/")
+        listed = self.system.text(f"{os.path.dirname(prefix).rstrip('/')}/etc/{name.removesuffix('.so.1')}.path")
+        yield from ((each, "the system") for each in re.findall(r"[^:\n]+", listed or "/lib:/usr/local/lib:/usr/lib"))
 
     def other_versions(self, name: str, requester: Loaded, program: Loaded) -> list[tuple[str, str]]:
         """Files on the search path that differ from `name` in the soname's number alone."""

@@ -27,8 +27,8 @@ class Requirements:
             "extra": "",
         }
         # An image may be for another processor than the host's, and the names of extension modules tell which.
-        if machine := re.search(r"-(x86_64|aarch64|ppc64le|s390x)-linux", interpreter.suffixes[0]):
-            self._environment["platform_machine"] = machine[1]
+        if machine := re.search(r"-(x86_64|aarch64|ppc64le|s390x)-linux|-win_(amd64|arm64)", interpreter.suffixes[0]):
+            self._environment["platform_machine"] = machine[1] or machine[2].upper()
 
     def _applying(self, distribution: Distribution) -> list[str]:
         parts = (line.partition(";") for line in distribution.requires)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Optional
 
 from envcheck._formats.binary import FormatError
-from envcheck._formats.elf import read_sections
+from envcheck._formats.elf import MAGIC, read_sections
 from envcheck._python.failure import Failure
 from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
@@ -93,7 +93,9 @@ def _search(system: System, path: str, markers: list[AbiMarker]) -> list[list[An
         return list(_borne(markers, lambda: [source]))
     try:
         with system.open(path) as file:
-            section = read_sections(file).get(".rodata", (0, 0))
+            section = (
+                read_sections(file).get(".rodata", (0, 0)) if file.peek(0, len(MAGIC)) == MAGIC else (0, file.size)
+            )
             return list(_borne(markers, lambda: file.chunks(*section)))
     except (OSError, FormatError):
         return []

@@ -179,6 +179,6 @@ def _kind_of_mismatch(wanted: str, found: str) -> type[faults.WrongPlatform]:
     ours, theirs = wanted.split("-"), found.split("-")
     if len(theirs) < 2 or any((system in found) != (system in wanted) for system in (".pyd", "darwin")):
         return faults.WrongArchitecture
-    if ours[:2] != theirs[:2]:
+    if ours[0] != theirs[0] or (ours[1:2] != theirs[1:2] and ".pyd" not in wanted):
         return faults.WrongPython
     return faults.WrongLibc if ours[:3] == theirs[:3] else faults.WrongArchitecture

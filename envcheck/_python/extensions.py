@@ -17,6 +17,7 @@ from envcheck._python.failure import SIGNAL, Failure
 from envcheck._python.finder import Spec
 from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
+from envcheck._python.linking import Linking
 from envcheck._python.values import Opaque
 from envcheck._rules import mapping
 from envcheck._rules.loading import Loading, loading_rows
@@ -32,9 +33,10 @@ class Extensions:
     def __init__(
         self, installed: Installed, frames: Frames, markers: AbiMarkers, interpreter: Process | None, require: _Require
     ) -> None:
-        """Without the interpreter's process, as on a system whose loader is not modelled, every load succeeds."""
+        """`interpreter` is its process on Linux. On a system whose loader is not known, every load succeeds."""
         self._installed, self._frames, self._markers, self._require = installed, frames, markers, require
         self.interpreter, self._matches = interpreter, installed.system.glob
+        self.linking = Linking(installed) if installed.interpreter.platform in ("win32", "darwin") else None
         self.mapped: dict[str, Loaded] = {}
         self.processes: dict[str, Process] = {}
         self._imported: dict[str, dict[str, None]] = {}
@@ -73,17 +75,17 @@ class Extensions:
 
     def rescues(self, importer: str, fault: Fault | None) -> bool:
         """A package that cannot find a library alone does load after another has brought that library in."""
+        if self.linking and fault and isinstance(fault.cause, faults.AbsentLibrary):
+            is_chooser = importer not in _described() and self.linking.extends_search([importer])
+            return is_chooser or self.linking.may_find(fault.cause.wanted[0], [importer, *self.import_order(importer)])
         if not (self.interpreter and importer and fault and isinstance(fault.cause, faults.MissingLibrary)):
             return False
         return fault.cause.wanted[0] in self.process_of(importer).loaded
 
     def open_module(self, module: Spec) -> None:
-        if self.interpreter:
-            self._open(module.path, "ImportError")
+        self._open(module.path, "ImportError")
 
     def open_listed(self, row: Loading) -> None:
-        if not self.interpreter:
-            return
         try:
             self._open_listed(row)
         except Failure as failure:
@@ -108,10 +110,10 @@ class Extensions:
             try:
                 self._open(path, "OSError", row.is_global)
             except Failure:
-                if not self._preload(row):
+                if not (self.interpreter and self._preload(row)):
                     raise
                 self._open(path, "OSError", row.is_global)
-        if row.loads_system and not paths:
+        if row.loads_system and self.interpreter and not paths:
             self._open_system(row.loads_system)
         failures: list[Fault] = []
         for path in reversed(self._matches(site, row.loads_one_of) if row.loads_one_of else []):
@@ -172,6 +174,29 @@ class Extensions:
             raise Failure("OSError", Fault(faults.MissingLibrary(needer, None, (name,), ("the system's libraries",))))
 
     def _open(self, path: str, raises: str, is_global: bool = False) -> None:
+        if self.interpreter:
+            paths = self._open_on_linux(path, raises, is_global)
+        else:
+            paths = self._open_elsewhere(self.linking, path, raises) if self.linking else [path]
+        # Which NumPy a file was built for does not depend on the loader.
+        owner = self._installed.distributions.owner
+        for each in paths:
+            uses_python = each == paths[0] or (owner(each) and "python" in os.path.basename(each).lower())
+            if uses_python and owner(each) is owner(paths[0]):
+                self._markers.check(each)
+
+    def _open_elsewhere(self, linking: Linking, path: str, raises: str) -> list[str]:
+        running = {frame.top for frame in self._frames.stack} | self._installed.own_tops
+        tops = {*running, *(each for top in running for each in self.import_order(top))}
+        paths, found = linking.open(path, tops, running - _described())
+        for fault in map(self._with_installed_copy, found):
+            if not fault.deferred:
+                raise Failure(raises, fault)
+            if not self._installed.interpreter.stands_in:
+                self._installed.defer(fault, None)
+        return paths
+
+    def _open_on_linux(self, path: str, raises: str, is_global: bool) -> list[str]:
         for host in self._hosts_of(path, self._frames.current.top):
             self._require(host, Site(self._frames.current.spec))
         process = self.process_of(self._frames.current.top)
@@ -183,8 +208,7 @@ class Extensions:
                 self._note(error.mapped)
                 cause = error.fault.cause
                 if isinstance(cause, faults.MissingLibrary) and self._installed.system.supplies(cause.wanted[0]):
-                    self._markers.check(path)
-                    return
+                    return [path]
                 if not self._may_be_preloaded(error.fault, process):
                     fault = self._with_installed_copy(error.fault)
                     crashes = isinstance(fault.cause, faults.CorruptLibrary) and fault.cause.is_truncated
@@ -193,13 +217,9 @@ class Extensions:
                     tree = process.dlopen(path, is_global=is_global, bind=False)
                     break
         else:
-            return
+            return []
         self._note(tree)
-        owner = self._installed.distributions.owner(tree[0].path)
-        for library in tree:
-            uses_python = library is tree[0] or (owner and "python" in os.path.basename(library.path).lower())
-            if uses_python and self._installed.distributions.owner(library.path) is owner:
-                self._markers.check(library.path)
+        return [library.path for library in tree]
 
     def _note(self, libraries: list[Loaded]) -> None:
         assert self.interpreter
@@ -253,14 +273,15 @@ class Extensions:
     def _with_installed_copy(self, fault: Fault) -> Fault:
         """Add the installed files of the wanted name: one may have been deleted, or lie off the search path."""
         cause = fault.cause
-        if not isinstance(cause, faults.MissingLibrary):
+        if not isinstance(cause, (faults.MissingLibrary, faults.AbsentLibrary)):
             return fault
         distributions = self._installed.distributions
-        for path in distributions.libraries.get(cause.wanted[0], ()):
+        for path in distributions.libraries.get(cause.wanted[0].rpartition("/")[2], ()):
             file = File(path, distributions.owner_name(path))
             if not self._installed.system.exists(path):
                 return Fault(faults.MissingFile(file, cause.symptom), entry=cause.needer)
-            fault = replace(fault, cause=replace(cause, provider=file))
+            if isinstance(cause, faults.MissingLibrary):
+                fault = replace(fault, cause=replace(cause, provider=file))
         return fault
 
 

@@ -17,7 +17,7 @@ from envcheck._python.outline import Outline, quick
 from envcheck._python.outline.parsing import without_comments
 from envcheck._rules import dotted, satisfies
 from envcheck._rules.history import is_measured_absent
-from envcheck._rules.loading import Loading, dropped_from_python, known_names, loading_rows
+from envcheck._rules.loading import Loading, dropped_from_python, known_names, lacking_on, loading_rows
 from envcheck._snapshot import File, Snapshot, normalise
 from envcheck._snapshot.faults import Fault
 from envcheck._system import System
@@ -43,9 +43,10 @@ class Hardware:
 class Scans:
     """The quick part of each module's outline, read once and remembered between runs."""
 
-    def __init__(self, system: System, finder: Finder, version: tuple[int, ...]) -> None:
-        self._system, self._finder, self._version = system, finder, version
-        self._dropped = {each for name in dropped_from_python(version) for each in (name, name.partition(".")[0])}
+    def __init__(self, system: System, finder: Finder, python: Interpreter) -> None:
+        self._system, self._finder, self._version = system, finder, python.version
+        dropped = dropped_from_python(python.version, python.platform)
+        self._dropped = {each for name in dropped for each in (name, name.partition(".")[0])}
         self._names: dict[str, frozenset[str]] = {}
 
     def of(self, spec: Spec) -> quick.Scan:
@@ -73,7 +74,7 @@ class Installed:
     ) -> None:
         self.system, self.interpreter, self.distributions, self.hardware = system, interpreter, distributions, hardware
         self.finder = Finder(system, interpreter)
-        self.scans = Scans(system, self.finder, interpreter.version)
+        self.scans = Scans(system, self.finder, interpreter)
         self.requirements = Requirements(interpreter, distributions)
         self.sources_run: dict[str, dict[str, Spec]] = {}  # Each top-level package's imported modules, by path.
         self.own_tops: set[str] = set()  # The top-level modules of the program that is being followed.
@@ -222,6 +223,8 @@ class Installed:
 
     def is_listed(self, spec: Spec, name: str) -> bool | None:
         """Whether the module has the name by the table of names; None if the table does not say."""
+        if f"{spec.name}.{name}" in lacking_on(self.interpreter.platform) and spec.kind == "standard":
+            return False
         if not (row := known_names().get((spec.name, name))):
             return None
         if row.package == "python":
@@ -250,7 +253,10 @@ class Installed:
     def program(self, name: str) -> str | None:
         """Its file on the PATH, or beside the interpreter, where an active environment would have it."""
         self.system.asked.add(f"program {name}")
-        return self.system.which(name) or self.system.which(name, os.path.dirname(self.interpreter.executable))
+        folders = [os.path.dirname(self.interpreter.executable)]
+        if self.interpreter.platform == "win32":  # It also looks where the program runs, which is mostly its folder.
+            folders += (self.system.working_folder(), self.interpreter.base_prefix, *self.finder.path[:1])
+        return self.system.which(name) or self.system.which(name, self.system.pathsep.join(folders))
 
     def defer(self, fault: Fault, row: Loading | None) -> None:
         """`row` is that of a package which swallows the fault. Its symptom is what the main use then raises."""

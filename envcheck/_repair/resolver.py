@@ -211,4 +211,4 @@ def _interpreter(snapshot: Snapshot, live: bool) -> list[str]:
     if live and version >= (3, 8):  # uv cannot query an older one.
         return [f"--python={snapshot.python.executable}"]
     options = [f"--python={sys.executable}", *(["--python-version={}.{}".format(*version)] if version[1:] else [])]
-    return options if live else [*options, *platform_option(snapshot.os.name, snapshot.cpu.arch)]
+    return options if live else [*options, *platform_option(snapshot.os, snapshot.cpu.arch)]

@@ -26,8 +26,18 @@ def is_requirement(word: str) -> bool:
 def shell(command: Sequence[str]) -> str:
     if os.name != "nt":
         return shlex.join(command)
-    quoted = {word: word.replace('"', '""') for word in command if not re.fullmatch(r"[\w.:/\\=+-]+", word)}
-    return " ".join(f'"{quoted[word]}"' if word in quoted else word for word in command)
+    words = [word if re.fullmatch(r"[\w.:/\\=+-]+", word) else _quoted(word) for word in command]
+    return " ".join(["&", *words] if words[0].startswith("'") else words)
+
+
+def _quoted(word: str) -> str:
+    if _is_powershell():  # It also takes typographic quotes for plain ones.
+        return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+    return '"' + word.replace('"', '""') + '"'
+
+
+def _is_powershell() -> bool:
+    return os.name == "nt" and "PROMPT" not in os.environ  # cmd.exe sets that variable.
 
 
 def package_commands(fix: Fix, installer: str, python: str) -> list[list[str]]:
@@ -72,6 +82,8 @@ def shell_lines(fix: Fix, installer: str, python: str, conda_names: Optional[Map
     if conda_names and not _needs_pip(fix):
         fix = replace(fix, install=_renamed(fix.install, conda_names), uninstall=_renamed(fix.uninstall, conda_names))
     edits = _edits(fix) if installer == FILE else map(shell, package_commands(fix, installer, python))
+    if _is_powershell():
+        return [*edits, *(f"$env:{name} = {_quoted(value)}" for name, value in variables.items())]
     return [*edits, *map(shell, settings)]
 
 

@@ -98,7 +98,7 @@ class _Trial:
         named = [each for each in listed.install.entries if re.search(rf"(?<![\w-]){each.name}(?![\w-])", reason)]
         others = re.findall(r"depends on ([\w.-]+)", reason)
         lacking = re.search(r"([\w.-]+)\S* has no wheels with a matching", reason)
-        python = f"Python {listed.platform.python} on {listed.platform.os.name} {listed.platform.cpu.arch}"
+        python = f"Python {listed.platform.python} on {listed.platform}"
         what = lacking and f"{lacking[0].split()[0]} has no wheel for {python}"
         candidates = (each for each in reversed(named) if each.specifier)
         loosened = next((each for each in candidates if self._works(Fix(install=(each.name,)))), None)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Optional
 
+from envcheck._errors import InputError
 from envcheck._packages.origins import is_public, is_pypi, plain_address
 from envcheck._resolve.settings import BEST_MATCH, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
 from envcheck._resolve.uv import NoSolution, Unresolved, Uv, platform_option
@@ -16,7 +17,7 @@ from envcheck._rules import dotted, release
 from envcheck._snapshot import Package
 from envcheck._sources.locks import Listed
 from envcheck._sources.locks.entries import Entry, Install, unreadable
-from envcheck._sources.locks.markers import Platform
+from envcheck._sources.locks.markers import Platform, platform_for
 
 _SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`|([\w.-]+)[<>=!~][^ ]* has no usable wheels")
 _PLAIN = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?([<>=!~][\w.*+!<>=~,-]+)?")
@@ -32,9 +33,12 @@ class Solution(NamedTuple):
 
 def uv_for(listed: Listed, as_of: Optional[str]) -> Uv:
     platform = listed.platform
-    glibc = release(listed.target.machine.os.glibc) if listed.target and listed.target.machine.os else ()
     options = [f"--python={getattr(sys, '_base_executable', sys.executable)}", f"--python-version={platform.python}"]
-    options += platform_option(platform.os.name, platform.cpu.arch, glibc or (2, 36))
+    options += (chosen := platform_option(platform.os, platform.cpu.arch))
+    if not chosen and platform.cpu != platform_for(None, listed.path).cpu:
+        raise InputError(
+            f"uv cannot choose wheels for {platform.cpu.arch}; without --resolve, the file itself is judged"
+        )
     return Uv(options, _settings_for(listed), as_of)
 
 

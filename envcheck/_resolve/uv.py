@@ -15,20 +15,21 @@ from envcheck._formats.text import printable
 from envcheck._packages.origins import is_public, is_pypi, is_well_known, plain_address
 from envcheck._pipeline.progress import drawn
 from envcheck._resolve.settings import FIRST_INDEX, Settings
-from envcheck._rules import split_requirement
+from envcheck._rules import release, split_requirement
 from envcheck._secrets import masked
-from envcheck._snapshot import normalise
+from envcheck._snapshot import Os, normalise
 from envcheck._system.child import run_child
 
 _SECONDS_TO_RESOLVE, _SECONDS_TO_DOWNLOAD = 120, 1800
 _IMPATIENT = {"UV_HTTP_TIMEOUT": "20", "UV_HTTP_RETRIES": "1"}
+_NEWEST_MAC = {"MACOSX_DEPLOYMENT_TARGET": "26.0"}  # By default, uv passes over the wheels for macOS 14 and later.
 # These would have uv build a package, or read requirements that were not parsed here.
 _UNSAFE = ("PYTHONPATH", "UV_NO_BINARY", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_COMPILE_BYTECODE")
 # What these say has been read into the settings.
 _REPLACED = ("UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_FIND_LINKS", "UV_CONFIG_FILE")
 _ALWAYS = ("--color=never", "--only-binary=:all:", "--no-python-downloads", "--no-config")
 _MOST_ASKED = 40
-_PLATFORMS = {"linux": "unknown-linux-gnu", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
+_PLATFORMS = {"linux": "unknown-linux-musl", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
 
 
 class Unresolved(Exception):
@@ -63,12 +64,15 @@ def find_uv() -> str:
     raise InputError("working out versions needs uv: pip install 'envcheck-ml[fix]' or [resolve], or put it on PATH")
 
 
-def platform_option(system: Optional[str], arch: Optional[str], glibc: Sequence[int] = ()) -> list[str]:
-    if system not in _PLATFORMS or arch not in ("x86_64", "aarch64"):
+def platform_option(system: Os, arch: Optional[str]) -> list[str]:
+    """Empty for a platform that uv does not know."""
+    if system.name not in _PLATFORMS or arch not in ("x86_64", "aarch64", "i686" * (system.name == "windows")):
         return []
-    # uv knows manylinux_2_17, 2_28, and each from 2_31 to 2_40.
-    known = [minor for minor in (17, 28, *range(31, 41)) if glibc[1:] and minor <= glibc[1]]
-    return [f"--python-platform={arch}-{f'manylinux_2_{known[-1]}' if known else _PLATFORMS[system]}"]
+    if system.name != "linux" or system.libc == "musl":
+        return [f"--python-platform={arch}-{_PLATFORMS[system.name]}"]
+    # uv knows manylinux_2_17, 2_28, and each from 2_31 to 2_40. Many wheels are for 2_24 to 2_27, so those round up.
+    minor = (release(system.glibc) or (2, 36))[1]
+    return [f"--python-platform={arch}-manylinux_2_{17 if minor < 24 else 28 if minor < 31 else min(minor, 40)}"]
 
 
 @dataclass
@@ -205,7 +209,13 @@ def _environ(settings: Settings) -> dict[str, str]:
         "UV_FIND_LINKS": ",".join(dict.fromkeys(settings.links)),
         "UV_INSECURE_HOST": " ".join(settings.trusted_hosts),
     }
-    return {**_IMPATIENT, **safe, **settings.variables, **{name: value for name, value in own.items() if value}}
+    return {
+        **_IMPATIENT,
+        **_NEWEST_MAC,
+        **safe,
+        **settings.variables,
+        **{name: value for name, value in own.items() if value},
+    }
 
 
 def _failure(output: str) -> Unresolved:

@@ -1,17 +1,19 @@
 """The facts of resolved wheels, unpacked into a folder of their own."""
 
 import os
+import re
 import sys
 import tempfile
 from dataclasses import replace
 
 from envcheck._pipeline.live import collect_from
+from envcheck._python.finder import Finder
 from envcheck._request import Request
 from envcheck._resolve.solution import Solution
 from envcheck._resolve.uv import Uv, find_uv
-from envcheck._rules import release, satisfies, split_requirement
-from envcheck._rules.loading import known_names
-from envcheck._snapshot import Location, Package, Python, Skipped, Snapshot
+from envcheck._rules import mapping, release, satisfies, split_requirement
+from envcheck._rules.loading import known_names, lacking_on
+from envcheck._snapshot import Location, Os, Package, Python, Skipped, Snapshot
 from envcheck._snapshot.faults import Fault, MissingModule, MissingProgram, MissingVersion
 from envcheck._sources.locks import Listed, left_out
 from envcheck._sources.locks.markers import platform_for
@@ -20,8 +22,13 @@ from envcheck._system import System
 from envcheck._system.child import run_child
 from envcheck._system.interpreter import Interpreter, find_interpreter, with_only_site
 
-_SUFFIXES = {"linux": ".cpython-{}-{}-linux-gnu.so", "macos": ".cpython-{}-darwin.so", "windows": ".cp{}-win_amd64.pyd"}
+_SUFFIXES = {
+    "linux": ".cpython-{}-{arch}-linux-{libc}.so",
+    "macos": ".cpython-{}-darwin.so",
+    "windows": ".cp{}-{tag}.pyd",
+}
 _SOURCE_ONLY = "it has only a source archive, which is not built"
+_TOO_NEW = "uv chose a wheel for a newer system than the target, which takes an older release or has none"
 _PLATFORMS = {"linux": "linux", "macos": "darwin", "windows": "win32"}
 
 
@@ -38,6 +45,7 @@ def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request)
         system.supplies = lambda library: not system.glob(site, f"*/*/lib/{library}")
         interpreter = with_only_site(system, _interpreter(system, listed), site)
         found = collect_from(system, request, replace(interpreter, is_partial=is_partial))
+    unread += (Skipped(each.name, _TOO_NEW, asked=True) for each in found.packages if _is_too_new(each, platform.os))
     places = _places(listed, found.packages)
     gone = {*solution.source_only, *(entry.name for entry in install.entries if entry.conda or entry.is_direct)}
     gone |= install.own_names - solution.pins.keys()
@@ -70,13 +78,38 @@ def _interpreter(system: System, listed: Listed) -> Interpreter:
     # pyenv's shims start only the version that PYENV_VERSION names.
     status, found, _ = run_child(command, 30, {**os.environ, "PYENV_VERSION": series})
     interpreter = find_interpreter(system, found.strip() if status == 0 else sys.executable)
-    is_this_platform = (platform.os.name, platform.cpu.arch) == (here.os.name, here.cpu.arch)
-    if interpreter.version[:2] == version[:2] and is_this_platform:
+    systems = {(each.os.name, each.os.libc == "musl", each.cpu.arch) for each in (platform, here)}
+    if interpreter.version[:2] == version[:2] and len(systems) == 1:
         return interpreter
-    name = platform.os.name or "linux"
-    own = _SUFFIXES[name].format(series.replace(".", ""), platform.cpu.arch)
+    name, tags = (
+        platform.os.name or "linux",
+        {arch: tag for tag, arch in mapping("binaries", "windows_tag", str).items()},
+    )
+    libc = "musl" if platform.os.libc == "musl" and version >= (3, 11) else "gnu"
+    arch = platform.cpu.arch
+    own = _SUFFIXES[name].format(series.replace(".", ""), arch=arch, libc=libc, tag=tags.get(arch or ""))
     suffixes = (own, ".pyd") if name == "windows" else (own, ".abi3.so", ".so")
-    return replace(interpreter, version=version, platform=_PLATFORMS[name], suffixes=suffixes, stands_in=True)
+    # Its compiled standard modules have the file names of this system, so they count as built in.
+    compiled = Finder(system, interpreter).standard_names - {
+        each.partition(".")[0] for each in system.list(interpreter.standard_library)
+    }
+    built_in = sorted((compiled | lacking_on("linux") | lacking_on("windows")) - lacking_on(name))
+    path, platform_name = (interpreter.standard_library,), _PLATFORMS[name]
+    return replace(
+        interpreter,
+        version=version,
+        platform=platform_name,
+        suffixes=suffixes,
+        built_in=tuple(built_in),
+        path=path,
+        stands_in=True,
+    )
+
+
+def _is_too_new(package: Package, system: Os) -> bool:
+    has = release(system.version if system.name == "macos" else system.glibc)
+    needs = (re.search(r"(?:manylinux|macosx)_(\d+)_(\d+)", tag) for tag in package.tags or ())
+    return bool(has) and min(((int(it[1]), int(it[2])) if it else () for it in needs), default=()) > (*has, 0)[:2]
 
 
 def _lies_in_wheels(fault: Fault, python: str) -> bool:

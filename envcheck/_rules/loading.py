@@ -6,7 +6,7 @@ from typing import Optional
 
 from envcheck._grouping import grouped
 from envcheck._record import Record
-from envcheck._rules.tables import rows
+from envcheck._rules.tables import mapping, rows
 from envcheck._rules.versions import dotted, satisfies
 
 
@@ -80,7 +80,14 @@ def backports() -> dict[str, str]:
     return {row["module"]: row["of"] for row in rows("names", "backports", dict[str, str])}
 
 
-def dropped_from_python(version: tuple[int, ...]) -> list[str]:
-    """The names, such as collections.Mapping, that other versions of the standard library have and this one lacks."""
+@functools.cache
+def lacking_on(system: str) -> frozenset[str]:
+    """The standard modules and names of other systems. `system` may be spelled as in a snapshot or in sys.platform."""
+    keys = ("lacking_on_windows", "compiled_for_unix") if system.startswith("win") else ("compiled_for_windows",)
+    return frozenset(name for key in keys for name in mapping("platform_names", "names", str)[key].split())
+
+
+def dropped_from_python(version: tuple[int, ...], platform: str) -> list[str]:
+    """The names, such as collections.Mapping, that the standard library has elsewhere and lacks here."""
     lacking = (row for row in _standard_rows() if not satisfies(dotted(version), row.exist_in))
-    return [name for row in lacking for name in row.names if "." in name]
+    return [name for names in (lacking_on(platform), *(row.names for row in lacking)) for name in names if "." in name]

@@ -121,6 +121,12 @@ class MissingProgram(Cause):
     line: Optional[int] = None
 
 
+class NotPortable(Cause):
+    kind = "not-portable"
+    what: Literal["no-fork", "no-main-guard"]  # The key of its wording.
+    line: Optional[int] = None
+
+
 class InvalidSyntax(Cause):
     kind = "invalid-syntax"
     reason: str

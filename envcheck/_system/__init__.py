@@ -35,6 +35,7 @@ class System:
         self.files = files or LocalDisk()
         self.is_live = files is None
         self.platform = sys.platform if self.is_live else "linux"
+        self.pathsep = ";" if self.platform == "win32" else ":"
         self._folder = folder
         # Whether a library that is not among the files is taken to be there when the program runs.
         self.supplies: Callable[[str], bool] = lambda library: False
@@ -173,13 +174,13 @@ class System:
 
     def which(self, program: str, path: Optional[str] = None) -> Optional[str]:
         """The program's file on `path`, which is by default the system's PATH."""
-        suffix = ".exe" if self.platform == "win32" else ""
-        folders = (self.getenv("PATH") or "") if path is None else path
-        for folder in filter(None, folders.split(os.pathsep)):
-            file = os.path.join(folder, program + suffix)
-            if self.exists(file) and self.is_file(file) and self.is_executable(file):
-                return file
-        return None
+        endings = (self.getenv("PATHEXT") or ".exe").lower().split(";") if self.platform == "win32" else [""]
+        names = [program] if program.lower().endswith(tuple(endings)) else [program + each for each in endings]
+        folders = ((self.getenv("PATH") or "") if path is None else path).split(self.pathsep)
+        files = (os.path.join(folder.strip('"'), name) for folder in folders if folder for name in names)
+        return next(
+            (file for file in files if self.exists(file) and self.is_file(file) and self.is_executable(file)), None
+        )
 
     def run(self, command: Sequence[str], seconds: float, environ: Optional[Mapping[str, str]] = None) -> str:
         """What a program prints on standard output. Raises `CommandError` if it fails or hangs."""

@@ -56,7 +56,7 @@ class Interpreter(Record):
 
 def find_interpreter(system: System, name: Optional[str]) -> Interpreter:
     """`name` is an executable, a prefix or a command on PATH; None is this very process, or else python3."""
-    python_path = tuple(map(system.abspath, filter(None, (system.getenv("PYTHONPATH") or "").split(os.pathsep))))
+    python_path = tuple(map(system.abspath, filter(None, (system.getenv("PYTHONPATH") or "").split(system.pathsep))))
     if name is None and system.is_live:
         interpreter = _this_process(system)
     else:

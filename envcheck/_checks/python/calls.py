@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from envcheck._checks.faults import Parties, Wording, pin
 from envcheck._report import Claim, Fix
-from envcheck._rules import family_of, split_requirement
+from envcheck._rules import family_of, phrased, split_requirement
 from envcheck._rules.history import releases_with
 from envcheck._rules.suppliers import system_fixes
 from envcheck._snapshot import faults
@@ -89,7 +89,13 @@ def _missing_program(cause: MissingProgram, parties: Parties) -> Claim:
     return parties.claim(message, evidence, fixes, group=f"no program {cause.name}", subjects=[cause.name])
 
 
+def _not_portable(cause: faults.NotPortable, parties: Parties) -> Claim:
+    finding = phrased(cause.what, who=parties.name(cause.needer))
+    return parties.claim(finding.message, [], finding.fixes)
+
+
 WORDING: Wording = {
+    faults.NotPortable: _not_portable,
     **dict.fromkeys((MissingAttribute, WrongCall), _changed),
     faults.MissingImport: _not_imported,
     faults.FailingCall: _failing_call,

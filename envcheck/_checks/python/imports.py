@@ -5,8 +5,8 @@ from __future__ import annotations
 from envcheck._checks.faults import Parties, Wording, declared, pin, upgrade
 from envcheck._checks.python.calls import is_own_slip, typo
 from envcheck._report import Claim, Fix, Severity, some
-from envcheck._rules import in_stack, satisfies
-from envcheck._rules.loading import Names, known_names
+from envcheck._rules import in_stack, phrased, satisfies
+from envcheck._rules.loading import Names, known_names, lacking_on
 from envcheck._rules.suppliers import distribution_of, distributions_for, is_published, owner_named
 from envcheck._snapshot import Package, Snapshot, normalise
 from envcheck._snapshot.faults import Fault, InvalidSyntax, MissingModule, MissingName, OtherGeneration, RefusedImport
@@ -23,6 +23,9 @@ def _missing(cause: MissingModule | MissingName, parties: Parties) -> Claim:
     evidence = [f"{_place(cause, parties)} needs {wanted}{'' if parties.fault.calls else ' on import'}"]
     if isinstance(cause, MissingName) and (cause.nearest or is_own_slip(cause, parties)):
         return typo(cause, parties)
+    if (system := parties.snapshot.os.name) and wanted in lacking_on(system) and not cause.provider:
+        finding = phrased("other-system", who=user, name=wanted, system="Windows" if system == "windows" else "Unix")
+        return parties.claim(finding.message, evidence, [*finding.fixes, *upgrade(parties.needer)])
     if row and not cause.provider:
         return _dropped(cause, parties, row, evidence)
     if cause.provider is None:

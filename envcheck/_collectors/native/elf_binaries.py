@@ -39,14 +39,12 @@ def link_elf(installation: Installation, path: str) -> Linked:
 def _start(installation: Installation, python: Process, program: Loaded) -> list[Loaded]:
     loader, elf, arch = installation.loader, program.elf, python.program.elf.arch
     file = loader.file(program.path)
-    if elf.interpreter and "musl" in elf.interpreter and loader.system.exists(elf.interpreter):
-        return []  # musl's loader is not modelled.
     if not (loader.system.exists(elf.interpreter) if elf.interpreter else runs_programs_of(arch, elf.arch, "linux")):
         # The kernel does not say which file it cannot find.
         symptom = f"{os.path.basename(program.path)}: cannot execute: required file not found"
         if not runs_programs_of(arch, elf.arch, "linux"):
             raise LoadError(Fault(WrongArchitecture(file, "Exec format error", elf.arch, arch)))
-        if "musl" in str(elf.interpreter):
+        if elf.is_musl:
             raise LoadError(Fault(WrongLibc(file, symptom, "musl", "glibc")))
         raise LoadError(Fault(MissingLibrary(file, symptom, (str(elf.interpreter),), searched=("that path",))))
     process = Process(loader, program)

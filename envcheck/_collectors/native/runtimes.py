@@ -1,4 +1,4 @@
-"""What no import shows: the C libraries, copies of OpenMP, the executable stack, and other platforms' binaries."""
+"""What no import shows: the C libraries, copies of OpenMP, the executable stack, and other processors' binaries."""
 
 import os
 from collections.abc import Iterator
@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Optional
 
 from envcheck._collectors.installation import Installation
+from envcheck._collectors.native.elf_binaries import findable
 from envcheck._formats.binary import BinaryFile
-from envcheck._native.linked import highest_versions
+from envcheck._native.linked import highest_versions, library_needs
 from envcheck._native.loader import LoadError, Process
 from envcheck._native.search import Loaded
 from envcheck._rules.binaries import openmp_vendor
@@ -26,24 +27,31 @@ def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
         if system.exists(path) and system.watch(path) not in loaded and not system.is_link(path):
             file, os_name = installation.loader.file(path), _SYSTEMS.get(os.path.splitext(path)[1].lower(), "linux")
             copies.append(Library(file, snapshot.python.arch or "", os_name, soname=os.path.basename(path)))
-    if installation.interpreter.platform in ("win32", "darwin"):
-        from envcheck._collectors.native.other_platforms import add_extension_links
-
-        snapshot = add_extension_links(snapshot, installation)
-    elif any(isinstance(fault.cause, WrongArchitecture) for fault in snapshot.faults):
-        from envcheck._collectors.native.other_platforms import foreign_needs
-
-        copies += foreign_needs(snapshot, installation)
+    copies += _foreign_needs(snapshot, installation)
     has_executable_stack = bool(process and any(library.elf.executable_stack for library in process.global_scope))
-    python = replace(snapshot.python, executable_stack=has_executable_stack)
+    arch = (linking.arch if (linking := installation.imports.extensions.linking) else None) or snapshot.python.arch
+    python = replace(snapshot.python, arch=arch, executable_stack=has_executable_stack)
     env = {**snapshot.env, **{name: value for name in _VARIABLES if (value := system.getenv(name))}}
     return replace(snapshot, python=python, libraries=(*snapshot.libraries, *copies), env=env)
 
 
+def _foreign_needs(snapshot: Snapshot, installation: Installation) -> Iterator[Library]:
+    """An environment may have been made here for another machine, and a target is then compared with these."""
+    loader = installation.loader
+    users: dict[str, Library] = {}
+    for fault in (fault for fault in snapshot.faults if isinstance(fault.cause, WrongArchitecture)):
+        root = loader.try_map(fault.needer.path)
+        for library in findable(installation, root) if root else ():
+            earlier = users[library.path].loaded_by if library.path in users else ()
+            users[library.path] = library_needs(loader, library, dict.fromkeys([*earlier, *fault.breaks]))
+    known = {library.file.path for library in snapshot.libraries}
+    return (library for library in users.values() if library.file.path not in known)
+
+
 def with_c_libraries(facts: Os, installation: Installation) -> Os:
     """Add the releases of the C and C++ libraries that the interpreter gets."""
-    if installation.process is None:
-        return replace(facts, libc="musl") if installation.is_musl else facts
+    if installation.process is None or installation.process.program.elf.is_musl:
+        return replace(facts, libc="musl") if installation.process else facts
     libc, libstdcxx = (_find(installation.process, soname) for soname in ("libc.so.6", "libstdc++.so.6"))
     # A release of glibc that adds no symbol adds no symbol version, so the release that it states comes first.
     stated = installation.system.parse(libc.path, _read_glibc_release) if libc else None

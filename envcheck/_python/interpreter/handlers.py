@@ -18,6 +18,7 @@ from envcheck._python.machine import Doubt, Machine, TryBlock
 from envcheck._python.models.files import FILE
 from envcheck._python.models.process import CHDIR
 from envcheck._python.models.standard import EXIT_STACK, SUPPRESS
+from envcheck._python.models.workers import WORKER
 from envcheck._python.outline.code import code_of
 from envcheck._python.outline.effects import NEXT, effects_of, only_raises
 from envcheck._python.values import UNKNOWN, Value
@@ -201,7 +202,7 @@ class Handlers:
             stacked = self._heap.new_list(())
             manager.attributes["enter_context"] = v.Builtin(lambda more: self._stack(stacked, more.get(0)))
             swallowed.append(stacked)
-        elif not isinstance(manager, v.Suspended) and cls != FILE:
+        elif not isinstance(manager, v.Suspended) and cls not in (FILE, WORKER):
             entered = self._attributes.call_special(manager, "__aenter__" if is_async else "__enter__", v.Arguments())
             exits.callback(self._leave_context, manager, "__aexit__" if is_async else "__exit__")
         entered = entered.resume() if isinstance(entered, v.Suspended) and (is_async or entered is manager) else entered

@@ -113,9 +113,8 @@ class Process:
 
     def _locate(self, program: str) -> Optional[bool]:
         """Whether a program of that name is on the PATH that the checked program will have."""
-        interpreter = self._installed.interpreter
         is_changed = "PATH" in self._machine.environ or MORE in self._machine.environ
-        if is_changed or interpreter.platform == "win32" or not re.fullmatch(r"[\w.+-]+", program):
+        if is_changed or not re.fullmatch(r"[\w.+-]+", program):
             return None
         if self._installed.program(program):
             return True

@@ -22,6 +22,7 @@ from envcheck._python.models.command_line import CommandLine
 from envcheck._python.models.containers import Containers
 from envcheck._python.models.process import ENVIRON, Process
 from envcheck._python.models.search import MODULES, PATH, Search
+from envcheck._python.models.workers import Workers
 from envcheck._python.outline.effects import last_name
 from envcheck._python.signatures import signature_of, wrap
 from envcheck._python.unseen import Unseen
@@ -63,6 +64,7 @@ class Standard:
         self.calls: dict[str, Callable[[v.Arguments], Value]] = {
             **search.calls,
             **process.calls,
+            **Workers(unseen).calls,
             **dict.fromkeys(("sys.exit", "os._exit", "os.abort"), leave),
             **dict.fromkeys(rows("calls", "execs", str), lambda _: leave(v.Arguments())),
             **dict.fromkeys(("runpy.run_path", "runpy.run_module"), functools.partial(builtins.call, "exec")),

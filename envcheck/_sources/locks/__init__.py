@@ -94,7 +94,7 @@ def left_out(listed: Listed) -> Iterator[Skipped]:
     if not (install.entries or install.unread):
         yield Skipped(path, "it lists no packages", asked=True)
     if platform.left_out:
-        judged = f"Python {platform.python} on {platform.os.name} {platform.cpu.arch}"
+        judged = f"Python {platform.python} on {platform}"
         yield Skipped("packages for other platforms", f"markers were read for {judged}; --target names another")
 
 

@@ -50,6 +50,7 @@ def read(document: Document, platform: Platform) -> Iterator[Install]:
     stages = _stages(document)
     stage = next((each for each in reversed(stages) if any(_pip_runs(each))), stages[-1])
     python = platform.settle(stage.image.rpartition("/")[2].removeprefix("python:"))
+    platform.os = replace(platform.os, name="linux", libc="musl") if "alpine" in stage.image else platform.os
     has_others = not python or any(_OTHER_INSTALLERS.search(text) for _, text, _ in stage.commands)
     for runs in list(grouped((run.venv, run) for run in _pip_runs(stage)).values()) or [[]]:
         install = Install(python=python)

@@ -5,7 +5,8 @@ import platform
 import re
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Optional
 
 from packaging.markers import Marker
@@ -32,6 +33,9 @@ class Platform:
     stated_python: Optional[str]  # None if `python` is only a guess.
     left_out: bool = False  # Whether a marker excluded anything.
     _answers: dict[tuple[str, str], bool] = field(default_factory=dict)  # By marker and Python.
+
+    def __str__(self) -> str:
+        return f"{self.os.name} {self.cpu.arch}{' with musl' * (self.os.libc == 'musl')}"
 
     def applies(self, marker: str, place: Location, extras: Collection[str] = ()) -> bool:
         def decide(match: re.Match[str]) -> str:
@@ -83,10 +87,11 @@ def platform_for(target: Optional[Target], path: str) -> Platform:
     """What the target does not say is taken from this machine, as an installer would."""
     machine = target.machine if target else Machine()
     here = Os({"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux"))  # type: ignore[arg-type]
+    here = replace(here, libc="musl") if "musl" in EXTENSION_SUFFIXES[0] else here
     arch = {"amd64": "x86_64", "arm64": "aarch64"}.get(platform.machine().lower(), platform.machine())
     if here.name == "macos" and (machine.gpu or machine.driver):
         here, arch = Os("linux"), "x86_64"
-    system = Os(machine.os.name, version=machine.os.version) if machine.os and machine.os.name else here
+    system = replace(machine.os, name=machine.os.name or here.name) if machine.os else here
     stated = (machine.python and machine.python.version) or _pinned_python(path)
     cpu = Cpu((machine.cpu and machine.cpu.arch) or arch)
     return Platform(system, cpu, stated or _nearest_python(""), stated)
