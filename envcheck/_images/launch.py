@@ -264,8 +264,8 @@ def _flask(system: System, launch: Launch, given: Optional[str]) -> Launch:
     if not path and not system.exists(system.abspath(".flaskenv")):  # That file may name another application.
         usual = ("wsgi.py", "app.py", "app/__init__.py")
         path = next((each for each in usual if system.exists(system.abspath(each))), "")
-    folder, module = os.path.split(system.abspath(path.removesuffix(".py").removesuffix("/__init__")))
-    while folder != "/" and system.exists(os.path.join(folder, "__init__.py")):
+    folder, module = os.path.split(system.abspath(path).removesuffix(".py").removesuffix(f"{os.sep}__init__"))
+    while folder != os.sep and system.exists(os.path.join(folder, "__init__.py")):
         folder, module = os.path.dirname(folder), f"{os.path.basename(folder)}.{module}"
     named = _APPLICATION.fullmatch(f"{module}:{attribute or '__name__'}") if path else None
     return _running(launch, named[1], None, folder) if named else launch

@@ -155,7 +155,7 @@ class Process:
         if name in loaded:
             return loaded[name]
         foreign = forbidden = None
-        parent, opens_path = None if opening else requester, opening and "/" in name
+        parent, opens_path = None if opening else requester, opening and os.path.dirname(name)
         for path, via in self.loader.search.candidates(name, requester, self.program):
             if not (stamp := self.loader.system.watch(path)):
                 continue  # A dangling link.

@@ -42,7 +42,7 @@ class LibrarySearch:
     def candidates(self, name: str, requester: Loaded, program: Loaded) -> Iterator[tuple[str, str]]:
         """Each file of that name, in the order tried, with how it was found."""
         name = str(program.elf.interpreter) if program.elf.is_musl and _IN_MUSL.match(name) else name
-        if "/" in name:
+        if os.path.dirname(name):
             path = self.expand(name, requester)
             yield from [(path, "its path")] if self.system.exists(path) else []
             return

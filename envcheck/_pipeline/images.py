@@ -100,7 +100,7 @@ def _is_application(system: System, launch: Launch) -> bool:
 
 
 def _dead_interpreter(system: System, launch: Launch) -> faults.Fault:
-    target = system.realpath(launch.python) if "/" in launch.python else launch.python
+    target = system.realpath(launch.python) if os.path.dirname(launch.python) else launch.python
     symptom = f"exec {launch.named_by or launch.python}: no such file or directory"
     return faults.Fault(faults.MissingInterpreter(File(launch.python), symptom, target), arguments=(launch.python,))
 

@@ -74,7 +74,7 @@ def index_option(index: str, installer: str) -> list[str]:
 def shell_lines(fix: Fix, installer: str, python: str, conda_names: Optional[Mapping[str, str]] = None) -> list[str]:
     variables = {name: value for name, value in fix.env.items() if name.isidentifier()}
     if installer.startswith(RUN):
-        commands = package_commands(fix, installer.removeprefix(RUN), python)
+        commands = package_commands(fix, installer.removeprefix(RUN), python.replace(os.sep, "/"))
         return [*(RUN + shlex.join(each) for each in commands), *starmap(_dockerfile_line, variables.items())]
     settings = [["export", f"{name}={value}"] if value else ["unset", name] for name, value in variables.items()]
     if os.name == "nt":

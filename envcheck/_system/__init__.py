@@ -93,7 +93,7 @@ class System:
         self._folder = self.abspath(path)
 
     def abspath(self, path: str) -> str:
-        return os.path.abspath(path if self.is_live else os.path.join(self.working_folder(), path))
+        return os.path.abspath(path) if self.is_live else os.path.normpath(os.path.join(self._folder, path))
 
     def expanduser(self, path: str) -> str:
         if self.is_live:

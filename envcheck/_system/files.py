@@ -1,6 +1,7 @@
 """Where a system's files come from: this machine's disk, or a tree that stands for another machine's root.
 
-Paths are those of the checked machine. `stat`, `list` and `open` follow links, and raise `OSError`.
+Paths are those of the checked machine, with this one's separator or its own.
+`stat`, `list` and `open` follow links, and raise `OSError`.
 """
 
 import errno
@@ -51,7 +52,7 @@ class Tree(ABC):
 
     def realpath(self, path: str) -> str:
         try:
-            return self._resolve(path)
+            return os.path.normpath(self._resolve(path))
         except OSError as error:
             return os.path.normpath(str(error.filename))
 
@@ -60,7 +61,7 @@ class Tree(ABC):
 
         Raises `OSError` where Linux would. The error's `filename` is the path, resolved as far as it could be.
         """
-        resolved, pending, links = "", path.split("/")[::-1], 0
+        resolved, pending, links = "", path.replace(os.sep, "/").split("/")[::-1], 0
         if not path:
             raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         while pending:

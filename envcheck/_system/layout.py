@@ -47,7 +47,7 @@ def describe(system: System, executable: str) -> dict[str, Any]:
         "standard_library": library,
         "suffixes": [f".{build['SOABI']}.so", ".abi3.so", ".so"],
         "built_in": _built_in(build, version),
-        "path": [f"{libraries}/{name.replace('.', '')}.zip", library, f"{library}/lib-dynload"],
+        "path": [f"{libraries}/{name.replace('.', '')}.zip", library, os.path.join(library, "lib-dynload")],
         "sites": sites,
         "user_site": user_site,
     }
@@ -72,14 +72,14 @@ def _standard_library(system: System, program: str, venv: Optional[str], home: O
     release = next((found[0] for name in names if (found := re.match(r"python3\.\d+t?", name))), None)
     prefixes = [chosen.partition(":")[0]] if (chosen := system.getenv("PYTHONHOME")) else []
     for folder in (home or "", os.path.dirname(program)):
-        while folder.strip("/"):
+        while folder.strip("/" + os.sep):
             prefixes.append(folder)
             folder = os.path.dirname(folder)
     for prefix in prefixes if release else ():
         # A build without the global interpreter lock adds a "t" to the folder's name, but not always to the program's.
         for library in (f"{prefix}/{lib}/{release}{end}" for lib in ("lib", "lib64") for end in ("", "t")):
             if system.exists(f"{library}/os.py") or system.exists(f"{library}/os.pyc"):
-                return prefix, library
+                return os.path.normpath(prefix), os.path.normpath(library)
     raise InputError(f"cannot find the standard library of {program}; is it CPython 3?")
 
 
@@ -132,4 +132,4 @@ def _sites(system: System, library: str, venv: Optional[str], base_prefix: Optio
             if b"RPM_BUILD_ROOT" in site_module:  # Fedora
                 prefixes.insert(0, "/usr/local")
         folders += [f"{prefix}/{folder}" for prefix in prefixes for folder in below]
-    return [folder for folder in folders if system.exists(folder)], user_site
+    return [os.path.normpath(folder) for folder in folders if system.exists(folder)], os.path.normpath(user_site)
