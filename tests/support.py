@@ -1,6 +1,7 @@
 """Real virtual environments, distributions and libraries, small enough to make in each test."""
 
 import base64
+import contextlib
 import hashlib
 import os
 import shutil
@@ -18,6 +19,33 @@ import envcheck
 
 ROOT = Path(__file__).parent.parent
 EXTENSION_SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+WINDOWS = sys.platform == "win32"
+REAL_WHEELS = os.getenv("ENVCHECK_TEST_WHEELS")  # tools/platforms.py sets it in the systems that it emulates.
+
+
+def not_on_windows(needed):
+    return pytest.mark.skipif(WINDOWS, reason=f"needs {needed}, which Windows lacks")
+
+
+def make_fifo(path):
+    if WINDOWS:
+        pytest.skip("needs a FIFO, which Windows lacks")
+    os.mkfifo(path)
+
+
+def make_symlink(path, target):
+    """Windows keeps symbolic links for privileged users, and Wine only pretends to make them."""
+    with contextlib.suppress(*[OSError] if WINDOWS else []):
+        os.symlink(target, path)
+    if WINDOWS and not os.path.islink(path):
+        pytest.skip("needs a symbolic link, which this Windows cannot make")
+
+
+def open_terminal():
+    """The two ends of a pseudo-terminal: the user's, and the program's."""
+    if WINDOWS:
+        pytest.skip("needs a pseudo-terminal, which Windows lacks")
+    return os.openpty()
 
 
 def run(*command, env=None, **options):
@@ -27,6 +55,8 @@ def run(*command, env=None, **options):
 
 def as_user(*command):
     """The command, such that file permissions bind it even if the tests run as root."""
+    if WINDOWS:
+        pytest.skip("needs file modes, which Windows lacks")
     drop = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.getuid() == 0 else []
     if drop and (not shutil.which("setpriv") or run(*drop, "true").returncode):
         pytest.skip("root reads every file")
@@ -39,6 +69,8 @@ def cli(*arguments, **options):
 
 def compile_library(path, source, *flags, compiler="gcc"):
     """Compile C (or C++, with compiler="g++") into a shared library whose soname is its file name."""
+    if WINDOWS or (REAL_WHEELS and not shutil.which(compiler)):
+        pytest.skip(f"needs {compiler} for Linux")
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     language = "c++" if compiler == "g++" else "c"
@@ -65,10 +97,10 @@ class Environment:
         if python:
             run(python, "-m", "venv", "--without-pip", prefix, check=True)
         else:
-            venv.create(prefix, symlinks=True)
+            venv.create(prefix, symlinks=not WINDOWS)
         self.prefix = Path(prefix)
-        self.python = self.prefix / "bin/python"
-        self.site = next(self.prefix.glob("lib/python*/site-packages"))
+        self.python = self.prefix / ("Scripts/python.exe" if WINDOWS else "bin/python")
+        self.site = next(self.prefix.glob("Lib/site-packages" if WINDOWS else "lib/python*/site-packages"))
 
     def install(self, name, version="1.0", files=None, requires=(), site=None):
         """Write a distribution. `files` maps paths to text, bytes, or None for a file that is already there."""
@@ -83,8 +115,8 @@ class Environment:
             if content is not None:
                 path.write_bytes(textwrap.dedent(content).encode() if isinstance(content, str) else content)
             digest = base64.urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest()).decode().rstrip("=")
-            record.append(f"{path.relative_to(site)},sha256={digest},{path.stat().st_size}\n")
-        (site / info / "RECORD").write_text("".join(record) + f"{info}/RECORD,,\n")
+            record.append(f"{path.relative_to(site).as_posix()},sha256={digest},{path.stat().st_size}\n")
+        (site / info / "RECORD").write_text("".join(record) + f"{info}/RECORD,,\n", encoding="utf-8")
         return site / info
 
     def check(self, **arguments):

@@ -1,11 +1,12 @@
 """The guard judges a program with its real arguments, and checks again only when one that matters has changed."""
 
 import shlex
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from support import ROOT, run
+from support import ROOT, WINDOWS, run
 
 NEEDED = ("packaging", "psutil", "yaml", "filelock", "pynvml", "tomli")
 PARSER = """
@@ -26,7 +27,10 @@ def start(env, tmp_path):
     """
     for spec in filter(None, map(find_spec, NEEDED)):
         path = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-        (env.site / path.name).symlink_to(path)
+        if WINDOWS:  # There, a symbolic link takes a privilege.
+            (shutil.copytree if path.is_dir() else shutil.copy2)(path, env.site / path.name)
+        else:
+            (env.site / path.name).symlink_to(path)
 
     def start(line, after, before="", how="app.py"):
         note = "print('checked' if 'envcheck._pipeline' in sys.modules else 'cached')"

@@ -1,11 +1,10 @@
 """A hostile file system or a hanging program gives a right answer or a clear message."""
 
 import os
-import pty
 import sys
 
 import pytest
-from support import cli, compile_extension, run
+from support import cli, compile_extension, make_fifo, make_symlink, not_on_windows, open_terminal, run
 
 import envcheck
 from envcheck import _system
@@ -24,7 +23,7 @@ def breaks(report):
     return {name for finding in report.errors for name in finding.breaks}
 
 
-@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: os.symlink(path, path), lambda path: None])
+@pytest.mark.parametrize("make", [make_fifo, os.mkdir, lambda path: make_symlink(path, path), lambda path: None])
 @pytest.mark.parametrize("name", ["odd/core.py", "odd/lib.so", "odd.pth", "METADATA", "RECORD"])
 def test_a_fifo_folder_loop_or_nothing_in_place_of_a_file(broken, make, name):
     files = {"odd/__init__.py": "from . import core, lib", "odd/core.py": "", "odd/lib.so": b"", "odd.pth": ""}
@@ -35,6 +34,7 @@ def test_a_fifo_folder_loop_or_nothing_in_place_of_a_file(broken, make, name):
     assert "app" in breaks(broken.check())
 
 
+@not_on_windows("file names that are bytes")
 def test_names_that_are_not_utf8(broken, tmp_path, monkeypatch):
     odd = os.fsdecode(b"caf\xe9")
     info = broken.site / f"{odd}-1.0.dist-info"
@@ -88,6 +88,7 @@ def program(path, script):
 HANGS, RUBBISH, FLOODS = "/bin/sleep 60", "/usr/bin/head -c 3000 /bin/sh", "/usr/bin/yes"
 
 
+@not_on_windows("sh")
 @pytest.mark.parametrize("script", [HANGS, RUBBISH, FLOODS])
 def test_an_interpreter_that_hangs_or_prints_rubbish(tmp_path, monkeypatch, script):
     monkeypatch.setattr(interpreter, "_SECONDS", 0.3)
@@ -95,6 +96,7 @@ def test_an_interpreter_that_hangs_or_prints_rubbish(tmp_path, monkeypatch, scri
         envcheck.check(python=program(tmp_path / "python", script))
 
 
+@not_on_windows("sh")
 @pytest.mark.parametrize("script", [HANGS, RUBBISH, FLOODS])
 def test_a_compiler_that_hangs_or_prints_rubbish(broken, tmp_path, monkeypatch, script):
     monkeypatch.setattr(toolchain, "_SECONDS", 0.3)
@@ -104,6 +106,7 @@ def test_a_compiler_that_hangs_or_prints_rubbish(broken, tmp_path, monkeypatch, 
     assert any("gcc" in each.why for each in report.skipped)
 
 
+@not_on_windows("/proc and fork")
 def test_assert_ok_leaves_the_process_as_it_found_it():
     code = """if True:
         import gc, os, signal, sys, threading, warnings
@@ -131,7 +134,7 @@ def test_assert_ok_leaves_the_process_as_it_found_it():
 def test_the_line_about_an_installer_is_wiped_though_it_fails(monkeypatch):
     from envcheck._pipeline.progress import drawn
 
-    reader, writer = pty.openpty()
+    reader, writer = open_terminal()
     with open(writer, "w") as terminal:
         monkeypatch.setattr(sys, "stderr", terminal)
         monkeypatch.setenv("TERM", "xterm")
@@ -148,7 +151,7 @@ def test_a_slow_check_shows_progress_on_a_terminal_only(broken, monkeypatch, cap
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     broken.check()
     assert capsys.readouterr().err == ""
-    reader, writer = pty.openpty()
+    reader, writer = open_terminal()
     with open(writer, "w") as terminal:
         monkeypatch.setattr(sys, "stderr", terminal)
         monkeypatch.setenv("TERM", "xterm")

@@ -12,7 +12,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from support import cached_texts, compile_extension, compile_library, run
+from support import WINDOWS, cached_texts, compile_extension, compile_library, not_on_windows, run
 
 import envcheck
 from envcheck import _cache, _pipeline
@@ -139,7 +139,7 @@ def test_a_passing_read_error_is_reported_and_not_remembered(env, monkeypatch):
     real = os.open
 
     def flaky(path, *arguments, **options):
-        if str(path).endswith("numpy/__init__.py"):
+        if str(path).endswith(os.path.join("numpy", "__init__.py")):
             raise OSError(errno.EIO, "Input/output error")
         return real(path, *arguments, **options)
 
@@ -161,8 +161,11 @@ def test_a_file_named_in_the_arguments_is_watched(env, tmp_path):
 
 def test_another_host_or_version_has_its_own_entry(env, scans, monkeypatch):
     verdict(env)
-    real = os.uname()
-    monkeypatch.setattr(os, "uname", lambda: os.uname_result((real[0], "other", *real[2:])))
+    if WINDOWS:
+        monkeypatch.setenv("COMPUTERNAME", "other")
+    else:
+        real = os.uname()
+        monkeypatch.setattr(os, "uname", lambda: os.uname_result((real[0], "other", *real[2:])))
     verdict(env)
     monkeypatch.setattr("envcheck._guard.__version__", "99")
     verdict(env)
@@ -185,6 +188,7 @@ def test_a_corrupt_cache_is_ignored(env, cache, scans):
     assert (verdict(env), len(scans)) == (first, 5)
 
 
+@not_on_windows("file modes")
 def test_the_cache_is_private_and_one_that_others_can_write_is_not_trusted(env, cache, scans):
     env.install("numpy")
     verdict(env)
@@ -205,6 +209,10 @@ def test_the_cache_is_bounded_and_spares_other_files(cache, monkeypatch):
     assert (cache / "notes.txt").exists()
 
 
+UNWRITABLE = "C:/no|such" if WINDOWS else "/proc/none"
+HOMES = ("LOCALAPPDATA", "USERPROFILE", "TEMP", "TMP") if WINDOWS else ("HOME", "TMPDIR")
+
+
 def guarded(env, before="", **options):
     code = f"{before}\nimport envcheck; envcheck.assert_ok(python={str(env.python)!r})"
     return run(sys.executable, "-c", code, **options)
@@ -213,9 +221,11 @@ def guarded(env, before="", **options):
 @pytest.mark.parametrize(
     "hardship",
     [
-        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))",  # As on a full disk.
-        "import os; os.environ['ENVCHECK_CACHE'] = '/proc/read-only'",
-        "import os; del os.environ['ENVCHECK_CACHE']; os.environ.update(HOME='/proc/none', TMPDIR='/proc/none')",
+        pytest.param(  # As on a full disk.
+            "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))", marks=not_on_windows("setrlimit")
+        ),
+        f"import os; os.environ['ENVCHECK_CACHE'] = {UNWRITABLE!r}",
+        f"import os; del os.environ['ENVCHECK_CACHE']; os.environ.update(dict.fromkeys({HOMES}, {UNWRITABLE!r}))",
     ],
 )
 def test_a_cache_that_cannot_be_written_costs_only_time(env, cache, hardship):
@@ -228,7 +238,8 @@ def test_a_cache_that_cannot_be_written_costs_only_time(env, cache, hardship):
 def test_a_kill_in_mid_write_leaves_no_wrong_answer(env):
     env.install("numpy")
     dies = "import os; os.replace = lambda *_: os.kill(os.getpid(), 9)"
-    assert guarded(env, f"import sys; sys.dont_write_bytecode = True; {dies}").returncode == -signal.SIGKILL
+    killed = 9 if WINDOWS else -signal.SIGKILL
+    assert guarded(env, f"import sys; sys.dont_write_bytecode = True; {dies}").returncode == killed
     done = guarded(env)
     assert (done.returncode, done.stderr) == (0, "")
 

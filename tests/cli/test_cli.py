@@ -5,14 +5,26 @@ import contextlib
 import io
 import json
 import os
-import pty
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import EXTENSION_SUFFIX, ROOT, Environment, as_user, cli, compile_extension, compile_library, run
+from support import (
+    EXTENSION_SUFFIX,
+    ROOT,
+    WINDOWS,
+    Environment,
+    as_user,
+    cli,
+    compile_extension,
+    compile_library,
+    make_fifo,
+    make_symlink,
+    open_terminal,
+    run,
+)
 
 import envcheck
 from envcheck._cli import main
@@ -99,7 +111,7 @@ def test_a_snapshot_gives_the_same_report_without_the_environment(env):
 def test_colour_on_a_terminal(saved, monkeypatch, variables, coloured):
     for name, value in {"TERM": "xterm", **variables}.items():
         monkeypatch.setenv(name, value)
-    screen, terminal = pty.openpty()
+    screen, terminal = open_terminal()
     with open(terminal, "w") as output, contextlib.redirect_stdout(output):
         main(["--snapshot", str(saved)])
         shown = os.read(screen, 1 << 16)
@@ -208,12 +220,12 @@ def test_bad_settings_name_their_file(text, words):
 
 def test_an_environment_whose_python_is_gone(env):
     env.python.unlink()
-    env.python.symlink_to("/no/such/python")
+    make_symlink(env.python, "/no/such/python")
     assert "which is gone" in command("--python", env.prefix).stderr
 
 
 @pytest.mark.parametrize(
-    "damage", [os.unlink, lambda path: path.write_bytes(b"\xff\xfe\0\xd8" * 9), Path.mkdir, os.mkfifo]
+    "damage", [os.unlink, lambda path: path.write_bytes(b"\xff\xfe\0\xd8" * 9), Path.mkdir, make_fifo]
 )
 def test_a_package_with_bad_metadata_is_neither_absent_nor_in_the_way(env, damage):
     metadata = break_an_import(env).install("base", "3.1") / "METADATA"
@@ -232,7 +244,8 @@ def test_bad_files_hide_no_other_finding(env):
     env.install("native", files={f"native{EXTENSION_SUFFIX}": b"\x7fELF" + b"\xff" * 200})
     env.install("binary", files={"binary.py": b"\0\xff" * 50})
     (env.install("unlisted") / "RECORD").write_bytes(b"\0\xff,\n,,\n../..,,\n" * 9)
-    (env.site / "loop").symlink_to("loop")
+    if not WINDOWS:
+        (env.site / "loop").symlink_to("loop")
     (env.site / "odd.pth").write_bytes(b"\0\xff\n/no/such/folder\n")
     assert {"corrupt-library", "missing-name"} <= set(rules_of(command("--python", env.python, "--format", "json")))
 

@@ -1,7 +1,6 @@
 import copy
 import json
 import os
-import pty
 import random
 import socket
 import subprocess
@@ -9,7 +8,7 @@ import sys
 import uuid
 
 import pytest
-from support import Environment, cli, compile_extension, compile_library
+from support import Environment, cli, compile_extension, compile_library, open_terminal
 
 import envcheck
 from envcheck._cli import main
@@ -169,7 +168,7 @@ def test_bad_arguments_are_refused(command, tmp_path):
 def test_progress_is_drawn_on_a_terminal_only(tmp_path):
     save(tmp_path / "a.json")
     assert cli("fleet", tmp_path).stderr == ""
-    screen, terminal = pty.openpty()
+    screen, terminal = open_terminal()
     subprocess.run([sys.executable, "-m", "envcheck", "fleet", tmp_path], stderr=terminal, stdout=subprocess.DEVNULL)
     assert b"#] 1/1 nodes" in os.read(screen, 1000)
     os.close(screen)

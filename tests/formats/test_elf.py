@@ -5,7 +5,6 @@ import os
 import platform
 import random
 import re
-import resource
 import shutil
 import struct
 import sys
@@ -249,6 +248,8 @@ def read_all(path):
 
 
 def read_mutants(scratch, *paths):
+    import resource  # Windows has none.
+
     resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
     resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
     rng, refused = random.Random(0), 0

@@ -5,7 +5,6 @@ import functools
 import http.server
 import json
 import os
-import pty
 import re
 import signal
 import subprocess
@@ -15,7 +14,7 @@ import time
 
 import pytest
 from shop import NEEDS_OLD
-from support import cli, run
+from support import cli, open_terminal, run
 
 from envcheck._errors import InputError
 from envcheck._repair.changes import Change, commands
@@ -58,7 +57,7 @@ def test_it_applies_the_plan_and_the_way_back_works(shop):
 
 @pytest.mark.parametrize(("answer", "version"), [("y", "1.0"), ("", "2.0")])
 def test_at_a_terminal_it_asks(broken, answer, version):
-    keyboard, terminal = pty.openpty()
+    keyboard, terminal = open_terminal()
     os.write(keyboard, f"{answer}\n".encode())
     done = broken.fix(stdin=terminal)
     os.close(keyboard)
