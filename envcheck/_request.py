@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from envcheck._errors import InputError
 from envcheck._record import Record
-from envcheck._snapshot import Snapshot
-from envcheck._snapshot.codec import suggestion
+from envcheck._snapshot import Snapshot, suggestion
 
 REQUIREMENTS = ("cuda", "rocm")
 _WITH_WHEELS = {"script", "module", "models"}

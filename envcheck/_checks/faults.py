@@ -8,12 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from envcheck._report import Claim, Finding, Fix, Severity, some
-from envcheck._rules import is_met, mapping, release, split_requirement
+from envcheck._rules import bound_for, is_met, is_published, mapping, owner_named, release, split_requirement
 from envcheck._rules.history import Span, contemporary, is_in_newest_series, new_home, releases_with
-from envcheck._rules.pairings import bound_for
-from envcheck._rules.suppliers import is_published, owner_named
-from envcheck._snapshot import File, Location, Package, Snapshot, meets
-from envcheck._snapshot.faults import Call, Cause, Fault
+from envcheck._snapshot import Call, Cause, Fault, File, Location, Package, Snapshot, meets
 
 DOUBTS = mapping("wordings", "doubt", str)
 _MOST_CALLS = 8

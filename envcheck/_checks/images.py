@@ -8,8 +8,7 @@ from typing import Optional
 from envcheck._checks.faults import Parties, Wording
 from envcheck._checks.gpu.cards import nvidia_cards
 from envcheck._report import Claim, Fix
-from envcheck._rules import phrased, release
-from envcheck._rules.gpus import driver_cuda
+from envcheck._rules import driver_cuda, phrased, release
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.faults import MissingInterpreter
 

@@ -14,8 +14,7 @@ from envcheck._python.outline import Outline
 from envcheck._python.records import Records
 from envcheck._python.traces import Traces
 from envcheck._rules.cpu import x86_level
-from envcheck._snapshot import Cpu, Skipped
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot import Cpu, Fault, Skipped
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
 

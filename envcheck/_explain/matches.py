@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import Optional
 
 from envcheck._explain.frames import Frame, frames_in, installed_in
-from envcheck._rules import rows
-from envcheck._rules.suppliers import owner_by
+from envcheck._rules import owner_by, rows
 from envcheck._snapshot import normalise
 from envcheck._sources.logs.reader import CONTEXT
 from envcheck._sources.logs.search import Block, any_of

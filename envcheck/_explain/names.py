@@ -12,9 +12,7 @@ from envcheck._explain.frames import Frame, installed_in
 from envcheck._explain.matches import LogMatch
 from envcheck._explain.reading import Answer, Reading, package
 from envcheck._report import Fix
-from envcheck._rules import phrased
-from envcheck._rules.history import has_names, span_in
-from envcheck._rules.loading import known_names
+from envcheck._rules import has_names, known_names, phrased, span_in
 from envcheck._rules.suppliers import distribution_of, is_published, owner_by, owner_named, system_fixes, system_part
 from envcheck._snapshot import File, faults, normalise
 from envcheck._sources.logs.dumps import distribution_named

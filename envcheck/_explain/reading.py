@@ -10,8 +10,7 @@ from envcheck._checks.python import calls, imports
 from envcheck._explain.matches import LogMatch
 from envcheck._record import Record
 from envcheck._report import SEVERITIES, Finding, Fix, Severity
-from envcheck._rules import split_requirement
-from envcheck._rules.suppliers import is_published
+from envcheck._rules import is_published, split_requirement
 from envcheck._snapshot import File, Package, Snapshot
 from envcheck._snapshot.faults import Cause, Fault, MissingSymbol, OtherStringAbi
 from envcheck._sources.logs.search import Pattern

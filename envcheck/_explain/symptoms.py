@@ -11,14 +11,10 @@ from envcheck._explain.matches import LogMatch
 from envcheck._formats.text import read_toml
 from envcheck._record import Record
 from envcheck._report import Finding, Fix, Severity, some
-from envcheck._rules import CONSTRAINTS, fill, fill_known, split_requirement
+from envcheck._rules import CONSTRAINTS, capability_of, features, fill, fill_known, span_in, split_requirement
 from envcheck._rules.files import PLACEHOLDER, Rule, toml_files
-from envcheck._rules.gpu_libraries import features
-from envcheck._rules.gpus import capability_of
-from envcheck._rules.history import span_in
 from envcheck._rules.suppliers import distribution_of, is_published, system_fixes, system_part
-from envcheck._snapshot import Gpu, Snapshot
-from envcheck._snapshot.codec import decode
+from envcheck._snapshot import Gpu, Snapshot, decode
 from envcheck._sources.logs.dumps import distribution_named
 from envcheck._sources.logs.search import Pattern
 

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Optional
 
 from envcheck._formats.shell import UNKNOWN, commands, expanded
-from envcheck._python.outline.effects import last_name
-from envcheck._python.outline.parsing import parse
+from envcheck._python.outline import last_name, parse
 from envcheck._rules import rows
 from envcheck._system import System
 

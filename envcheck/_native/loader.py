@@ -11,8 +11,7 @@ from envcheck._formats.binary import FormatError, TruncatedError
 from envcheck._native.binding import Binder, Unbound
 from envcheck._native.search import LibrarySearch, Loaded
 from envcheck._rules.binaries import DRIVER_SYMBOL, LINKED_FROM_THE_DRIVER
-from envcheck._snapshot import File, faults
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot import Fault, File, faults
 from envcheck._system import System
 
 _MOST_SYMBOLS_KEPT = 50

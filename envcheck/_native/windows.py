@@ -10,8 +10,7 @@ from envcheck._formats.pe import Pe, read_exports, read_pe
 from envcheck._native.linked import Copies, Linked
 from envcheck._native.loader import Loader
 from envcheck._rules.binaries import is_listed, ship_together
-from envcheck._snapshot import Library, faults
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot import Fault, Library, faults
 
 _MOST_SYMBOLS_KEPT = 50
 _PACKAGE_DEPTH = 5

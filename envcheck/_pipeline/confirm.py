@@ -14,8 +14,7 @@ from envcheck._record import Record
 from envcheck._report import Claim, Report, Skipped, some
 from envcheck._report.findings import SEVERITIES
 from envcheck._secrets import excerpt
-from envcheck._snapshot import File, Snapshot
-from envcheck._snapshot.faults import Fault, MissingAttribute, MissingName, WrongCall
+from envcheck._snapshot import Fault, File, MissingAttribute, MissingName, Snapshot, WrongCall
 from envcheck._system.child import own_python, run_child
 
 _SECONDS = 120

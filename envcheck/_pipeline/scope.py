@@ -7,8 +7,7 @@ from envcheck._report import Claim, Skipped, some
 from envcheck._request import Request
 from envcheck._rules import family_of, in_stack, members, phrased
 from envcheck._rules.files import check_ids
-from envcheck._snapshot import Package, Snapshot, normalise
-from envcheck._snapshot.codec import suggestion
+from envcheck._snapshot import Package, Snapshot, normalise, suggestion
 
 
 def apply_ignores(claims: Sequence[Claim], ignore: Sequence[str], rule_ids: Collection[str]) -> list[Claim]:

@@ -10,8 +10,7 @@ from envcheck._formats.elf import MAGIC, read_sections
 from envcheck._python.failure import Failure
 from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
-from envcheck._rules import rows, satisfies
-from envcheck._rules.loading import AbiMarker
+from envcheck._rules import AbiMarker, rows, satisfies
 from envcheck._snapshot import File
 from envcheck._snapshot.faults import Fault, OtherGeneration
 from envcheck._system import System

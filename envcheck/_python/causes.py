@@ -14,11 +14,9 @@ from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
 from envcheck._python.supply import Supply
 from envcheck._python.values import Clue
-from envcheck._rules import dotted, is_met, release
+from envcheck._rules import Loading, dotted, is_met, release
 from envcheck._rules.calls import ListedCall
-from envcheck._rules.loading import Loading
-from envcheck._snapshot import File, faults
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot import Fault, File, faults
 
 
 class Site(NamedTuple):

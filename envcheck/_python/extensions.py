@@ -19,10 +19,8 @@ from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
 from envcheck._python.linking import Linking
 from envcheck._python.values import Opaque
-from envcheck._rules import mapping
-from envcheck._rules.loading import Loading, loading_rows
-from envcheck._snapshot import File, faults
-from envcheck._snapshot.faults import Fault
+from envcheck._rules import Loading, loading_rows, mapping
+from envcheck._snapshot import Fault, File, faults
 
 _Require = Callable[[str, Site], bool]
 _MOST_TRIED = 12

@@ -13,13 +13,11 @@ from envcheck._formats.binary import FormatError
 from envcheck._packages.distributions import Distribution, Distributions
 from envcheck._packages.requirements import Requirements
 from envcheck._python.finder import Finder, Spec, stub_of
-from envcheck._python.outline import Outline, quick
-from envcheck._python.outline.parsing import without_comments
+from envcheck._python.outline import Outline, quick, without_comments
 from envcheck._rules import dotted, satisfies
 from envcheck._rules.history import is_measured_absent
 from envcheck._rules.loading import Loading, dropped_from_python, known_names, lacking_on, loading_rows
-from envcheck._snapshot import File, Snapshot, normalise
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot import Fault, File, Snapshot, normalise
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
 

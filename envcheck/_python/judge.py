@@ -15,8 +15,7 @@ from envcheck._python.lattice import HARDWARE, is_constant, options_of, spelling
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.outline.effects import effects_of, last_name
 from envcheck._python.values import UNKNOWN, Arguments, Class, Clue, Collection, Function, Instance, Module, Text, Value
-from envcheck._rules import rows
-from envcheck._rules.history import releases_with
+from envcheck._rules import releases_with, rows
 from envcheck._snapshot import faults
 from envcheck._snapshot.faults import Call, Certainty, Fault, MissingAttribute, MissingImport, MissingName, WrongCall
 

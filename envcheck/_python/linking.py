@@ -13,10 +13,8 @@ from envcheck._native.loader import Loader
 from envcheck._native.macos import MacLoader
 from envcheck._native.windows import WindowsLoader
 from envcheck._python.installed import Installed
-from envcheck._rules import mapping, rows
-from envcheck._rules.binaries import is_listed, ship_together
-from envcheck._snapshot import faults
-from envcheck._snapshot.faults import Fault
+from envcheck._rules import is_listed, mapping, rows, ship_together
+from envcheck._snapshot import Fault, faults
 
 
 class Linking:

@@ -14,13 +14,10 @@ from envcheck._python.frames import Frame
 from envcheck._python.interpreter.bodies import STEPS_OF_PROGRAM
 from envcheck._python.machine import Doubt
 from envcheck._python.models.command_line import Word
-from envcheck._python.outline import Outline
-from envcheck._python.outline.effects import last_name, only_raises
-from envcheck._python.outline.parsing import parse
+from envcheck._python.outline import Outline, last_name, only_raises, parse
 from envcheck._python.starts import Start
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Arguments, Function, Module, Scope, Suspended
-from envcheck._snapshot import Coverage, Skipped
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot import Coverage, Fault, Skipped
 
 _LARGEST_APPLICATION = 800_000  # Bytes of source.
 _STEPS_OF_UNCALLED = 10_000  # They give only notes, and in a large project they would take most of the time.

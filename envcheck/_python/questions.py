@@ -8,8 +8,7 @@ from envcheck._python.engine import Engine
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 from envcheck._python.frames import with_room
-from envcheck._python.outline import Outline
-from envcheck._python.outline.pieces import Definition
+from envcheck._python.outline import Definition, Outline
 from envcheck._python.values import UNKNOWN, Class, Dict, Function, Module, Scope, Value
 
 _STEPS = 20_000

@@ -8,9 +8,7 @@ from typing import Optional
 from envcheck._python.finder import Spec
 from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
-from envcheck._python.outline import Outline
-from envcheck._python.outline.code import code_of
-from envcheck._python.outline.effects import last_name
+from envcheck._python.outline import Outline, code_of, last_name
 
 
 class Supply:

@@ -9,8 +9,7 @@ from fnmatch import fnmatchcase
 from envcheck._python import values as v
 from envcheck._python.lattice import OBJECT, concatenate
 from envcheck._python.machine import Machine
-from envcheck._python.outline.code import code_of
-from envcheck._python.outline.effects import effects_of, last_name, root_name
+from envcheck._python.outline import code_of, effects_of, last_name, root_name
 from envcheck._python.values import MORE, UNKNOWN, Value
 
 _CODE = (v.Function, v.Class, v.Module, v.Opaque, v.Descriptor, v.Lazy)

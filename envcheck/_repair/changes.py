@@ -6,8 +6,7 @@ from typing import Optional
 
 from envcheck._record import Record
 from envcheck._report.commands import index_option, installer_command
-from envcheck._rules import rows
-from envcheck._rules.pairings import Companion
+from envcheck._rules import Companion, rows
 from envcheck._snapshot import Package, Snapshot
 
 

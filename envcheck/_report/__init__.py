@@ -7,8 +7,6 @@ from envcheck._report.contents import Contents, count, some
 from envcheck._report.findings import SEVERITIES, Claim, Finding, Fix, Severity
 from envcheck._snapshot import Skipped
 
-__all__ = ["FORMATS", "SEVERITIES", "Claim", "Finding", "Fix", "Report", "Severity", "Skipped", "count", "some"]
-
 FORMATS = ("text", "json", "markdown", "sarif", "html")
 
 

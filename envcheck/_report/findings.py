@@ -4,8 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Optional
 
 from envcheck._record import Record
-from envcheck._snapshot import Location
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot import Fault, Location
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")

@@ -11,8 +11,7 @@ from envcheck._python.finder import Finder
 from envcheck._request import Request
 from envcheck._resolve.solution import Solution
 from envcheck._resolve.uv import Uv, find_uv
-from envcheck._rules import mapping, release, satisfies, split_requirement
-from envcheck._rules.loading import known_names, lacking_on
+from envcheck._rules import known_names, lacking_on, mapping, release, satisfies, split_requirement
 from envcheck._snapshot import Location, Os, Package, Python, Skipped, Snapshot
 from envcheck._snapshot.faults import Fault, MissingModule, MissingProgram, MissingVersion
 from envcheck._sources.locks import Listed, left_out

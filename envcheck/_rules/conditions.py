@@ -11,8 +11,7 @@ from envcheck._errors import InputError
 from envcheck._record import Record
 from envcheck._rules.families import members
 from envcheck._rules.versions import package_satisfies, satisfies
-from envcheck._snapshot import Gpu, Model, Package, Snapshot, normalise
-from envcheck._snapshot.codec import field_kinds, suggestion
+from envcheck._snapshot import Gpu, Model, Package, Snapshot, field_kinds, normalise, suggestion
 
 Path = tuple[str, ...]
 Conditions = dict[Path, Any]

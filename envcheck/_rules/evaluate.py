@@ -12,8 +12,7 @@ from envcheck._rules.conditions import Conditions, Facts, bindings
 from envcheck._rules.families import family_of
 from envcheck._rules.files import PLACEHOLDER, Rule
 from envcheck._rules.versions import is_release, split_requirement
-from envcheck._snapshot import Package, Snapshot, meets, normalise
-from envcheck._snapshot.codec import decode
+from envcheck._snapshot import Package, Snapshot, decode, meets, normalise
 
 
 def evaluate(rule: Rule, snapshot: Snapshot, require: tuple[str, ...] = ()) -> Iterator[Claim]:

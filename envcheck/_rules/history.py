@@ -18,8 +18,7 @@ from envcheck._record import Record
 from envcheck._rules.families import family_of
 from envcheck._rules.tables import CONSTRAINTS, mapping
 from envcheck._rules.versions import dotted, is_met, release
-from envcheck._snapshot import Package
-from envcheck._snapshot.faults import Cause, MissingAttribute, MissingModule, MissingName, WrongCall
+from envcheck._snapshot import Cause, MissingAttribute, MissingModule, MissingName, Package, WrongCall
 
 
 class Span(Record):

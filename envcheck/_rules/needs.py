@@ -13,8 +13,7 @@ from envcheck._report import Severity
 from envcheck._rules.families import family_of
 from envcheck._rules.tables import rows
 from envcheck._rules.versions import is_met, package_satisfies, release, split_requirement
-from envcheck._snapshot import Package, Snapshot
-from envcheck._snapshot.codec import decode
+from envcheck._snapshot import Package, Snapshot, decode
 
 DECLARED, PAIRED = "unmet-requirement", "version-pairing"
 

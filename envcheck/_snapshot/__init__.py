@@ -9,7 +9,8 @@ from envcheck._errors import InputError
 from envcheck._formats.text import read_text
 from envcheck._secrets import without_secrets
 from envcheck._snapshot import codec
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot.codec import decode, field_kinds, suggestion
+from envcheck._snapshot.faults import Call, Cause, Fault, MissingAttribute, MissingModule, MissingName, WrongCall
 from envcheck._snapshot.gpu import Driver, DriverProblem, Gpu, GpuCode, Kernels, LateLibrary
 from envcheck._snapshot.machine import Cpu, ImageFacts, Memory, Os, Python, Toolchain
 from envcheck._snapshot.migration import from_format_1
@@ -17,13 +18,6 @@ from envcheck._snapshot.models import Convolution, Damage, Model, Obstacle, Weig
 from envcheck._snapshot.packages import File, Library, Location, Overlap, Package, normalise
 from envcheck._snapshot.projects import Coverage, Crate, Demand, Libtorch, Project, Protobuf, meets
 from envcheck._version import __version__
-
-__all__ = [
-    "FORMAT", "Convolution", "Coverage", "Cpu", "Crate", "Damage", "Demand", "Driver", "DriverProblem", "File", "Gpu",
-    "GpuCode", "ImageFacts", "Kernels", "LateLibrary", "Library", "Libtorch", "Location", "Memory", "Model", "Obstacle",
-    "Os", "Overlap", "Package", "Project", "Protobuf", "Python", "Skipped", "Snapshot", "Toolchain", "WeightFile",
-    "load_snapshot", "meets", "normalise",
-]  # fmt: skip
 
 FORMAT = 2
 

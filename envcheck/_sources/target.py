@@ -10,10 +10,7 @@ from envcheck._formats.elf import ARCHITECTURES
 from envcheck._formats.text import parse_toml, read_text
 from envcheck._record import Record
 from envcheck._report import some
-from envcheck._rules import release, rows
-from envcheck._rules.binaries import lacks_driver
-from envcheck._rules.cpu import ARCH_ALIASES, instruction_set
-from envcheck._rules.gpus import without_choice_of_cards
+from envcheck._rules import ARCH_ALIASES, instruction_set, lacks_driver, release, rows, without_choice_of_cards
 from envcheck._snapshot import Cpu, Driver, Gpu, GpuCode, Memory, Os, Python, Skipped, Snapshot, Toolchain, faults
 from envcheck._snapshot.codec import decode, encode, field_kinds, suggestion
 from envcheck._snapshot.faults import Fault, LinkCause

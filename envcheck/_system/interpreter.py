@@ -10,8 +10,7 @@ from typing import Optional
 
 from envcheck._errors import InputError
 from envcheck._record import Record
-from envcheck._snapshot import Python, Skipped
-from envcheck._snapshot.codec import decode
+from envcheck._snapshot import Python, Skipped, decode
 from envcheck._system import CommandError, System, layout, probe
 from envcheck._system.child import is_frozen
 from envcheck._system.start_up import StartUp

@@ -11,8 +11,7 @@ from envcheck._checks.versions.pairing import built_for, pairing_fixes
 from envcheck._grouping import grouped
 from envcheck._record import Record
 from envcheck._report import Fix
-from envcheck._rules import dotted, family_of, gpus, is_release, members, release, rows
-from envcheck._rules.gpu_libraries import Picker, pickers
+from envcheck._rules import Picker, dotted, family_of, gpus, is_release, members, pickers, release, rows
 from envcheck._rules.gpus import default_cuda, indexes, labelled_cuda, published_kernels, releases, spans
 from envcheck._rules.versions import package_satisfies
 from envcheck._snapshot import Gpu, GpuCode, Kernels, Package, Snapshot

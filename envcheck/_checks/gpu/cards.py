@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any, Optional
 
 from envcheck._report import Severity
-from envcheck._rules import dotted, release, rows
-from envcheck._rules.gpus import VISIBLE, capability_of, without_choice_of_cards
+from envcheck._rules import VISIBLE, capability_of, dotted, release, rows, without_choice_of_cards
 from envcheck._snapshot import Gpu, Snapshot
 
 _OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"

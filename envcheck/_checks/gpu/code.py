@@ -9,8 +9,7 @@ from envcheck._checks.gpu.builds import Build, builds, other_build
 from envcheck._checks.gpu.cards import amd_cards, label, order_is_guessed, severity, visible_cards
 from envcheck._grouping import grouped
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped, some
-from envcheck._rules import family_of, gpus, is_release, mapping, phrased, release, satisfies, sources
-from envcheck._rules.gpu_libraries import pickers
+from envcheck._rules import family_of, gpus, is_release, mapping, phrased, pickers, release, satisfies, sources
 from envcheck._rules.gpus import VISIBLE, driver_cuda, releases
 from envcheck._snapshot import Gpu, Snapshot
 

@@ -10,9 +10,7 @@ from envcheck._checks.gpu import code, cpu_only, driver, libraries
 from envcheck._checks.gpu.cards import amd_cards, label, lists_all_cards, visible_cards, with_choice
 from envcheck._checks.gpu.driver import cards_for, is_known, platform_of
 from envcheck._report import Claim, Finding, Fix, count, some
-from envcheck._rules import family_of, fill, mapping, members, phrased, satisfies
-from envcheck._rules.gpu_libraries import Feature, features
-from envcheck._rules.gpus import VISIBLE
+from envcheck._rules import VISIBLE, Feature, family_of, features, fill, mapping, members, phrased, satisfies
 from envcheck._snapshot import Coverage, Demand, Snapshot
 from envcheck._snapshot.faults import RefusedHardware
 

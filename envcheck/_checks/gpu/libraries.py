@@ -12,8 +12,7 @@ from envcheck._checks.gpu.builds import flavour, wanted_flavour
 from envcheck._checks.gpu.cards import label, severity, visible_cards
 from envcheck._checks.native.links import supplier_of
 from envcheck._report import Claim, Fix, Severity, some
-from envcheck._rules import dotted, mapping, phrased, release, rows
-from envcheck._rules.gpu_libraries import Picker, User, pickers, users
+from envcheck._rules import Picker, User, dotted, mapping, phrased, pickers, release, rows, users
 from envcheck._snapshot import GpuCode, LateLibrary, Package, Snapshot
 
 

@@ -10,8 +10,7 @@ from envcheck._checks.versions.pairing import built_for, pairing_fixes, variant_
 from envcheck._formats.cxx_names import qualified_name, readable, uses_new_string
 from envcheck._record import Record
 from envcheck._report import Claim, Fix, count, some
-from envcheck._rules import phrased, rows
-from envcheck._rules.suppliers import owner_by, owner_named, system_fixes
+from envcheck._rules import owner_by, owner_named, phrased, rows, system_fixes
 from envcheck._snapshot import File, faults
 
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import Optional
 
 from envcheck._report import Claim, some
-from envcheck._rules import phrased
-from envcheck._rules.binaries import openmp_vendor
+from envcheck._rules import openmp_vendor, phrased
 from envcheck._snapshot import Library, Snapshot
 
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from envcheck._checks.faults import Parties, Wording, pin
 from envcheck._report import Claim, Fix
-from envcheck._rules import family_of, phrased, split_requirement
-from envcheck._rules.history import releases_with
-from envcheck._rules.suppliers import system_fixes
+from envcheck._rules import family_of, phrased, releases_with, split_requirement, system_fixes
 from envcheck._snapshot import faults
 from envcheck._snapshot.faults import MissingAttribute, MissingName, MissingProgram, WrongCall
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from envcheck._checks.faults import Parties, Wording, declared, pin, upgrade
 from envcheck._checks.python.calls import is_own_slip, typo
 from envcheck._report import Claim, Fix, Severity, some
-from envcheck._rules import in_stack, phrased, satisfies
-from envcheck._rules.loading import Names, known_names, lacking_on
+from envcheck._rules import Names, in_stack, known_names, lacking_on, phrased, satisfies
 from envcheck._rules.suppliers import distribution_of, distributions_for, is_published, owner_named
 from envcheck._snapshot import Package, Snapshot, normalise
 from envcheck._snapshot.faults import Fault, InvalidSyntax, MissingModule, MissingName, OtherGeneration, RefusedImport

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Optional
 
 from envcheck._report import Claim, Finding, Fix
-from envcheck._rules import importable, is_release, release, sources
-from envcheck._rules.needs import PAIRED, declared_needs
+from envcheck._rules import PAIRED, declared_needs, importable, is_release, release, sources
 from envcheck._rules.pairings import build_index, companion, fixes_for, known_needs, paired_needs
 from envcheck._rules.versions import package_satisfies, same_release
 from envcheck._snapshot import Package, Snapshot

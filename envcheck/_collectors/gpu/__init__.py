@@ -11,8 +11,7 @@ from envcheck._collectors.installation import Installation
 from envcheck._native.loader import Process
 from envcheck._rules import release
 from envcheck._rules.gpus import HOST_COMPILER_VARIABLES
-from envcheck._snapshot import Driver, DriverProblem, File, Gpu, Skipped, Snapshot
-from envcheck._snapshot.codec import decode
+from envcheck._snapshot import Driver, DriverProblem, File, Gpu, Skipped, Snapshot, decode
 from envcheck._system import CommandError, System
 from envcheck._system.child import own_python
 

@@ -15,8 +15,7 @@ from envcheck._formats.binary import FormatError
 from envcheck._formats.fatbin import read_containers
 from envcheck._native.loader import Process
 from envcheck._native.search import Loaded
-from envcheck._rules import in_stack, mapping, release, rows
-from envcheck._rules.gpu_libraries import User, parts_of, users
+from envcheck._rules import User, in_stack, mapping, parts_of, release, rows, users
 from envcheck._rules.gpus import toolkit_of
 from envcheck._snapshot import File, GpuCode, Kernels, LateLibrary, Library, Package, Skipped, Snapshot
 from envcheck._system import System

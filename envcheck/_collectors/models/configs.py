@@ -16,8 +16,7 @@ from envcheck._python.models.loads import Load
 from envcheck._python.outline.parsing import parse
 from envcheck._python.values import Class
 from envcheck._rules import rows
-from envcheck._snapshot import Model, Obstacle
-from envcheck._snapshot.codec import decode
+from envcheck._snapshot import Model, Obstacle, decode
 from envcheck._system import System
 
 T = TypeVar("T")

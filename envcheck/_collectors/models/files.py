@@ -15,8 +15,7 @@ from envcheck._formats.stand_ins import is_lfs_pointer
 from envcheck._python.models.loads import Load
 from envcheck._rules import mapping, release, rows
 from envcheck._rules.calls import Loader
-from envcheck._snapshot import Damage, Model, Obstacle, WeightFile
-from envcheck._snapshot.codec import decode
+from envcheck._snapshot import Damage, Model, Obstacle, WeightFile, decode
 from envcheck._system import System
 
 _SPLIT = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")

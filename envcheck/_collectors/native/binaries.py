@@ -20,8 +20,7 @@ from envcheck._native.windows import WindowsLoader
 from envcheck._packages.distributions import Distributions
 from envcheck._report import some
 from envcheck._rules.binaries import matches, products, ship_together
-from envcheck._snapshot import Skipped, Snapshot, faults
-from envcheck._snapshot.faults import Fault
+from envcheck._snapshot import Fault, Skipped, Snapshot, faults
 from envcheck._system import System
 
 _MOST_ENTRIES = 100_000

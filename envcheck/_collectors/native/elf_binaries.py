@@ -9,9 +9,7 @@ from envcheck._collectors.installation import Installation
 from envcheck._native.linked import Linked, library_needs
 from envcheck._native.loader import LoadError, Process
 from envcheck._native.search import Loaded
-from envcheck._rules import mapping
-from envcheck._rules.binaries import matches
-from envcheck._rules.cpu import runs_programs_of
+from envcheck._rules import mapping, matches, runs_programs_of
 from envcheck._snapshot.faults import Fault, MissingLibrary, MissingSymbol, WrongArchitecture, WrongLibc, WrongPython
 
 _EXTENSION = re.compile(r"\.(cpython-\d+\w*-[\w-]+|abi3)\.so$")

@@ -16,8 +16,7 @@ from envcheck._collectors.native.libtorch import read_libtorch
 from envcheck._errors import InputError
 from envcheck._formats.text import parse_toml
 from envcheck._rules import members, release
-from envcheck._snapshot import Crate, Libtorch, Project, Skipped, Snapshot
-from envcheck._snapshot.codec import decode
+from envcheck._snapshot import Crate, Libtorch, Project, Skipped, Snapshot, decode
 from envcheck._system import CommandError, System
 
 Table = dict[str, Any]

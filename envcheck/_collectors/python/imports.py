@@ -16,10 +16,8 @@ from envcheck._python.extensions import Extensions
 from envcheck._python.failure import TooDeepError
 from envcheck._python.frames import Frame
 from envcheck._record import Record
-from envcheck._rules import family_of, in_stack, rows
-from envcheck._rules.loading import AbiMarker, loading_rows
-from envcheck._snapshot import Library, Skipped, normalise
-from envcheck._snapshot.faults import Fault
+from envcheck._rules import AbiMarker, family_of, in_stack, loading_rows, rows
+from envcheck._snapshot import Fault, Library, Skipped, normalise
 
 _MOST_SAMPLED = 12
 

@@ -18,8 +18,7 @@ from envcheck._python.starts import Start, with_module_file
 from envcheck._python.values import HOLE
 from envcheck._request import Caller
 from envcheck._rules import rows
-from envcheck._snapshot import Coverage, Skipped, Snapshot
-from envcheck._snapshot.faults import Fault, MissingModule, MissingName
+from envcheck._snapshot import Coverage, Fault, MissingModule, MissingName, Skipped, Snapshot
 from envcheck._system import System
 
 _MOST_TRIED = 9  # Sets of values that are left unknown, each at the cost of following the program again.

@@ -15,9 +15,8 @@ from envcheck._python.judge import Judge
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt
 from envcheck._python.models import Models
-from envcheck._python.outline.code import code_of, writes_namespace
+from envcheck._python.outline import Definition, code_of, writes_namespace
 from envcheck._python.outline.effects import DEFINITIONS, NEXT, RETURN, effects_of, last_name
-from envcheck._python.outline.pieces import Definition
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import UNBOUND, UNKNOWN, Collection, Dict, Lazy, Module, Scope, Value
 from envcheck._snapshot import Skipped

@@ -14,8 +14,7 @@ from envcheck._python.lattice import is_constant, join, may_be_unbound
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt
 from envcheck._python.models import Models
-from envcheck._python.outline.code import code_of
-from envcheck._python.outline.effects import NEXT, RETURN, effects_of, last_name
+from envcheck._python.outline import NEXT, RETURN, code_of, effects_of, last_name
 from envcheck._python.signatures import Match, Mismatch, match
 from envcheck._python.unseen import Unseen, parts_of
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value

@@ -13,9 +13,8 @@ from envcheck._python.lattice import wraps
 from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import linearise, real_class
 from envcheck._python.machine import Machine
+from envcheck._python.outline import Definition, parse_summary
 from envcheck._python.outline.effects import NEXT, last_name, own_nodes
-from envcheck._python.outline.parsing import parse_summary
-from envcheck._python.outline.pieces import Definition
 from envcheck._python.outline.quick import NEW_ANNOTATIONS
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import MORE, UNKNOWN, Value

@@ -19,8 +19,7 @@ from envcheck._python.models.files import FILE
 from envcheck._python.models.process import CHDIR
 from envcheck._python.models.standard import EXIT_STACK, SUPPRESS
 from envcheck._python.models.workers import WORKER
-from envcheck._python.outline.code import code_of
-from envcheck._python.outline.effects import NEXT, effects_of, only_raises
+from envcheck._python.outline import NEXT, code_of, effects_of, only_raises
 from envcheck._python.values import UNKNOWN, Value
 from envcheck._snapshot.faults import WrongCall
 

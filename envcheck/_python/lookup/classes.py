@@ -14,8 +14,7 @@ from envcheck._python import values as v
 from envcheck._python.lattice import OBJECT, PLAIN_BASES, agreed
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
-from envcheck._python.outline.code import FUNCTIONS, SETTER, Write, code_of
-from envcheck._python.outline.effects import last_name
+from envcheck._python.outline import FUNCTIONS, SETTER, Write, code_of, last_name
 from envcheck._python.values import ARRAY, UNBOUND, UNKNOWN, Marker, Value
 from envcheck._rules import rows
 

@@ -9,10 +9,7 @@ from envcheck._python.finder import absolute, stub_of
 from envcheck._python.lattice import join
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
-from envcheck._python.outline.code import code_of
-from envcheck._python.outline.effects import last_name
-from envcheck._python.outline.parsing import parse
-from envcheck._python.outline.pieces import Definition, statements_of
+from envcheck._python.outline import Definition, code_of, last_name, parse, statements_of
 from envcheck._python.values import UNKNOWN, Class, Declared, Instance, Lazy, Module, Scope, Value
 
 _STEPS_OF_STUB = 50_000

@@ -16,8 +16,7 @@ from envcheck._python.lookup.proofs import Proofs
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.outline.code import code_of
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
-from envcheck._rules import rows
-from envcheck._rules.loading import backports
+from envcheck._rules import backports, rows
 from envcheck._snapshot.faults import MissingModule
 
 ATTRIBUTE_ERROR = v.Opaque("builtins.AttributeError")

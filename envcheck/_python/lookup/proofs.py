@@ -19,9 +19,7 @@ from envcheck._python.lookup.classes import Classes, within
 from envcheck._python.lookup.reach import LISTS_OBJECTS, Reach, Writes, head_of
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
-from envcheck._python.outline.code import Write, code_of
-from envcheck._python.outline.effects import DEFINITIONS, last_name
-from envcheck._python.outline.pieces import Definition
+from envcheck._python.outline import DEFINITIONS, Definition, Write, code_of, last_name
 from envcheck._python.outline.quick import BRANCH, OPTIONAL
 from envcheck._python.values import MORE, UNKNOWN, Class, Instance, Module, OneOf
 from envcheck._rules import rows

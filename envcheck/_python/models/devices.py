@@ -15,8 +15,7 @@ from envcheck._python.outline.code import code_of
 from envcheck._python.unseen import objects_in, parts_of
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Value
 from envcheck._record import Record
-from envcheck._rules import mapping, rows
-from envcheck._rules.gpus import VISIBLE
+from envcheck._rules import VISIBLE, mapping, rows
 from envcheck._snapshot import Demand, Location
 
 _DEVICE = "named device"  # Where the stand-in for a device keeps what it was made from.

@@ -11,8 +11,7 @@ from envcheck._python.lattice import is_constant, spelling, truth
 from envcheck._python.machine import Machine
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Arguments, Clue, Collection, Dict, Opaque, Value
-from envcheck._rules import mapping, rows, satisfies
-from envcheck._rules.gpus import VISIBLE
+from envcheck._rules import VISIBLE, mapping, rows, satisfies
 
 ENVIRON, CHDIR = Opaque("os.environ"), Opaque("contextlib.chdir")
 _LONGEST_VARIABLE = 40

@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from envcheck._python.outline.code import Code, Write, code_of, is_dotted
-from envcheck._python.outline.effects import effects_of, last_name
-from envcheck._python.outline.parsing import LARGEST_PARSED
+from envcheck._python.outline.code import FUNCTIONS, SETTER, Code, Write, code_of, is_dotted, writes_namespace
+from envcheck._python.outline.effects import DEFINITIONS, NEXT, RETURN, effects_of, last_name, only_raises, root_name
+from envcheck._python.outline.parsing import LARGEST_PARSED, parse, parse_summary, without_comments
 from envcheck._python.outline.pieces import Definition, statements_of
 
 # A piece that writes a name which it does not spell out has one of these words.

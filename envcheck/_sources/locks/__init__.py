@@ -9,8 +9,7 @@ from typing import NamedTuple, Optional
 from envcheck._errors import InputError
 from envcheck._formats.text import read_text
 from envcheck._report import count
-from envcheck._snapshot import GpuCode, Python, Skipped, Snapshot, normalise
-from envcheck._snapshot.codec import suggestion
+from envcheck._snapshot import GpuCode, Python, Skipped, Snapshot, normalise, suggestion
 from envcheck._sources.locks import conda, dockerfile, manifests, pyproject, requirements, resolved
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Install

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, Optional
 
-from envcheck._rules import in_stack, mapping, release, rows
-from envcheck._rules.gpus import capability_of
+from envcheck._rules import capability_of, in_stack, mapping, release, rows
 from envcheck._snapshot import Cpu, Driver, Gpu, Os, Package, Python, Snapshot, Toolchain, normalise
 from envcheck._sources.locks.packages import build_facts
 from envcheck._sources.logs.search import Block, Pattern, patterns
