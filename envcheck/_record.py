@@ -1,4 +1,4 @@
-"""The base of envcheck's frozen records."""
+"""The bases of envcheck's records."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -19,3 +19,11 @@ class Record:
     def __init_subclass__(cls) -> None:
         cls.__doc__ = cls.__doc__ or f"{cls.__name__}()"  # To make one from the signature would slow each start.
         dataclass(frozen=True)(cls)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+class Entity:
+    """Each subclass is a dataclass that can change, and so equals only itself."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(eq=False)(cls)

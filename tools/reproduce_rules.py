@@ -15,7 +15,7 @@ from pathlib import Path
 
 from envcheck._rules.evaluate import evaluate, example_snapshot
 from envcheck._rules.files import load_rules
-from envcheck._rules.needs import bounds
+from envcheck._rules.pairings import bounds
 from envcheck._rules.versions import opposite, split_requirement
 
 

@@ -13,7 +13,7 @@ from envcheck._request import Request
 from envcheck._rules.conditions import Conditions
 from envcheck._rules.evaluate import verify_examples
 from envcheck._rules.files import PLACEHOLDER, Rule, check_ids, describe_check, load_rules
-from envcheck._rules.needs import bounds
+from envcheck._rules.pairings import bounds
 from envcheck._secrets import masked
 from envcheck._snapshot.codec import suggestion
 

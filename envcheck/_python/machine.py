@@ -7,7 +7,7 @@ import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
@@ -21,6 +21,7 @@ from envcheck._python.installed import Installed
 from envcheck._python.lattice import join
 from envcheck._python.outline.effects import NEXT, RETURN
 from envcheck._python.values import UNKNOWN, Arguments, Clue, Function, Instance, Lazy, Module, Scope, Store, Value
+from envcheck._record import Entity
 from envcheck._snapshot import Demand
 
 # Budgets, in statements.
@@ -62,8 +63,7 @@ class Doubt(IntEnum):
     LIBRARY = 4  # A library's test was not decided. Such code is only read for the values that it leaves.
 
 
-@dataclass
-class Activation:
+class Activation(Entity):
     """A running function, or the body of a module or class."""
 
     scope: Scope
@@ -85,8 +85,7 @@ class TryBlock(NamedTuple):
     risks: int | None  # `Context.risks` when the block was entered. None if all its handlers raise.
 
 
-@dataclass(eq=False)
-class Context:
+class Context(Entity):
     """The part of the state that depends on who asks, and that code run on demand must not see."""
 
     limit: int  # The step at which the budget ends.
@@ -103,8 +102,7 @@ class Context:
     left_out: list[tuple[Module, ast.AST]] | None = None  # The code that was not followed, if a proof asks for it.
 
 
-@dataclass
-class Coverage:
+class Coverage(Entity):
     """How much of a program was followed."""
 
     functions: set[ast.AST] = field(default_factory=set)  # Those that were entered.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from pathlib import PurePath
 from typing import Final, Literal, NamedTuple, Union
@@ -17,7 +17,7 @@ from packaging.version import Version
 
 from envcheck._python.finder import Spec
 from envcheck._python.outline import Outline
-from envcheck._record import Record
+from envcheck._record import Entity, Record
 
 
 class Marker(Enum):
@@ -42,8 +42,7 @@ class VersionText(str):
 SCALARS = (str, int, float, bytes, type(None), Version, PurePath)
 
 
-@dataclass(eq=False)
-class Text:
+class Text(Entity):
     """A text that is known in part, with a HOLE for each part that is not."""
 
     spelling: str
@@ -80,8 +79,7 @@ class Lazy:
         self.changes: tuple[Lazy, ...] = ()  # Later statements that change the value, such as `table["key"] = 1`.
 
 
-@dataclass(eq=False)
-class OneOf:
+class OneOf(Entity):
     """The value after branches that were not decided. With UNBOUND among its options, it may not be there at all."""
 
     options: tuple[Value, ...]
@@ -105,8 +103,7 @@ class Compiled(Opaque):
     home: Spec
 
 
-@dataclass(eq=False)
-class Collection:
+class Collection(Entity):
     """A list or a set. Its items are one tuple, so that a branch can replace them and be undone."""
 
     kind: type
@@ -119,8 +116,7 @@ class Collection:
         return items if isinstance(items, tuple) else (MORE,)
 
 
-@dataclass(eq=False)
-class Dict:
+class Dict(Entity):
     entries: Store
     owner: Module | Instance | None = None  # Whose namespace it is, as from globals() or vars().
     is_registry: bool = False  # A module made it empty, and its functions only add to it.
@@ -134,15 +130,13 @@ class Declared(Record):
     name: str  # Empty for the module itself.
 
 
-@dataclass(eq=False)
-class Raised:
+class Raised(Entity):
     """A failure that is kept: by a handler, by a cache, or as the stand-in that a lazy package gives for a name."""
 
     failure: Exception
 
 
-@dataclass(eq=False)
-class Module:
+class Module(Entity):
     spec: Spec
     outline: Outline
     is_own: bool = False  # It is part of the program that is being followed, and not of a library.
@@ -167,8 +161,7 @@ class Module:
         return self.spec.package if self.started_in is None else self.started_in
 
 
-@dataclass(eq=False)
-class Scope:
+class Scope(Entity):
     module: Module
     names: Store
     parent: Scope | None = None
@@ -202,8 +195,7 @@ class Signature(NamedTuple):
         return self.positional + self.keyword_only
 
 
-@dataclass(eq=False)
-class Function:
+class Function(Entity):
     name: str  # With its class: Client.__init__
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     scope: Scope
@@ -225,8 +217,7 @@ class Function:
         return isinstance(body, list) and not body[0].lineno
 
 
-@dataclass(eq=False)
-class Class:
+class Class(Entity):
     name: str
     node: ast.ClassDef
     module: Module
@@ -243,8 +234,7 @@ class Class:
         return [base for base in self.mro if isinstance(base, Class)]
 
 
-@dataclass(eq=False)
-class Instance:
+class Instance(Entity):
     cls: Class | Opaque
     attributes: Store
     is_exact: bool = True  # False where an annotation or `isinstance` told the class, so it may be a subclass.
@@ -254,8 +244,7 @@ class Instance:
     is_altered: bool = False  # The program has reached into it or passed it on, and may have made it smaller.
 
 
-@dataclass(eq=False)
-class Arguments:
+class Arguments(Entity):
     positional: tuple[Value, ...] = ()
     keywords: dict[Value, Value] = field(default_factory=dict)
 
@@ -273,37 +262,32 @@ class Arguments:
         return (*self.positional, *self.keywords.values())
 
 
-@dataclass(eq=False)
-class Partial:
+class Partial(Entity):
     """A bound method, or what functools.partial makes."""
 
     callee: Value
     arguments: Arguments
 
 
-@dataclass(eq=False)
-class Descriptor:
+class Descriptor(Entity):
     kind: str  # property, cached_property, classmethod or staticmethod
     function: Value
     setter: Value = None
 
 
-@dataclass(eq=False)
-class Builtin:
+class Builtin(Entity):
     """A callable whose work a model does."""
 
     run: Callable[[Arguments], Value]
     receiver: Value = None  # The container that a call of it may change.
 
 
-@dataclass(eq=False)
-class Super:
+class Super(Entity):
     after: Class
     receiver: Value
 
 
-@dataclass(eq=False)
-class Suspended:
+class Suspended(Entity):
     """A generator or coroutine whose body has not started. A generator's `resume` gives what it yields."""
 
     function: Function

@@ -7,8 +7,7 @@ from envcheck._rules.gpu_libraries import Feature, Picker, User, features, parts
 from envcheck._rules.gpus import VISIBLE, capability_of, driver_cuda, without_choice_of_cards
 from envcheck._rules.history import has_names, releases_with, span_in
 from envcheck._rules.loading import AbiMarker, Loading, Names, backports, known_names, lacking_on, loading_rows
-from envcheck._rules.needs import PAIRED, declared_needs
-from envcheck._rules.pairings import Companion, bound_for, fixes_for, paired_needs
+from envcheck._rules.pairings import PAIRED, Companion, bound_for, declared_needs, fixes_for, paired_needs
 from envcheck._rules.suppliers import distribution_of, is_published, owner_by, owner_named, system_fixes
 from envcheck._rules.tables import CONSTRAINTS, PACKAGE, fill, fill_known, mapping, phrased, rows, sources
 from envcheck._rules.versions import dotted, is_met, is_release, release, satisfies, split_requirement

@@ -11,7 +11,7 @@ import envcheck
 from envcheck._checks.versions import bounds as bounds_check
 from envcheck._rules.evaluate import evaluate, example_fires, example_snapshot
 from envcheck._rules.files import check_ids, load_rule, load_rules
-from envcheck._rules.needs import PAIRED, bounds
+from envcheck._rules.pairings import PAIRED, bounds
 from envcheck._rules.versions import package_satisfies, satisfies
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.machine import Os

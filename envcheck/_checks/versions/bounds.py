@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from envcheck._report import Claim, Finding, Fix, Severity
 from envcheck._rules import family_of, fixes_for, importable, is_release, paired_needs, phrased
-from envcheck._rules.needs import PAIRED, Need, bounds, declared_needs
+from envcheck._rules.pairings import PAIRED, Need, bounds, declared_needs
 from envcheck._snapshot import Package, Snapshot
 
 

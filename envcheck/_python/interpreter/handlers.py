@@ -16,9 +16,8 @@ from envcheck._python.lookup import Lookup
 from envcheck._python.lookup.classes import EXIT, is_exit
 from envcheck._python.machine import Doubt, Machine, TryBlock
 from envcheck._python.models.files import FILE
-from envcheck._python.models.process import CHDIR
+from envcheck._python.models.process import CHDIR, WORKER
 from envcheck._python.models.standard import EXIT_STACK, SUPPRESS
-from envcheck._python.models.workers import WORKER
 from envcheck._python.outline import NEXT, code_of, effects_of, only_raises
 from envcheck._python.values import UNKNOWN, Value
 from envcheck._snapshot.faults import WrongCall

@@ -20,9 +20,8 @@ from envcheck._python.lookup.classes import class_of
 from envcheck._python.models.builtins import Builtins
 from envcheck._python.models.command_line import CommandLine
 from envcheck._python.models.containers import Containers
-from envcheck._python.models.process import ENVIRON, Process
+from envcheck._python.models.process import ENVIRON, Process, Workers
 from envcheck._python.models.search import MODULES, PATH, Search
-from envcheck._python.models.workers import Workers
 from envcheck._python.outline.effects import last_name
 from envcheck._python.signatures import signature_of, wrap
 from envcheck._python.unseen import Unseen

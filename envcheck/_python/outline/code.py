@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, NamedTuple
 
 from envcheck._python.outline.effects import children, effects_of, last_name, root_name
+from envcheck._record import Entity
 
 SETTER = "a property's setter"
 HANDED_ON = "**"  # As the name of a write: the namespace is only put where other code could write to it.
@@ -37,8 +38,7 @@ class Write(NamedTuple):
     replaces: bool = False  # It goes through the names that the target already has, and adds none.
 
 
-@dataclass
-class Code:
+class Code(Entity):
     writes: list[Write] = field(default_factory=list)
     callees: list[ast.expr] = field(default_factory=list)  # Decorators too.
     callees_on_import: list[ast.expr] = field(default_factory=list)
@@ -60,8 +60,7 @@ class Code:
         return any(each in self.stores or not each.isidentifier() for each in targets - {"sys.modules[__name__]"})
 
 
-@dataclass
-class _Function:
+class _Function(Entity):
     name: str = ""
     receiver: tuple[str, Via] | None = None
     variables: set[str] = field(default_factory=set)
