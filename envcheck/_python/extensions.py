@@ -14,7 +14,6 @@ from envcheck._packages.distributions import Distribution
 from envcheck._python.abi_markers import AbiMarkers
 from envcheck._python.causes import Site
 from envcheck._python.failure import SIGNAL, Failure
-from envcheck._python.finder import Spec
 from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
 from envcheck._python.linking import Linking
@@ -80,9 +79,6 @@ class Extensions:
             return False
         return fault.cause.wanted[0] in self.process_of(importer).loaded
 
-    def open_module(self, module: Spec) -> None:
-        self._open(module.path, "ImportError")
-
     def open_listed(self, row: Loading) -> None:
         try:
             self._open_listed(row)
@@ -106,17 +102,17 @@ class Extensions:
         paths = [path for pattern in row.loads for path in self._matches(site, pattern)]
         for path in paths:
             try:
-                self._open(path, "OSError", row.is_global)
+                self.open(path, "OSError", row.is_global)
             except Failure:
                 if not (self.interpreter and self._preload(row)):
                     raise
-                self._open(path, "OSError", row.is_global)
+                self.open(path, "OSError", row.is_global)
         if row.loads_system and self.interpreter and not paths:
             self._open_system(row.loads_system)
         failures: list[Fault] = []
         for path in reversed(self._matches(site, row.loads_one_of) if row.loads_one_of else []):
             try:
-                return self._open(path, "OSError")
+                return self.open(path, "OSError")
             except Failure as failure:
                 failures += filter(None, [failure.fault])
         if failures:
@@ -171,7 +167,7 @@ class Extensions:
             needer = self._installed.file(self._frames.current.spec)
             raise Failure("OSError", Fault(faults.MissingLibrary(needer, None, (name,), ("the system's libraries",))))
 
-    def _open(self, path: str, raises: str, is_global: bool = False) -> None:
+    def open(self, path: str, raises: str, is_global: bool = False) -> None:
         if self.interpreter:
             paths = self._open_on_linux(path, raises, is_global)
         else:

@@ -178,7 +178,7 @@ class Imports:
             for name in filter(self._finder.find, row.then_imports):
                 self.require(name, Site(spec))
         if spec.kind == "extension":
-            self.extensions.open_module(spec)
+            self.extensions.open(spec.path, "ImportError")
         elif spec.kind == "source":
             # The guard looks only at the modules that its program loads. To replace another changes its folder.
             installed.system.watch(spec.path.rpartition(os.sep)[0])

@@ -45,7 +45,7 @@ class Scans:
         self._system, self._finder, self._version = system, finder, python.version
         dropped = dropped_from_python(python.version, python.platform)
         self._dropped = {each for name in dropped for each in (name, name.partition(".")[0])}
-        self._names: dict[str, frozenset[str]] = {}
+        self.plain_names = functools.cache(self._plain_names)
 
     def of(self, spec: Spec) -> quick.Scan:
         def compute() -> quick.Scan:
@@ -53,11 +53,8 @@ class Scans:
 
         return quick.Scan(*self._system.memo("scan", spec.path, compute))
 
-    def plain_names(self, spec: Spec) -> frozenset[str]:
-        if spec.path not in self._names:
-            names = self._system.memo("names", spec.path, lambda: quick.plain_names(self._read(spec)))
-            self._names[spec.path] = frozenset(names.split())
-        return self._names[spec.path]
+    def _plain_names(self, spec: Spec) -> frozenset[str]:
+        return frozenset(self._system.memo("names", spec.path, lambda: quick.plain_names(self._read(spec))).split())
 
     def exports(self, spec: Spec) -> quick.Exports:
         return quick.Exports(*self._system.memo("exports", spec.path, lambda: quick.exports(self._read(spec))))

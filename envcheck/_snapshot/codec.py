@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -14,9 +15,14 @@ _WORDS = {str: "text in quotes", int: "a whole number", float: "a number", bool:
 
 
 class Tagged(Record):
-    """A family of records. A field of this type holds any subclass that sets `kind`, which is saved with it."""
+    """A family of records. A field of this type holds any subclass, whose `kind` is saved with it."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # By default the name of the class, as in missing-module.
+
+    def __init_subclass__(cls, *, is_family: bool = False) -> None:
+        if not is_family and "kind" not in vars(cls):
+            cls.kind = re.sub(r"\B(?=[A-Z])", "-", cls.__name__).lower()
+        super().__init_subclass__()
 
 
 def variants(family: type[Tagged]) -> dict[str, Any]:
@@ -77,9 +83,9 @@ def _decode_record(kind: Any, value: dict[str, Any], prefix: str) -> Any:
     for key in value:
         if key not in kinds:
             raise InputError(f"unknown key {prefix}{key}{suggestion(key, kinds)}")
-    for key in _required(kind):
-        if key not in value:
-            raise InputError(f"{prefix}{key} is missing")
+    for field in dataclasses.fields(kind):
+        if field.name not in value and default_of(field) is dataclasses.MISSING:
+            raise InputError(f"{prefix}{field.name} is missing")
     return kind(**{key: _decode(kinds[key], item, prefix + key) for key, item in value.items()})
 
 
@@ -87,11 +93,6 @@ def _decode_record(kind: Any, value: dict[str, Any], prefix: str) -> Any:
 def field_kinds(record: Any) -> dict[str, Any]:
     hints = get_type_hints(record)
     return {field.name: hints[field.name] for field in dataclasses.fields(record)}
-
-
-@functools.cache
-def _required(record: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(record) if default_of(field) is dataclasses.MISSING]
 
 
 def default_of(field: dataclasses.Field[Any]) -> Any:

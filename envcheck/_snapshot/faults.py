@@ -10,7 +10,7 @@ from envcheck._snapshot.codec import Tagged
 from envcheck._snapshot.packages import File
 
 
-class Cause(Tagged):
+class Cause(Tagged, is_family=True):
     """What went wrong, whoever runs into it. Its `kind` is also the id of its finding, unless the check names one."""
 
     needer: File
@@ -62,7 +62,6 @@ class Fault(Record):
 
 
 class MissingModule(Cause):
-    kind = "missing-module"
     name: str
     provider: Optional[File] = None  # The parent package, if there is one.
     line: Optional[int] = None
@@ -70,7 +69,6 @@ class MissingModule(Cause):
 
 
 class MissingName(Cause):
-    kind = "missing-name"
     name: str  # With its module: numpy.float.
     provider: Optional[File] = None  # None for a module of the standard library.
     line: Optional[int] = None
@@ -80,19 +78,14 @@ class MissingName(Cause):
 class MissingAttribute(MissingName):
     """Its name is that of a class and the attribute: DataFrame.append."""
 
-    kind = "missing-attribute"
-
 
 class MissingImport(MissingName):
     """A program reads a submodule as an attribute of its package, and nothing imports it."""
-
-    kind = "missing-import"
 
 
 class WrongCall(MissingName):
     """The provider's function of that name does not take the arguments that the needer gives it."""
 
-    kind = "wrong-call"
     keyword: str = ""  # One that it does not know.
     given: str = ""  # An argument, as the needer spells it, that the provider's own validation refuses.
 
@@ -100,7 +93,6 @@ class WrongCall(MissingName):
 class FailingCall(Cause):
     """A table says that the needer's function of that name fails beside the provider."""
 
-    kind = "failing-call"
     name: str
     provider: File
     because: str
@@ -116,19 +108,16 @@ class OverwrittenPart(Cause):
 
 
 class MissingProgram(Cause):
-    kind = "missing-program"
     name: str
     line: Optional[int] = None
 
 
 class NotPortable(Cause):
-    kind = "not-portable"
     what: Literal["no-fork", "no-main-guard"]  # The key of its wording.
     line: Optional[int] = None
 
 
 class InvalidSyntax(Cause):
-    kind = "invalid-syntax"
     reason: str
     line: Optional[int] = None
     last_python: str = ""  # The newest that takes the code, if that is too old and not too new.
@@ -137,7 +126,6 @@ class InvalidSyntax(Cause):
 class RefusedImport(Cause):
     """A package's own check raises as it is imported."""
 
-    kind = "refused-import"
     provider: Optional[File] = None  # The package that the check looked at.
     works_with: str = ""  # The versions of the provider that the needer accepts.
     line: Optional[int] = None
@@ -146,7 +134,6 @@ class RefusedImport(Cause):
 class RefusedHardware(Cause):
     """The needer raises or leaves, because of what that framework has told it of the hardware."""
 
-    kind = "refused-hardware"
     framework: str  # Or mps.
     line: Optional[int] = None
 
@@ -154,7 +141,6 @@ class RefusedHardware(Cause):
 class OtherGeneration(Cause):
     """The file was compiled or generated for other versions of the provider, as its contents show."""
 
-    kind = "other-generation"
     rule: str  # numpy-abi or protobuf-gencode
     provider: File
     made_for: str
@@ -171,17 +157,15 @@ class MissingFile(Cause):
 
 
 class MissingInterpreter(Cause):
-    kind = "missing-interpreter"
     target: str  # Where the needer's links lead.
 
 
 class CorruptLibrary(Cause):
-    kind = "corrupt-library"
     reason: str
     is_truncated: bool = False  # The loader maps such a file, and the process then dies of SIGBUS.
 
 
-class WrongPlatform(Cause):
+class WrongPlatform(Cause, is_family=True):
     """Each side is a name, such as aarch64 or musl, or the suffix of an extension module."""
 
     built_for: str
@@ -203,7 +187,7 @@ class WrongLibc(WrongPlatform):
 # What glibc's loader refuses
 
 
-class LinkCause(Cause):
+class LinkCause(Cause, is_family=True):
     """A cause about libraries, symbols or symbol versions that a binary asks for by name."""
 
     wanted: tuple[str, ...]
@@ -212,14 +196,12 @@ class LinkCause(Cause):
 class MissingLibrary(LinkCause):
     """Any one of the wanted libraries would do."""
 
-    kind = "missing-library"
     searched: tuple[str, ...] = ()
     provider: Optional[File] = None  # A copy that lies off the search path.
     other_versions: tuple[File, ...] = ()  # The same library under other sonames.
 
 
 class MissingSymbol(LinkCause):
-    kind = "missing-symbol"
     provider: Optional[File] = None
     hidden: tuple[File, ...] = ()  # A copy of the provider that comes later on the search path.
 
@@ -234,7 +216,6 @@ class OtherStringAbi(LinkCause):
 
 
 class MissingVersion(LinkCause):
-    kind = "missing-version"
     provider: File
     newest: Optional[str] = None  # The provider's highest version of that family.
     hidden: tuple[File, ...] = ()
@@ -244,28 +225,24 @@ class MissingVersion(LinkCause):
 
 
 class AbsentLibrary(LinkCause):
-    kind = "absent-library"
     system: Literal["windows", "macos"]
     searched: tuple[str, ...] = ()
     unproven: bool = False  # The machine or the program that loads the needer may supply it.
 
 
 class AbsentExport(LinkCause):
-    kind = "absent-export"
     provider: File
 
 
 class DebugRelease(LinkCause):
     """One side uses MSVC's debug runtime and the other its release runtime, and they share the wanted C++ symbols."""
 
-    kind = "debug-release"
     provider: File
     needer_build: Literal["debug", "release"]
     unproven: bool = False  # None of the symbols passes a type of the standard library.
 
 
 class MixedArchitectures(Cause):
-    kind = "mixed-architectures"
     provider: File
     needer_arch: str
     provider_arch: str
@@ -286,5 +263,4 @@ class OtherProtobuf(Cause):
 class IdlePlugin(Cause):
     """A file of a folder that would not load alone, and that nothing in the folder links to."""
 
-    kind = "idle-plugin"
     lacks: str

@@ -11,7 +11,6 @@ from envcheck._python.failure import Failure
 from envcheck._python.frames import with_room
 from envcheck._python.interpreter.definitions import Definitions
 from envcheck._python.interpreter.expressions import Expressions
-from envcheck._python.interpreter.loops import goes_through_data
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import compare, concatenate, join, spelling, truth
 from envcheck._python.lookup import Lookup
@@ -20,7 +19,16 @@ from envcheck._python.machine import Doubt, are_alike
 from envcheck._python.models import Models
 from envcheck._python.models.search import PATH
 from envcheck._python.outline.code import writes_namespace
-from envcheck._python.outline.effects import BREAK, CONTINUE, NEXT, RETURN, effects_of, last_name, only_raises
+from envcheck._python.outline.effects import (
+    BREAK,
+    CONTINUE,
+    NEXT,
+    RETURN,
+    effects_of,
+    goes_through_data,
+    last_name,
+    only_raises,
+)
 from envcheck._python.unseen import Unseen, peek
 from envcheck._python.values import ARRAY, MORE, UNBOUND, UNKNOWN, Value
 

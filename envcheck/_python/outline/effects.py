@@ -119,3 +119,23 @@ def only_raises(body: Sequence[ast.stmt]) -> bool:
     if isinstance(last, ast.If):
         return only_raises(last.body) and only_raises(last.orelse)
     return isinstance(last, ast.Raise) and "Exit" not in last_name(last.exc)
+
+
+def goes_through_data(loop: ast.For | ast.AsyncFor | ast.While) -> bool:
+    """Such a loop counts as run. `while not ready()` waits and `while size > limit` trims: most runs enter neither."""
+    if not isinstance(loop, ast.While):
+        return not _is_optional(loop.iter)
+    is_counting = isinstance(loop.test, ast.Compare) and isinstance(loop.test.ops[0], (ast.Lt, ast.LtE))
+    return is_counting or not isinstance(loop.test, (ast.UnaryOp, ast.Compare))
+
+
+def _is_optional(items: ast.expr) -> bool:
+    """A list among settings or results, as `config.callbacks` or `adapters or []`, is often empty."""
+    if not isinstance(items, ast.Call):
+        is_field = isinstance(items, (ast.Attribute, ast.Subscript)) and root_name(items) not in ("self", "sys")
+        return is_field or isinstance(items, (ast.BoolOp, ast.IfExp))
+    if isinstance(items.func, ast.Attribute) and items.func.attr in ("items", "keys", "values", "split"):
+        return _is_optional(items.func.value)
+    if last_name(items) in ("enumerate", "list", "reversed", "sorted", "zip"):
+        return any(map(_is_optional, items.args))
+    return last_name(items) in ("filter", "get", "getattr")
