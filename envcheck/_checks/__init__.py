@@ -1,6 +1,6 @@
 """Pure functions from a snapshot to claims, grouped by subject.
 
-A module listed here has a `WORDING` of faults, or a function `check(snapshot, require)` that yields `Claim`s, and
+A module listed here words faults, or has a function `check(snapshot, require)` that yields `Claim`s, and
 `Skipped` for what it could not judge. `require` has the platforms that must work, and the framework if only one must.
 The ids that it reports are described in constraints/checks/.
 """
@@ -9,7 +9,7 @@ import importlib
 from collections.abc import Iterable, Iterator
 from typing import Union
 
-from envcheck._checks.faults import word_faults
+from envcheck._checks.faults import claim_for, word
 from envcheck._report import Claim, Skipped
 from envcheck._rules.evaluate import evaluate
 from envcheck._rules.files import Rule
@@ -37,7 +37,8 @@ def run_checks(snapshot: Snapshot, require: tuple[str, ...], rules: Iterable[Rul
             continue
         try:
             module = importlib.import_module(f"{__name__}.{name}")
-            yield from word_faults(snapshot, getattr(module, "WORDING", {}))
+            worded = (each for each in snapshot.faults if word.dispatch(type(each.cause)).__module__ == module.__name__)
+            yield from (claim_for(snapshot, fault) for fault in worded)
             yield from module.check(snapshot, require) if hasattr(module, "check") else ()
         except Exception as error:  # One check's fault must not hide the findings of the others.
             yield Skipped(name.replace(".", " ").replace("_", " "), f"a fault in envcheck: {error!r}", required=True)

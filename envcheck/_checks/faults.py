@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from envcheck._report import Claim, Finding, Fix, Severity, some
 from envcheck._rules import bound_for, is_met, is_published, mapping, owner_named, release, split_requirement
@@ -169,15 +169,15 @@ class Parties:
         return [Fix(f"take {folder} off {provider.via}", env={provider.via: os.pathsep.join(kept)})]
 
 
-# For each kind of cause, the function that words it: (cause, parties) -> Claim.
-Wording = Mapping[type[Cause], Callable[[Any, Parties], Claim]]
+@functools.singledispatch
+def word(cause: Cause, parties: Parties) -> Claim:
+    """The modules of `_checks/` register a function for each kind of cause."""
+    raise NotImplementedError(cause.kind)
 
 
-def word_faults(snapshot: Snapshot, wording: Wording) -> Iterator[Claim]:
-    for fault in snapshot.faults:
-        if word := wording.get(type(fault.cause)):
-            claim = word(fault.cause, parties := Parties(snapshot, fault))
-            yield _in_this_order(parties, claim) if fault.after else claim
+def claim_for(snapshot: Snapshot, fault: Fault) -> Claim:
+    claim = word(fault.cause, parties := Parties(snapshot, fault))
+    return _in_this_order(parties, claim) if fault.after else claim
 
 
 def _in_this_order(parties: Parties, claim: Claim) -> Claim:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Optional
 
-from envcheck._checks.faults import Parties, Wording
+from envcheck._checks.faults import Parties, word
 from envcheck._checks.gpu.cards import nvidia_cards
 from envcheck._report import Claim, Fix
 from envcheck._rules import driver_cuda, phrased, release
@@ -47,6 +47,7 @@ def _holds(clause: str, snapshot: Snapshot) -> Optional[bool]:
     return bool(_TESTS[test](have, release(wanted))) if have else None
 
 
+@word.register(MissingInterpreter)
 def _missing_interpreter(cause: MissingInterpreter, parties: Parties) -> Claim:
     path = cause.needer.path
     if cause.target == path:
@@ -56,6 +57,3 @@ def _missing_interpreter(cause: MissingInterpreter, parties: Parties) -> Claim:
         message = f"the image starts {path}, a link to the interpreter {cause.target}, which it does not have"
         fix = "use the same base image in the stage that makes the environment and in the stage that runs it"
     return parties.claim(message, [], [Fix(fix)])
-
-
-WORDING: Wording = {MissingInterpreter: _missing_interpreter}

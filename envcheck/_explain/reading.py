@@ -4,9 +4,7 @@ import re
 from dataclasses import replace
 from typing import Optional, Union
 
-from envcheck._checks.faults import word_faults
-from envcheck._checks.native import links
-from envcheck._checks.python import calls, imports
+from envcheck._checks.faults import claim_for
 from envcheck._explain.matches import LogMatch
 from envcheck._record import Record
 from envcheck._report import SEVERITIES, Finding, Fix, Severity
@@ -15,7 +13,6 @@ from envcheck._snapshot import File, Package, Snapshot
 from envcheck._snapshot.faults import Cause, Fault, MissingSymbol, OtherStringAbi
 from envcheck._sources.logs.search import Pattern
 
-_WORDING = {**imports.WORDING, **calls.WORDING, **links.WORDING}
 _HEADING = r"(?:#{1,4}[ ])?(?P<severity>error|warning|note)\[`?(?P<rule>[\w.-]{1,80})`?\]:[ ](?P<message>[^\n]{1,1000})"
 _END = r"(?:#{1,4}[ ])?(?:error|warning|note)\[|(?:-[ ])?(?:not checked|could not verify):|\d{1,9} errors?,|No problems"
 FINDING = Pattern(rf"^{_HEADING}(?:\n(?!{_END})[^\n]{{1,1000}}){{0,60}}")
@@ -34,7 +31,7 @@ class Reading(Record):
         fault = Fault(self.cause)
         named = {file.package for file in (fault.needer, fault.provider) if file and file.package}
         packages = (*snapshot.packages, *map(Package, named - snapshot.by_name.keys()))
-        (claim,) = word_faults(replace(snapshot, origin="log", packages=packages, faults=(fault,)), _WORDING)
+        claim = claim_for(replace(snapshot, origin="log", packages=packages, faults=(fault,)), fault)
         subjects = tuple(dict.fromkeys(filter(None, [*claim.finding.subjects, *self.others])))
         # A check's evidence is the place in the files, which the traceback shows anyway. That of a symbol demangles it.
         proof = claim.finding.evidence if isinstance(self.cause, (MissingSymbol, OtherStringAbi)) else ()

@@ -8,6 +8,7 @@ import pytest
 
 import envcheck
 from envcheck import Snapshot, _checks
+from envcheck._checks.faults import word
 from envcheck._snapshot import faults as kinds
 from envcheck._snapshot.codec import variants
 from envcheck._snapshot.packages import File
@@ -113,9 +114,7 @@ def test_a_malformed_fault_is_refused(fault, message):
         Snapshot.from_json(format_1(fault))
 
 
-def test_each_kind_of_cause_is_worded_once():
-    modules = (
-        importlib.import_module(each.name) for each in pkgutil.walk_packages(_checks.__path__, "envcheck._checks.")
-    )
-    worded = [cause.kind for module in modules for cause in getattr(module, "WORDING", ())]
-    assert sorted(worded) == sorted(variants(kinds.Cause))
+def test_each_kind_of_cause_is_worded():
+    for each in pkgutil.walk_packages(_checks.__path__, "envcheck._checks."):
+        importlib.import_module(each.name)
+    assert word.dispatch(kinds.Cause) not in map(word.dispatch, variants(kinds.Cause).values())

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from envcheck._checks.faults import DOUBTS, Parties, Wording
+from envcheck._checks.faults import DOUBTS, Parties, word
 from envcheck._checks.gpu import code, cpu_only, driver, libraries
 from envcheck._checks.gpu.cards import amd_cards, label, lists_all_cards, visible_cards, with_choice
 from envcheck._checks.gpu.driver import cards_for, is_known, platform_of
@@ -72,6 +72,7 @@ def _obstacles(snapshot: Snapshot, framework: str, asker: str) -> Iterator[Claim
             yield claim
 
 
+@word.register(RefusedHardware)
 def _refusal(cause: RefusedHardware, parties: Parties) -> Claim:
     snapshot, who = as_seen(parties.snapshot)[0], parties.name(cause.needer)
     # A library often refuses on behalf of another, which its error names.
@@ -102,9 +103,6 @@ def _trial(framework: str, device: str) -> str:
 
 def program_of(demand: Demand) -> str:
     return os.path.basename(demand.place.file)
-
-
-WORDING: Wording = {RefusedHardware: _refusal}
 
 
 def _lacking_features(snapshot: Snapshot, demands: list[Demand]) -> Iterator[Claim]:

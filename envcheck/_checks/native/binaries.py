@@ -3,7 +3,7 @@
 import os
 from typing import Optional
 
-from envcheck._checks.faults import Parties, Wording
+from envcheck._checks.faults import Parties, word
 from envcheck._checks.native.links import supplier_of
 from envcheck._formats.cxx_names import readable
 from envcheck._report import Claim, Fix, Severity, count, some
@@ -17,6 +17,7 @@ def _name(file: File) -> str:
     return f"{name} ({supplier.name})" if supplier else name
 
 
+@word.register(faults.AbsentLibrary)
 def _absent_library(cause: faults.AbsentLibrary, parties: Parties) -> Claim:
     wanted = os.path.basename(cause.wanted[0])
     user, supplier = os.path.basename(cause.needer.path), supplier_of(wanted.lower())
@@ -33,6 +34,7 @@ def _absent_library(cause: faults.AbsentLibrary, parties: Parties) -> Claim:
     return parties.claim(message, evidence, fixes, rule=rule, group=group, severity=grade, subjects=[wanted])
 
 
+@word.register(faults.AbsentExport)
 def _absent_export(cause: faults.AbsentExport, parties: Parties) -> Claim:
     user, provider = parties.name(cause.needer), _name(cause.provider)
     more = f" and {count(len(cause.wanted) - 1, 'more symbol')}" if len(cause.wanted) > 1 else ""
@@ -43,6 +45,7 @@ def _absent_export(cause: faults.AbsentExport, parties: Parties) -> Claim:
     return parties.claim(message, evidence, fixes, rule="missing-symbol", group=group)
 
 
+@word.register(faults.MixedArchitectures)
 def _mixed_architectures(cause: faults.MixedArchitectures, parties: Parties) -> Claim:
     user, provider = parties.name(cause.needer), _name(cause.provider)
     ours, theirs = cause.needer_arch, cause.provider_arch
@@ -53,6 +56,7 @@ def _mixed_architectures(cause: faults.MixedArchitectures, parties: Parties) -> 
     return parties.claim(message, evidence, fixes, rule="wrong-architecture", group=group)
 
 
+@word.register(faults.DebugRelease)
 def _debug_release(cause: faults.DebugRelease, parties: Parties) -> Claim:
     user, provider = parties.name(cause.needer), _name(cause.provider)
     ours, theirs = ("Debug", "Release") if cause.needer_build == "debug" else ("Release", "Debug")
@@ -66,6 +70,7 @@ def _debug_release(cause: faults.DebugRelease, parties: Parties) -> Claim:
     return parties.claim(message, evidence, fixes, group=group, severity="warning" if cause.unproven else None)
 
 
+@word.register(faults.OtherProtobuf)
 def _protobuf_library(cause: faults.OtherProtobuf, parties: Parties) -> Claim:
     user, wanted = parties.name(cause.needer), cause.needed
     message = f"{user} links to protobuf {cause.linked}, but libtorch was built with protobuf {wanted}"
@@ -74,17 +79,8 @@ def _protobuf_library(cause: faults.OtherProtobuf, parties: Parties) -> Claim:
     return parties.claim(message, evidence, [fix], subjects=["protobuf"])
 
 
+@word.register(faults.IdlePlugin)
 def _idle_plugin(cause: faults.IdlePlugin, parties: Parties) -> Claim:
     message = "the folder holds binaries that would not load on their own, but nothing in it links to them"
     fix = Fix("if you use one of them, name it with --binary")
     return parties.claim(message, [f"{cause.needer.path} needs {readable(cause.lacks)}"], [fix], severity="note")
-
-
-WORDING: Wording = {
-    faults.AbsentLibrary: _absent_library,
-    faults.AbsentExport: _absent_export,
-    faults.MixedArchitectures: _mixed_architectures,
-    faults.DebugRelease: _debug_release,
-    faults.OtherProtobuf: _protobuf_library,
-    faults.IdlePlugin: _idle_plugin,
-}

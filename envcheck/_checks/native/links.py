@@ -5,7 +5,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import Optional, Union
 
-from envcheck._checks.faults import Parties, Wording, declared, reinstall, upgrade
+from envcheck._checks.faults import Parties, declared, reinstall, upgrade, word
 from envcheck._checks.versions.pairing import built_for, pairing_fixes, variant_mismatch
 from envcheck._formats.cxx_names import qualified_name, readable, uses_new_string
 from envcheck._record import Record
@@ -28,6 +28,7 @@ def supplier_of(library: str) -> Optional[Supplier]:
     return next((row for row in suppliers if any(fnmatchcase(library, pattern) for pattern in row.libraries)), None)
 
 
+@word.register(faults.MissingLibrary)
 def _missing_library(cause: faults.MissingLibrary, parties: Parties) -> Claim:
     wanted, user = cause.wanted[0], parties.name(parties.fault.entry or cause.needer)
     evidence = [f"{parties.path(cause.needer)} needs {some(cause.wanted, 6).replace(' and ', ' or ')}"]
@@ -69,6 +70,8 @@ def _missing_library(cause: faults.MissingLibrary, parties: Parties) -> Claim:
     return parties.claim(message, evidence, fixes, group=group, subjects=subjects)
 
 
+@word.register(faults.MissingSymbol)
+@word.register(faults.OtherStringAbi)
 def _missing_symbol(cause: Union[faults.MissingSymbol, faults.OtherStringAbi], parties: Parties) -> Claim:
     more = f" and {count(len(cause.wanted) - 1, 'more symbol')}" if len(cause.wanted) > 1 else ""
     lacking = f"{parties.path(cause.provider)} lacks" if cause.provider else "no library that it loads defines"
@@ -145,6 +148,7 @@ def _other_abi(cause: faults.OtherStringAbi, parties: Parties, evidence: list[st
     return parties.claim(message, [*evidence, *proof], fixes, severity="error" if parties.fault.arguments else None)
 
 
+@word.register(faults.MissingVersion)
 def _missing_version(cause: faults.MissingVersion, parties: Parties) -> Claim:
     wanted = max(cause.wanted, key=lambda version: [int(number) for number in re.findall(r"\d{1,9}", version)])
     library = _library(cause.provider)
@@ -181,6 +185,7 @@ def _library(file: File) -> str:
     return os.path.basename(file.path).partition(".so")[0]
 
 
+@word.register(faults.WrongPlatform)
 def _wrong_platform(cause: faults.WrongPlatform, parties: Parties) -> Claim:
     has, needs = (_platform(cause, text) for text in (cause.built_for, cause.needed))
     what = {faults.WrongPython: "Python", faults.WrongLibc: "C library"}.get(type(cause), "architecture")
@@ -197,17 +202,8 @@ def _platform(cause: faults.WrongPlatform, text: str) -> str:
     return match[4] if match else text
 
 
+@word.register(faults.CorruptLibrary)
 def _corrupt(cause: faults.CorruptLibrary, parties: Parties) -> Claim:
     owner = f" of {parties.needer}" if parties.needer else ""
     message = f"{os.path.basename(cause.needer.path)}{owner} cannot be loaded: {cause.reason}"
     return parties.claim(message, [cause.needer.path], reinstall(parties.needer))
-
-
-WORDING: Wording = {
-    faults.MissingLibrary: _missing_library,
-    faults.MissingSymbol: _missing_symbol,
-    faults.OtherStringAbi: _missing_symbol,
-    faults.MissingVersion: _missing_version,
-    **dict.fromkeys((faults.WrongArchitecture, faults.WrongPython, faults.WrongLibc), _wrong_platform),
-    faults.CorruptLibrary: _corrupt,
-}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from envcheck._checks.faults import Parties, Wording, pin
+from envcheck._checks.faults import Parties, pin, word
 from envcheck._report import Claim, Fix
 from envcheck._rules import family_of, phrased, releases_with, split_requirement, system_fixes
 from envcheck._snapshot import faults
@@ -38,6 +38,8 @@ def _wrong_count(cause: WrongCall) -> str:
     return f"calls {cause.name} with other arguments than it takes"
 
 
+@word.register(MissingAttribute)
+@word.register(WrongCall)
 def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
     if cause.nearest or is_own_slip(cause, parties) or cause.provider is None:
         return typo(cause, parties)
@@ -64,12 +66,14 @@ def _changed(cause: MissingAttribute | WrongCall, parties: Parties) -> Claim:
     return parties.claim(message, _evidence(cause, parties), fixes[::-1] if getattr(cause, "given", "") else fixes)
 
 
+@word.register(faults.MissingImport)
 def _not_imported(cause: faults.MissingImport, parties: Parties) -> Claim:
     message = f"{parties.name(cause.needer)} uses {cause.name}, but nothing was seen to import it"
     claim = parties.claim(message, [], [Fix(f"add the line: import {cause.name}")], rule="program-mistake")
     return claim.changed(evidence=())
 
 
+@word.register(faults.FailingCall)
 def _failing_call(cause: faults.FailingCall, parties: Parties) -> Claim:
     message = f"{cause.name} of {parties.name(cause.needer)} fails with {parties.name(cause.provider)}"
     # A table names a family, and the fix must name the member that is installed.
@@ -78,6 +82,7 @@ def _failing_call(cause: faults.FailingCall, parties: Parties) -> Claim:
     return parties.claim(message, [cause.because], fixes)
 
 
+@word.register(MissingProgram)
 def _missing_program(cause: MissingProgram, parties: Parties) -> Claim:
     program = f"the program {cause.name}" if cause.name else "a program"  # Windows does not say which.
     message = f"{parties.name(cause.needer)} starts {program}, which is not on PATH"
@@ -87,15 +92,7 @@ def _missing_program(cause: MissingProgram, parties: Parties) -> Claim:
     return parties.claim(message, evidence, fixes, group=f"no program {cause.name}", subjects=[cause.name])
 
 
+@word.register(faults.NotPortable)
 def _not_portable(cause: faults.NotPortable, parties: Parties) -> Claim:
     finding = phrased(cause.what, who=parties.name(cause.needer))
     return parties.claim(finding.message, [], finding.fixes)
-
-
-WORDING: Wording = {
-    faults.NotPortable: _not_portable,
-    **dict.fromkeys((MissingAttribute, WrongCall), _changed),
-    faults.MissingImport: _not_imported,
-    faults.FailingCall: _failing_call,
-    MissingProgram: _missing_program,
-}

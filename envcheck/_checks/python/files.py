@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Optional
 
-from envcheck._checks.faults import Parties, Wording, reinstall
+from envcheck._checks.faults import Parties, reinstall, word
 from envcheck._report import Claim, count, some
 from envcheck._rules import family_of, feature_of, phrased
 from envcheck._snapshot import Overlap, Package, Snapshot
@@ -24,6 +24,7 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
             yield Claim(finding, package.name)
 
 
+@word.register(MissingFile)
 def _missing_file(cause: MissingFile, parties: Parties) -> Claim:
     entry = parties.fault.entry
     needs = f", and {parties.path(entry)} needs it" if entry else ""
@@ -55,6 +56,7 @@ def _overwritten(package: Package, overlap: Overlap, other: Optional[Package]) -
     return claim.changed(severity="note") if twins and not (package.variant or overlap.unshared) else claim
 
 
+@word.register(OverwrittenPart)
 def _overwritten_part(cause: OverwrittenPart, parties: Parties) -> Claim:
     owner, other = parties.name(cause.needer), parties.name(cause.provider)
     message = f"{other} overwrote the compiled module of {owner}, and does not have {cause.name}"
@@ -70,6 +72,3 @@ def _shadowing(package: Package) -> Claim:
     finding = phrased("shadowed", who=package, name=package.name, via=source, other=package.shadows, at=package.folder)
     finding = finding if package.via else replace(finding, severity="note")
     return Claim(finding, package.name, f"shadowed from {source}")
-
-
-WORDING: Wording = {MissingFile: _missing_file, OverwrittenPart: _overwritten_part}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from envcheck._checks.faults import Parties, Wording, declared, pin, upgrade
+from envcheck._checks.faults import Parties, declared, pin, upgrade, word
 from envcheck._checks.python.calls import is_own_slip, typo
 from envcheck._report import Claim, Fix, Severity, some
 from envcheck._rules import Names, in_stack, known_names, lacking_on, phrased, satisfies
@@ -15,6 +15,8 @@ def _place(cause: MissingModule | MissingName | RefusedImport, parties: Parties)
     return parties.path(cause.needer) + (f":{cause.line}" if cause.line else "")
 
 
+@word.register(MissingModule)
+@word.register(MissingName)
 def _missing(cause: MissingModule | MissingName, parties: Parties) -> Claim:
     wanted, user = cause.name, parties.name(cause.needer)
     module, _, name = wanted.rpartition(".")
@@ -101,6 +103,7 @@ def _own_need(fault: Fault) -> str:
     return fault.cause.name if is_own and isinstance(fault.cause, MissingModule) else ""
 
 
+@word.register(RefusedImport)
 def _refused(cause: RefusedImport, parties: Parties) -> Claim:
     is_called = any(call.function for call in parties.fault.calls[-1:])
     user, evidence = parties.name(cause.needer), [f"{_place(cause, parties)} raises{'' if is_called else ' on import'}"]
@@ -118,6 +121,7 @@ def _refused(cause: RefusedImport, parties: Parties) -> Claim:
     return parties.claim(f"{user} {refuses} with {parties.provider_name}{needs}", evidence, fixes)
 
 
+@word.register(InvalidSyntax)
 def _invalid_syntax(cause: InvalidSyntax, parties: Parties) -> Claim:
     path, package = parties.path(cause.needer), parties.needer
     older = [Fix(install=(f"{package.name}<{package.version}",))] if package and package.version else []
@@ -126,6 +130,7 @@ def _invalid_syntax(cause: InvalidSyntax, parties: Parties) -> Claim:
     return parties.claim(f"Python refuses {f'{path} of {package}' if package else path}: {cause.reason}", [], fixes)
 
 
+@word.register(OtherGeneration)
 def _other_generation(cause: OtherGeneration, parties: Parties) -> Claim:
     user = parties.name(cause.needer)
     made = "has code generated for" if cause.needer.path.endswith(".py") else "was built for"
@@ -145,11 +150,3 @@ def _uses(snapshot: Snapshot, package: Package, other: Package | None) -> bool:
     imported = {name for module in package.modules for name in snapshot.imports.get(module, ())}
     has_requirements = bool(package.requires)
     return not other or not has_requirements or other.name in declared(package) or bool(imported & set(other.modules))
-
-
-WORDING: Wording = {
-    **dict.fromkeys((MissingModule, MissingName), _missing),
-    RefusedImport: _refused,
-    InvalidSyntax: _invalid_syntax,
-    OtherGeneration: _other_generation,
-}
