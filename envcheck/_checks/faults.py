@@ -1,11 +1,10 @@
 """What the checks that word a `Fault` share: its parties, how grave it is, and the usual ways out."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._report import Claim, Finding, Fix, Severity, some
 from envcheck._rules import bound_for, is_met, is_published, mapping, owner_named, release, split_requirement
@@ -25,7 +24,7 @@ class Parties:
         self.provider = self.package(fault.provider)
         self.victim = self.package(fault.entry) or self.needer
 
-    def package(self, file: File | None) -> Package | None:
+    def package(self, file: Optional[File]) -> Optional[Package]:
         return self.snapshot.by_name.get(file.package or "") if file else None
 
     def name(self, file: File) -> str:
@@ -40,7 +39,7 @@ class Parties:
         return file.path.removeprefix(f"{package.folder}{os.sep}") if package and not package.via else file.path
 
     @property
-    def span(self) -> Span | None:
+    def span(self) -> Optional[Span]:
         """The provider's releases that have what this one lacks, by constraints/history/."""
         return releases_with(self.fault.cause, self.provider.name, self.provider.version) if self.provider else None
 
@@ -70,9 +69,9 @@ class Parties:
         evidence: Iterable[str],
         fixes: Iterable[Fix],
         *,
-        rule: str | None = None,
-        group: str | None = None,
-        severity: Severity | None = None,
+        rule: Optional[str] = None,
+        group: Optional[str] = None,
+        severity: Optional[Severity] = None,
         subjects: Iterable[str] = (),
         blames_provider: bool = True,
     ) -> Claim:
@@ -112,7 +111,7 @@ class Parties:
     def place(self, call: Call) -> str:
         return os.path.basename(call.file.path) if call.is_own else self.path(call.file)
 
-    def declared_fix(self, other: Package | None) -> list[Fix]:
+    def declared_fix(self, other: Optional[Package]) -> list[Fix]:
         """Give `other` the version that the victim or the needer asks for, if it has another."""
         for package in filter(None, (self.needer, self.victim)):
             specifier = declared(package).get(other.name, "") if other else ""
@@ -219,7 +218,7 @@ def pin_of(span: Span) -> Fix:
     return pin(span.package, span.wanted, span.last_year if is_dated else "")
 
 
-def reinstall(package: Package | None, *overwriters: str) -> list[Fix]:
+def reinstall(package: Optional[Package], *overwriters: str) -> list[Fix]:
     if package is None or not _is_installable(package):
         return [Fix("build or copy it again")]
     if package.installer == "conda":
@@ -228,7 +227,7 @@ def reinstall(package: Package | None, *overwriters: str) -> list[Fix]:
     return [Fix(uninstall=(*overwriters, package.name), install=(pinned,))]
 
 
-def upgrade(package: Package | None) -> list[Fix]:
+def upgrade(package: Optional[Package]) -> list[Fix]:
     if package is None or not _is_installable(package):
         return []
     if not package.version:

@@ -1,9 +1,8 @@
 """The one way through: a request becomes snapshots, and snapshots become a report."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._checks import run_checks
 from envcheck._pipeline.live import collect_from, watched_system
@@ -19,11 +18,11 @@ from envcheck._sources.target import load_target, on_target
 from envcheck._system import System
 
 
-def check(request: Request, system: System | None = None) -> Report:
+def check(request: Request, system: Optional[System] = None) -> Report:
     return judge(snapshots(request, system), request)
 
 
-def collect(request: Request, system: System | None = None) -> Snapshot:
+def collect(request: Request, system: Optional[System] = None) -> Snapshot:
     if request.image:
         from envcheck._pipeline.images import collect_image
 
@@ -32,7 +31,7 @@ def collect(request: Request, system: System | None = None) -> Snapshot:
     return with_indexes(collect_from(system, request), system)
 
 
-def snapshots(request: Request, system: System | None = None) -> list[Snapshot]:
+def snapshots(request: Request, system: Optional[System] = None) -> list[Snapshot]:
     """One for each target, or just one."""
     targets = [load_target(name) for name in request.target]
     if request.locks:

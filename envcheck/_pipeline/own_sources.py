@@ -1,12 +1,11 @@
 """No fix asks the public index for a package that came from elsewhere: there, its name may be a stranger's."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Optional
 
 from envcheck._errors import InputError
 from envcheck._packages.origins import is_public, is_well_known, mirror_of, plain_address
@@ -20,7 +19,7 @@ _BUILD_LABEL = re.compile(r"cu(da)?\d|cpu|rocm|xpu")
 _INDEX = re.compile(r'(?:registry|type = "legacy"\s+url) = "(http[^"]+)"')
 
 
-def source_of(package: Package) -> str | None:
+def source_of(package: Package) -> Optional[str]:
     """Where a package came from, if it is known to be no index that a command could name."""
     if package.source:
         return None if is_public(package.source) else package.source
@@ -46,11 +45,11 @@ def _claim(claim: Claim, packages: Sequence[Package]) -> Claim:
     return claim.changed(fixes=tuple(_fix(fix, by_name, mirror) for fix in claim.finding.fixes))
 
 
-def _is_in(package: Package, file: str | None) -> bool:
+def _is_in(package: Package, file: Optional[str]) -> bool:
     return bool(package.declared_at and package.declared_at.file == file)
 
 
-def _required_privately(packages: Sequence[Package], mirror: str | None) -> Iterator[Package]:
+def _required_privately(packages: Sequence[Package], mirror: Optional[str]) -> Iterator[Package]:
     """What a package asks for by an address, and the other parts of a private project, such as corp-core of corp."""
     for package in packages:
         is_private = package.index not in (None, mirror) or source_of(package)
@@ -62,7 +61,7 @@ def _required_privately(packages: Sequence[Package], mirror: str | None) -> Iter
                 yield Package(name, source=f"the makers of {package.name}")
 
 
-def _fix(fix: Fix, packages: dict[str, Package], mirror: str | None) -> Fix:
+def _fix(fix: Fix, packages: dict[str, Package], mirror: Optional[str]) -> Fix:
     wanted = {word: packages.get(name := split_requirement(word)[0], Package(name)) for word in fix.install}
     are_known = all(is_well_known(package.name) for package in wanted.values())
     if fix.index and are_known:

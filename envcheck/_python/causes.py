@@ -1,12 +1,10 @@
 """Names the cause of a failed import: a lost file, a package that lacks a module, or one that refuses."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
@@ -23,7 +21,7 @@ class Site(NamedTuple):
     """The line that asks for something."""
 
     spec: Spec
-    line: int | None = None
+    line: Optional[int] = None
 
 
 class Causes:
@@ -32,7 +30,7 @@ class Causes:
         self.own_tops = installed.own_tops
         self.supply = Supply(installed, frames, self.own_tops)
 
-    def missing_module(self, name: str, site: Site) -> Failure | None:
+    def missing_module(self, name: str, site: Site) -> Optional[Failure]:
         installed = self._installed
         symptom = f"ModuleNotFoundError: No module named '{name}'"
         if self.supply.may_supply(name, site.spec) or self.supply.prefers_own_copy(name.partition(".")[0], site.spec):
@@ -46,7 +44,7 @@ class Causes:
         cause = faults.MissingModule(installed.file(site.spec), symptom, name, provider, site.line, is_add_on)
         return Failure("ModuleNotFoundError", Fault(cause))
 
-    def missing_name(self, spec: Spec, name: str, site: Site, symptom: str) -> Failure | None:
+    def missing_name(self, spec: Spec, name: str, site: Site, symptom: str) -> Optional[Failure]:
         """`symptom` starts with the name of the exception."""
         installed, raises = self._installed, symptom.partition(":")[0]
         if spec.folders and (fault := self._lost(f"{spec.name}.{name}", symptom)):
@@ -94,7 +92,7 @@ class Causes:
         cause = faults.FailingCall(installed.file(spec), row.symptom, name, provider, row.because, row.install)
         return Failure((row.symptom or "Exception").partition(":")[0], Fault(cause))
 
-    def overwritten_part(self, stubs: Spec, name: str, symptom: str) -> Failure | None:
+    def overwritten_part(self, stubs: Spec, name: str, symptom: str) -> Optional[Failure]:
         """For a subpackage that a compiled module should make, where another distribution has replaced that module."""
         installed, distributions = self._installed, self._installed.distributions
         parent = os.path.dirname(stubs.path)
@@ -108,13 +106,13 @@ class Causes:
                 return Failure(symptom.partition(":")[0], Fault(cause))
         return None
 
-    def lost_part(self, package: Spec, name: str, may_be_source: bool) -> Failure | None:
+    def lost_part(self, package: Spec, name: str, may_be_source: bool) -> Optional[Failure]:
         """For `from package import name`, where the package's own module is for another platform, or deleted."""
         fault = self._lost(f"{package.name}.{name}", f"ImportError: cannot import name '{name}' from '{package.name}'")
         is_lost = fault and (may_be_source or not fault.needer.path.endswith(".py"))
         return Failure("ImportError", fault) if is_lost else None
 
-    def _lost(self, name: str, symptom: str) -> Fault | None:
+    def _lost(self, name: str, symptom: str) -> Optional[Fault]:
         distributions, suffixes = self._installed.distributions, self._installed.interpreter.suffixes
         if path := self._finder.foreign_build(name):
             found = "." + os.path.basename(path).partition(".")[2]

@@ -1,13 +1,11 @@
 """Which file an import would find, as importlib's path finder does it."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Optional
 
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
@@ -37,7 +35,7 @@ class Spec(NamedTuple):
 class Finder:
     def __init__(self, system: System, interpreter: Interpreter) -> None:
         self._system, self._interpreter, self.path = system, interpreter, interpreter.path
-        self._found: dict[str, Spec | None] = {}
+        self._found: dict[str, Optional[Spec]] = {}
         self._stems: dict[str, set[str]] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._archive_tops = cache(self._read_archive_tops)
@@ -47,7 +45,7 @@ class Finder:
         self._standard = {library, *(folder for folder in compiled if os.path.dirname(folder) in parents)}
         self._endings = (*interpreter.suffixes, ".py", ".pyc")
 
-    def find(self, name: str) -> Spec | None:
+    def find(self, name: str) -> Optional[Spec]:
         self._system.asked.add(name)
         if name not in self._found:
             self._found[name] = self._find(name)
@@ -62,7 +60,7 @@ class Finder:
         """Find this module from now on, wherever the path leads."""
         self._found[spec.name] = spec
 
-    def submodule(self, package: Spec, name: str) -> Spec | None:
+    def submodule(self, package: Spec, name: str) -> Optional[Spec]:
         """Quicker than `find` for the many imported names that are no submodule."""
         if package.name not in self._stems:
             entries = (entry for folder in package.folders for entry in self.listing(folder, "." not in package.name))
@@ -86,7 +84,7 @@ class Finder:
             & {entry.partition(".")[0] for each in earlier for entry in self.listing(each)} - {"__pycache__"}
         )
 
-    def foreign_build(self, name: str) -> str | None:
+    def foreign_build(self, name: str) -> Optional[str]:
         """An extension module of that name whose file name is for another Python or platform."""
         last = name.rpartition(".")[2]
         for folder in self.folders_for(name):
@@ -102,7 +100,7 @@ class Finder:
         parent = self.find(name.rpartition(".")[0])
         return parent.folders if parent else ()
 
-    def _find(self, name: str) -> Spec | None:
+    def _find(self, name: str) -> Optional[Spec]:
         parent_name = name.rpartition(".")[0]
         if not parent_name:
             self._system.watched.imported_names.add(name)
@@ -116,12 +114,12 @@ class Finder:
             return found._replace(kind="standard") if found else Spec(name, "opaque")
         return found
 
-    def _top_level(self, name: str) -> Spec | None:
+    def _top_level(self, name: str) -> Optional[Spec]:
         if name in self._interpreter.built_in or name in _ALWAYS_THERE:
             return Spec(name, "standard")
         return self.search(name, self.path) or self._through_hook(name)
 
-    def search(self, name: str, folders: Sequence[str]) -> Spec | None:
+    def search(self, name: str, folders: Sequence[str]) -> Optional[Spec]:
         last = name.rpartition(".")[2]
         # Deeper folders are too many to look at on every start, so their distribution stands for them.
         watch = last == name
@@ -164,7 +162,7 @@ class Finder:
         except (OSError, ValueError, zipfile.BadZipFile):
             return frozenset()
 
-    def _through_hook(self, name: str) -> Spec | None:
+    def _through_hook(self, name: str) -> Optional[Spec]:
         """A .pth line can install a finder. It is never run, but what it can find is spelled out in its source."""
         for places, quoted in self._hooks:
             if name in places:
@@ -191,7 +189,7 @@ def _editable_places(source: str) -> dict[str, str]:
     return {name: path for line in lines for name, path in re.findall(r"'(\w+)'[:,] '([^']+)'", line)}
 
 
-def absolute(target: str, package: str) -> str | None:
+def absolute(target: str, package: str) -> Optional[str]:
     """The module that `from target import ...` means in a package; None if it climbs out of it."""
     rest = target.lstrip(".")
     if rest == target:

@@ -1,9 +1,8 @@
 """The working folder of the program that is being followed."""
 
-from __future__ import annotations
-
 import os
 from pathlib import PurePath
+from typing import Optional, Union
 
 from envcheck._python.heap import Heap
 from envcheck._python.imports import Imports
@@ -29,7 +28,7 @@ class WorkingFolder:
         # Python resolves a relative entry of sys.path at each import.
         self._imports.is_path_known &= not self.has_relative_search_path
 
-    def located(self, path: Value) -> str | None:
+    def located(self, path: Value) -> Optional[str]:
         """A path that the program uses now, as it is reached from the folder where the program started."""
         if not isinstance(path, (str, PurePath)) or "\0" in str(path):
             return None
@@ -37,7 +36,7 @@ class WorkingFolder:
             return os.path.join(self.current, path)
         return str(path) if PurePath(path).is_absolute() else None
 
-    def absolute(self, path: Value, kind: type[str | PurePath] = str, *, follows_links: bool = False) -> Value:
+    def absolute(self, path: Value, kind: type[Union[str, PurePath]] = str, *, follows_links: bool = False) -> Value:
         system = self._system
         if (found := self.located(path)) is None:
             return UNKNOWN

@@ -1,9 +1,8 @@
 """All that checked code can change, with a journal that undoes a branch so that the next starts as it did."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Optional, Union
 
 from envcheck._python.lattice import is_constant, join
 from envcheck._python.values import MORE, UNBOUND, Class, Collection, Dict, Instance, Opaque, Store, Value
@@ -29,7 +28,7 @@ class Heap:
     def new_dict(self, entries: Iterable[tuple[Value, Value]] = ()) -> Dict:
         return Dict(self.store(entries))
 
-    def new_instance(self, cls: Class | Opaque, *, is_exact: bool = True, **attributes: Value) -> Instance:
+    def new_instance(self, cls: Union[Class, Opaque], *, is_exact: bool = True, **attributes: Value) -> Instance:
         return Instance(cls, self.store(attributes.items()), is_exact)
 
     def set_items(self, collection: Collection, items: tuple[Value, ...]) -> None:
@@ -74,7 +73,7 @@ class Heap:
             if entry[0].born < self.branch:
                 self._replaced.setdefault(place, entry)
 
-    def merge(self, branches: Sequence[tuple[Writes, Store | None]]) -> None:
+    def merge(self, branches: Sequence[tuple[Writes, Optional[Store]]]) -> None:
         """Give each place any value that some branch left it with.
 
         Beside its writes, a branch that has returned gives its function's variables. Writes to those no longer count.

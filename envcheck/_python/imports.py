@@ -1,11 +1,10 @@
 """Walks what an import would run, across packages, and finds the first thing that would stop it."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Optional
 
 from envcheck._native.loader import Process
 from envcheck._python.abi_markers import AbiMarkers
@@ -25,7 +24,7 @@ _DEEPEST = 500  # With its default recursion limit, Python itself stops at a thi
 
 
 class Imports:
-    def __init__(self, installed: Installed, process: Process | None, run_source: Callable[[Spec], None]) -> None:
+    def __init__(self, installed: Installed, process: Optional[Process], run_source: Callable[[Spec], None]) -> None:
         """`run_source` runs the body of a module, and raises `Failure` if that would."""
         self._installed, self._finder, self._run_source = installed, installed.finder, run_source
         self.frames = Frames()
@@ -58,7 +57,7 @@ class Imports:
         finally:
             stack.pop()
 
-    def require(self, name: str, site: Site | None = None) -> bool:
+    def require(self, name: str, site: Optional[Site] = None) -> bool:
         """`import name`. False if it may or may not succeed. Without a site, a failure is only a suspicion."""
         importer, step = self.frames.stack[-1], FAILED
         self._installed.system.asked.add(name)
@@ -68,7 +67,7 @@ class Imports:
         finally:
             importer.steps.append((step, name, importer.needs))
 
-    def _require(self, name: str, importer: Frame, site: Site | None) -> bool:
+    def _require(self, name: str, importer: Frame, site: Optional[Site]) -> bool:
         if name in self.supplied:
             return False
         if (frame := self.frames.by_name.get(name)) and self._reenter(frame, importer):
@@ -112,7 +111,7 @@ class Imports:
                 if all(spec and spec.kind != "namespace" for spec in specs):
                     self.supplied.update([name] if (first := finder.find(name)) and first.kind != "standard" else ())
 
-    def _missing(self, name: str, site: Site | None) -> bool:
+    def _missing(self, name: str, site: Optional[Site]) -> bool:
         if self.is_loaded(name):
             return False
         if "." in name:

@@ -1,7 +1,5 @@
 """What the engine knows of an environment without evaluating anything: owners, versions and the outlines of modules."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re
@@ -79,7 +77,7 @@ class Installed:
         self.holds = functools.cache(self._holds)
         self.spells, self.subclass_may_have = functools.cache(self._spells), functools.cache(self._subclass_may_have)
 
-    def owner(self, spec: Spec) -> Distribution | None:
+    def owner(self, spec: Spec) -> Optional[Distribution]:
         return self.distributions.owner(spec.path) or self.distributions.editable(spec.top)
 
     def is_library(self, spec: Spec) -> bool:
@@ -131,7 +129,7 @@ class Installed:
         except (OSError, FormatError):
             return True
 
-    def _files_of(self, distribution: Distribution | None, *endings: str) -> list[str]:
+    def _files_of(self, distribution: Optional[Distribution], *endings: str) -> list[str]:
         listed = self.distributions.record(distribution) if distribution else {}
         paths = (path for path in listed if path.endswith(endings) and "/tests/" not in path)
         return [os.path.join(distribution.folder, path) for path in paths if distribution]
@@ -216,7 +214,7 @@ class Installed:
         version = owner.version if owner else None
         return [row for row in candidates if not row.versions or satisfies(version, row.versions)]
 
-    def is_listed(self, spec: Spec, name: str) -> bool | None:
+    def is_listed(self, spec: Spec, name: str) -> Optional[bool]:
         """Whether the module has the name by the table of names; None if the table does not say."""
         if f"{spec.name}.{name}" in lacking_on(self.interpreter.platform) and spec.kind == "standard":
             return False
@@ -235,17 +233,17 @@ class Installed:
         owner = self.distributions.owner(spec.path)
         return owner is not None and is_measured_absent(owner.name, owner.version, scope, name)
 
-    def version_of_module(self, name: str) -> str | None:
+    def version_of_module(self, name: str) -> Optional[str]:
         spec = self.finder.find(name)
         owner = self.owner(spec) if spec and spec.kind not in ("opaque", "standard") else None
         is_main = owner and name.replace(".", "/") in (*owner.modules[:1], *owner.contents["roots"][:1])
         return owner.version if owner and is_main else None
 
-    def distribution(self, name: str) -> Distribution | None:
+    def distribution(self, name: str) -> Optional[Distribution]:
         self.system.asked.add(f"version {normalise(name)}")
         return self.distributions.by_name.get(normalise(name))
 
-    def program(self, name: str) -> str | None:
+    def program(self, name: str) -> Optional[str]:
         """Its file on the PATH, or beside the interpreter, where an active environment would have it."""
         self.system.asked.add(f"program {name}")
         folders = [os.path.dirname(self.interpreter.executable)]
@@ -253,7 +251,7 @@ class Installed:
             folders += (self.system.working_folder(), self.interpreter.base_prefix, *self.finder.path[:1])
         return self.system.which(name) or self.system.which(name, self.system.pathsep.join(folders))
 
-    def defer(self, fault: Fault, row: Loading | None) -> None:
+    def defer(self, fault: Fault, row: Optional[Loading]) -> None:
         """`row` is that of a package which swallows the fault. Its symptom is what the main use then raises."""
         if row and row.symptom:
             fault = replace(fault, cause=replace(fault.cause, symptom=row.symptom), main_use=True, met_by=row.met_by)

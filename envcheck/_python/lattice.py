@@ -1,12 +1,11 @@
 """What can be said of abstract values: their truth, their comparisons and arithmetic, and the join of several."""
 
-from __future__ import annotations
-
 import ast
 import operator
 import re
 from collections.abc import Callable, Iterable
 from pathlib import PurePath
+from typing import Optional, Union
 
 from packaging.version import InvalidVersion, Version
 
@@ -90,16 +89,16 @@ def _join_tuples(tuples: list[tuple[Value, ...]]) -> tuple[Value, ...]:
     return tuple(columns) if all(len(items) == len(columns) for items in tuples) else (*columns, MORE)
 
 
-def agreed(answers: Iterable[bool | None]) -> bool | None:
+def agreed(answers: Iterable[Optional[bool]]) -> Optional[bool]:
     distinct = set(answers)
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def known(answer: bool | None) -> Value:
+def known(answer: Optional[bool]) -> Value:
     return UNKNOWN if answer is None else answer
 
 
-def truth(value: Value) -> bool | None:
+def truth(value: Value) -> Optional[bool]:
     if isinstance(value, v.SCALARS):
         return bool(value)
     if isinstance(value, (tuple, v.Collection)):
@@ -117,18 +116,18 @@ def truth(value: Value) -> bool | None:
     return True if isinstance(value, (v.Module, v.Function, v.Class, v.Partial, v.Builtin)) else None
 
 
-def _is_always_true(cls: v.Class | v.Opaque) -> bool:
+def _is_always_true(cls: Union[v.Class, v.Opaque]) -> bool:
     if isinstance(cls, v.Opaque):
         return cls in (OBJECT, MODULE_SPEC)
     is_plain = all(isinstance(base, v.Class) or base in PLAIN_BASES for base in cls.mro)
     return is_plain and not any("__bool__" in base.names or "__len__" in base.names for base in cls.lineage)
 
 
-def negate(answer: bool | None) -> bool | None:
+def negate(answer: Optional[bool]) -> Optional[bool]:
     return None if answer is None else not answer
 
 
-def compare(kind: type[ast.cmpop], left: Value, right: Value) -> bool | None:
+def compare(kind: type[ast.cmpop], left: Value, right: Value) -> Optional[bool]:
     if isinstance(left, v.OneOf) or isinstance(right, v.OneOf):
         return agreed(compare(kind, one, other) for one in options_of(left) for other in options_of(right))
     if kind in (ast.Is, ast.IsNot):
@@ -151,7 +150,7 @@ def _as_constant(value: Value) -> Value:
     return value.items if isinstance(value, v.Collection) and value.kind is list and value.items else value
 
 
-def _compare_constants(test: Callable[..., object], left: Value, right: Value) -> bool | None:
+def _compare_constants(test: Callable[..., object], left: Value, right: Value) -> Optional[bool]:
     try:
         answer = bool(test(left, right))
         if isinstance(left, v.VersionText) or isinstance(right, v.VersionText):
@@ -161,7 +160,7 @@ def _compare_constants(test: Callable[..., object], left: Value, right: Value) -
     return None if isinstance(left, Version) != isinstance(right, Version) else answer
 
 
-def _is(left: Value, right: Value) -> bool | None:
+def _is(left: Value, right: Value) -> Optional[bool]:
     if left is UNKNOWN or right is UNKNOWN or left is right is ARRAY:
         return None
     if left is right or (isinstance(left, v.Opaque) and left == right):
@@ -175,7 +174,7 @@ def _is(left: Value, right: Value) -> bool | None:
     return False if is_singleton or isinstance(left, _OBJECTS) or isinstance(right, _OBJECTS) else None
 
 
-def contains(container: Value, item: Value) -> bool | None:
+def contains(container: Value, item: Value) -> Optional[bool]:
     if isinstance(container, str):
         return item in container if isinstance(item, str) else None
     if isinstance(container, v.Dict):

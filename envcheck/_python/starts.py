@@ -1,11 +1,9 @@
 """The ways to start a program, each as the file that runs, its name, and the folders that it puts on sys.path."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from envcheck._errors import InputError
 from envcheck._formats.text import LARGEST_TEXT, parse_toml
@@ -33,12 +31,12 @@ class Start(NamedTuple):
     module: str = ""  # With `python -m`, which finds the file itself.
     entry_points: tuple[tuple[str, str], ...] = ()  # Each a module and its attribute.
     unread: tuple[Skipped, ...] = ()  # The parts of a notebook that are not in the text.
-    args: tuple[str, ...] | None = None
+    args: Optional[tuple[str, ...]] = None
     typed: str = ""  # The first item of sys.argv, where that is known to differ from the path.
     application: str = ""  # The installed package that it starts, which is followed like the user's own code.
 
 
-def find_start(system: System, program: str | None, module: str | None, interpreter: Interpreter) -> Start:
+def find_start(system: System, program: Optional[str], module: Optional[str], interpreter: Interpreter) -> Start:
     """`program` is a file, a folder, `module:attribute`, or a script that is installed beside the interpreter."""
     here, version = (system.working_folder(),), interpreter.version
     if module or not program:

@@ -1,10 +1,9 @@
 """Follows a call into a function or a constructor."""
 
-from __future__ import annotations
-
 import ast
 import functools
 from collections import Counter
+from typing import Union
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
@@ -166,7 +165,7 @@ class Calls:
         function.annotated = function.annotated or self._declarations.classes_in(function.scope, annotation)
         return result if (typed := self._declarations.instance_of(function.annotated)) is UNKNOWN else typed
 
-    def _wrong_call(self, callee: v.Function | v.Class, wrong: Mismatch, given: v.Arguments) -> Value:
+    def _wrong_call(self, callee: Union[v.Function, v.Class], wrong: Mismatch, given: v.Arguments) -> Value:
         """A class stands for the `__init__` that it was given as a dataclass."""
         owner = callee if isinstance(callee, v.Class) else callee.owner
         name = f"{callee.name}.__init__" if owner is callee else callee.name

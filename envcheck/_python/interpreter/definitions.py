@@ -1,10 +1,9 @@
 """`def`, `lambda` and `class`."""
 
-from __future__ import annotations
-
 import ast
 import copy
 from collections.abc import Sequence
+from typing import Union
 
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
@@ -38,7 +37,7 @@ class Definitions:
         self._variables.bind(statement.name, self._run.value(value) if value else UNKNOWN)
         return NEXT
 
-    def run_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
+    def run_FunctionDef(self, node: Union[ast.FunctionDef, ast.AsyncFunctionDef]) -> int:
         decorators = [self._run.value(each) for each in node.decorator_list]
         function, coverage = self.function(node.name, node), self._machine.coverage
         parameters = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
@@ -81,7 +80,7 @@ class Definitions:
         file = installed.file(self._machine.scope.module.spec)
         return Failure("TypeError", Fault(InvalidSyntax(file, f"TypeError: {words}", why, node.lineno)))
 
-    def function(self, name: str, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> v.Function:
+    def function(self, name: str, node: Union[ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda]) -> v.Function:
         given, scope = node.args, self._machine.scope
         positional = tuple(each.arg for each in (*given.posonlyargs, *given.args))
         keyword_only = tuple(each.arg for each in given.kwonlyargs)

@@ -1,10 +1,9 @@
 """Expressions. Each method that starts with `_of_` evaluates the kind of node that it is named for."""
 
-from __future__ import annotations
-
 import ast
 import functools
 from collections.abc import Callable, Sequence
+from typing import Optional, Union
 
 from envcheck._python import lattice
 from envcheck._python import values as v
@@ -33,7 +32,7 @@ class Expressions:
         self._judge, self._containers, self._definitions = judge, models.containers, definitions
 
     def value(self, node: ast.expr) -> Value:
-        method: Callable[[ast.expr], Value] | None = getattr(self, f"_of_{type(node).__name__}", None)
+        method: Optional[Callable[[ast.expr], Value]] = getattr(self, f"_of_{type(node).__name__}", None)
         return method(node) if method else UNKNOWN
 
     def _of_Constant(self, node: ast.Constant) -> Value:
@@ -129,7 +128,7 @@ class Expressions:
     def _of_Tuple(self, node: ast.Tuple) -> Value:
         return self._sequence(node.elts)
 
-    def _of_List(self, node: ast.List | ast.Set) -> Value:
+    def _of_List(self, node: Union[ast.List, ast.Set]) -> Value:
         return self._heap.new_list(self._sequence(node.elts), list if isinstance(node, ast.List) else set)
 
     _of_Set = _of_List
@@ -193,7 +192,7 @@ class Expressions:
             left = right
         return UNKNOWN if None in answers else True
 
-    def _is_in_namespace(self, namespace: Value, name: Value) -> bool | None:
+    def _is_in_namespace(self, namespace: Value, name: Value) -> Optional[bool]:
         """Of sys.modules, or of a module's `__dict__` once its import has finished."""
         if namespace == MODULES:
             return self._models.search.is_imported(name)
@@ -237,7 +236,7 @@ class Expressions:
     def _of_Await(self, node: ast.Await) -> Value:
         return value.resume() if isinstance(value := self.value(node.value), v.Suspended) else self._machine.may_raise()
 
-    def _of_Yield(self, node: ast.Yield | ast.YieldFrom) -> Value:
+    def _of_Yield(self, node: Union[ast.Yield, ast.YieldFrom]) -> Value:
         value, here = self.value(node.value) if node.value else None, self._machine.here
         here.results.append(value if isinstance(node, ast.Yield) else UNKNOWN)
         here.has_yielded = True
@@ -245,7 +244,7 @@ class Expressions:
 
     _of_YieldFrom = _of_Yield
 
-    def _of_GeneratorExp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
+    def _of_GeneratorExp(self, node: Union[ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp]) -> Value:
         element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
         first = self._containers.items_of(self.value(node.generators[0].iter))
         here, outer = self._machine.here, self._machine.scope

@@ -1,12 +1,10 @@
 """`raise`, `try` and `with`: where an exception starts, and what ends it."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional, Union
 
 from envcheck._python import values as v
 from envcheck._python.failure import SIGNAL, Failure
@@ -29,7 +27,7 @@ _IMPORT_ERROR = v.Opaque("builtins.ImportError")
 class _Handler(NamedTuple):
     classes: Value
     body: Sequence[ast.stmt] = ()
-    name: str | None = None
+    name: Optional[str] = None
 
 
 class Handlers:
@@ -37,7 +35,7 @@ class Handlers:
         self._machine, self._heap, self._run, self._judge = machine, machine.heap, machine.run, judge
         self._variables, self._classes, self._attributes = lookup.variables, lookup.classes, lookup.attributes
 
-    def catches(self, classes: Value, failure: Failure) -> bool | None:
+    def catches(self, classes: Value, failure: Failure) -> Optional[bool]:
         if failure.raises == SIGNAL:
             return False
         return True if classes == _ANY else self._classes.is_subclass(failure.raises, classes)
@@ -164,7 +162,7 @@ class Handlers:
         ways += (functools.partial(self._enter_handler, each, None) for each in earlier if each not in taking)
         return self._machine.fork(*ways) if len(ways) > 1 else ways[0]()
 
-    def _enter_handler(self, handler: _Handler, failure: Failure | None) -> int:
+    def _enter_handler(self, handler: _Handler, failure: Optional[Failure]) -> int:
         if handler.name:
             caught: Value = UNKNOWN
             if failure and isinstance(failure.raises, (v.Class, v.Opaque)):
@@ -180,7 +178,7 @@ class Handlers:
             if handler.name and self._machine.is_own:
                 self._variables.bind(handler.name, v.UNBOUND)
 
-    def run_With(self, node: ast.With | ast.AsyncWith) -> int:
+    def run_With(self, node: Union[ast.With, ast.AsyncWith]) -> int:
         handlers: list[_Handler] = []
         with contextlib.ExitStack() as exits:
             for item in node.items:
@@ -228,7 +226,7 @@ class Handlers:
                 left = self._attributes.call_special(manager, method, v.Arguments((UNKNOWN,) * 3))
                 _ = isinstance(left, v.Suspended) and left.resume()
 
-    def _swallowed_by(self, manager: Value, given: v.Arguments | None) -> list[Value]:
+    def _swallowed_by(self, manager: Value, given: Optional[v.Arguments]) -> list[Value]:
         """`given` are the arguments of the call that made the manager."""
         cls = manager.cls if isinstance(manager, v.Instance) else None
         if isinstance(manager, v.Instance) and cls == SUPPRESS:

@@ -1,7 +1,5 @@
 """What a class has: the order of its bases, its members, and the attributes that its own source writes."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import functools
@@ -9,6 +7,7 @@ import importlib
 from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from typing import Optional, Union
 
 from envcheck._python import values as v
 from envcheck._python.lattice import OBJECT, PLAIN_BASES, agreed
@@ -92,7 +91,7 @@ class Classes:
                 return True
         return False
 
-    def is_subclass(self, cls: Value, parent: Value) -> bool | None:
+    def is_subclass(self, cls: Value, parent: Value) -> Optional[bool]:
         if isinstance(parent, (tuple, v.Collection)):
             parents = parent if isinstance(parent, tuple) else parent.items
             return _any(self.is_subclass(cls, each) for each in parents)
@@ -141,7 +140,7 @@ class Classes:
         callees = (callee for each in outlines for code in each.code_with(call) for callee in code.callees)
         return bool(makers or cls.metaclass in PLAIN_METACLASSES) and "register" not in map(last_name, callees)
 
-    def is_instance(self, value: Value, cls: Value) -> bool | None:
+    def is_instance(self, value: Value, cls: Value) -> Optional[bool]:
         if isinstance(value, v.OneOf):
             return agreed(self.is_instance(option, cls) for option in value.options)
         if type(cls) is tuple:
@@ -184,7 +183,7 @@ def is_exit(cls: Value) -> bool:
     return any(name == EXIT or name in rows("calls", "exits", str) for name in names)
 
 
-def _any(each: Iterable[bool | None]) -> bool | None:
+def _any(each: Iterable[Optional[bool]]) -> Optional[bool]:
     answers = set(each)
     return True if True in answers else None if None in answers else False
 
@@ -197,7 +196,7 @@ def array_class() -> v.Opaque:
     return v.Opaque("".join(rows("calls", "array_class", str)))
 
 
-def _tested_class(value: Value) -> type | None:
+def _tested_class(value: Value) -> Optional[type]:
     """Our own copy of a standard class that `isinstance` is often asked about. Their bases never change."""
     module, _, name = value.name.rpartition(".") if isinstance(value, v.Opaque) else ("", "", "")
     if module not in _MODULES_OF_TESTED_CLASSES:
@@ -206,7 +205,7 @@ def _tested_class(value: Value) -> type | None:
     return real if isinstance(real, type) else None
 
 
-def real_class(value: Value) -> type | None:
+def real_class(value: Value) -> Optional[type]:
     """The built-in class that the value names."""
     if not isinstance(value, v.Opaque):
         return None
@@ -217,11 +216,11 @@ def real_class(value: Value) -> type | None:
     return real if isinstance(real, type) else None
 
 
-def linearise(cls: v.Class, given: Iterable[Value]) -> tuple[v.Class | v.Opaque | Marker, ...]:
+def linearise(cls: v.Class, given: Iterable[Value]) -> tuple[Union[v.Class, v.Opaque, Marker], ...]:
     """Python's C3 order, with the standard classes that add nothing left out."""
     bases = [b if isinstance(b, v.Class) or type(b) is v.Opaque else UNKNOWN for b in given if b != OBJECT]
     lines = [list(base.mro) if isinstance(base, v.Class) else [base] for base in bases] + [bases]
-    order: list[v.Class | v.Opaque | Marker] = [cls]
+    order: list[Union[v.Class, v.Opaque, Marker]] = [cls]
     while lines := [line for line in lines if line]:
         heads = (line[0] for line in lines if not any(line[0] in other[1:] for other in lines))
         order.append(next(heads, lines[0][0]))

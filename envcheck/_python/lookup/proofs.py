@@ -5,12 +5,11 @@ the modules that have run. Openness belongs to one owner and one name, so a pack
 can still be shown to lack others.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import Union
 
 from envcheck._python.finder import Spec, absolute
 from envcheck._python.judge import Absent, Answer, NotSeen
@@ -31,7 +30,7 @@ class Proofs:
         self._variables, self._classes, self._reach = variables, classes, Reach(machine, variables, classes)
         self._is_proving = False
 
-    def of(self, owner: Module | Class, name: str, *, is_thorough: bool) -> Answer:
+    def of(self, owner: Union[Module, Class], name: str, *, is_thorough: bool) -> Answer:
         """Unless `is_thorough`, only the packages that are nearest to the question are searched."""
         if self._is_proving:  # A proof runs code, which may ask for further proofs without end.
             return NotSeen(is_expected=True)
@@ -43,12 +42,12 @@ class Proofs:
         finally:
             self._is_proving = False
 
-    def is_measured_absent(self, owner: Module | Class, name: str) -> bool:
+    def is_measured_absent(self, owner: Union[Module, Class], name: str) -> bool:
         """A real import of its release lacked the name, and neither the program nor another package gives it."""
         home, scope = (owner, owner.spec.name) if isinstance(owner, Module) else (owner.module, f"{owner.name}.")
         if not self._installed.is_measured_absent(home.spec, scope, name):
             return False
-        family: list[Module | Class] = [owner] if isinstance(owner, Module) else [*owner.lineage]
+        family: list[Union[Module, Class]] = [owner] if isinstance(owner, Module) else [*owner.lineage]
         is_given = any(name in each.names or each.names.get(MORE) is True for each in family)
         others = self._tops(is_thorough=True) - {home.spec.top}
         is_given = is_given or any(self.is_patched(each, name) for each in family)
@@ -117,13 +116,13 @@ class Proofs:
         """Whether an instance that only an annotation says is of the class may have another member of that name."""
         return self._installed.subclass_may_have(cls.module.spec, cls.name, name, tuple(c.name for c in cls.lineage))
 
-    def _may_be_assigned(self, owners: list[Module | Class], name: str, is_thorough: bool) -> bool:
+    def _may_be_assigned(self, owners: list[Union[Module, Class]], name: str, is_thorough: bool) -> bool:
         """Whether any code spells out a write of the name on an object that may be one of these."""
         tops = {(each if isinstance(each, Module) else each.module).spec.top for each in owners}
         writes = self._writes(self._tops(is_thorough) | tops, name)
         return any(write.via == "local" or self._is_on(owners, module, write) for module, write in writes)
 
-    def is_patched(self, owner: Module | Class, name: str, *, is_thorough: bool = True) -> bool:
+    def is_patched(self, owner: Union[Module, Class], name: str, *, is_thorough: bool = True) -> bool:
         """Whether code that names the owner puts something there under that name, in place of what it has or lacks."""
         home = owner if isinstance(owner, Module) else owner.module
         writes = self._writes(self._tops(is_thorough) | {home.spec.top}, name)
@@ -156,11 +155,11 @@ class Proofs:
         modules = self._modules(tops, name)
         return ((each, write) for each in modules for write in each.outline.writes_to(name) if not write.in_place)
 
-    def _names(self, owner: Module | Class, module: Module, write: Write) -> bool:
+    def _names(self, owner: Union[Module, Class], module: Module, write: Write) -> bool:
         target = write.target if write.via == "global" else None
         return last_name(write.target) == owner.name or bool(target and self._reach.value(module, target) is owner)
 
-    def _is_on(self, owners: list[Module | Class], module: Module, write: Write) -> bool:
+    def _is_on(self, owners: list[Union[Module, Class]], module: Module, write: Write) -> bool:
         if write.via in ("self", "class"):
             classes = (each for each in owners if isinstance(each, Class) and each.module is module)
             return any(any(within(each, [write])) for each in classes)
@@ -225,7 +224,7 @@ class Proofs:
                 if writes.sets_such(name) or self._installed.spells(module.spec, name, as_text=True):
                     yield writes
 
-    def _reaching(self, owner: Module | Class, name: str) -> Iterator[Writes]:
+    def _reaching(self, owner: Union[Module, Class], name: str) -> Iterator[Writes]:
         """Code that names the owner: as the target of a computed write, or as a value that it hands on."""
         home = owner if isinstance(owner, Module) else owner.module
         for module in self._modules([home.spec.top, *self._causes.own_tops], owner.name):
@@ -238,7 +237,7 @@ class Proofs:
                 is_in_binary = is_compiled and self._installed.binaries_spell(home.spec, name)
                 yield Writes({"*"}) if is_in_binary else writes
 
-    def _patching(self, owner: Module | Class, name: str, *, is_thorough: bool = True) -> Iterator[Writes]:
+    def _patching(self, owner: Union[Module, Class], name: str, *, is_thorough: bool = True) -> Iterator[Writes]:
         """Another package may set computed names on it, as a shim does, and its own may set a module's settings."""
         top = (owner if isinstance(owner, Module) else owner.module).spec.top
         for module in self._modules(self._tops(is_thorough) - {top} if is_thorough else {top}, "setattr("):

@@ -1,7 +1,5 @@
 """What a program reads from a known path and did not write: JSON, YAML, TOML, and a listing of modules."""
 
-from __future__ import annotations
-
 import ast
 import json
 import os
@@ -9,6 +7,7 @@ import re
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import PurePath
+from typing import Optional
 
 from envcheck._formats.text import parse_toml
 from envcheck._python.machine import Machine
@@ -78,11 +77,11 @@ class Files:
         is_known = any(real.startswith(each) or each.startswith(real) for each in self._written)
         return is_known or any(os.path.join(os.sep, each, "") in real for each in self._written_anywhere)
 
-    def located(self, path: Value) -> str | None:
+    def located(self, path: Value) -> Optional[str]:
         path = path.attributes.get("path") if isinstance(path, Instance) and path.cls == FILE else path
         return str(path) if isinstance(path, Located) else self._folder.located(path)
 
-    def _readable(self, path: Value) -> str | None:
+    def _readable(self, path: Value) -> Optional[str]:
         """None if the path may hold something else by the time that the program gets there."""
         self._machine.may_raise()
         # The guard reads no file, since one that changes in each run would cost it a new check at each start.
@@ -130,7 +129,7 @@ class Files:
         with machine.running(machine.scope):
             return bool(machine.run.block(statements))
 
-    def _text(self, file: Value) -> str | None:
+    def _text(self, file: Value) -> Optional[str]:
         path = self._readable(file if isinstance(file, Instance) else None)
         if not (path and self._system.is_file(path) and self._system.size(path) <= _LARGEST_FILE):
             return None

@@ -1,13 +1,12 @@
 """The standard library, as far as its results decide what a program does next. Its source is never read."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import os
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import PurePath
+from typing import Optional, Union
 
 from packaging.version import InvalidVersion, Version
 
@@ -133,11 +132,11 @@ class Standard:
         self._unseen.escape(() if name.startswith("inspect.") else tuple(callbacks))
         return UNKNOWN if is_logger else self._machine.may_raise()
 
-    def model_of(self, callee: v.Function | v.Class) -> Callable[[v.Arguments], Value] | None:
+    def model_of(self, callee: Union[v.Function, v.Class]) -> Optional[Callable[[v.Arguments], Value]]:
         """For a function of a package that is not followed, because what it does is known."""
         return self._model_of(f"{callee.module.spec.name}.{callee.name}")
 
-    def _find_model(self, name: str) -> Callable[[v.Arguments], Value] | None:
+    def _find_model(self, name: str) -> Optional[Callable[[v.Arguments], Value]]:
         listed = (row["does"] for row in rows("calls", "models", dict[str, str]) if fnmatchcase(name, row["call"]))
         return self.calls.get(next(listed, name))
 

@@ -1,10 +1,8 @@
 """What a statement may do, read off its syntax. It stands in for a statement that is put off or left out."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional, Union
 
 from envcheck._python.outline.pieces import Definition
 
@@ -22,7 +20,7 @@ class Effects(NamedTuple):
     changed: tuple[str, ...]  # Names of objects that it assigns into, calls a method of, or passes to a call.
     passed: tuple[str, ...]  # Those of them that it passes to a call.
     grown: tuple[str, ...]  # Those of them that it only appends to.
-    results: tuple[ast.expr | None, ...]  # What it returns or yields.
+    results: tuple[Optional[ast.expr], ...]  # What it returns or yields.
     flow: int
     words: frozenset[str] = frozenset()  # Its variables and attributes, and the keywords import and raise.
 
@@ -39,7 +37,7 @@ def effects_of(node: ast.AST) -> Effects:
 def _effects(root: ast.AST) -> Effects:
     bound: list[str] = []
     changed: list[ast.expr] = []
-    results: list[ast.expr | None] = []
+    results: list[Optional[ast.expr]] = []
     words = set()
     for node in own_nodes(root):
         if isinstance(node, ast.Name):
@@ -98,14 +96,14 @@ def children(node: ast.AST) -> list[ast.AST]:
     return found
 
 
-def root_name(node: ast.expr) -> str | None:
+def root_name(node: ast.expr) -> Optional[str]:
     """The `a` of `a.b[c].d`."""
     while isinstance(node, (ast.Attribute, ast.Subscript)):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
 
 
-def last_name(node: ast.expr | None) -> str:
+def last_name(node: Optional[ast.expr]) -> str:
     """The `c` of `a.b.c` or of `a.b.c(d)`."""
     node = node.func if isinstance(node, ast.Call) else node
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
@@ -121,7 +119,7 @@ def only_raises(body: Sequence[ast.stmt]) -> bool:
     return isinstance(last, ast.Raise) and "Exit" not in last_name(last.exc)
 
 
-def goes_through_data(loop: ast.For | ast.AsyncFor | ast.While) -> bool:
+def goes_through_data(loop: Union[ast.For, ast.AsyncFor, ast.While]) -> bool:
     """Such a loop counts as run. `while not ready()` waits and `while size > limit` trims: most runs enter neither."""
     if not isinstance(loop, ast.While):
         return not _is_optional(loop.iter)
