@@ -10,8 +10,7 @@ from typing import Any, Optional
 from envcheck._fleet.nodes import impersonal
 from envcheck._pipeline import judge
 from envcheck._record import Record
-from envcheck._report import Finding, Report
-from envcheck._report.contents import IMPLIED_FACTS
+from envcheck._report import IMPLIED_FACTS, Finding, Report
 from envcheck._request import Request
 from envcheck._snapshot import Snapshot
 

@@ -14,9 +14,7 @@ from envcheck._images.layers import Config, Layers, Unpacker
 from envcheck._images.layout import is_layout, read_layout
 from envcheck._record import Record
 from envcheck._rules.binaries import is_from_driver
-from envcheck._system import System
-from envcheck._system.child import run_child
-from envcheck._system.files import RootFolder, Tree
+from envcheck._system import RootFolder, System, Tree, run_child
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _NAME = re.compile(r"[a-z0-9][\w./:@-]*")

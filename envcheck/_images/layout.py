@@ -12,8 +12,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Optional
 
-from envcheck._formats.binary import BinaryFile, FormatError
-from envcheck._formats.text import decode
+from envcheck._formats import BinaryFile, FormatError, decode
 from envcheck._images.layers import Config, Layers, Unpacker, parts_of
 from envcheck._system.files import RootFolder
 

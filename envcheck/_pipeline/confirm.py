@@ -11,8 +11,7 @@ from typing import Optional
 
 from envcheck._checks.faults import DOUBTS
 from envcheck._record import Record
-from envcheck._report import Claim, Report, Skipped, some
-from envcheck._report.findings import SEVERITIES
+from envcheck._report import SEVERITIES, Claim, Report, Skipped, some
 from envcheck._secrets import excerpt
 from envcheck._snapshot import Fault, File, MissingAttribute, MissingName, Snapshot, WrongCall
 from envcheck._system.child import own_python, run_child

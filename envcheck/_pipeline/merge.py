@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Optional, TypeVar
 
 from envcheck._grouping import grouped
-from envcheck._report import Claim, Fix, some
-from envcheck._report.findings import SEVERITIES
+from envcheck._report import SEVERITIES, Claim, Fix, some
 from envcheck._snapshot import Snapshot
 
 T = TypeVar("T")

@@ -10,9 +10,7 @@ from envcheck._checks.gpu.cards import card_labels
 from envcheck._checks.gpu.code import gpu_grid
 from envcheck._grouping import grouped
 from envcheck._pipeline.own_sources import from_own_sources
-from envcheck._report import Claim, Report, Skipped, count, some
-from envcheck._report.commands import FILE, RUN
-from envcheck._report.contents import Layer, Part
+from envcheck._report import FILE, RUN, Claim, Layer, Part, Report, Skipped, count, some
 from envcheck._rules import in_stack, mapping
 from envcheck._snapshot import Package, Snapshot
 

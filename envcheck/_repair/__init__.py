@@ -20,8 +20,7 @@ from envcheck._repair.projects import Project, project_of, requirement_edits
 from envcheck._repair.proof import Prover
 from envcheck._repair.resolver import Resolver, installer_environ
 from envcheck._repair.state import State, examine, is_live
-from envcheck._report import Fix, Report, Skipped, count
-from envcheck._report.commands import installer_command, shell
+from envcheck._report import Fix, Report, Skipped, count, installer_command, shell
 from envcheck._report.text import finding_lines, tally
 from envcheck._request import Request
 from envcheck._resolve.uv import Unresolved

@@ -3,7 +3,8 @@
 import importlib
 from dataclasses import dataclass
 
-from envcheck._report.contents import Contents, count, some
+from envcheck._report.commands import FILE, RUN, installer_command, shell
+from envcheck._report.contents import IMPLIED_FACTS, Contents, Layer, Part, count, some
 from envcheck._report.findings import SEVERITIES, Claim, Finding, Fix, Severity
 from envcheck._snapshot import Skipped
 

@@ -17,8 +17,7 @@ from envcheck._snapshot.faults import Fault, MissingModule, MissingProgram, Miss
 from envcheck._sources.locks import Listed, left_out
 from envcheck._sources.locks.markers import platform_for
 from envcheck._sources.target import on_target
-from envcheck._system import System
-from envcheck._system.child import run_child
+from envcheck._system import System, run_child
 from envcheck._system.interpreter import Interpreter, find_interpreter, with_only_site
 
 _SUFFIXES = {

@@ -14,11 +14,10 @@ from typing import Any, Optional, TypeVar
 
 from envcheck._cache.fingerprint import content, stamp, variable
 from envcheck._cache.watched import Watched
-from envcheck._formats.binary import BinaryFile, FormatError
-from envcheck._formats.text import LARGEST_TEXT, decode, decode_source
+from envcheck._formats import LARGEST_TEXT, BinaryFile, FormatError, decode, decode_source
 from envcheck._secrets import excerpt
-from envcheck._system.child import run_child
-from envcheck._system.files import LocalDisk, Tree
+from envcheck._system.child import own_python, run_child
+from envcheck._system.files import LocalDisk, RootFolder, Tree
 
 T = TypeVar("T")
 _ABSENT = os.stat_result([0] * 10)

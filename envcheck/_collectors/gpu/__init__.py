@@ -12,8 +12,7 @@ from envcheck._native.loader import Process
 from envcheck._rules import release
 from envcheck._rules.gpus import HOST_COMPILER_VARIABLES
 from envcheck._snapshot import Driver, DriverProblem, File, Gpu, Skipped, Snapshot, decode
-from envcheck._system import CommandError, System
-from envcheck._system.child import own_python
+from envcheck._system import CommandError, System, own_python
 
 NVML_SECONDS = 20.0  # Without persistence mode, each card takes seconds to start.
 _MODULE = "/proc/driver/nvidia/version"

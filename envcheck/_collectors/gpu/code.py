@@ -10,8 +10,7 @@ from dataclasses import replace
 from typing import Any, Optional
 
 from envcheck._collectors.installation import Installation
-from envcheck._formats import elf, pe
-from envcheck._formats.binary import FormatError
+from envcheck._formats import FormatError, elf, pe
 from envcheck._formats.fatbin import read_containers
 from envcheck._native.loader import Process
 from envcheck._native.search import Loaded

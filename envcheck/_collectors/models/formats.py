@@ -5,8 +5,7 @@ import os
 import re
 from typing import Any, Optional
 
-from envcheck._formats import keras
-from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError, UnreadError, Window
+from envcheck._formats import BinaryFile, FormatError, TruncatedError, UnreadError, Window, keras
 from envcheck._formats.checkpoints import read_checkpoint, read_pickle, read_torch_archive, weight_facts
 from envcheck._formats.gguf import read_gguf
 from envcheck._formats.onnx import caffe2_operators, read_onnx

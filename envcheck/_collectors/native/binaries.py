@@ -10,8 +10,7 @@ from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.elf_binaries import link_elf
 from envcheck._collectors.native.libtorch import libtorch_of, protobuf_faults
 from envcheck._errors import InputError
-from envcheck._formats import elf, pe
-from envcheck._formats.binary import FormatError, TruncatedError
+from envcheck._formats import FormatError, TruncatedError, elf, pe
 from envcheck._formats.macho import is_macho
 from envcheck._grouping import grouped
 from envcheck._native.linked import Linked, names_wanted, without_symptom

@@ -9,8 +9,7 @@ from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec
 from envcheck._python.lattice import wraps
-from envcheck._python.lookup import Lookup
-from envcheck._python.lookup.classes import linearise, real_class
+from envcheck._python.lookup import Lookup, linearise, real_class
 from envcheck._python.machine import Machine
 from envcheck._python.outline import Definition, parse_summary
 from envcheck._python.outline.effects import NEXT, last_name, own_nodes

@@ -10,8 +10,7 @@ from envcheck._python import values as v
 from envcheck._python.failure import SIGNAL, Failure
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import spelling
-from envcheck._python.lookup import Lookup
-from envcheck._python.lookup.classes import EXIT, is_exit
+from envcheck._python.lookup import EXIT, Lookup, is_exit
 from envcheck._python.machine import Doubt, Machine, TryBlock
 from envcheck._python.models.files import FILE
 from envcheck._python.models.process import CHDIR, WORKER

@@ -13,8 +13,7 @@ from envcheck._python.interpreter.definitions import Definitions
 from envcheck._python.interpreter.expressions import Expressions
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import compare, concatenate, join, spelling, truth
-from envcheck._python.lookup import Lookup
-from envcheck._python.lookup.classes import is_exit
+from envcheck._python.lookup import Lookup, is_exit
 from envcheck._python.machine import Doubt, are_alike
 from envcheck._python.models import Models
 from envcheck._python.models.search import PATH

@@ -2,7 +2,7 @@
 
 from envcheck._python.judge import Judge
 from envcheck._python.lookup.attributes import Attributes
-from envcheck._python.lookup.classes import Classes
+from envcheck._python.lookup.classes import EXIT, UNLOADED, Classes, class_of, is_exit, linearise, real_class
 from envcheck._python.lookup.declarations import Declarations
 from envcheck._python.lookup.modules import Modules
 from envcheck._python.lookup.proofs import Proofs

@@ -8,8 +8,7 @@ from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import LONGEST, OBJECT, join, known, options_of, spelling, truth
-from envcheck._python.lookup import Lookup
-from envcheck._python.lookup.classes import class_of, real_class
+from envcheck._python.lookup import Lookup, class_of, real_class
 from envcheck._python.machine import Doubt
 from envcheck._python.models.containers import Containers
 from envcheck._python.outline.parsing import parse

@@ -9,8 +9,7 @@ from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.finder import absolute
 from envcheck._python.lattice import MODULE_SPEC, truth
-from envcheck._python.lookup import Lookup
-from envcheck._python.lookup.classes import UNLOADED
+from envcheck._python.lookup import UNLOADED, Lookup
 from envcheck._python.machine import Machine
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 

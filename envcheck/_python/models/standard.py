@@ -14,8 +14,7 @@ from envcheck._python import values as v
 from envcheck._python.causes import Site
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import COMPARISONS, arithmetic, compare, is_constant, known
-from envcheck._python.lookup import Lookup
-from envcheck._python.lookup.classes import class_of
+from envcheck._python.lookup import Lookup, class_of
 from envcheck._python.models.builtins import Builtins
 from envcheck._python.models.command_line import CommandLine
 from envcheck._python.models.containers import Containers
