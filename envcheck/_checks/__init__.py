@@ -19,10 +19,10 @@ from envcheck._snapshot import Snapshot
 # is imported only when the field holds something.
 _CHECKS = {
     **dict.fromkeys(("native.binaries", "python.calls", "python.imports", "native.links"), "faults"),
-    **dict.fromkeys(("versions.bounds", "versions.pairing", "python.files")),
-    **dict.fromkeys(("gpu.cpu_only", "gpu.compiler", "gpu.code", "gpu.driver", "gpu.libraries")),
+    **dict.fromkeys(("versions", "python.files")),
+    **dict.fromkeys(("gpu.builds", "gpu.compiler", "gpu.code", "gpu.driver", "gpu.libraries")),
     **dict.fromkeys(("native.openmp", "native.platform")),
-    **dict.fromkeys(("models.files", "models.memory", "models.obstacles", "models.onnx", "models.tflite"), "models"),
+    **dict.fromkeys(("models.obstacles", "models.memory", "models.onnx", "models.tflite"), "models"),
     "gpu.demands": "coverage",
     "images": "image",
     "native.projects": "project",

@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Optional
 
 from envcheck._checks.faults import pin
-from envcheck._explain.frames import Frame
-from envcheck._explain.matches import LogMatch
+from envcheck._explain.matches import Frame, LogMatch
 from envcheck._explain.reading import Answer, Reading, package
 from envcheck._rules import distribution_of, is_published, owner_by, owner_named, phrased, rows
 from envcheck._rules.history import Span, spans_of

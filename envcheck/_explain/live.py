@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from envcheck._errors import InputError
-from envcheck._explain.frames import Frame
+from envcheck._explain.matches import Frame
 from envcheck._explain.scan import Scan
 from envcheck._pipeline import collect
 from envcheck._report import Claim

@@ -8,8 +8,7 @@ from typing import Optional
 
 from envcheck._checks.faults import pin_of
 from envcheck._checks.native.links import owner_of_symbol, string_abi, symbol_name
-from envcheck._explain.frames import Frame, installed_in
-from envcheck._explain.matches import LogMatch
+from envcheck._explain.matches import Frame, LogMatch, installed_in
 from envcheck._explain.reading import Answer, Reading, package
 from envcheck._report import Fix
 from envcheck._rules import has_names, known_names, phrased, span_in

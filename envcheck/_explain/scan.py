@@ -6,13 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, Optional
 
-from envcheck._explain.frames import Frame, frames_in
-from envcheck._explain.matches import LogMatch
+from envcheck._explain.matches import Frame, LogMatch, frames_in
 from envcheck._explain.reading import FINDING
 from envcheck._explain.symptoms import Symptom, load_symptoms, pattern_of
 from envcheck._sources.logs.dumps import Dump
-from envcheck._sources.logs.reader import read_blocks
-from envcheck._sources.logs.search import Block, Pattern, patterns
+from envcheck._sources.logs.search import Block, Pattern, patterns, read_blocks
 
 _MOST_MATCHES = 12  # Different ones, of one pattern.
 _LONGEST_TAIL = 50_000

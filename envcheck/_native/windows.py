@@ -25,7 +25,7 @@ class WindowsLoader:
         self._file = loader.file
         self._copies = copies
         self._is_live = is_live
-        self._listing = cache(self._read_listing)
+        self._listing = cache(lambda at: {name.lower(): os.path.join(at, name) for name in self._system.list(at)})
         self._exports: dict[str, set[str]] = {}
 
     def read(self, path: str) -> Pe:
@@ -43,13 +43,20 @@ class WindowsLoader:
             pe = self.read(path)
             needs = Library(self._file(path), pe.arch, "windows", needed=tuple(pe.imports), in_program=first.is_program)
             linked.libraries.append(needs)
-            for name in (name for name in pe.imports if not is_listed(name, "always_there")):
+            for name in (name for name in pe.imports if not self._is_part_of_windows(name, folders)):
                 if name.lower() not in found:
                     dll = found[name.lower()] = self._find(name, path, first, folders, linked)
                     queue += [dll] if dll and not self._is_of_system(dll) else []
                 if (dll := found[name.lower()]) and not self._is_guess(dll, folders):
                     linked.faults += self._disagreements(path, name, dll)
         return linked
+
+    def _is_part_of_windows(self, name: str, folders: list[str]) -> bool:
+        """Server Core and old releases lack some. An API set is no file."""
+        is_seen = self._is_live and self._system.getenv("SYSTEMROOT") and not is_listed(name, "never_looked_for")
+        return is_listed(name, "always_there") and (
+            not is_seen or any(name.lower() in self._listing(it) for it in folders)
+        )
 
     def _is_of_system(self, dll: str) -> bool:
         windows = self._is_live and self._system.getenv("SYSTEMROOT")
@@ -74,9 +81,6 @@ class WindowsLoader:
         if self._searches_path:
             yield from [self._system.working_folder()] if self._is_live else []
             yield from filter(None, (self._system.getenv("PATH") or "").replace('"', "").split(os.pathsep))
-
-    def _read_listing(self, folder: str) -> dict[str, str]:
-        return {name.lower(): os.path.join(folder, name) for name in self._system.list(folder)}
 
     def _find(self, name: str, needer: str, root: Pe, folders: list[str], linked: Linked) -> Optional[str]:
         paths = [path for folder in folders if (path := self._listing(folder).get(name.lower()))]

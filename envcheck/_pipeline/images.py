@@ -22,9 +22,7 @@ from envcheck._system import System, machine
 def collect_image(request: Request) -> Snapshot:
     assert request.image
     with open_image(request.image) as image:
-        snapshot = _collect(image, request)
-    assert snapshot.image
-    return replace(snapshot, image=replace(snapshot.image, name=request.image))
+        return _collect(image, request)
 
 
 def _collect(image: Image, request: Request) -> Snapshot:
@@ -48,6 +46,7 @@ def _collect(image: Image, request: Request) -> Snapshot:
     if "NVIDIA_REQUIRE_CUDA" not in variables and (version := re.match(r"\d+\.\d+", variables.get("CUDA_VERSION", ""))):
         needs.append(f"cuda>={version[0]}")
     facts = ImageFacts(
+        name=str(request.image),
         installer=next((name for name, path in installers.items() if system.exists(path)), None),
         has_uv=bool(system.which("uv")),
         host_needs=() if is_waived else tuple(needs),

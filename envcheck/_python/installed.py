@@ -8,8 +8,7 @@ from dataclasses import replace
 from typing import Optional, Union
 
 from envcheck._formats.binary import FormatError
-from envcheck._packages.distributions import Distribution, Distributions
-from envcheck._packages.requirements import Requirements
+from envcheck._packages.distributions import Distribution, Distributions, Requirements
 from envcheck._python.finder import Finder, Spec, stub_of
 from envcheck._python.outline import Outline, quick, without_comments
 from envcheck._rules import dotted, satisfies

@@ -59,7 +59,7 @@ class Linking:
                 is_of_system = isinstance(cause, faults.AbsentExport) and not cause.provider.package
                 found.append(replace(fault, deferred=is_of_system or isinstance(cause, faults.DebugRelease)))
             elif not self.may_find(name := cause.wanted[0], tops):
-                is_fixed = is_listed(name, "installed_apart") or ship_together(cause.needer.path, name)
+                is_fixed = is_listed(name, "installed_apart", "always_there") or ship_together(cause.needer.path, name)
                 found.append(
                     replace(fault, deferred=cause.unproven or (not is_fixed and self.extends_search(choosers)))
                 )

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Optional, Protocol
+from typing import Optional
 
 from envcheck._errors import InputError
 from envcheck._repair.alternatives import lost_gpu_builds
@@ -28,13 +28,10 @@ from envcheck._snapshot import Snapshot
 from envcheck._system import System
 from envcheck._system.interpreter import find_interpreter
 
+Say = Callable[..., None]  # It takes any number of lines.
 Agree = Callable[[], bool]
 _MOST_ROUNDS = 8
 _LASTING = "that the fix lasts"
-
-
-class Say(Protocol):
-    def __call__(self, *lines: str) -> None: ...
 
 
 def repair(request: Request, say: Say, agree: Agree) -> Report:

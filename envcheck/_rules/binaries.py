@@ -49,8 +49,8 @@ def matches(path: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(os.path.basename(path).lower(), pattern) for pattern in patterns)
 
 
-def is_listed(path: str, key: str) -> bool:
-    return matches(path, rows("binaries", key, str))
+def is_listed(path: str, *keys: str) -> bool:
+    return any(matches(path, rows("binaries", key, str)) for key in keys)
 
 
 def ship_together(one: str, other: str) -> bool:

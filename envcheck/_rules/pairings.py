@@ -8,19 +8,10 @@ from typing import Any, Literal, Optional
 
 from envcheck._record import Record
 from envcheck._report import Fix, Severity
+from envcheck._rules import versions
 from envcheck._rules.families import family_of
 from envcheck._rules.tables import rows, sources
-from envcheck._rules.versions import (
-    dotted,
-    is_met,
-    opposite,
-    package_satisfies,
-    release,
-    same_minor,
-    same_release,
-    span,
-    split_requirement,
-)
+from envcheck._rules.versions import dotted, is_met, opposite, package_satisfies, release, same_minor, same_release
 from envcheck._snapshot import Package, Snapshot, decode
 
 DECLARED, PAIRED = "unmet-requirement", "version-pairing"
@@ -71,7 +62,7 @@ class Need(Record):
 
 
 def declared_needs(package: Package) -> Iterator[Need]:
-    for name, specifier in map(split_requirement, package.requires):
+    for name, specifier in map(versions.split_requirement, package.requires):
         yield Need(package.name, "", name, specifier, DECLARED, "its metadata says so", severity="warning")
 
 
@@ -83,7 +74,7 @@ def bounds() -> list[Need]:
         for entry in row["packages"]:
             keys = {**row, **entry, "files_decide": True}
             del keys["packages"]
-            keys["package"], keys["releases"] = split_requirement(keys.pop("of"))
+            keys["package"], keys["releases"] = versions.split_requirement(keys.pop("of"))
             needs.append(decode(Need, keys, f"bounds.toml, {entry['of']}"))
     return needs
 
@@ -140,7 +131,13 @@ def paired_needs(package: Package) -> Iterator[Need]:
     possible = [need for need in listed if package_satisfies(package, need.releases) is not False]
     if len(possible) > 1:  # A requirements file gives only a range, so any of these may get installed.
         first, last = possible[0], possible[-1]
-        possible = [replace(first, releases=span(first.releases, last.releases), needs=span(first.needs, last.needs))]
+        possible = [
+            replace(
+                first,
+                releases=versions.span(first.releases, last.releases),
+                needs=versions.span(first.needs, last.needs),
+            )
+        ]
     yield from (need for need in possible if package_satisfies(package, need.releases))
     for row in rows("pairings", "lockstep", Lockstep):
         if row.name != package.name or not release(package.version):

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from support import cli, compile_extension, compile_library, run
 
 from envcheck._explain import explain
-from envcheck._explain.frames import installed_in
+from envcheck._explain.matches import installed_in
 from envcheck._explain.scan import Scan
 from envcheck._explain.symptoms import load_symptoms
 from envcheck._report import FORMATS

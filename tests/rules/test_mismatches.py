@@ -3,7 +3,7 @@
 import pytest
 
 import envcheck
-from envcheck._checks.versions.bounds import check
+from envcheck._checks.versions import check
 from envcheck._rules.pairings import bound_for, known_needs
 from envcheck._snapshot import Snapshot
 from envcheck._snapshot.machine import Os

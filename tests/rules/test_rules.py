@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from support import ROOT, cli
 
 import envcheck
-from envcheck._checks.versions import bounds as bounds_check
+from envcheck._checks import versions as bounds_check
 from envcheck._rules.evaluate import evaluate, example_fires, example_snapshot
 from envcheck._rules.files import check_ids, load_rule, load_rules
 from envcheck._rules.pairings import PAIRED, bounds

@@ -13,8 +13,7 @@ from envcheck._explain.symptoms import load_symptoms
 from envcheck._request import Request
 from envcheck._sources.logs import reader
 from envcheck._sources.logs.dumps import Dump
-from envcheck._sources.logs.reader import read_blocks
-from envcheck._sources.logs.search import Block, Pattern
+from envcheck._sources.logs.search import Block, Pattern, read_blocks
 
 COLLECT_ENV = """PyTorch version: 2.3.1+cu121
 CUDA used to build PyTorch: 12.1

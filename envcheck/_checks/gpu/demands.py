@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envcheck._checks.faults import DOUBTS, Parties, word
-from envcheck._checks.gpu import code, cpu_only, driver, libraries
+from envcheck._checks.gpu import builds, code, driver, libraries
 from envcheck._checks.gpu.cards import amd_cards, label, lists_all_cards, visible_cards, with_choice
 from envcheck._checks.gpu.driver import cards_for, is_known, platform_of
 from envcheck._report import Claim, Finding, Fix, count, some
@@ -58,7 +58,7 @@ def _without_gpu(snapshot: Snapshot, use: Demand, require: tuple[str, ...]) -> I
 def _obstacles(snapshot: Snapshot, framework: str, asker: str) -> Iterator[Claim]:
     """What `--require` would find for that framework, with `asker` for its words on who requires it."""
     require = (platform_of(snapshot, framework), framework)
-    found = (each for part in (cpu_only, driver, code, libraries) for each in part.check(snapshot, require))
+    found = (each for part in (builds, driver, code, libraries) for each in part.check(snapshot, require))
     for claim in found:
         if isinstance(claim, Claim) and family_of(claim.victim or framework) == framework:
             claim = claim.changed(message=re.sub(r"^\w+ is required", lambda _: asker, claim.finding.message))

@@ -1,22 +1,26 @@
-"""A model that needs what the installed packages do not have."""
+"""A model that cannot be loaded here: it is damaged, lacks its weights, or needs what this environment lacks."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Union
 
 from envcheck._checks.faults import upgrade
 from envcheck._checks.gpu.cards import label, lists_all_cards, visible_cards
 from envcheck._checks.gpu.driver import cards_for
-from envcheck._report import Claim, Finding, Fix, Severity, some
-from envcheck._rules import dotted, is_release, members, release, satisfies
+from envcheck._report import Claim, Finding, Fix, Severity, Skipped, some
+from envcheck._rules import dotted, is_release, mapping, members, phrased, release, satisfies
 from envcheck._rules.suppliers import distribution_for
-from envcheck._snapshot import Model, Obstacle, Snapshot
+from envcheck._snapshot import Model, Obstacle, Snapshot, WeightFile
 
 AVOIDABLE = "the program that loads it can avoid this; name the program to settle it"
+_AGAIN = Fix("download or copy the model again, and compare its size or checksum with the original's")
+_LFS_PULL = Fix("install Git LFS and run `git lfs pull` in the repository")
 _SILENT = "it loads without an error, and then gives wrong results"
 
 
-def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Claim]:
+def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     for model in snapshot.models:
+        yield from _of_files(model)
         for obstacle in (*model.obstacles, *_absent_gpu(snapshot, model)):
             cards = visible_cards(snapshot)
             if obstacle.cards and not (cards and all(satisfies(each.capability, obstacle.cards) for each in cards)):
@@ -90,3 +94,41 @@ def _absent_gpu(snapshot: Snapshot, model: Model) -> Iterator[Obstacle]:
             continue
         yield Obstacle(need, symptom=symptom, is_sure=model.loaded_at is not None, unless_keyword="map_location='cpu'")
         return
+
+
+def _of_files(model: Model) -> Iterator[Union[Claim, Skipped]]:
+    if model.unread:
+        yield Skipped(f"the content of {model.path}", model.unread, model.format in ("onnx", "tflite"), asked=True)
+    for finding in (*_damage(model), *_external_data(model)):
+        severity = finding.severity if model.is_surely_loaded else "warning"
+        yield Claim(replace(finding, severity=severity, location=model.loaded_at), asked=True)
+
+
+def _damage(model: Model) -> Iterator[Finding]:
+    if damage := model.damage:
+        state = mapping("wordings", "damage", str)[damage.kind]
+        symptom = None if damage.kind == "empty" else mapping("model_features", "damage", str).get(model.format or "")
+        fix = _LFS_PULL if damage.kind == "lfs-pointer" else _AGAIN
+        yield replace(phrased("damaged-model", fix, path=model.path, state=state, proof=damage.proof), symptom=symptom)
+
+
+def _external_data(model: Model) -> Iterator[Finding]:
+    bad = [file for file in model.weight_files if file.size is None or file.lfs_pointer or file.size < file.needed]
+    if not bad:
+        return
+    bad.sort(key=lambda file: not file.used)
+    part = "its external data" if model.format == "onnx" else "its weights"
+    finding = phrased("missing-model-data", path=model.path, part=part, files=some(file.location for file in bad))
+    finding = replace(finding, fixes=(_LFS_PULL,)) if bad[0].lfs_pointer else finding
+    subjects = (model.path, *(file.location for file in bad[:3]))
+    evidence = tuple(f"{file.location} {_state(file)}" for file in bad[:3])
+    # onnxruntime drops unused weights unread; onnx.load reads them.
+    yield replace(finding, severity="error" if bad[0].used else "warning", subjects=subjects, evidence=evidence)
+
+
+def _state(file: WeightFile) -> str:
+    if file.size is None:
+        return "is not a readable file in the model's folder"
+    if file.lfs_pointer:
+        return "is a Git LFS pointer"
+    return f"is truncated: it has {file.size:,} bytes of at least {file.needed:,}"

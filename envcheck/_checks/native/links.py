@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Optional, Union
 
 from envcheck._checks.faults import Parties, declared, reinstall, upgrade, word
-from envcheck._checks.versions.pairing import built_for, pairing_fixes, variant_mismatch
+from envcheck._checks.versions import built_for, pairing_fixes, variant_mismatch
 from envcheck._formats.cxx_names import qualified_name, readable, uses_new_string
 from envcheck._record import Record
 from envcheck._report import Claim, Fix, count, some

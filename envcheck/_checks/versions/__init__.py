@@ -1,1 +1,0 @@
-"""Whether the versions of packages go together."""
