@@ -10,10 +10,9 @@ from envcheck._errors import InputError
 from envcheck._formats.text import printable
 from envcheck._report.commands import shell_lines
 from envcheck._request import Request
+from envcheck._rules import PLACEHOLDER, Rule, bounds, check_ids, describe_check, load_rules
 from envcheck._rules.conditions import Conditions
 from envcheck._rules.evaluate import verify_examples
-from envcheck._rules.files import PLACEHOLDER, Rule, check_ids, describe_check, load_rules
-from envcheck._rules.pairings import bounds
 from envcheck._secrets import masked
 from envcheck._snapshot.codec import suggestion
 

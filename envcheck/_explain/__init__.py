@@ -18,8 +18,7 @@ from envcheck._pipeline.scope import apply_ignores
 from envcheck._pipeline.summary import report_on
 from envcheck._report import Claim, Finding, Report
 from envcheck._request import Request
-from envcheck._rules import family_of, mapping
-from envcheck._rules.files import check_ids, load_rules
+from envcheck._rules import check_ids, family_of, load_rules, mapping
 from envcheck._snapshot import Snapshot
 
 _CRASH = re.compile("Segmentation fault|Bus error")

@@ -7,8 +7,7 @@ from ntpath import basename
 from typing import Optional
 
 from envcheck._record import Record
-from envcheck._rules import owner_by, rows
-from envcheck._rules.suppliers import distribution_of, is_published
+from envcheck._rules import distribution_of, is_published, owner_by, rows
 from envcheck._snapshot import File, normalise
 from envcheck._sources.logs.search import CONTEXT, Block, any_of
 

@@ -13,8 +13,7 @@ from envcheck._pipeline.scope import apply_ignores
 from envcheck._pipeline.summary import report_on
 from envcheck._report import Claim, Finding, Fix, Report, Skipped
 from envcheck._request import Request
-from envcheck._rules import family_of, in_stack, mapping, members
-from envcheck._rules.files import load_rules
+from envcheck._rules import family_of, in_stack, load_rules, mapping, members
 from envcheck._snapshot import Package, Snapshot, normalise
 
 

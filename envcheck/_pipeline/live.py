@@ -16,8 +16,7 @@ from envcheck._pipeline.progress import Progress
 from envcheck._python.installed import Hardware, Offer
 from envcheck._python.records import Records
 from envcheck._request import Request
-from envcheck._rules import CONSTRAINTS, PACKAGE, is_from_driver, lacks_driver
-from envcheck._rules.files import load_rules, toml_files
+from envcheck._rules import CONSTRAINTS, PACKAGE, is_from_driver, lacks_driver, load_rules, toml_files
 from envcheck._snapshot import Coverage, Skipped, Snapshot
 from envcheck._sources.target import Target, load_target, on_target
 from envcheck._system import System

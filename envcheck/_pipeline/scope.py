@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from envcheck._errors import InputError
 from envcheck._report import Claim, Skipped, some
 from envcheck._request import Request
-from envcheck._rules import family_of, in_stack, members, phrased
-from envcheck._rules.files import check_ids
+from envcheck._rules import check_ids, family_of, in_stack, members, phrased
 from envcheck._snapshot import Package, Snapshot, normalise, suggestion
 
 

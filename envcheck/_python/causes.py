@@ -12,8 +12,7 @@ from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
 from envcheck._python.supply import Supply
 from envcheck._python.values import Clue
-from envcheck._rules import Loading, dotted, is_met, release
-from envcheck._rules.calls import ListedCall
+from envcheck._rules import ListedCall, Loading, dotted, is_met, release
 from envcheck._snapshot import Fault, File, faults
 
 

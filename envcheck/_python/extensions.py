@@ -8,8 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from envcheck._native.loader import LoadError, Process
-from envcheck._native.search import Loaded
+from envcheck._native import Loaded, LoadError, Process
 from envcheck._packages.distributions import Distribution
 from envcheck._python.abi_markers import AbiMarkers
 from envcheck._python.causes import Site

@@ -8,10 +8,7 @@ from typing import Optional
 
 from envcheck._formats.binary import FormatError
 from envcheck._grouping import grouped
-from envcheck._native.linked import without_symptom
-from envcheck._native.loader import Loader
-from envcheck._native.macos import MacLoader
-from envcheck._native.windows import WindowsLoader
+from envcheck._native import Loader, MacLoader, WindowsLoader, without_symptom
 from envcheck._python.installed import Installed
 from envcheck._rules import is_listed, mapping, rows, ship_together
 from envcheck._snapshot import Fault, faults

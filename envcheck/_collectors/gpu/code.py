@@ -12,8 +12,7 @@ from typing import Any, Optional
 from envcheck._collectors.installation import Installation
 from envcheck._formats import FormatError, elf, pe
 from envcheck._formats.fatbin import read_containers
-from envcheck._native.loader import Process
-from envcheck._native.search import Loaded
+from envcheck._native import Loaded, Process
 from envcheck._rules import User, in_stack, mapping, parts_of, release, rows, users
 from envcheck._rules.gpus import toolkit_of
 from envcheck._snapshot import File, GpuCode, Kernels, LateLibrary, Library, Package, Skipped, Snapshot

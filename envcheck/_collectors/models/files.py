@@ -13,8 +13,7 @@ from envcheck._collectors.models.pickles import Torch, pickle_obstacles, weights
 from envcheck._formats.gguf import VERSIONS
 from envcheck._formats.stand_ins import is_lfs_pointer
 from envcheck._python.models.loads import Load
-from envcheck._rules import mapping, release, rows
-from envcheck._rules.calls import Loader
+from envcheck._rules import Loader, mapping, release, rows
 from envcheck._snapshot import Damage, Model, Obstacle, WeightFile, decode
 from envcheck._system import System
 

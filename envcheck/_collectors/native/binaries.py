@@ -13,9 +13,7 @@ from envcheck._errors import InputError
 from envcheck._formats import FormatError, TruncatedError, elf, pe
 from envcheck._formats.macho import is_macho
 from envcheck._grouping import grouped
-from envcheck._native.linked import Linked, names_wanted, without_symptom
-from envcheck._native.macos import MacLoader
-from envcheck._native.windows import WindowsLoader
+from envcheck._native import Linked, MacLoader, WindowsLoader, names_wanted, without_symptom
 from envcheck._packages.distributions import Distributions
 from envcheck._report import some
 from envcheck._rules.binaries import matches, products, ship_together

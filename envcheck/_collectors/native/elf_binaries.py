@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
-from envcheck._native.linked import Linked, library_needs
-from envcheck._native.loader import LoadError, Process
-from envcheck._native.search import Loaded
+from envcheck._native import Linked, Loaded, LoadError, Process, library_needs
 from envcheck._rules import mapping, matches, runs_programs_of
 from envcheck._snapshot.faults import Fault, MissingLibrary, MissingSymbol, WrongArchitecture, WrongLibc, WrongPython
 

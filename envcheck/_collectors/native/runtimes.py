@@ -8,9 +8,7 @@ from typing import Optional
 from envcheck._collectors.installation import Installation
 from envcheck._collectors.native.elf_binaries import findable
 from envcheck._formats.binary import BinaryFile
-from envcheck._native.linked import highest_versions, library_needs
-from envcheck._native.loader import LoadError, Process
-from envcheck._native.search import Loaded
+from envcheck._native import Loaded, LoadError, Process, highest_versions, library_needs
 from envcheck._rules.binaries import openmp_vendor
 from envcheck._snapshot import Library, Os, Snapshot
 from envcheck._snapshot.faults import WrongArchitecture

@@ -7,9 +7,7 @@ from dataclasses import replace
 
 from envcheck._collectors.installation import Installation
 from envcheck._formats.binary import PassingError
-from envcheck._native.linked import library_needs
-from envcheck._native.loader import LoadError
-from envcheck._native.search import Loaded
+from envcheck._native import Loaded, LoadError, library_needs
 from envcheck._packages.distributions import Distribution
 from envcheck._python.engine import Engine
 from envcheck._python.extensions import Extensions

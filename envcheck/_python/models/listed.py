@@ -3,8 +3,7 @@
 from envcheck._python import values as v
 from envcheck._python.machine import Machine
 from envcheck._python.values import ARRAY, MORE, UNKNOWN, Arguments, Module, Value
-from envcheck._rules import rows, satisfies
-from envcheck._rules.calls import ListedCall, listed_calls
+from envcheck._rules import ListedCall, listed_calls, rows, satisfies
 
 
 class Listed:

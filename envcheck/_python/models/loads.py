@@ -15,8 +15,7 @@ from envcheck._python.models.files import FILE, READING, Files
 from envcheck._python.models.listed import names_of
 from envcheck._python.unseen import objects_in
 from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Function, Instance, Module, Opaque, Partial, Value
-from envcheck._rules import mapping, rows
-from envcheck._rules.calls import Loader, loader_for
+from envcheck._rules import Loader, loader_for, mapping, rows
 from envcheck._snapshot import Location, Skipped
 
 _WRITES = re.compile(r"save|dump|^to_|export|write|download|retrieve|copy|move|rename|convert|Arguments$|unlink|rmtree")

@@ -50,7 +50,9 @@ class Reader:
         for place, line in lines:
             line = " ".join(line.split())
             # A variable in an address is often a token, which must not reach a message.
-            if "://" not in line and _VARIABLE.search(line := _VARIABLE.sub(_value_of, line)):
+            if "://" not in line and _VARIABLE.search(
+                line := _VARIABLE.sub(lambda it: os.getenv(it[1]) or it[0], line)
+            ):
                 self.install.leave_unread(f"{place.file}:{place.line}", "it has a variable that is not set")
             elif line.startswith("-"):
                 self._option(line, place, constraining)
@@ -107,10 +109,6 @@ class Reader:
         path = os.path.join(os.path.dirname(place.file), folder, "pyproject.toml")
         # Only a build would tell the name of any other project.
         self.install.own_names.update(map(normalise, texts_in(path, "project.name", "tool.poetry.name")))
-
-
-def _value_of(variable: re.Match[str]) -> str:
-    return os.getenv(variable[1]) or variable[0]
 
 
 def _located(text: str, place: Location) -> Optional[Entry]:
