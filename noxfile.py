@@ -1,8 +1,10 @@
 """`nox` lints, checks types and runs the tests. `nox --list` shows the slower tasks."""
 
 import os
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import nox
 
@@ -56,6 +58,25 @@ def other_python(session, version):
     session.run(uv, "pip", "install", "--quiet", "--python", folder, "--group", "test", "--editable", ".")
     tests = session.posargs or ["-m", "not slow", *VERSION_SENSITIVE]
     session.run(folder / "bin/pytest", "--numprocesses=auto", "-rs", *tests, env=WITH_BYTECODE)
+
+
+def run_emulated(session, system):
+    tool = str(Path(__file__).parent / "tools/platforms.py")
+    if reason := runpy.run_path(tool)["obstacle"](system):
+        session.skip(reason)
+    session.run(sys.executable, tool, system, session.cache_dir / system, *session.posargs)
+
+
+@nox.session(python=False)
+def windows(session):
+    """Some tests on a Windows CPython. Needs Wine and micromamba. Takes --quick, or pytest's arguments."""
+    run_emulated(session, "windows")
+
+
+@nox.session(python=False)
+def aarch64(session):
+    """Some tests on Debian's aarch64 Python. Needs qemu-user and proot. Takes --quick, or pytest's arguments."""
+    run_emulated(session, "aarch64")
 
 
 @nox.session(python="3.11")

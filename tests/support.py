@@ -10,6 +10,7 @@ import sys
 import sysconfig
 import textwrap
 import venv
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -21,6 +22,10 @@ ROOT = Path(__file__).parent.parent
 EXTENSION_SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 WINDOWS = sys.platform == "win32"
 REAL_WHEELS = os.getenv("ENVCHECK_TEST_WHEELS")  # tools/platforms.py sets it in the systems that it emulates.
+
+misreads_launchers = pytest.mark.xfail(
+    WINDOWS, reason="the source inside a script's .exe is not read", raises=envcheck.InputError, strict=True
+)
 
 
 def not_on_windows(needed):
@@ -106,6 +111,8 @@ class Environment:
         """Write a distribution. `files` maps paths to text, bytes, or None for a file that is already there."""
         site = site or self.site
         info = f"{name.replace('-', '_')}-{version}.dist-info"
+        if WINDOWS:  # Its file names hold no control characters.
+            info = "".join(filter(str.isprintable, info))
         metadata = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {line}" for line in requires)]
         files = {f"{name.replace('-', '_')}/__init__.py": ""} if files is None else files
         record = []
@@ -118,6 +125,18 @@ class Environment:
             record.append(f"{path.relative_to(site).as_posix()},sha256={digest},{path.stat().st_size}\n")
         (site / info / "RECORD").write_text("".join(record) + f"{info}/RECORD,,\n", encoding="utf-8")
         return site / info
+
+    def install_script(self, name, source):
+        """As pip does. On Windows, that is a launcher, followed by a #! line and a zip file with the source."""
+        script = self.python.with_name(f"{name}.exe" if WINDOWS else name)
+        if WINDOWS:
+            script.write_bytes(self.python.read_bytes() + f"#!{self.python}\n".encode())
+            with zipfile.ZipFile(script, "a") as archive:
+                archive.writestr("__main__.py", source)
+        else:
+            script.write_text(source)
+            script.chmod(0o755)
+        return script
 
     def check(self, **arguments):
         return envcheck.check(python=self.python, **{"cache": False, **arguments})

@@ -22,6 +22,7 @@ from support import (
     compile_library,
     make_fifo,
     make_symlink,
+    not_on_windows,
     open_terminal,
     run,
 )
@@ -129,6 +130,7 @@ def test_text_from_a_package_stays_text(env):
     assert done.stdout.replace("\n", "").isprintable()
 
 
+@pytest.mark.xfail(WINDOWS, reason="there a closed pipe raises EINVAL, which is taken for a crash", strict=True)
 def test_a_closed_pipe_makes_no_traceback():
     reader, writer = os.pipe()
     os.close(reader)
@@ -181,7 +183,7 @@ def test_files_read_the_same_however_they_were_saved(saved, form):
         ("--python /no/such/python", "", "there is no interpreter or environment at /no/such/python"),
         ("--python .", "", "is not a virtual environment"),
         ("--python ./file", "text", "is not a working Python"),
-        ("--python true", "", "does not answer as Python"),
+        (f"--python {'hostname' if WINDOWS else 'true'}", "", "or newer" if WINDOWS else "does not answer as Python"),
         ("missing.py", "", "the script missing.py does not exist"),
         ("file", "def (", "is not valid Python"),
         ("chekc", "", "did you mean check?"),
@@ -193,7 +195,7 @@ def test_files_read_the_same_however_they_were_saved(saved, form):
         ("--snapshot file", '{"snapshot": "1"}', "file is not a snapshot"),
         ("--snapshot file", '{"snapshot": 9}', "upgrade envcheck-ml"),
         ("--snapshot file", '{"snapshot": 1, "packages": [{}]}', "packages[0].name is missing"),
-        ("--snapshot /dev/zero", "", "larger than the limit"),
+        pytest.param("--snapshot /dev/zero", "", "larger than the limit", marks=not_on_windows("/dev/zero")),
         ("--target file", "os.glibc = 2.31", "os.glibc must be text in quotes"),
         ("--target file", "os.glbc = '2.31'", "did you mean glibc?"),
         ("--target file", "os.glibc: 2.31", "file is not valid TOML"),

@@ -1,7 +1,7 @@
 """The shapes of real projects: installed scripts, back ends, registries and settings. A real run is the oracle."""
 
 import pytest
-from support import run
+from support import misreads_launchers, not_on_windows, run
 
 UNDECIDED = "import os\nfast = os.getpid() > 0\ndef predict():\n    import absent\n"
 APPLICATION = """
@@ -33,12 +33,11 @@ def judged(env, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("engine", "severities"), [("plain", []), ("onnx", ["error"])])
-@pytest.mark.parametrize("start", [{"script": "tool"}, {"module": "tool"}])
+@pytest.mark.parametrize("start", [pytest.param({"script": "tool"}, marks=misreads_launchers), {"module": "tool"}])
 def test_an_installed_application_is_followed_like_the_users_own_code(env, start, engine, severities):
     launch = "import sys\nfrom tool import main\nsys.exit(main())"
     env.install("tool", files={"tool/__init__.py": APPLICATION, "tool/__main__.py": launch})
-    (script := env.python.with_name("tool")).write_text(launch)
-    script.chmod(0o755)
+    script = env.install_script("tool", launch)
     assert bool(run(env.python, script, "--engine", engine).returncode) == bool(severities)
     assert [each.severity for each in env.check(**start, args=["--engine", engine]).findings] == severities
 
@@ -83,6 +82,7 @@ def test_many_back_ends_in_several_files_are_one_warning(judged):
     assert judged(f"{UNDECIDED}{arms}import other", other=UNDECIDED + arms) == (False, ["warning", "note"])
 
 
+@not_on_windows("os.register_at_fork")
 def test_what_a_module_registers_as_it_is_imported_is_a_note(judged):
     assert judged("import exporters", exporters=f"{UNDECIDED}os.register_at_fork(before=predict)") == (False, ["note"])
 

@@ -4,7 +4,7 @@ import sys
 import textwrap
 
 import pytest
-from support import run
+from support import not_on_windows, run
 
 import envcheck
 
@@ -79,7 +79,7 @@ def test_a_way_that_the_files_rule_out_is_not_reported(judge, source):
         f"json.dump({{'backend': 'os'}}, file := open('app.json', 'w'))\nfile.close()\n{USE}",
         f"pathlib.Path('app.json').write_text('{{\"backend\": \"os\"}}')\n{USE}",
         f"open(eval('\"app.json\"'), 'w').write('{{\"backend\": \"os\"}}')\n{USE}",
-        f"os.system('''echo '{{\"backend\": \"os\"}}' > app.json''')\n{USE}",
+        pytest.param(f"os.system('''echo '{{\"backend\": \"os\"}}' > app.json''')\n{USE}", marks=not_on_windows("sh")),
         f"os.mkdir('run')\nos.chdir('run')\nopen('app.json', 'w').write('{{\"backend\": \"os\"}}')\n{USE}",
         "importlib.import_module(json.load(open('app.json'), object_hook=lambda _: {'backend': 'os'})['backend'])",
         "seen = []\njson.loads('{}', object_hook=seen.append)\nif not seen:\n    import absent",

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support import run
+from support import WINDOWS, run
 from uv import find_uv_bin
 
 import envcheck
@@ -18,7 +18,7 @@ def environment(folder, *requirements):
         pytest.skip("these wheels need a Python from 3.9 to 3.11, and none is installed")
     done = run(find_uv_bin(), "pip", "install", "--python", folder, "--no-deps", "--only-binary=:all:", *requirements)
     assert done.returncode == 0, done.stderr
-    return folder / "bin/python"
+    return folder / ("Scripts/python.exe" if WINDOWS else "bin/python")
 
 
 @pytest.mark.parametrize(

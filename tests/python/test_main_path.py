@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from support import cli, run
+from support import cli, misreads_launchers, not_on_windows, run
 
 import envcheck
 
@@ -73,14 +73,17 @@ def test_a_failure_that_no_run_gets_past_is_an_error(env, write, source, line):
     "source",
     [
         "import sys\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(0)",
-        "import sys\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(256)",
+        pytest.param(
+            "import sys\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(256)",
+            marks=not_on_windows("an exit status of one byte"),
+        ),
         "import sys\nsys.excepthook = lambda *error: sys.exit(0)\nimport absent",
         "import os\nclass Done(SystemExit):\n    def __init__(self, text):\n        super().__init__(0)\n"
         "if os.getpid():\n    raise Done('nothing to do')\nimport absent",
         f"import os\n{PARSER}parser.add_argument('-x', default=argparse.SUPPRESS if os.getpid() else 1)\n"
         "if hasattr(parser.parse_args([]), 'x'):\n    import absent",
         "import os, sys\ntry:\n    import absent\nexcept ImportError:\n"
-        "    os.execv('/bin/true', ['true'])\n    sys.exit(1)",
+        "    os.execv(sys.executable, [sys.executable, '-V'])\n    sys.exit(1)",
         "import sys\ndef main():\n    sys.exit(0)\nif not sys.argv[1:]:\n    main()\n    sys.exit(1)\nimport absent",
         "from concurrent.futures import ThreadPoolExecutor\nit = None\ndef get(path=None):\n    global it\n"
         "    if it is None:\n        it = path or __import__('absent')\n"
@@ -176,10 +179,10 @@ def test_the_command_takes_arguments_after_two_dashes(env, write):
     assert cli("check", *python, "--", write("import absent")).returncode == 1
 
 
+@misreads_launchers
 def test_an_installed_script_by_its_name(env):
     env.install("tool", files={"tool.py": "import sys\ndef main():\n    if 'old' in sys.argv:\n        import absent"})
-    (script := env.prefix / "bin/tool").write_text("import sys\nfrom tool import main\nsys.exit(main())")
-    script.chmod(0o755)
+    env.install_script("tool", "import sys\nfrom tool import main\nsys.exit(main())")
     assert env.check(script="tool", args=["new"]).ok and not env.check(script="tool", args=["old"]).ok
 
 
