@@ -27,7 +27,7 @@ def test_the_finder_agrees_with_importlib(env):
     files = ["both.py", "both/__init__.py", "beats.py", "beats/inner.py", "space/a.py", "pkg/__init__.py", "pkg/a.py"]
     env.install("lib", files=dict.fromkeys([*files, "json.py", "pkg/typed/__init__.pyi", "pkg/typed.py"], ""))
     names = ["both", "beats", "space", "space.a", "pkg.a", "pkg.typed", "pkg.absent", "absent", "json"]
-    code = "import sys, json, importlib.util as u; print(json.dumps([(s := u.find_spec(n)) and s.origin for n in sys.argv[1:]]))"
+    code = "import sys, json, importlib.util as u; print(json.dumps([(s := u.find_spec(n)) and s.origin for n in sys.argv[1:]]))"  # noqa: E501
     real = json.loads(run(env.python, "-B", "-c", code, *names, cwd=env.prefix).stdout)
     system = System(os.environ)
     specs = map(Finder(system, find_interpreter(system, str(env.python))).find, names)
