@@ -46,7 +46,7 @@ class Windows:
         *("tests/platforms", "tests/api/test_api.py", "tests/api/test_own_faults.py", "tests/cli"),
         *("tests/cache/test_cache.py", "tests/python/test_imports.py", "-k", "not 64_ranks"),
     )
-    quick = ("tests/platforms", "tests/api/test_api.py")
+    quick = ("tests/platforms",)
     version, wheel_platform = "3.11", "x86_64-pc-windows-msvc"
     python, venv_python, site = "C:/Python/python.exe", "Scripts/python.exe", "Lib/site-packages"
     # The Visual C++ redistributable. Wine has imitations of these, which would hide one that is missing.
@@ -101,7 +101,7 @@ class Windows:
             (home / "Library/bin" / name).unlink(missing_ok=True)
             if not name.startswith("vcruntime"):
                 (home / name).unlink()
-        for path in [*home.rglob("api-ms-*.dll"), *home.rglob("*.pdb")]:
+        for path in [*home.rglob("api-ms-*.dll"), *home.rglob("*.pdb"), *home.glob(".mambarc")]:
             path.unlink()
 
     def command(self, words, folder):
