@@ -44,7 +44,7 @@ class Windows:
     advice = "Debian's wine and wine64, and micromamba"
     selection = (
         *("tests/platforms", "tests/api/test_api.py", "tests/api/test_own_faults.py", "tests/cli"),
-        *("tests/cache/test_cache.py", "tests/python/test_imports.py", "-k", "not 64_ranks"),
+        *("tests/cache/test_cache.py", "tests/python/test_parts.py", "-k", "not 64_ranks"),
     )
     quick = ("tests/platforms",)
     version, wheel_platform = "3.11", "x86_64-pc-windows-msvc"
