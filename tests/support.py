@@ -23,10 +23,6 @@ EXTENSION_SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 WINDOWS = sys.platform == "win32"
 REAL_WHEELS = os.getenv("ENVCHECK_TEST_WHEELS")  # tools/platforms.py sets it in the systems that it emulates.
 
-misreads_launchers = pytest.mark.xfail(
-    WINDOWS, reason="the source inside a script's .exe is not read", raises=envcheck.InputError, strict=True
-)
-
 
 def not_on_windows(needed):
     return pytest.mark.skipif(WINDOWS, reason=f"needs {needed}, which Windows lacks")

@@ -61,7 +61,7 @@ def _unpack(data: "bytes | None", environ: "dict[str, str]") -> "list[str] | Non
     parts = os.fsdecode(data or b"").split(_PART)
     if len(parts) != 14 or _hash_of_stamps(parts[2].split(_ITEM)) != parts[3]:
         return None
-    names = set(parts[1].split(" "))
+    names = set(parts[1].split())
     probes: "list[Callable[[str], str]]" = [  # noqa: UP037
         lambda name: variable(environ, name),
         content,

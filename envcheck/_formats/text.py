@@ -5,6 +5,7 @@ import json
 import re
 import sys
 import tokenize
+from itertools import islice
 from typing import Any
 
 from envcheck._errors import InputError
@@ -31,7 +32,7 @@ def read_text(path: str) -> str:
     """A file that the user named. It may be a pipe, as in `--lock <(pip freeze)`."""
     try:
         with open(path, "rb") as file:
-            data = file.read(LARGEST_TEXT + 1)
+            data = b"".join(islice(iter(lambda: file.read(1 << 16), b""), (LARGEST_TEXT >> 16) + 1))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > LARGEST_TEXT:

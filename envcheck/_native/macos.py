@@ -37,7 +37,7 @@ class MacLoader:
 
     def link(self, root: str) -> Linked:
         """A universal file is judged by the slice that this Mac takes, or else by the one that fares best."""
-        slices = self.read(root)
+        slices = self.read(root := self._system.realpath(root))
         tried = [slices[self._live_arch]] if self._live_arch in slices else slices.values()
         return min((self._link(root, each) for each in tried), key=lambda linked: len(linked.faults))
 
@@ -84,7 +84,7 @@ class MacLoader:
             symptom = "mach-o file, but is an incompatible architecture"
             user, found = self._file(needer.path), self._file(path)
             unusable.append(MixedArchitectures(user, symptom, found, arch, " and ".join(slices)))
-        if any(path.startswith("/usr/lib/swift") for path, _ in places) and leaf.startswith("libswift"):
+        if any(path.startswith("/usr/lib/") for path, _ in places) and leaf.startswith(("libswift", "libc++", "libz.")):
             return None
         elsewhere = not self._live_arch and any(is_absolute for _, is_absolute in places)
         if elsewhere and not is_rpath and not unusable:

@@ -54,9 +54,8 @@ class WindowsLoader:
     def _is_part_of_windows(self, name: str, folders: list[str]) -> bool:
         """Server Core and old releases lack some. An API set is no file."""
         is_seen = self._is_live and self._system.getenv("SYSTEMROOT") and not is_listed(name, "never_looked_for")
-        return is_listed(name, "always_there") and (
-            not is_seen or any(name.lower() in self._listing(it) for it in folders)
-        )
+        is_there = (name.lower() in self._listing(folder) for folder in folders)
+        return is_listed(name, "always_there") and (not is_seen or any(is_there))
 
     def _is_of_system(self, dll: str) -> bool:
         windows = self._is_live and self._system.getenv("SYSTEMROOT")
@@ -80,7 +79,7 @@ class WindowsLoader:
             yield from (*(os.path.join(windows, name) for name in names), windows)
         if self._searches_path:
             yield from [self._system.working_folder()] if self._is_live else []
-            yield from filter(None, (self._system.getenv("PATH") or "").replace('"', "").split(os.pathsep))
+            yield from filter(None, (self._system.getenv("PATH") or "").replace('"', "").split(self._system.pathsep))
 
     def _find(self, name: str, needer: str, root: Pe, folders: list[str], linked: Linked) -> Optional[str]:
         paths = [path for folder in folders if (path := self._listing(folder).get(name.lower()))]

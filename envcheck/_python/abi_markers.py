@@ -92,9 +92,8 @@ def _search(system: System, path: str, markers: list[AbiMarker]) -> list[list[An
         return list(_borne(markers, lambda: [source]))
     try:
         with system.open(path) as file:
-            section = (
-                read_sections(file).get(".rodata", (0, 0)) if file.peek(0, len(MAGIC)) == MAGIC else (0, file.size)
-            )
+            is_elf = file.peek(0, len(MAGIC)) == MAGIC
+            section = read_sections(file).get(".rodata", (0, 0)) if is_elf else (0, file.size)
             return list(_borne(markers, lambda: file.chunks(*section)))
     except (OSError, FormatError):
         return []

@@ -181,7 +181,7 @@ class Extensions:
     def _open_elsewhere(self, linking: Linking, path: str, raises: str) -> list[str]:
         running = {frame.top for frame in self._frames.stack} | self._installed.own_tops
         tops = {*running, *(each for top in running for each in self.import_order(top))}
-        paths, found = linking.open(path, tops, running - _described())
+        paths, found = linking.open(path, tops, tops - _described())
         for fault in map(self._with_installed_copy, found):
             if not fault.deferred:
                 raise Failure(raises, fault)

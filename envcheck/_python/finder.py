@@ -79,10 +79,8 @@ class Finder:
 
     def hidden_standard_names(self) -> list[str]:
         earlier = itertools.takewhile(lambda folder: folder not in self._standard, self.path)
-        return sorted(
-            self.standard_names
-            & {entry.partition(".")[0] for each in earlier for entry in self.listing(each)} - {"__pycache__"}
-        )
+        names = {entry.partition(".")[0] for each in earlier for entry in self.listing(each)}
+        return sorted(self.standard_names & names - {"__pycache__"})
 
     def foreign_build(self, name: str) -> Optional[str]:
         """An extension module of that name whose file name is for another Python or platform."""

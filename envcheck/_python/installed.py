@@ -11,9 +11,9 @@ from envcheck._formats.binary import FormatError
 from envcheck._packages.distributions import Distribution, Distributions, Requirements
 from envcheck._python.finder import Finder, Spec, stub_of
 from envcheck._python.outline import Outline, quick, without_comments
-from envcheck._rules import dotted, satisfies
+from envcheck._rules import Loading, dotted, known_names, lacking_on, loading_rows, rows, satisfies
 from envcheck._rules.history import is_measured_absent
-from envcheck._rules.loading import Loading, dropped_from_python, known_names, lacking_on, loading_rows
+from envcheck._rules.loading import dropped_from_python
 from envcheck._snapshot import Fault, File, Snapshot, normalise
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
@@ -248,6 +248,7 @@ class Installed:
         folders = [os.path.dirname(self.interpreter.executable)]
         if self.interpreter.platform == "win32":  # It also looks where the program runs, which is mostly its folder.
             folders += (self.system.working_folder(), self.interpreter.base_prefix, *self.finder.path[:1])
+            folders += (os.path.join(self.interpreter.prefix, it) for it in rows("binaries", "prefix_folders", str))
         return self.system.which(name) or self.system.which(name, self.system.pathsep.join(folders))
 
     def defer(self, fault: Fault, row: Optional[Loading]) -> None:

@@ -38,7 +38,7 @@ class Linking:
             return None
         return None if others or python.stands_in else first
 
-    def open(self, path: str, tops: Collection[str], choosers: Collection[str]) -> tuple[list[str], list[Fault]]:
+    def open(self, path: str, tops: set[str], choosers: set[str]) -> tuple[list[str], list[Fault]]:
         """The libraries that it loads, and its faults. One that the files do not prove is `deferred`.
 
         `tops` are the packages that are loaded, and `choosers` those that may know a folder which no file shows.
@@ -52,25 +52,28 @@ class Linking:
             return [], [Fault(faults.WrongArchitecture(root.file, None, root.arch, str(self.arch)))]
         for fault in linked.faults:
             if not isinstance(cause := fault.cause, faults.AbsentLibrary):
-                # The process may already hold another copy of a system's library.
-                is_of_system = isinstance(cause, faults.AbsentExport) and not cause.provider.package
-                found.append(replace(fault, deferred=is_of_system or isinstance(cause, faults.DebugRelease)))
+                # Unless a loaded package brings the library, the process may get another copy.
+                is_guess = isinstance(cause, faults.AbsentExport) and not self._is_of(cause.provider.path, tops)
+                found.append(replace(fault, deferred=is_guess or isinstance(cause, faults.DebugRelease)))
             elif not self.may_find(name := cause.wanted[0], tops):
                 is_fixed = is_listed(name, "installed_apart", "always_there") or ship_together(cause.needer.path, name)
-                found.append(
-                    replace(fault, deferred=cause.unproven or (not is_fixed and self.extends_search(choosers)))
-                )
+                is_proven = not cause.unproven and (is_fixed or not self.extends_search(choosers))
+                found.append(replace(fault, deferred=not is_proven))
         return [library.file.path for library in linked.libraries], found
 
     def extends_search(self, tops: Collection[str]) -> bool:
-        return self._installed.uses(tops, *rows("binaries", "openers", str))
+        openers, lines = rows("binaries", "openers", str), " ".join(self._installed.interpreter.start_up_lines)
+        others = set(tops).difference(rows("binaries", "add_own_folders", str))
+        return self._installed.uses(others, *openers) or any(each in lines for each in openers)
+
+    def _is_of(self, path: str, tops: Collection[str]) -> bool:
+        return not set(getattr(self._installed.distributions.owner(path), "modules", ())).isdisjoint(tops)
 
     def may_find(self, name: str, tops: Collection[str]) -> bool:
         """Whether one of these packages has a copy of its own, or may add a folder that has one."""
-        owners = map(self._installed.distributions.owner, self._by_name.get(name.lower(), ()))
-        if any(owner and not set(owner.modules).isdisjoint(tops) for owner in owners):
+        if any(self._is_of(path, tops) for path in self._by_name.get(name.lower(), ())):
             return True
-        folders = (self._system.getenv("PATH") or "").split(os.pathsep)
+        folders = (self._system.getenv("PATH") or "").replace('"', "").split(self._system.pathsep)
         folders += (os.path.join(self._system.getenv("CUDA_PATH") or "", "bin", below) for below in ("", "x64"))
         return any(self._system.exists(os.path.join(each, name)) for each in folders) and self.extends_search(tops)
 
@@ -83,7 +86,8 @@ class Linking:
     def _by_name(self) -> dict[str, list[str]]:
         python, listed = self._installed.interpreter, self._installed.distributions.libraries.values()
         paths = [path for paths in listed for path in paths if self._system.exists(path)]
-        for prefix in dict.fromkeys((python.prefix, python.base_prefix)):
+        user_base = os.path.dirname(os.path.dirname(python.user_site or python.standard_library))
+        for prefix in dict.fromkeys((python.prefix, python.base_prefix, user_base)):
             for below in rows("binaries", "prefix_folders", str):
                 paths += self._system.glob(prefix, f"{below}/*.d*")
         return grouped((os.path.basename(path).lower(), path) for path in paths)

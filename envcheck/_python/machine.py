@@ -193,10 +193,8 @@ class Machine:
     def running(self, scope: Scope, function: Function | None = None, line: int = 0) -> Iterator[Activation]:
         calls, system = self.context.calls, self.installed.system
         calls.append(activation := Activation(scope, function, line, len(self.context.clues)))
-        asked, system.asked = (
-            system.asked,
-            self.questions[(calls[0].scope if calls[0].scope.module.is_own else scope).module.spec.name],
-        )
+        asker = calls[0].scope.module if calls[0].scope.module.is_own else scope.module
+        asked, system.asked = system.asked, self.questions[asker.spec.name]
         try:
             yield activation
         except Failure as failure:

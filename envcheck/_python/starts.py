@@ -1,12 +1,14 @@
 """The ways to start a program, each as the file that runs, its name, and the folders that it puts on sys.path."""
 
 import ast
+import contextlib
+import io
 import os
 import re
 from typing import NamedTuple, Optional
 
 from envcheck._errors import InputError
-from envcheck._formats.text import LARGEST_TEXT, parse_toml
+from envcheck._formats.text import LARGEST_TEXT, decode, parse_toml
 from envcheck._python.finder import Finder
 from envcheck._python.notebooks import notebook_source
 from envcheck._python.outline.parsing import LARGEST_PARSED, parse
@@ -77,6 +79,11 @@ def _file(system: System, name: str, version: tuple[int, ...]) -> Start:
 
 def _script(system: System, name: str, version: tuple[int, ...]) -> str:
     path = system.abspath(name)
+    if name.lower().endswith(".exe"):  # On Windows, an installer packs a script's source behind a launcher.
+        import zipfile
+
+        with contextlib.suppress(zipfile.BadZipFile, KeyError):
+            return decode(zipfile.ZipFile(io.BytesIO(system.read(path) or b"")).read("__main__.py"))
     is_named_python = name.lower().endswith((".py", ".pyw"))
     if (problem := unparsed(system, path, version)) and not problem.is_readable:
         raise InputError(f"cannot follow the script {name}: {problem.why}{'' if is_named_python else _OTHER_FILES}")

@@ -100,9 +100,7 @@ class Traces:
 
     def _lapsed_in(self, record: WheelRecord, *, at_end: bool = False) -> int:
         """The bits of its answers that are others here. Only the end of a walk tells what is "left"."""
-        pairs = (
-            (bit, *pair) for bit, pair in enumerate(record.imports["answers"]) if (pair[0][:5] == "left ") == at_end
-        )
+        pairs = ((bit, *it) for bit, it in enumerate(record.imports["answers"]) if it[0].startswith("left ") == at_end)
         return sum(1 << bit for bit, question, was in pairs if self._answer(question) != was)
 
     def _answer_to(self, question: str) -> Optional[str]:

@@ -106,9 +106,8 @@ class Walk:
         if (frame is None or frame.is_running) and spec.kind == "source":
             # To look inside would import it, or see only a part of it.
             return "" if frame or self._modules.plainly_has(spec, name) or self._finder.submodule(spec, name) else name
-        return (
-            name if not (frame and frame.failure) and self._modules.may_lack(self._variables.module(spec), name) else ""
-        )
+        has_failed = frame and frame.failure
+        return name if not has_failed and self._modules.may_lack(self._variables.module(spec), name) else ""
 
     def evaluate(self, module: Module) -> None:
         frame = self._imports.frames.by_name.get(module.spec.name)

@@ -24,20 +24,21 @@ def is_requirement(word: str) -> bool:
 
 
 def shell(command: Sequence[str]) -> str:
-    if os.name != "nt":
+    if _dialect() == "posix":
         return shlex.join(command)
     words = [word if re.fullmatch(r"[\w.:/\\=+-]+", word) else _quoted(word) for word in command]
     return " ".join(["&", *words] if words[0].startswith("'") else words)
 
 
 def _quoted(word: str) -> str:
-    if _is_powershell():  # It also takes typographic quotes for plain ones.
+    if _dialect() == "powershell":  # It also takes typographic quotes for plain ones.
         return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
     return '"' + word.replace('"', '""') + '"'
 
 
-def _is_powershell() -> bool:
-    return os.name == "nt" and "PROMPT" not in os.environ  # cmd.exe sets that variable.
+def _dialect() -> str:
+    """Git's bash sets the first of these variables, and cmd.exe the second."""
+    return "posix" if os.name != "nt" or "MSYSTEM" in os.environ else "cmd" if "PROMPT" in os.environ else "powershell"
 
 
 def package_commands(fix: Fix, installer: str, python: str) -> list[list[str]]:
@@ -77,12 +78,12 @@ def shell_lines(fix: Fix, installer: str, python: str, conda_names: Optional[Map
         commands = package_commands(fix, installer.removeprefix(RUN), python.replace(os.sep, "/"))
         return [*(RUN + shlex.join(each) for each in commands), *starmap(_dockerfile_line, variables.items())]
     settings = [["export", f"{name}={value}"] if value else ["unset", name] for name, value in variables.items()]
-    if os.name == "nt":
+    if _dialect() == "cmd":
         settings = [["set", f"{name}={value}"] for name, value in variables.items()]
     if conda_names and not _needs_pip(fix):
         fix = replace(fix, install=_renamed(fix.install, conda_names), uninstall=_renamed(fix.uninstall, conda_names))
     edits = _edits(fix) if installer == FILE else map(shell, package_commands(fix, installer, python))
-    if _is_powershell():
+    if _dialect() == "powershell":
         return [*edits, *(f"$env:{name} = {_quoted(value)}" for name, value in variables.items())]
     return [*edits, *map(shell, settings)]
 

@@ -36,9 +36,7 @@ def uv_for(listed: Listed, as_of: Optional[str]) -> Uv:
     options = [f"--python={getattr(sys, '_base_executable', sys.executable)}", f"--python-version={platform.python}"]
     options += (chosen := platform_option(platform.os, platform.cpu.arch))
     if not chosen and platform.cpu != platform_for(None, listed.path).cpu:
-        raise InputError(
-            f"uv cannot choose wheels for {platform.cpu.arch}; without --resolve, the file itself is judged"
-        )
+        raise InputError(f"uv cannot choose wheels for {platform.cpu.arch}; leave out --resolve to judge the file")
     return Uv(options, _settings_for(listed), as_of)
 
 

@@ -20,11 +20,7 @@ from envcheck._sources.target import on_target
 from envcheck._system import System, run_child
 from envcheck._system.interpreter import Interpreter, find_interpreter, with_only_site
 
-_SUFFIXES = {
-    "linux": ".cpython-{}-{arch}-linux-{libc}.so",
-    "macos": ".cpython-{}-darwin.so",
-    "windows": ".cp{}-{tag}.pyd",
-}
+_SUFFIXES = {"linux": ".cpython-{}-{arch}-linux-{c}.so", "macos": ".cpython-{}-darwin.so", "windows": ".cp{}-{tag}.pyd"}
 _SOURCE_ONLY = "it has only a source archive, which is not built"
 _TOO_NEW = "uv chose a wheel for a newer system than the target, which takes an older release or has none"
 _PLATFORMS = {"linux": "linux", "macos": "darwin", "windows": "win32"}
@@ -79,18 +75,15 @@ def _interpreter(system: System, listed: Listed) -> Interpreter:
     systems = {(each.os.name, each.os.libc == "musl", each.cpu.arch) for each in (platform, here)}
     if interpreter.version[:2] == version[:2] and len(systems) == 1:
         return interpreter
-    name, tags = (
-        platform.os.name or "linux",
-        {arch: tag for tag, arch in mapping("binaries", "windows_tag", str).items()},
-    )
+    name = platform.os.name or "linux"
+    tags = {arch: tag for tag, arch in mapping("binaries", "windows_tag", str).items()}
     libc = "musl" if platform.os.libc == "musl" and version >= (3, 11) else "gnu"
     arch = platform.cpu.arch
-    own = _SUFFIXES[name].format(series.replace(".", ""), arch=arch, libc=libc, tag=tags.get(arch or ""))
+    own = _SUFFIXES[name].format(series.replace(".", ""), arch=arch, c=libc, tag=tags.get(arch or ""))
     suffixes = (own, ".pyd") if name == "windows" else (own, ".abi3.so", ".so")
     # Its compiled standard modules have the file names of this system, so they count as built in.
-    compiled = Finder(system, interpreter).standard_names - {
-        each.partition(".")[0] for each in system.list(interpreter.standard_library)
-    }
+    sources = {each.partition(".")[0] for each in system.list(interpreter.standard_library)}
+    compiled = Finder(system, interpreter).standard_names - sources
     built_in = sorted((compiled | lacking_on("linux") | lacking_on("windows")) - lacking_on(name))
     path, platform_name = (interpreter.standard_library,), _PLATFORMS[name]
     return replace(

@@ -7,6 +7,7 @@ questions about one path record nothing: the caller has found that path through 
 import builtins
 import fnmatch
 import os
+import re
 import stat
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -173,13 +174,11 @@ class System:
 
     def which(self, program: str, path: Optional[str] = None) -> Optional[str]:
         """The program's file on `path`, which is by default the system's PATH."""
-        endings = (self.getenv("PATHEXT") or ".exe").lower().split(";") if self.platform == "win32" else [""]
+        endings = re.findall(r"\.\w+", (self.getenv("PATHEXT") or ".exe").lower()) if self.platform == "win32" else [""]
         names = [program] if program.lower().endswith(tuple(endings)) else [program + each for each in endings]
         folders = ((self.getenv("PATH") or "") if path is None else path).split(self.pathsep)
         files = (os.path.join(folder.strip('"'), name) for folder in folders if folder for name in names)
-        return next(
-            (file for file in files if self.exists(file) and self.is_file(file) and self.is_executable(file)), None
-        )
+        return next((it for it in files if self.exists(it) and self.is_file(it) and self.is_executable(it)), None)
 
     def run(self, command: Sequence[str], seconds: float, environ: Optional[Mapping[str, str]] = None) -> str:
         """What a program prints on standard output. Raises `CommandError` if it fails or hangs."""

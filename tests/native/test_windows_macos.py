@@ -132,22 +132,119 @@ def pretend(monkeypatch):
     return pretend
 
 
-def test_a_plain_check_on_windows_links_the_stack(env, pretend):
+@pytest.fixture
+def windows(env, pretend):
+    """Installs a package whose extension needs the DLLs, and gives the verdict on all that is installed."""
     pretend(platform="win32", suffixes=(".cp311-win_amd64.pyd", ".pyd"))
-    for name in ("torch", "other"):
-        pe(env.site / name / "_C.pyd", "", {"libomp140.x86_64.dll": ["plain"]})
-        env.install(name, files={f"{name}/__init__.py": f"import {name}._C", f"{name}/_C.pyd": None})
-    report = env.check()
-    assert verdict(report) == [("warning", "missing-library")]
-    assert "other" not in report.findings[0].subjects
-    assert "libraries" in [skipped.what for skipped in report.skipped]
+
+    def install(name, needs=(), source="", **files):
+        pe(env.site / name / "_C.pyd", "", dict.fromkeys(needs, ("plain",)))
+        files = {f"{name}/{path}": None for path in (*files.values(), "_C.pyd")}
+        env.install(name, files={f"{name}/__init__.py": f"{source}\nimport {name}._C", **files})
+        return verdict(env.check())
+
+    return install
+
+
+def test_a_dll_that_is_nowhere_stops_an_import_on_windows(env, windows):
+    assert windows("app", ["libomp140.x86_64.dll"]) == [("error", "missing-library")]
     pe(env.prefix / "Library/bin/libomp140.x86_64.dll", C10)
     assert verdict(env.check()) == []
 
 
+def test_a_package_that_adds_a_folder_may_find_a_dll_there(env, windows, tmp_path, monkeypatch):
+    source = "import os\nos.add_dll_directory(os.environ['SDK'])"
+    assert windows("app", ["sdk.dll"], source) == [("warning", "missing-library")]
+    monkeypatch.setenv("PATH", str(pe(tmp_path / "tools/sdk.dll", C10).parent))
+    assert verdict(env.check()) == []
+
+
+def test_a_package_may_add_a_folder_for_one_that_it_imports(env, windows):
+    windows("inner", ["sdk.dll"])
+    windows("outer", source="import os\nos.add_dll_directory(os.environ['SDK'])\nimport inner")
+    assert [each.breaks for each in env.check().errors] == [("inner",)]
+
+
+def test_an_import_that_is_ready_for_a_missing_dll_goes_on(env, windows):
+    windows("app", ["cuda.dll"])
+    (env.site / "app/__init__.py").write_text("try:\n    import app._C\nexcept ImportError:\n    pass")
+    assert verdict(env.check()) == []
+
+
+def test_a_deleted_dll_is_its_wheels_fault(env, windows):
+    dll = pe(env.site / "app/blas.dll", C10)
+    assert windows("app", ["blas.dll"], "import os\nos.add_dll_directory(__path__[0])", dll="blas.dll") == []
+    dll.unlink()
+    assert verdict(env.check()) == [("error", "missing-files")]
+
+
+def test_a_copy_of_the_cxx_runtime_serves_only_after_its_package(env, windows, tmp_path):
+    pe(env.site / "holder/msvcp140.dll", C10)
+    windows("holder", ["msvcp140.dll"], dll="msvcp140.dll")
+    assert windows("user", ["msvcp140.dll"]) == [("error", "missing-library")]
+    (script := tmp_path / "app.py").write_text("import holder, user")
+    assert env.check(script=script).ok
+
+
+def test_a_helper_that_was_imported_first_may_have_added_a_folder(env, windows):
+    env.install("helper", files={"helper.py": "import os\nos.add_dll_directory(os.environ['SDK'])"})
+    assert windows("app", ["sdk.dll"], "import helper") == [("warning", "missing-library")]
+
+
+def test_a_dll_of_a_package_that_is_not_loaded_proves_nothing(env, windows):
+    pe(env.site / "other/sdk.dll", "")
+    windows("other", dll="sdk.dll")
+    assert windows("app", ["sdk.dll"]) == [("warning", "missing-symbol")]
+    assert windows("app", ["sdk.dll"], "import other") == [("error", "missing-symbol")]
+
+
+def test_windows_is_searched_for_its_own_parts(env, windows, tmp_path, monkeypatch):
+    assert windows("app", ["opengl32.dll", "api-ms-win-core-heap-l1-1-0.dll"]) == []
+    monkeypatch.setenv("SYSTEMROOT", str(tmp_path))
+    assert verdict(env.check()) == [("error", "missing-library")]
+    pe(tmp_path / "System32/opengl32.dll", "")
+    assert verdict(env.check()) == []
+
+
+START = "import multiprocessing as mp\n"
+GUARD = "if __name__ == '__main__':\n    "
+EXECUTOR = "from concurrent.futures import ProcessPoolExecutor\nwith ProcessPoolExecutor() as it:\n    "
+
+
+@pytest.mark.parametrize(
+    ("source", "rule", "platforms"),
+    [
+        ("import signal\nsignal.signal(signal.SIGALRM, print)", "missing-name", ["win32"]),
+        ("from os import fork", "missing-name", ["win32"]),
+        ("import os\nif hasattr(os, 'fork'):\n    os.fork()", None, []),
+        ("import os, sys\nif sys.platform != 'win32':\n    os.getuid()", None, []),
+        ("import os\nos.getuid = lambda: 0\nos.getuid()", None, []),
+        (f"{START}{GUARD}mp.set_start_method('fork')", "not-portable", ["win32"]),
+        (f"{START}mp.Process(target=print).start()", "not-portable", ["win32", "darwin"]),
+        (f"{START}def main():\n    mp.Pool(2)\nmain()", "not-portable", ["win32", "darwin"]),
+        (f"{EXECUTOR}it.submit(print)", "not-portable", ["win32", "darwin"]),
+        (f"{EXECUTOR}pass", None, []),
+        (f"{START}{GUARD}mp.Pool(2)", None, []),
+        (f"{START}if mp.parent_process() is None:\n    mp.Pool(2)", None, []),
+    ],
+)
+@pytest.mark.parametrize("platform", ["linux", "win32", "darwin"])
+def test_a_program_that_is_not_portable(env, pretend, tmp_path, source, rule, platforms, platform):
+    pretend(platform=platform, version=(3, 11, 0))
+    (script := tmp_path / "app.py").write_text(source)
+    assert [each.rule for each in env.check(script=script).errors] == [rule] * (platform in platforms)
+
+
+def test_windows_finds_a_program_by_any_ending_of_pathext(tmp_path):
+    (tmp_path / "npm.cmd").touch(0o755)
+    system = System({"PATH": str(tmp_path), "PATHEXT": ".EXE;.CMD;"})
+    system.platform = "win32"
+    assert system.which("npm") == system.which("npm.cmd") == str(tmp_path / "npm.cmd") and not system.which("node")
+
+
 def test_a_plain_check_on_macos_sees_an_intel_wheel(env, pretend, tmp_path):
     pretend(platform="darwin", suffixes=(".so",), executable=str(macho(tmp_path / "mac/python")))
-    for arch, expected in (("aarch64", []), ("x86_64", [("warning", "wrong-architecture")])):
+    for arch, expected in (("aarch64", []), ("x86_64", [("error", "wrong-architecture")])):
         macho(env.site / "numpy/_core.so", arch=arch)
         env.install("numpy", files={"numpy/__init__.py": "import numpy._core", "numpy/_core.so": None})
         assert verdict(env.check()) == expected
@@ -166,7 +263,7 @@ def test_windows_does_not_search_path_for_the_dlls_of_an_extension(env, pretend,
     pe(env.site / "torch/_C.pyd", "", {"codec.dll": ["plain"]})
     env.install("torch", files={"torch/__init__.py": "import torch._C", "torch/_C.pyd": None})
     monkeypatch.setenv("PATH", str(pe(tmp_path / "tools/codec.dll", C10).parent))
-    for version, expected in (((3, 11, 0), [("warning", "missing-library")]), ((3, 7, 0), [])):
+    for version, expected in (((3, 11, 0), [("error", "missing-library")]), ((3, 7, 0), [])):
         pretend(platform="win32", suffixes=(".pyd",), version=version)
         assert verdict(env.check()) == expected
 

@@ -1,7 +1,7 @@
 """The shapes of real projects: installed scripts, back ends, registries and settings. A real run is the oracle."""
 
 import pytest
-from support import misreads_launchers, not_on_windows, run
+from support import not_on_windows, run
 
 UNDECIDED = "import os\nfast = os.getpid() > 0\ndef predict():\n    import absent\n"
 APPLICATION = """
@@ -33,7 +33,7 @@ def judged(env, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("engine", "severities"), [("plain", []), ("onnx", ["error"])])
-@pytest.mark.parametrize("start", [pytest.param({"script": "tool"}, marks=misreads_launchers), {"module": "tool"}])
+@pytest.mark.parametrize("start", [{"script": "tool"}, {"module": "tool"}])
 def test_an_installed_application_is_followed_like_the_users_own_code(env, start, engine, severities):
     launch = "import sys\nfrom tool import main\nsys.exit(main())"
     env.install("tool", files={"tool/__init__.py": APPLICATION, "tool/__main__.py": launch})

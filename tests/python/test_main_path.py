@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from support import cli, misreads_launchers, not_on_windows, run
+from support import cli, not_on_windows, run
 
 import envcheck
 
@@ -179,7 +179,6 @@ def test_the_command_takes_arguments_after_two_dashes(env, write):
     assert cli("check", *python, "--", write("import absent")).returncode == 1
 
 
-@misreads_launchers
 def test_an_installed_script_by_its_name(env):
     env.install("tool", files={"tool.py": "import sys\ndef main():\n    if 'old' in sys.argv:\n        import absent"})
     env.install_script("tool", "import sys\nfrom tool import main\nsys.exit(main())")

@@ -77,7 +77,7 @@ def test_what_the_version_alone_does_not_decide_is_left_out(name):
 
 
 def test_a_future_python_lacks_only_what_the_newest_measured_lacks():
-    assert dropped_from_python((3, 99, 0)) == dropped_from_python((3, 14, 0))
+    assert dropped_from_python((3, 99, 0), "linux") == dropped_from_python((3, 14, 0), "linux")
 
 
 def test_a_module_of_the_program_may_have_a_standard_name(env, tmp_path):

@@ -7,6 +7,7 @@ import textwrap
 import pytest
 
 import envcheck
+from envcheck._resolve.uv import platform_option
 from envcheck._sources.locks import lock_snapshots, read_locks
 from envcheck._sources.target import load_target
 
@@ -414,3 +415,21 @@ def test_dependencies_that_a_build_would_tell_are_read_or_named(write):
     assert lines(write("pyproject.toml", head + hook)) == [["a==1"]]
     assert "only a build would tell" in envcheck.check(locks=write("pyproject.toml", head)).render("text")
     assert lines(write("uv.lock", 'version = 1\n[[distribution]]\nname = "a"\nversion = "1"')) == [["a==1"]]
+
+
+@pytest.mark.parametrize(
+    ("image", "target", "option"),
+    [
+        ("", "windows", "x86_64-pc-windows-msvc"),
+        ("", "macos", "aarch64-apple-darwin"),
+        ("", "alpine", "x86_64-unknown-linux-musl"),
+        ("", "raspberry-pi-4", "aarch64-manylinux_2_36"),
+        ("python:3.11-alpine", "linux", "x86_64-unknown-linux-musl"),
+        ("python:3.11-slim", "macos", "aarch64-manylinux_2_36"),
+    ],
+)
+def test_wheels_are_chosen_for_the_target_or_the_image(tmp_path, image, target, option):
+    path = tmp_path / ("Dockerfile" if image else "requirements.txt")
+    path.write_text(f"FROM {image}\nRUN pip install six" if image else "six")
+    (listed,) = read_locks([str(path)], [load_target(target)])
+    assert platform_option(listed.platform.os, listed.platform.cpu.arch) == [f"--python-platform={option}"]

@@ -11,7 +11,7 @@ from envcheck._errors import InputError
 from envcheck._explain import explain
 from envcheck._explain.symptoms import load_symptoms
 from envcheck._request import Request
-from envcheck._sources.logs import reader
+from envcheck._sources.logs import search
 from envcheck._sources.logs.dumps import Dump
 from envcheck._sources.logs.search import Block, Pattern, read_blocks
 
@@ -161,13 +161,13 @@ def test_dress_encoding_and_chunk_size_change_no_fact(seed, monkeypatch):
     rng = random.Random(seed)
     text = rng.choice(DUMPS)
     plain = facts(text)
-    monkeypatch.setattr(reader, "CHUNK", rng.randrange(400, 900))
+    monkeypatch.setattr(search, "CHUNK", rng.randrange(400, 900))
     assert facts(dressed(text, rng), rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])) == plain
 
 
 def test_dress_and_place_change_no_diagnosis(monkeypatch):
     rng = random.Random(0)
-    monkeypatch.setattr(reader, "CHUNK", 1000)
+    monkeypatch.setattr(search, "CHUNK", 1000)
     for symptom in rng.sample(load_symptoms(), 40):
         filler = "step done\n" * rng.randrange(100)
         plain, pasted = symptom.example, filler + dressed(symptom.example, rng)
@@ -224,7 +224,7 @@ def test_damaged_text_gives_a_report_or_a_clear_error(seed):
 
 @pytest.mark.parametrize("filler", [b"step 1: loss 0.25, no error so far\n", b"x"], ids=["lines", "one line"])
 def test_memory_does_not_grow_with_the_log(filler, monkeypatch):
-    monkeypatch.setattr(reader, "CHUNK", 1 << 13)
+    monkeypatch.setattr(search, "CHUNK", 1 << 13)
 
     def peak(size):
         stream = io.BytesIO(filler * (size // len(filler)) + b" Illegal instruction")

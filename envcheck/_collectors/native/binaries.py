@@ -117,15 +117,14 @@ class _Argument:
         return fault
 
     def _link(self, path: str, os_name: str) -> Linked:
-        real_path = self._installation.system.realpath(path)
         try:
             if os_name == "windows":
                 return self._windows.link(path)
             if os_name == "macos":
-                return self._macos.link(real_path)
+                return self._macos.link(path)
             # $ORIGIN follows a link to a program, but not one to a library.
             is_program = self._installation.loader.search.read(path).is_program
-            return link_elf(self._installation, real_path if is_program else path)
+            return link_elf(self._installation, self._installation.system.realpath(path) if is_program else path)
         except (OSError, FormatError) as error:
             fault = self._installation.loader.unreadable(path, None, error)
             if self._is_folder and not (isinstance(error, TruncatedError) or _BINARY_NAME.search(path)):

@@ -76,9 +76,8 @@ class Bodies:
         context.limit = min(machine.steps + _STEPS_OF_STATEMENT, STEPS_OF_PROGRAM)
         context.settings.clear()
         if _may_change_imports(statement):
-            machine.history = zlib.crc32(
-                ascii(machine.scope.module.outline.text_at(statement)).encode(), machine.history
-            )
+            text = machine.scope.module.outline.text_at(statement)
+            machine.history = zlib.crc32(ascii(text).encode(), machine.history)
         del context.clues[machine.here.first_clue : -20]
         try:
             flow = self._execute(statement)
@@ -203,9 +202,8 @@ class Bodies:
 
 def _may_change_imports(statement: ast.stmt) -> bool:
     effects = effects_of(statement)
-    return not hasattr(statement, "body") and (
-        "import" in effects.words or bool({*effects.changed} - {*effects.passed})
-    )
+    is_changing = "import" in effects.words or bool({*effects.changed} - {*effects.passed})
+    return is_changing and not hasattr(statement, "body")
 
 
 def _words_of_callee(module: Module, statement: ast.stmt) -> set[str]:

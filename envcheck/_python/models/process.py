@@ -169,9 +169,7 @@ class Workers:
             self.calls |= {"multiprocessing.Pool": self._start, "multiprocessing.Manager": self._start}
             self.calls |= dict.fromkeys(rows("calls", "workers", str), self._worker)
         if python.platform == "win32":
-            self.calls |= dict.fromkeys(
-                ("multiprocessing.set_start_method", "multiprocessing.get_context"), self._choose
-            )
+            self.calls |= {f"multiprocessing.{name}": self._choose for name in ("set_start_method", "get_context")}
 
     def _choose(self, arguments: Arguments) -> Value:
         if arguments.get(0, "method") in ("fork", "forkserver"):

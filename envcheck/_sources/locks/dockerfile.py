@@ -12,7 +12,7 @@ from envcheck._errors import InputError
 from envcheck._formats.shell import UNKNOWN, commands, expanded
 from envcheck._grouping import grouped
 from envcheck._rules import is_met, mapping, rows
-from envcheck._snapshot import Location, normalise
+from envcheck._snapshot import Location, Os, normalise
 from envcheck._sources.locks.document import Document
 from envcheck._sources.locks.entries import Entry, Install
 from envcheck._sources.locks.markers import Platform
@@ -50,7 +50,8 @@ def read(document: Document, platform: Platform) -> Iterator[Install]:
     stages = _stages(document)
     stage = next((each for each in reversed(stages) if any(_pip_runs(each))), stages[-1])
     python = platform.settle(stage.image.rpartition("/")[2].removeprefix("python:"))
-    platform.os = replace(platform.os, name="linux", libc="musl") if "alpine" in stage.image else platform.os
+    if not re.search("windows|nanoserver", stage.image):
+        platform.os = Os("linux", libc="musl" if "alpine" in stage.image else platform.os.libc, glibc=platform.os.glibc)
     has_others = not python or any(_OTHER_INSTALLERS.search(text) for _, text, _ in stage.commands)
     for runs in list(grouped((run.venv, run) for run in _pip_runs(stage)).values()) or [[]]:
         install = Install(python=python)

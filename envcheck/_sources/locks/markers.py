@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import sys
+import sysconfig
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -88,7 +89,9 @@ def platform_for(target: Optional[Target], path: str) -> Platform:
     machine = target.machine if target else Machine()
     here = Os({"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux"))  # type: ignore[arg-type]
     here = replace(here, libc="musl") if "musl" in EXTENSION_SUFFIXES[0] else here
-    arch = {"amd64": "x86_64", "arm64": "aarch64"}.get(platform.machine().lower(), platform.machine())
+    # Windows on ARM also runs a Python for x86, which takes that processor's wheels.
+    processor = sysconfig.get_platform().rpartition("-")[2] if here.name == "windows" else platform.machine().lower()
+    arch = {"amd64": "x86_64", "arm64": "aarch64", "win32": "i686"}.get(processor, processor)
     if here.name == "macos" and (machine.gpu or machine.driver):
         here, arch = Os("linux"), "x86_64"
     system = replace(machine.os, name=machine.os.name or here.name) if machine.os else here
