@@ -92,7 +92,7 @@ class Installation:
     def _start(self, skipped: list[Skipped]) -> Optional[Process]:
         if self.interpreter.platform in ("win32", "darwin"):
             return None
-        why = "no such Python is installed here" if self.interpreter.stands_in else "this system's loader is not known"
+        why = "the target's Python is not here" if self.interpreter.stands_in else "this system's loader is not known"
         try:
             if self.interpreter.platform == "linux" and not self.interpreter.stands_in:
                 process = Process(self.loader, self.loader.map(self.system.realpath(self.interpreter.executable)))

@@ -220,6 +220,7 @@ EXECUTOR = "from concurrent.futures import ProcessPoolExecutor\nwith ProcessPool
         ("import os, sys\nif sys.platform != 'win32':\n    os.getuid()", None, []),
         ("import os\nos.getuid = lambda: 0\nos.getuid()", None, []),
         (f"{START}{GUARD}mp.set_start_method('fork')", "not-portable", ["win32"]),
+        (f"{START}if 'fork' in mp.get_all_start_methods():\n    mp.get_context('fork')", None, []),
         (f"{START}mp.Process(target=print).start()", "not-portable", ["win32", "darwin"]),
         (f"{START}def main():\n    mp.Pool(2)\nmain()", "not-portable", ["win32", "darwin"]),
         (f"{EXECUTOR}it.submit(print)", "not-portable", ["win32", "darwin"]),
@@ -233,6 +234,16 @@ def test_a_program_that_is_not_portable(env, pretend, tmp_path, source, rule, pl
     pretend(platform=platform, version=(3, 11, 0))
     (script := tmp_path / "app.py").write_text(source)
     assert [each.rule for each in env.check(script=script).errors] == [rule] * (platform in platforms)
+
+
+@pytest.mark.parametrize(
+    ("test", "is_decided"),
+    [("os.path.exists('/proc/self')", False), ("shutil.which('sh')", False), ("os.path.exists(__file__)", True)],
+)
+def test_the_files_of_this_machine_say_nothing_of_a_target(env, pretend, tmp_path, test, is_decided):
+    pretend(platform="win32", version=(3, 11, 0), stands_in=True)
+    (script := tmp_path / "app.py").write_text(f"import os, shutil\nif {test}:\n    os.getuid()")
+    assert bool(env.check(script=script).errors) == is_decided
 
 
 def test_windows_finds_a_program_by_any_ending_of_pathext(tmp_path):

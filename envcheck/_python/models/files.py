@@ -89,7 +89,10 @@ class Files:
         if not located or self.has_run_command or self.has_written_unknown or self.is_written(located):
             return None
         self._system.asked.add("outside facts")
-        return real if self._system.exists(real := os.path.normpath(self.real(located))) else None
+        real, installed = self.real(located), self._machine.installed
+        if installed.interpreter.stands_in and not real.startswith((*map(self.real, (".", *installed.finder.path)),)):
+            return None  # Only the program and its packages go to the other machine.
+        return real if self._system.exists(real := os.path.normpath(real)) else None
 
     def _open(self, arguments: Arguments) -> Value:
         path = arguments.get(0, "file")

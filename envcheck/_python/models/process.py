@@ -115,7 +115,7 @@ class Process:
     def _locate(self, program: str) -> Optional[bool]:
         """Whether a program of that name is on the PATH that the checked program will have."""
         is_changed = "PATH" in self._machine.environ or MORE in self._machine.environ
-        if is_changed or not re.fullmatch(r"[\w.+-]+", program):
+        if is_changed or self._installed.interpreter.stands_in or not re.fullmatch(r"[\w.+-]+", program):
             return None
         if self._installed.program(program):
             return True
@@ -170,6 +170,7 @@ class Workers:
             self.calls |= dict.fromkeys(rows("calls", "workers", str), self._worker)
         if python.platform == "win32":
             self.calls |= {f"multiprocessing.{name}": self._choose for name in ("set_start_method", "get_context")}
+            self.calls["multiprocessing.get_all_start_methods"] = lambda _: unseen.machine.heap.new_list(["spawn"])
 
     def _choose(self, arguments: Arguments) -> Value:
         if arguments.get(0, "method") in ("fork", "forkserver"):
