@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from envcheck._cache.watched import Watched
+    from envcheck._system import Watched
 
 _PART, _ITEM = "\0\1", "\0\2"  # Neither can be in a path or in a variable's name.
 

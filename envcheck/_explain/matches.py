@@ -126,10 +126,6 @@ class LogMatch:
         """Whether it was logged as information, as when a program tries its optional parts."""
         return bool(re.search(any_of("chatter"), self.lead)) and not _ERROR.search(self.lead + self.text)
 
-    @property
-    def is_quotation(self) -> bool:
-        return bool(re.search(any_of("quotations"), self.lead))
-
     @cached_property
     def frames(self) -> list[Frame]:
         """Of the traceback that it ends, or else of one that follows at once."""

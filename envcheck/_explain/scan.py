@@ -10,7 +10,7 @@ from envcheck._explain.matches import Frame, LogMatch, frames_in
 from envcheck._explain.reading import FINDING
 from envcheck._explain.symptoms import Symptom, load_symptoms, pattern_of
 from envcheck._sources.logs.dumps import Dump
-from envcheck._sources.logs.search import Block, Pattern, patterns, read_blocks
+from envcheck._sources.logs.search import Block, Pattern, any_of, patterns, read_blocks
 
 _MOST_MATCHES = 12  # Different ones, of one pattern.
 _LONGEST_TAIL = 50_000
@@ -22,7 +22,7 @@ def _matches_in(pattern: Pattern, block: Block) -> Iterator[LogMatch]:
     found = list(pattern.find(block))
     del found[_MOST_TRIES:-_MOST_TRIES]
     matches = (LogMatch(each, block) for each in found)
-    return (match for match in matches if not match.is_quotation)
+    return (match for match in matches if not re.search(any_of("quotations"), match.lead))
 
 
 class Scan:

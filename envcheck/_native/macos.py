@@ -26,9 +26,7 @@ class _Image(Record):
 class MacLoader:
     def __init__(self, loader: Loader, copies: Copies, live_arch: Optional[str]) -> None:
         """`live_arch` is this machine's if it is a Mac, where absolute paths mean what the binary takes them for."""
-        self._system = loader.system
-        self._file = loader.file
-        self._copies = copies
+        self._system, self._file, self._copies = loader.system, loader.file, copies
         self._live_arch = live_arch
 
     def read(self, path: str) -> dict[str, MachO]:

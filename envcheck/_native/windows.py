@@ -20,11 +20,8 @@ _INVALID = "[WinError 193] %1 is not a valid Win32 application"
 class WindowsLoader:
     def __init__(self, loader: Loader, copies: Copies, is_live: bool, searches_path: bool = True) -> None:
         """`is_live`: this is Windows, so its system folders and PATH are those that the binary gets."""
-        self._searches_path = searches_path
-        self._system = loader.system
-        self._file = loader.file
-        self._copies = copies
-        self._is_live = is_live
+        self._system, self._file, self._copies = loader.system, loader.file, copies
+        self._is_live, self._searches_path = is_live, searches_path
         self._listing = cache(lambda at: {name.lower(): os.path.join(at, name) for name in self._system.list(at)})
         self._exports: dict[str, set[str]] = {}
 

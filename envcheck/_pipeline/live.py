@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import glob
 import os
+import re
 import sys
 import zlib
 from dataclasses import replace
@@ -13,16 +14,27 @@ from envcheck._cache.fingerprint import own_environ, stamp
 from envcheck._checks.gpu.cards import with_choice
 from envcheck._checks.gpu.driver import offer
 from envcheck._pipeline.progress import Progress
+from envcheck._python.finder import Finder
 from envcheck._python.installed import Hardware, Offer
 from envcheck._python.records import Records
 from envcheck._request import Request
-from envcheck._rules import CONSTRAINTS, PACKAGE, is_from_driver, lacks_driver, load_rules, toml_files
-from envcheck._snapshot import Coverage, Skipped, Snapshot
+from envcheck._rules import (
+    CONSTRAINTS,
+    PACKAGE,
+    is_from_driver,
+    lacking_on,
+    lacks_driver,
+    load_rules,
+    mapping,
+    toml_files,
+)
+from envcheck._snapshot import Coverage, Cpu, Os, Skipped, Snapshot
 from envcheck._sources.target import Target, load_target, on_target
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter, find_interpreter
 from envcheck._version import __version__
 
+_PLATFORMS = {"linux": "linux", "macos": "darwin", "windows": "win32"}
 _UNANSWERED = Skipped("the questions about the GPU", "a snapshot has no answers for another machine", asked=True)
 
 
@@ -48,11 +60,13 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
 
     variables = [path[1] for rule in load_rules(request.rules).values() for path in rule.paths if path[0] == "env"]
     is_lasting, interpreter = not interpreter, interpreter or find_interpreter(system, request.python)
+    target = load_target(request.target[0]) if len(request.target) == 1 else None
+    if is_lasting and target and (on := target.machine.os) and _is_installed_for(system, interpreter, on.name):
+        is_lasting, interpreter = False, stand_in(system, interpreter, on, target.machine.cpu or Cpu())
     place = repr((system.files.root, interpreter.prefix)) if is_lasting else None
     records = Records(system, interpreter, code_key(), place) if request.cache else None
     with Progress() as system.tick:
         collect = functools.partial(collect_snapshot, system, request, variables, interpreter, records)
-        target = load_target(request.target[0]) if len(request.target) == 1 else None
         hardware = Hardware(functools.partial(_offer, request, target) if target or not request.target else None)
         snapshot = collect(hardware)
         if needs_driver := request.portable and any(map(lacks_driver, snapshot.faults)):
@@ -72,6 +86,27 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
     if records:
         records.save()
     return snapshot
+
+
+def _is_installed_for(system: System, interpreter: Interpreter, name: str | None) -> bool:
+    """Whether the compiled wheels are all for that other system, as `pip install --platform` leaves them."""
+    if name not in ("macos", "windows") or interpreter.platform == _PLATFORMS[name]:
+        return False
+    files = (path for site in interpreter.sites for path in system.glob(site, "*.dist-info/WHEEL"))
+    return {*re.findall(r"Tag: \S+-\S+-(?!any)(...)", "".join(system.text(each) or "" for each in files))} == {name[:3]}
+
+
+def stand_in(system: System, interpreter: Interpreter, on: Os, cpu: Cpu) -> Interpreter:
+    name, series = on.name or "linux", "{}{}".format(*interpreter.version)
+    tags = {arch: tag for tag, arch in mapping("binaries", "windows_tag", str).items()}
+    libc = "musl" if on.libc == "musl" and interpreter.version >= (3, 11) else "gnu"
+    own = mapping("binaries", "suffix", str)[name].format(series, arch=cpu.arch, c=libc, tag=tags.get(cpu.arch or ""))
+    suffixes = (own, ".pyd") if name == "windows" else (own, ".abi3.so", ".so")
+    # Its compiled standard modules have the file names of this system, so they count as built in.
+    sources = {each.partition(".")[0] for each in system.list(interpreter.standard_library)}
+    compiled = Finder(system, interpreter).standard_names - sources
+    built_in = tuple(sorted((compiled | lacking_on("linux") | lacking_on("windows")) - lacking_on(name)))
+    return replace(interpreter, platform=_PLATFORMS[name], suffixes=suffixes, built_in=built_in, stands_in=True)
 
 
 def _offer(request: Request, target: Target | None, snapshot: Snapshot, framework: str, choice: str | None) -> Offer:

@@ -138,7 +138,7 @@ class Installed:
 
         With `exactly`, it must stand as it is, and in code. With `as_text`, a source must have it in quotes.
         """
-        fold = str if exactly else _folded
+        fold = str if exactly else lambda text: text.lower().replace("_", "")
         word = re.compile(rf"""['"]{fold(name)}['"]""" if as_text else rf"(?<![^\W_]){fold(name)}(?![^\W_])")
         nearest = [stub_of(spec.path), *self.sources_run.get(spec.top, ())]
         for path in dict.fromkeys((*nearest, *self._files_of(self.owner(spec), *_TEXT_FILES))):
@@ -256,7 +256,3 @@ class Installed:
         if row and row.symptom:
             fault = replace(fault, cause=replace(fault.cause, symptom=row.symptom), main_use=True, met_by=row.met_by)
         self.deferred[replace(fault, deferred=True)] = None
-
-
-def _folded(text: str) -> str:
-    return text.lower().replace("_", "")

@@ -10,7 +10,7 @@ from typing import Optional, Union
 from packaging.version import InvalidVersion, Version
 
 from envcheck._python import values as v
-from envcheck._python.values import ARRAY, HOLE, MORE, UNBOUND, UNKNOWN, Value
+from envcheck._python.values import HOLE, MORE, UNBOUND, UNKNOWN, Value
 
 _MOST_OPTIONS = 4
 # The classes of values of which only the truth is known, such as `unknown or 1`.
@@ -161,7 +161,7 @@ def _compare_constants(test: Callable[..., object], left: Value, right: Value) -
 
 
 def _is(left: Value, right: Value) -> Optional[bool]:
-    if left is UNKNOWN or right is UNKNOWN or left is right is ARRAY:
+    if left is UNKNOWN or right is UNKNOWN or type(left) is type(right) is v.Array:
         return None
     if left is right or (isinstance(left, v.Opaque) and left == right):
         return True
@@ -208,11 +208,12 @@ def arithmetic(kind: type[ast.operator], left: Value, right: Value) -> Value:
         return left if v.is_open_ended(left) and right > 0 else left * min(max(right, 0), LONGEST)
     if not (is_constant(left) and is_constant(right)):
         if kind is ast.Add and (isinstance(left, (str, v.Text)) or isinstance(right, (str, v.Text))):
-            return bounded(v.Text(spelling(left) + spelling(right))) if ARRAY not in (left, right) else UNKNOWN
+            return UNKNOWN if v.Array in map(type, (left, right)) else bounded(v.Text(spelling(left) + spelling(right)))
         if kind is ast.Mod and isinstance(left, str):
             return formatted(left, r"%[^a-z%]*[a-z]", right if isinstance(right, tuple) else (right,))
-        is_elementwise = all(each is ARRAY or isinstance(each, (int, float)) for each in (left, right))
-        return ARRAY if is_elementwise and kind is not ast.MatMult else UNKNOWN
+        is_elementwise = all(isinstance(each, (v.Array, int, float)) for each in (left, right))
+        array = v.Array.ANY if v.Array.ANY in (left, right) else v.Array.DOUBLES
+        return array if is_elementwise and kind is not ast.MatMult else UNKNOWN
     try:
         if isinstance(left, (int, float)) and isinstance(right, (int, float)) and kind in _ON_NUMBERS:
             return _ON_NUMBERS[kind](left, right) if max(abs(left), abs(right)) < 1 << 64 else UNKNOWN

@@ -23,13 +23,16 @@ from envcheck._record import Entity, Record
 class Marker(Enum):
     UNKNOWN = "any value"
     UNBOUND = "no value: the name or key is not there"
-    ARRAY = "an array of the compiled class that constraints/tables/calls.toml describes"
     MORE = "last in a tuple, or as a key: there may be other items, of which nothing is known"
+
+
+class Array(Enum):
+    ANY = "an array of the compiled class that constraints/tables/calls.toml describes"
+    DOUBLES = "one that is known to hold float64"
 
 
 UNKNOWN: Final = Marker.UNKNOWN
 UNBOUND: Final = Marker.UNBOUND
-ARRAY: Final = Marker.ARRAY
 MORE: Final = Marker.MORE
 PARTS = "_parts"  # Where a summary of a container keeps its first items.
 HOLE = "…"  # In a text, a part that is not known.
@@ -298,7 +301,7 @@ class Suspended(Entity):
 Constant = Union[None, bool, int, float, str, bytes, Version, PurePath, slice]
 Data = Union[Constant, tuple["Value", ...], Text, Collection, Dict, Instance]
 Callee = Union[Function, Class, Partial, Builtin, Opaque, Descriptor]
-Value = Union[Data, Callee, Module, Super, Suspended, Marker, OneOf, Lazy, Declared, Raised]
+Value = Union[Data, Callee, Module, Super, Suspended, Marker, Array, OneOf, Lazy, Declared, Raised]
 
 
 def is_open_ended(items: tuple[Value, ...]) -> bool:

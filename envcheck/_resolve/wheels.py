@@ -6,12 +6,11 @@ import sys
 import tempfile
 from dataclasses import replace
 
-from envcheck._pipeline.live import collect_from
-from envcheck._python.finder import Finder
+from envcheck._pipeline.live import collect_from, stand_in
 from envcheck._request import Request
 from envcheck._resolve.solution import Solution
 from envcheck._resolve.uv import Uv, find_uv
-from envcheck._rules import known_names, lacking_on, mapping, release, satisfies, split_requirement
+from envcheck._rules import known_names, release, satisfies, split_requirement
 from envcheck._snapshot import Location, Os, Package, Python, Skipped, Snapshot
 from envcheck._snapshot.faults import Fault, MissingModule, MissingProgram, MissingVersion
 from envcheck._sources.locks import Listed, left_out
@@ -20,10 +19,8 @@ from envcheck._sources.target import on_target
 from envcheck._system import System, run_child
 from envcheck._system.interpreter import Interpreter, find_interpreter, with_only_site
 
-_SUFFIXES = {"linux": ".cpython-{}-{arch}-linux-{c}.so", "macos": ".cpython-{}-darwin.so", "windows": ".cp{}-{tag}.pyd"}
 _SOURCE_ONLY = "it has only a source archive, which is not built"
 _TOO_NEW = "uv chose a wheel for a newer system than the target, which takes an older release or has none"
-_PLATFORMS = {"linux": "linux", "macos": "darwin", "windows": "win32"}
 
 
 def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request) -> Snapshot:
@@ -75,26 +72,8 @@ def _interpreter(system: System, listed: Listed) -> Interpreter:
     systems = {(each.os.name, each.os.libc == "musl", each.cpu.arch) for each in (platform, here)}
     if interpreter.version[:2] == version[:2] and len(systems) == 1:
         return interpreter
-    name = platform.os.name or "linux"
-    tags = {arch: tag for tag, arch in mapping("binaries", "windows_tag", str).items()}
-    libc = "musl" if platform.os.libc == "musl" and version >= (3, 11) else "gnu"
-    arch = platform.cpu.arch
-    own = _SUFFIXES[name].format(series.replace(".", ""), arch=arch, c=libc, tag=tags.get(arch or ""))
-    suffixes = (own, ".pyd") if name == "windows" else (own, ".abi3.so", ".so")
-    # Its compiled standard modules have the file names of this system, so they count as built in.
-    sources = {each.partition(".")[0] for each in system.list(interpreter.standard_library)}
-    compiled = Finder(system, interpreter).standard_names - sources
-    built_in = sorted((compiled | lacking_on("linux") | lacking_on("windows")) - lacking_on(name))
-    path, platform_name = (interpreter.standard_library,), _PLATFORMS[name]
-    return replace(
-        interpreter,
-        version=version,
-        platform=platform_name,
-        suffixes=suffixes,
-        built_in=tuple(built_in),
-        path=path,
-        stands_in=True,
-    )
+    other = stand_in(system, replace(interpreter, version=version), platform.os, platform.cpu)
+    return replace(other, path=(interpreter.standard_library,))
 
 
 def _is_too_new(package: Package, system: Os) -> bool:

@@ -1,6 +1,7 @@
 """Windows and macOS files, judged on this host."""
 
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
@@ -244,6 +245,28 @@ def test_the_files_of_this_machine_say_nothing_of_a_target(env, pretend, tmp_pat
     pretend(platform="win32", version=(3, 11, 0), stands_in=True)
     (script := tmp_path / "app.py").write_text(f"import os, shutil\nif {test}:\n    os.getuid()")
     assert bool(env.check(script=script).errors) == is_decided
+
+
+@pytest.mark.parametrize(
+    ("move", "is_refused"),
+    [
+        ("torch.from_numpy(doubles).to('mps')", True),
+        ("torch.tensor(doubles[1:] * 2, device='mps')", True),
+        ("torch.from_numpy(doubles).float().to('mps')", False),
+        ("torch.from_numpy(doubles).to('mps', torch.float32)", False),
+        ("torch.from_numpy(doubles.astype('f4')).to('mps')", False),
+        ("torch.tensor(doubles, device='mps', dtype=torch.float32)", False),
+        ("torch.tensor(numpy.ones(4, 'f4'), device='mps')", False),
+    ],
+)
+def test_wheels_that_were_installed_for_a_mac_are_judged_as_on_one(env, tmp_path, move, is_refused):
+    macho(env.site / "numpy/_C.cpython-{}{}-darwin.so".format(*sys.version_info))
+    env.install("numpy", files={"numpy/__init__.py": "import numpy._C\nones = eval('print')"})
+    env.install("torch", files={"torch/__init__.py": "from_numpy, tensor, float32 = eval('[print] * 3')"})
+    next(env.site.glob("numpy-*.dist-info")).joinpath("WHEEL").write_text("Tag: py3-none-macosx_11_0_arm64\n")
+    (script := tmp_path / "app.py").write_text(f"import numpy, torch\ndoubles = numpy.ones(4)\n{move}")
+    report = env.check(script=script, target="macos")
+    assert verdict(report) == [("error", "gpu-feature")] * is_refused
 
 
 def test_windows_finds_a_program_by_any_ending_of_pathext(tmp_path):

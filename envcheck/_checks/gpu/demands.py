@@ -116,7 +116,7 @@ def _lacking_features(snapshot: Snapshot, demands: list[Demand]) -> Iterator[Cla
                 # A library may have moved the data to a card, unseen. That takes a C compiler, and none for C++.
                 is_sure = not cards or row.lacks != "c++" or "cc" in snapshot.toolchain.lacks
             elif use and (cards or row.device != "cuda"):
-                is_sure = use.certainty != "possible"
+                is_sure = use.certainty != "possible" or row.device == "mps"  # There the need itself names the device.
             else:
                 continue
             message = fill(row.message, {"needer": program_of(demand), "gpu": some(map(label, cards))})

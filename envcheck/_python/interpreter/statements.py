@@ -21,7 +21,7 @@ from envcheck._python.outline import effects_of, last_name
 from envcheck._python.outline.code import writes_namespace
 from envcheck._python.outline.effects import BREAK, CONTINUE, NEXT, RETURN, goes_through_data, only_raises
 from envcheck._python.unseen import Unseen, peek
-from envcheck._python.values import ARRAY, MORE, UNBOUND, UNKNOWN, Value
+from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 
 _MOST_ROUNDS = 40
 
@@ -126,7 +126,7 @@ class Statements:
             self._heap.set_items(left, concatenate(left.items, self._containers.items_of(right)))
         elif left == PATH:
             self._models.search.rearrange_path(right, appends=True)
-        elif left is not ARRAY:
+        elif not isinstance(left, v.Array):
             self.assign(node.target, self._expressions.combine(type(node.op), left, right))
             self._unseen.escape(left, 0)
         return NEXT

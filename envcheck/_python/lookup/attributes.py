@@ -16,7 +16,7 @@ from envcheck._python.lookup.modules import ATTRIBUTE_ERROR, Modules
 from envcheck._python.machine import TryBlock
 from envcheck._python.outline.code import SETTER
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import ARRAY, HOLE, MORE, UNBOUND, UNKNOWN, Value
+from envcheck._python.values import HOLE, MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules import rows
 
 _BUILT_IN_BASES = (type, int, float, str, bytes, tuple, list, dict, set, OSError, struct_time)
@@ -32,7 +32,7 @@ class Attributes:
         self._proofs, self._inherited = modules.proofs, modules.classes.inherited
 
     def get(self, owner: Value, name: str, *, is_called: bool = False) -> Value:
-        if isinstance(owner, v.Compiled) or owner is ARRAY or owner == array_class():
+        if isinstance(owner, (v.Compiled, v.Array)) or owner == array_class():
             self._check_compiled(owner if isinstance(owner, v.Compiled) else array_class(), name)
         elif (owner is None or type(owner) is tuple) and self._machine.is_own and not hasattr(owner, name):
             self._judge.lacks_on_result(owner, name)
@@ -253,7 +253,7 @@ class Attributes:
             return name in owner.attributes or (False if is_plain else None), owner.attributes.get(name, UNKNOWN)
         if (kind := owner.kind if isinstance(owner, v.Collection) else type(owner)) in _PLAIN_CLASSES:
             return hasattr(kind(), name), UNKNOWN
-        if owner is ARRAY:
+        if isinstance(owner, v.Array):
             has, lacks = (name in rows("calls", key, str) for key in ("array_has", "array_lacks"))
             return (has if has or lacks else None), UNKNOWN
         context = self._machine.context

@@ -14,7 +14,7 @@ from envcheck._python.lattice import OBJECT, PLAIN_BASES, agreed
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
 from envcheck._python.outline import FUNCTIONS, SETTER, Write, code_of, last_name
-from envcheck._python.values import ARRAY, UNBOUND, UNKNOWN, Marker, Value
+from envcheck._python.values import UNBOUND, UNKNOWN, Marker, Value
 from envcheck._rules import rows
 
 EXIT = v.Opaque("builtins.SystemExit")
@@ -166,7 +166,7 @@ def within(cls: v.Class, writes: Iterable[Write]) -> Iterator[Write]:
 def class_of(value: Value) -> Value:
     if isinstance(value, v.Instance):
         return value.cls if value.is_exact else UNKNOWN
-    if value is ARRAY:
+    if isinstance(value, v.Array):
         return array_class()
     if isinstance(value, v.Collection):
         return v.Opaque(f"builtins.{value.kind.__name__}")

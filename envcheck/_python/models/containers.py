@@ -16,7 +16,7 @@ from envcheck._python.lattice import concatenate, is_constant, is_key, join, may
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Doubt, Machine
 from envcheck._python.unseen import Unseen
-from envcheck._python.values import ARRAY, MORE, UNBOUND, UNKNOWN, Value
+from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules import rows
 
 _TEXT_METHODS = re.compile(
@@ -60,9 +60,9 @@ class Containers:
     def attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, (str, PurePath)) and hasattr(owner, name) and _TEXT_METHODS.fullmatch(name):
             return v.Builtin(functools.partial(self._text_method, owner, name))
-        if owner is ARRAY and name in rows("calls", "array_methods", str):
+        if isinstance(owner, v.Array) and name in rows("calls", "array_methods", str):
             self._machine.may_raise()
-            return v.Builtin(lambda _: ARRAY)
+            return v.Builtin(lambda _: v.Array.ANY if name == "astype" else owner)
         if isinstance(owner, (v.Dict, v.Collection)) and name == "copy":
             return v.Builtin(lambda _: self.copy(owner))
         if isinstance(owner, v.Dict) and hasattr(OrderedDict, name):
@@ -178,8 +178,8 @@ class Containers:
             # To subscript a generic class gives that class, for all that matters here.
             is_generic = not container.metaclass if isinstance(container, v.Class) else _GENERIC.match(container.name)
             return container if is_generic else self._machine.may_raise()
-        if container is ARRAY and slice in map(type, key if type(key) is tuple else (key,)):
-            return ARRAY
+        if isinstance(container, v.Array) and slice in map(type, key if type(key) is tuple else (key,)):
+            return container
         if isinstance(container, v.Instance):
             given = v.Arguments((UNKNOWN if type(key) is slice else key,))
             return self._attributes.call_special(container, "__getitem__", given)

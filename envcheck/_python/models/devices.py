@@ -19,6 +19,7 @@ from envcheck._rules import VISIBLE, mapping, rows
 from envcheck._snapshot import Demand, Location
 
 _DEVICE = "named device"  # Where the stand-in for a device keeps what it was made from.
+_DOUBLES = v.Opaque("a tensor of float64")
 _LEAST_USABLE = 0.95  # Of the memory that NVML gives. A framework is told a little less than the whole.
 
 
@@ -33,6 +34,7 @@ class _Row(Record):
     runs_no_kernel: bool = False
     only_copies: bool = False
     awaits: str = ""
+    takes_doubles: bool = False
     also: dict[str, str] = field(default_factory=dict)
 
 
@@ -86,10 +88,17 @@ class Devices:
         machine, function = self._machine, callee.callee if isinstance(callee, v.Partial) else callee
         is_own = isinstance(function, v.Function) and function.module.is_own
         is_noted = machine.context.doubt < Doubt.UNCALLED and not is_own and machine.is_for_program
-        names = _full_names(callee, receiver, name) if is_noted and (_rows_for(name) or name == "device") else []
+        names = (
+            _full_names(callee, receiver, name)
+            if is_noted and (_rows_for(name) or name in ("device", "from_numpy"))
+            else []
+        )
         if not set(names).isdisjoint(rows("demands", "namers", str)):
             return machine.heap.new_instance(v.Opaque(name), is_exact=False, **{_DEVICE: arguments.get(0)})
         fitting = (row for row in _rows_for(name) if any(matching(names, each) for each in row.calls))
+        if arguments.values == (v.Array.DOUBLES,) and not set(names).isdisjoint(rows("demands", "converters", str)):
+            self._listed.call(callee, receiver, name, arguments)
+            return machine.heap.new_instance(_DOUBLES, is_exact=False)
         lapsing = [each for each in self._awaited if each[2] >= len(machine.context.calls) and machine.is_own]
         needs = [self._note(row, name, receiver, arguments) for row in fitting] if names else []
         is_layer = isinstance(callee, v.Instance) and callee.cls.name not in rows("demands", "inert", str)
@@ -128,6 +137,10 @@ class Devices:
         if is_guessed and row.framework not in machine.imports.causes.loaded_tops():
             return ""
         if not all(re.fullmatch(pattern, _text(arguments.keywords.get(key, ""))) for key, pattern in row.also.items()):
+            return ""
+        # Beside the data and the device, any other argument may be a type.
+        operands = arguments.values[:-1] or (getattr(receiver, "cls", None),)
+        if row.takes_doubles and operands not in ((v.Array.DOUBLES,), (_DOUBLES,)):
             return ""
         positional = "" if row.position is None else arguments.get(row.position, default="")
         absent = UNKNOWN if MORE in arguments.keywords and positional == "" else positional

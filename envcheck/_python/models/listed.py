@@ -2,7 +2,7 @@
 
 from envcheck._python import values as v
 from envcheck._python.machine import Machine
-from envcheck._python.values import ARRAY, MORE, UNKNOWN, Arguments, Module, Value
+from envcheck._python.values import MORE, UNKNOWN, Arguments, Module, Value
 from envcheck._rules import ListedCall, listed_calls, rows, satisfies
 
 
@@ -21,8 +21,10 @@ class Listed:
             if module and all(satisfies(version_of(top), wanted) for top, wanted in row.versions.items()):
                 raise machine.imports.causes.failing_call(row, name, module.spec)
         result = machine.run.call(callee, arguments)
-        is_array = isinstance(receiver, Module) and _makes_array(f"{receiver.spec.name}.{name}", arguments)
-        return ARRAY if is_array else result
+        if not (isinstance(receiver, Module) and _makes_array(maker := f"{receiver.spec.name}.{name}", arguments)):
+            return result
+        has_no_type = not arguments.keywords and all(type(each) is int for each in arguments.positional[1:])
+        return v.Array.DOUBLES if has_no_type and maker in rows("calls", "double_makers", str) else v.Array.ANY
 
     def _settings(self, row: ListedCall, module: Module) -> Value:
         """The library changes them for its own nested calls, and so may any other code that names one."""
