@@ -92,8 +92,8 @@ def _is_installed_for(system: System, interpreter: Interpreter, name: str | None
     """Whether the compiled wheels are all for that other system, as `pip install --platform` leaves them."""
     if name not in ("macos", "windows") or interpreter.platform == _PLATFORMS[name]:
         return False
-    files = (path for site in interpreter.sites for path in system.glob(site, "*.dist-info/WHEEL"))
-    return {*re.findall(r"Tag: \S+-\S+-(?!any)(...)", "".join(system.text(each) or "" for each in files))} == {name[:3]}
+    texts = (system.text(path) or "" for site in interpreter.sites for path in system.glob(site, "*.dist-info/WHEEL"))
+    return {tag for text in texts for tag in re.findall(r"Tag: \S+-\S+-(?!any)(...)", text)} == {name[:3]}
 
 
 def stand_in(system: System, interpreter: Interpreter, on: Os, cpu: Cpu) -> Interpreter:
