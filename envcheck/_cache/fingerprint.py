@@ -60,3 +60,16 @@ def own_environ() -> "dict[str, str]":
             if found:
                 environ[name] = os.fsdecode(rest.partition(b"\0")[0])
     return environ
+
+
+class Watched:
+    """The state in which the check found each thing. A cached result holds while all of them are still so."""
+
+    def __init__(self) -> None:
+        self.stamps: dict[str, str] = {}  # By path.
+        self.contents: dict[str, str] = {}  # Of kernel files, whose stamps never change.
+        self.variables: dict[str, str] = {}  # Checksums, as a value may be a secret.
+        # Programs write to some folders on sys.path. In those, only entries with an imported name are compared.
+        self.busy_folders: list[str] = []
+        self.loaded_modules: set[str] = set()  # The program has them, though no file supplies them.
+        self.imported_names: set[str] = set()

@@ -4,13 +4,11 @@ import os
 import sys
 
 from envcheck._cache import Entry, prune
-from envcheck._cache.fingerprint import content, stamp, variable
+from envcheck._cache.fingerprint import Watched, content, stamp, variable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-    from envcheck._system import Watched
 
 _PART, _ITEM = "\0\1", "\0\2"  # Neither can be in a path or in a variable's name.
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Optional, TypeVar
 
-from envcheck._cache.fingerprint import content, stamp, variable
+from envcheck._cache.fingerprint import Watched, content, stamp, variable
 from envcheck._formats import LARGEST_TEXT, BinaryFile, FormatError, decode, decode_source
 from envcheck._secrets import excerpt
 from envcheck._system.child import own_python, run_child
@@ -204,16 +204,3 @@ def _status(status_of: Callable[[str], os.stat_result], path: str) -> os.stat_re
         return status_of(path)
     except (OSError, ValueError):
         return _ABSENT
-
-
-@dataclass
-class Watched:
-    """The state in which the check found each thing. A cached result holds while all of them are still so."""
-
-    stamps: dict[str, str] = field(default_factory=dict)  # By path.
-    contents: dict[str, str] = field(default_factory=dict)  # Of kernel files, whose stamps never change.
-    variables: dict[str, str] = field(default_factory=dict)  # Checksums, as a value may be a secret.
-    # Programs write to some folders on sys.path. In those, only the entries that have an imported name are compared.
-    busy_folders: list[str] = field(default_factory=list)
-    loaded_modules: set[str] = field(default_factory=set)  # The program has them, though no file supplies them.
-    imported_names: set[str] = field(default_factory=set)
