@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Optional, Union
 
 from envcheck._checks.faults import claim_for
+from envcheck._checks.native import binaries, links  # noqa: F401  To import these registers their wordings of faults.
+from envcheck._checks.python import calls, files, imports  # noqa: F401
 from envcheck._explain.matches import LogMatch
 from envcheck._record import Record
 from envcheck._report import SEVERITIES, Finding, Fix, Severity
