@@ -6,6 +6,7 @@ from envcheck._python.failure import Failure
 from envcheck._python.finder import Spec, absolute
 from envcheck._python.interpreter.definitions import summary_of
 from envcheck._python.interpreter.importing import Importing
+from envcheck._python.lattice import MODULE_SPEC
 from envcheck._python.lookup import Lookup
 from envcheck._python.machine import Machine
 from envcheck._python.outline.quick import BRANCH, OPTIONAL
@@ -126,6 +127,8 @@ class Walk:
         module.starred, module.typing_blocks, module.writers = {}, [], []
         module.names.update({"__name__": spec.name, "__file__": spec.path, "__package__": module.package})
         module.names.update(dict.fromkeys(("__doc__", "__spec__", "__loader__", "__builtins__", "__path__"), UNKNOWN))
+        if not module.is_own:  # A script has no spec.
+            module.names["__spec__"] = self._machine.heap.new_instance(MODULE_SPEC, name=spec.name, parent=spec.package)
         module.scope = Scope(module, module.names)
         with self._machine.running(module.scope):
             try:

@@ -353,3 +353,12 @@ def test_a_library_that_ctypes_finds_needs_no_link_without_a_number(env, tmp_pat
         pytest.skip("this system has zbar")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(compile_library(tmp_path / "lib/libzbar.so.0", "").parent))
     assert not env.check().findings
+
+
+def test_a_lazy_name_is_followed_through_the_modules_spec(env):
+    hook = "def __getattr__(name):\n    return getattr(import_module('.part', package=__spec__.parent), name)"
+    files = {"lib/__init__.py": f"from importlib import import_module\n{hook}", "lib/part.py": "import gone\nkept = 1"}
+    env.install("lib", files=files, requires=["gone"])
+    env.install("app", files={"app.py": "from lib import kept"})
+    assert env.import_error("app")
+    assert set(broken_by(env.check())) == {"app"}

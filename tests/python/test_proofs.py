@@ -381,6 +381,15 @@ def test_to_set_parameters_does_not_bring_back_a_method_of_other_releases(env, t
     assert env.check(script=script).ok
 
 
+def test_the_history_speaks_for_what_a_star_takes_from_a_compiled_module(env):
+    binary = compile_extension(env.site / "scipy/linalg", "fast", "")
+    files = {"scipy/__init__.py": "", "scipy/linalg/__init__.py": "from .fast import *", binary: None}
+    env.install("scipy", "1.17.1", files=files)
+    env.install("app", files={"app.py": "from scipy.linalg import triu"})
+    assert "triu" in env.import_error("app")
+    assert [each.breaks for each in env.check().errors] == [("app",)]
+
+
 def test_the_history_does_not_speak_for_a_compiled_release_that_it_skips(env, tmp_path):
     """It has PastDate from 1.9.2, and the release before that in its list is 1.6.2."""
     binary = compile_extension(env.site, "pydantic", 'const char *strings = "PastDate";')

@@ -67,7 +67,8 @@ class Modules:
         """Whether the module plainly binds the name, or one from which it imports everything."""
         scans = self._installed.scans
         if spec.kind != "source" or spec.name in seen:
-            return spec.kind == "extension" and bool(seen) and self._installed.may_define(spec, name)
+            is_possible = spec.kind == "extension" and bool(seen) and self._installed.may_define(spec, name)
+            return is_possible and not any(self._installed.is_measured_absent(spec, each, name) for each in seen)
         if name in scans.plain_names(spec):
             return True
         seen.add(spec.name)
