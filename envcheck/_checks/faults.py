@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Optional
 
 from envcheck._report import Claim, Finding, Fix, Severity, some
-from envcheck._rules import bound_for, is_met, is_published, mapping, owner_named, release, split_requirement
+from envcheck._rules import bound_for, is_met, is_published, mapping, owner_named, split_requirement
 from envcheck._rules.history import Span, contemporary, is_in_newest_series, new_home, releases_with
 from envcheck._snapshot import Call, Cause, Fault, File, Location, Package, Snapshot, meets
 
 DOUBTS = mapping("wordings", "doubt", str)
+SEARCH = Fix("run `envcheck fix` with the same arguments, which searches for the nearest release that fits")
 _MOST_CALLS = 8
 _LAST_DATED_YEAR = "2022"  # A release of that age seldom installs or runs with today's Python and NumPy.
 
@@ -145,10 +146,9 @@ class Parties:
         if self.snapshot.origin == "log" or not provider.version:
             newer = upgrade(provider) if is_published(provider.name) else []
             return [Fix(f"install {other} in the release that the code asks for, or that of its time"), *newer]
-        # A program has no date. What it lacks is more often gone than yet to come, and a new major removes the most.
-        major, minor = (*release(provider.version), 0, 0)[:2]
-        older = f"{provider.name}<{major if major and minor < 4 else f'{major}.{minor}'}"
-        return [Fix("this bound is a guess; `envcheck fix` searches for the nearest release that fits:", (older,))]
+        is_positional = "positional argument" in (self.fault.cause.symptom or "")
+        before = owner_named(provider.name).positional_in if is_positional else None
+        return [pin(provider.name, before) if before and not is_met(provider.version, before) else SEARCH]
 
     def unshadow(self, hidden: tuple[File, ...] = ()) -> list[Fix]:
         """Take the provider off the path, where it came from outside the environment."""

@@ -10,6 +10,7 @@ from envcheck._pipeline.merge import complete, merge
 from envcheck._pipeline.own_sources import with_indexes
 from envcheck._pipeline.scope import absent_from_scope, apply_ignores, apply_scope
 from envcheck._pipeline.summary import report_on
+from envcheck._pipeline.whole_fixes import with_whole_fixes
 from envcheck._report import Claim, Report, Skipped
 from envcheck._request import Request
 from envcheck._rules.files import load_rules
@@ -28,7 +29,12 @@ def collect(request: Request, system: Optional[System] = None) -> Snapshot:
 
         return collect_image(replace(request, portable=True))
     system = system or watched_system(request)
-    return with_indexes(collect_from(system, request), system)
+    snapshot = with_indexes(collect_from(system, request), system)
+    if not snapshot.faults:
+        return snapshot
+    from envcheck._pipeline.suppliers import with_suppliers
+
+    return with_suppliers(snapshot, system)
 
 
 def snapshots(request: Request, system: Optional[System] = None) -> list[Snapshot]:
@@ -61,4 +67,5 @@ def judge(facts: Sequence[Snapshot], request: Request) -> Report:
         found = apply_scope(apply_ignores(found, request.ignore, rules), snapshot, request)
         claims += [claim.with_evidence(f"on {snapshot.target}") for claim in found] if several_targets else found
         skipped += [*snapshot.skipped, *(result for result in results if isinstance(result, Skipped))]
-    return report_on(facts, merge(claims), tuple(dict.fromkeys(skipped)), request.strict)
+    whole = [with_whole_fixes(claim, facts[0], rules.values()) for claim in merge(claims)]
+    return report_on(facts, whole, tuple(dict.fromkeys(skipped)), request.strict)

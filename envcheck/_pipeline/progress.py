@@ -25,6 +25,12 @@ def draw(text: str) -> None:
             print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
 
 
+def tell(line: str) -> None:
+    """A step of a long search."""
+    if on_terminal():
+        print(f"envcheck: {printable(line)}", file=sys.stderr)
+
+
 @contextlib.contextmanager
 def drawn(text: str) -> Iterator[None]:
     draw(text)

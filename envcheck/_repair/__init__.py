@@ -1,5 +1,6 @@
 """`envcheck fix`: plan, apply, check again, and take back what did not help."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -13,11 +14,13 @@ from envcheck._repair.alternatives import lost_gpu_builds
 from envcheck._repair.backup import Backup, refuse_old_backup
 from envcheck._repair.changes import commands, differences, find_links, owner
 from envcheck._repair.conda import find_conda
+from envcheck._repair.dependency_files import repair_files
+from envcheck._repair.earlier import EarlierDay
 from envcheck._repair.installed import Installed
 from envcheck._repair.lock import NO_LOCK, Lock, locked, run_installer
 from envcheck._repair.plan import Plan, Planner
 from envcheck._repair.projects import Project, project_of, requirement_edits
-from envcheck._repair.proof import Prover
+from envcheck._repair.proof import Prover, stoppers, stops
 from envcheck._repair.resolver import Resolver, installer_environ
 from envcheck._repair.state import State, examine, is_live
 from envcheck._report import Fix, Report, Skipped, count, installer_command, shell
@@ -35,9 +38,12 @@ _LASTING = "that the fix lasts"
 
 
 def repair(request: Request, say: Say, agree: Agree) -> Report:
-    """Tells of each step through `say`, and returns the last report."""
-    if request.resolve:
-        raise InputError("fix does not take --resolve; `envcheck check --resolve` prints the line to write")
+    """Tells of each step through `say`, and returns the last report, which fails while the main path would."""
+    report = (repair_files if request.resolve else _repair_packages)(request, say, agree)
+    return replace(report, strict=report.strict or any(map(stops, report._claims)))
+
+
+def _repair_packages(request: Request, say: Say, agree: Agree) -> Report:
     if not is_live(request):
         return _Repair(request, say, agree, None, NO_LOCK).run()
     if request.python:  # That backup may hold the environment's only `bin`.
@@ -93,16 +99,20 @@ class _Repair:
                 self._say(*self._backup.restore())
                 self._say("The fix was cut short, so the environment is put back as it was.")
             raise
-        if report.errors:
-            self._say("The environment still has errors.")
-        elif any(skipped.what == _LASTING for skipped in report.skipped):
-            self._say("No error is left in the environment, but the project could not be changed to match.")
-        else:
-            self._say("That worked: no error is left.")
-        if self._request.program and not report.errors:
-            self._say(f"{self._request.program} was checked again, but not run.")
+        self._say(self._outcome(report))
         self._say("To go back:", *_indented(map(shell, way_back)))
         return report
+
+    def _outcome(self, report: Report) -> str:
+        if report.errors:
+            return "The environment still has errors."
+        if any(map(stops, report._claims)):
+            return "No error is left, but the program's main path is still predicted to fail."
+        if any(skipped.what == _LASTING for skipped in report.skipped):
+            return "No error is left in the environment, but the project could not be changed to match."
+        if program := self._request.program:
+            return f"No error is left, and its imports really work. {program} was not run, so only a run can tell more."
+        return "That worked: no error is left."
 
     def _mend(self) -> None:
         for _ in range(_MOST_ROUNDS):
@@ -127,9 +137,23 @@ class _Repair:
         conda = find_conda(resolver) if self._live else None
         planner = Planner(now.facts, self._request, resolver, self._tried, prover, conda)
         plan = planner.plan(now.findings, self._helped)
+        if prover and stoppers([claim for finding, _ in plan.left for claim in prover.claims_of(finding)]):
+            plan = self._of_earlier_day(plan, planner, EarlierDay(self._request, resolver, prover, planner.changes))
         self._say(*_described(plan, now.snapshot, now.report, self._lasting(plan) if self._live else []))
         for reason in self._unreachable.values() if plan.changes else ():
             self._say(f"A better plan may exist: {reason}")
+        return plan
+
+    def _of_earlier_day(self, plan: Plan, planner: Planner, earlier: EarlierDay) -> Plan:
+        """In place of a plan that leaves the program stopped, if there is a better one."""
+        stopping, added = stoppers(self._now.report._claims), plan.named - self._now.snapshot.by_name.keys()
+        with contextlib.suppress(Unresolved):
+            if (day := earlier.search(stopping, added)) and not earlier.is_for_this_python(day):
+                self._say(*list(earlier.new_environment(day)))
+                return Plan(left=tuple((finding, ()) for finding in self._now.findings))
+            if day and (fix := earlier.fix_for(day)) not in self._tried:
+                plan = planner.whole(fix, stopping, [each for each in self._now.findings if each not in stopping])
+                self._say(f"No single move mends it, but {fix.summary} pass the check.")
         return plan
 
     def _lasting(self, plan: Plan) -> list[str]:

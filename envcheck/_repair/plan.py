@@ -13,9 +13,9 @@ from envcheck._repair.changes import Change, index_of
 from envcheck._repair.conda import Conda
 from envcheck._repair.proof import Prover
 from envcheck._repair.resolver import Resolver, private_index
-from envcheck._report import Finding, Fix, Report
+from envcheck._report import Claim, Finding, Fix, Report
 from envcheck._request import Request
-from envcheck._resolve.solution import nearest
+from envcheck._resolve.search import nearest
 from envcheck._resolve.uv import Unreachable, Unresolved
 from envcheck._rules import in_stack, split_requirement
 from envcheck._snapshot import Package, Snapshot
@@ -64,8 +64,13 @@ def _cost(change: Change) -> int:
 
 
 def worth_fixing(report: Report) -> list[Finding]:
-    """A violated pin alone is no reason to move an environment that works. Only the claims are not masked."""
-    findings = (claim.finding for claim in report._claims)
+    """A violated pin is no reason to move what works, nor a back end that may stay unused one to install it."""
+
+    def is_optional(claim: Claim) -> bool:
+        is_absent = claim.finding.rule == "missing-module" and not any(fault.provider for fault in claim.faults)
+        return is_absent and bool(claim.faults) and all(fault.certainty == "possible" for fault in claim.faults)
+
+    findings = (claim.finding for claim in report._claims if not is_optional(claim))  # The claims are not masked.
     return [finding for finding in findings if finding.severity != "note" and finding.rule != "unmet-requirement"]
 
 
@@ -90,6 +95,14 @@ class Planner:
         free = self._search(findings, Plan()) if helped and held.left else held
         return free if len(free.left) < len(held.left) else held
 
+    def whole(self, fix: Fix, cleared: Sequence[Finding], others: Sequence[Finding]) -> Plan:
+        """The plan of one fix that was seen to clear all those findings."""
+        changes = self.changes(fix)
+        if lost := loss(changes, self._resolver.snapshot, cleared):
+            raise Unresolved(lost)
+        left = tuple((finding, ()) for finding in others)
+        return self._by_conda(Plan(tuple(changes), (fix,), tuple((finding, fix) for finding in cleared), left))
+
     def _search(self, findings: Sequence[Finding], start: Plan) -> Plan:
         """A beam search. Sorting is stable, so of two equal plans the one with the earlier alternatives wins."""
         plans = [start]
@@ -112,7 +125,7 @@ class Planner:
             try:
                 if not self._has_time():
                     return False
-                changes = self._changes(_together((*plan.fixes, fix)))
+                changes = self.changes(_together((*plan.fixes, fix)))
                 # `_extended` would mend a release that is known to keep the fault by moving the other party too.
                 foreseen = self._predict(changes)
                 if any(each.rule == finding.rule and {*each.subjects} == {*finding.subjects} for each in foreseen):
@@ -124,7 +137,7 @@ class Planner:
                 return None if changes is None else False
 
         with contextlib.suppress(Unreachable):
-            for name, upward in self._prover.moves(finding) if self._prover and finding.severity == "error" else ():
+            for name, upward in self._prover.moves(finding) if self._prover else ():
                 package = self._resolver.snapshot.by_name.get(name)
                 # A framework's wheels are too large to try one after another.
                 if not package or package.variant or name in self._resolver.installed.fixed:
@@ -135,7 +148,7 @@ class Planner:
 
     def _extensions(self, plan: Plan, finding: Finding, closest: Optional[Fix]) -> Iterator[Plan]:
         reasons = []
-        for fix in self._untried([*filter(None, [closest]), *alternatives(finding, self._resolver)]):
+        for fix in self._untried([*filter(None, [closest]), *alternatives(finding, self._resolver.snapshot)]):
             try:
                 longer = self._by_conda(self._extended(plan, [finding], fix))
                 yield replace(longer, cleared=(*plan.cleared, (finding, fix)))
@@ -155,7 +168,7 @@ class Planner:
         The first of `findings` is the one to clear, and the others are the faults that were brought in on the way.
         """
         finding, fixes = findings[0], (*plan.fixes, fix)
-        changes = self._changes(_together(fixes))
+        changes = self.changes(_together(fixes))
         if not changes:
             raise Unresolved("that is what is installed")
         plan = replace(plan, changes=tuple(changes), fixes=fixes)
@@ -164,11 +177,13 @@ class Planner:
             raise Unresolved(lost)
         excused = self._known - {each.message for each in mended}
         known = next((each for each in self._predict(changes) if each.message not in excused), None)
-        if not known and self._prover and finding.severity == "error" and self._has_time():
+        if not known and self._prover and self._has_time():
             plan = replace(plan, new_errors=tuple(self._prover.new_errors(changes, mended)))
         if (fault := known or plan.side_effect) is None:
             return plan
-        for further in self._untried(alternatives(fault, self._resolver)) if len(findings) <= _MOST_FOLLOW_UPS else ():
+        for further in (
+            self._untried(alternatives(fault, self._resolver.snapshot)) if len(findings) <= _MOST_FOLLOW_UPS else ()
+        ):
             with contextlib.suppress(Unresolved):
                 longer = None if further in fixes else self._extended(plan, [*findings, fault], further)
                 if longer and (known or not longer.side_effect):
@@ -190,7 +205,7 @@ class Planner:
             raise Unresolved(f"with conda's versions, {fault.message}")
         return replace(plan, changes=changes, conda_commands=commands)
 
-    def _changes(self, fix: Fix) -> list[Change]:
+    def changes(self, fix: Fix) -> list[Change]:
         """From the index of the build that the fix names or the user chose; failing that, from the usual one."""
         if fix.index and not private_index(fix):
             try:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Optional
 
+from envcheck._checks.faults import SEARCH
 from envcheck._pipeline import judge
 from envcheck._pipeline.live import collect_from
 from envcheck._repair.changes import Change
@@ -27,46 +28,53 @@ class Prover:
     def __init__(self, request: Request, resolver: Resolver, claims: Sequence[Claim]) -> None:
         self._request, self._resolver = replace(request, cache=False), resolver
         self._known = [claim.finding for claim in claims]
-        self._claims = [claim for claim in claims if claim.finding.severity == "error"]
-        self._uncovered: list[Claim] = []
-        self._errors: dict[tuple[str, ...], list[Finding]] = {}
+        self._claims = [claim for claim in claims if claim.finding.severity != "note"]
+        self._after: dict[tuple[str, ...], list[Claim]] = {}
 
     def new_errors(self, changes: Sequence[Change], mended: Sequence[Finding]) -> list[Finding]:
-        """Those that the change brings in or uncovers. Raises `Unresolved` if one that it should clear stays."""
+        """Those that the change brings in or uncovers. Raises `Unresolved` if a fault that it should clear stays."""
         # A folder in front can neither hide a package nor mend the files of one.
         if any(change.version is None or change.reinstalls for change in changes):
             return []
-        if (key := tuple(change.pin for change in changes)) not in self._errors:
-            self._errors[key] = self._errors_after(changes)
-        if stays := next((each for each in self._errors[key] if _kind(each) in map(_kind, mended)), None):
-            raise Unresolved(f"then still {stays.message}")
-        return [each for each in self._errors[key] if not self._is_known(each)]
+        claims, kinds = self.claims_after(changes), {*map(kind_of, mended)}
+        if stays := next(
+            (each for each in claims if kind_of(each.finding) in kinds and (stops(each) or each.faults)), None
+        ):
+            raise Unresolved(f"then still {stays.finding.message}")
+        return [each.finding for each in claims if stops(each) and not self._is_known(each.finding)]
+
+    def claims_after(self, changes: Sequence[Change]) -> list[Claim]:
+        if (key := tuple(change.pin for change in changes)) not in self._after:
+            self._after[key] = self._claims_with(changes)
+        return self._after[key]
+
+    def claims_of(self, finding: Finding) -> list[Claim]:
+        seen = (claim for claims in (self._claims, *self._after.values()) for claim in claims)
+        return [claim for claim in seen if claim.finding == finding]
 
     def _is_known(self, error: Finding) -> bool:
         """A known fault that now reaches one more package counts as new."""
-        return any(_kind(each) == _kind(error) and {*error.subjects} <= {*each.subjects} for each in self._known)
+        return any(kind_of(each) == kind_of(error) and {*error.subjects} <= {*each.subjects} for each in self._known)
 
     def moves(self, finding: Finding) -> list[tuple[str, bool]]:
         """The packages in whose releases the fault may be gone, each with whether to look upward."""
         wanted = (split_requirement(word) for fix in finding.fixes if not fix.uninstall for word in fix.install[:1])
         moves = [(name, "<" not in range_) for name, range_ in wanted if "==" not in range_]
         # Without release dates, a finding cannot tell whether the provider is too old or too new.
-        claims = (claim for claim in (*self._claims, *self._uncovered) if claim.finding == finding)
-        faults = (fault for claim in claims for fault in claim.faults)
+        faults = (fault for claim in self.claims_of(finding) for fault in claim.faults)
         moves += ((each.provider.package or "", way) for each in faults if each.provider for way in (False, True))
         return list(dict.fromkeys(moves)) if finding.rule in _SEARCHED else []
 
-    def _errors_after(self, changes: Sequence[Change]) -> list[Finding]:
+    def _claims_with(self, changes: Sequence[Change]) -> list[Claim]:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
             site = os.path.join(os.path.realpath(folder), "site-packages")
             self._resolver.download(changes, site)
             claims = self._check(site, self._request)
             # In another release the check may lose track of an object's class, and its silence then proves nothing.
-            seen = {_kind(claim.finding) for claim in claims}
-            silent = (claim for claim in self._claims if _kind(claim.finding) not in seen)
+            seen = {kind_of(claim.finding) for claim in claims}
+            silent = (claim for claim in self._claims if kind_of(claim.finding) not in seen)
             claims += (each for each in silent if any(self._still_lacks(site, fault, changes) for fault in each.faults))
-        self._uncovered += claims
-        return [claim.finding for claim in claims]
+        return claims
 
     def _still_lacks(self, site: str, fault: Fault, changes: Sequence[Change]) -> bool:
         """Whether the class of a missing attribute still lacks it, while the code that uses it stays the same."""
@@ -90,9 +98,25 @@ class Prover:
         place = min(map(interpreter.path.index, set(interpreter.sites) & set(interpreter.path)), default=0)
         path = (*interpreter.path[:place], site, *interpreter.path[place:])
         snapshot = collect_from(system, request, replace(interpreter, path=path, sites=(site, *interpreter.sites)))
-        return [claim for claim in judge([snapshot], request)._claims if claim.finding.severity == "error"]
+        return [claim for claim in judge([snapshot], request)._claims if claim.finding.severity != "note"]
 
 
-def _kind(finding: Finding) -> tuple[str, Optional[str]]:
+def stops(claim: Claim) -> bool:
+    """Whether it is an error, or a failure that the program's main path is predicted to reach."""
+    is_reached = any(fault.certainty in ("default", "unproven") for fault in claim.faults)
+    return claim.finding.severity == "error" or (claim.finding.severity == "warning" and is_reached)
+
+
+def stoppers(claims: Sequence[Claim]) -> list[Finding]:
+    """Those that stop the program, and that other releases might mend."""
+
+    def may_mend(claim: Claim) -> bool:
+        is_in_release = claim.finding.rule in _SEARCHED and claim.victim
+        return bool(is_in_release) or any(fix.install or fix == SEARCH for fix in claim.finding.fixes)
+
+    return [claim.finding for claim in claims if stops(claim) and may_mend(claim)]
+
+
+def kind_of(finding: Finding) -> tuple[str, Optional[str]]:
     """The message changes with the versions that it names."""
     return finding.rule, finding.symptom

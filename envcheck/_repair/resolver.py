@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
-import functools
 import os
 import re
 import sys
@@ -22,7 +20,7 @@ from envcheck._report import Fix
 from envcheck._resolve.settings import FIRST_INDEX, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
 from envcheck._resolve.uv import NoSolution, Refused, Unreachable, Unresolved, Uv, platform_option
 from envcheck._rules import family_of, is_met, release, split_requirement
-from envcheck._snapshot import Package, Snapshot
+from envcheck._snapshot import Snapshot
 from envcheck._sources.locks.markers import Platform
 from envcheck._system import System
 
@@ -62,8 +60,7 @@ class Resolver:
         # On any other index, a stranger may have published these names.
         self._tied = {p.name: p.index for p in known if p.index and not is_well_known(p.name)}
         self._tied |= {p.name: p.index for p in snapshot.packages if p.index and p.index != self._mirror}
-        self._unlisted = self.installed.fixed | self._tied.keys()  # No configured index is asked about these.
-        self._lock = functools.cache(self._lock_entry)
+        self.unlisted = self.installed.fixed | self._tied.keys()  # No configured index is asked about these.
 
     def resolve(self, fix: Fix) -> list[Change]:
         present = self.snapshot.by_name
@@ -81,7 +78,7 @@ class Resolver:
             raise Unresolved("those packages come from different private indexes")
         if private := next(iter(own), None) or (private_index(fix) if fix.index else self._mirror):
             self.uv.only_on(private).check_access(sorted(named))
-        self.uv.check_access([name for name in (*named, *self.installed.packages) if name not in self._unlisted])
+        self.uv.check_access([name for name in (*named, *self.installed.packages) if name not in self.unlisted])
         again = {name for name in leaving if f"{name}=={present[name].version}" in fix.install and not fix.index}
         # To remove 2.6.0+cpu and install 2.6.0 is to ask for another build.
         rebuilt = [present[name] for name in sorted((leaving & named) - again) if build_label(present[name].version)]
@@ -127,23 +124,6 @@ class Resolver:
             return self.uv.offers(index, pin)
         return False
 
-    def released(self, package: Package) -> datetime.date | None:
-        """None if the index does not say."""
-        days = re.findall(r"upload-time = (\d{4}-\d\d-\d\d)", self._lock(f"{package.name}=={package.version}"))
-        return datetime.date.fromisoformat(min(days)) if days else None
-
-    def latest_on(self, day: datetime.date, name: str) -> str | None:
-        entry = self._lock(name, f"--exclude-newer={day}T23:59:59Z")
-        version = re.search(r'^version = "(.+)"', entry, re.MULTILINE)
-        return version[1] if version and "upload-time" in entry else None
-
-    def _lock_entry(self, requirement: str, *options: str) -> str:
-        """One package's entry in a PEP 751 lock file, the only place where uv gives dates; or nothing."""
-        if parsed(requirement) and split_requirement(requirement)[0] not in self._unlisted:
-            with contextlib.suppress(Unresolved), self._reaching(None):
-                return self.uv.run("compile", [requirement], "--no-deps", "--format=pylock.toml", *options)
-        return ""
-
     def _smallest(
         self, requirements: list[str], named: set[str], gone: set[str], index: str | None, private: str | None
     ) -> dict[str, str]:
@@ -183,7 +163,7 @@ class Resolver:
                 if "401" in error.status:
                     raise InputError(str(error)) from None
                 # A 403 may be a bucket's answer for one name, so the default index is asked about the others.
-                names = sorted(self.snapshot.by_name.keys() - self._unlisted)
+                names = sorted(self.snapshot.by_name.keys() - self.unlisted)
                 self.uv.only_on(self.uv.settings.default).check_access(names)
             is_own = index and plain_address(index).startswith(str(error).split()[0])
             self._unreachable[index if is_own else None] = str(error)

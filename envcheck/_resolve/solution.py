@@ -1,43 +1,51 @@
-"""The releases that an installer would choose for requirements, and the nearest series in which a fault is gone."""
+"""The releases that an installer would choose for requirements."""
 
 import contextlib
-import functools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Optional
 
 from envcheck._errors import InputError
 from envcheck._packages.origins import is_public, is_pypi, plain_address
+from envcheck._resolve.archives import Archive, read_archives
 from envcheck._resolve.settings import BEST_MATCH, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
 from envcheck._resolve.uv import NoSolution, Unresolved, Uv, platform_option
-from envcheck._rules import dotted, release
-from envcheck._snapshot import Package
 from envcheck._sources.locks import Listed
 from envcheck._sources.locks.entries import Entry, Install, unreadable
 from envcheck._sources.locks.markers import Platform, platform_for
 
 _SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`|([\w.-]+)[<>=!~][^ ]* has no usable wheels")
+_DEPENDS = re.compile(r"depends? on ([a-z0-9-]+)([<>=!~][\w.*+!<>=~,]*[\d*])")
 _PLAIN = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?([<>=!~][\w.*+!<>=~,-]+)?")
 _MOST_SOURCE_ONLY = 30
 _MOST_HELD_BACK = 15
-_FARTHEST = 32
+_MOST_LEVELS = 4  # Of source archives that need further ones.
 
 
 class Solution(NamedTuple):
     pins: dict[str, str]
     source_only: tuple[str, ...]  # Left out with all that they need, since only a build would tell that.
+    archives: tuple[Archive, ...] = ()  # Those among the pins and the packages that were left out.
 
 
-def uv_for(listed: Listed, as_of: Optional[str]) -> Uv:
+class Resolved(NamedTuple):
+    """What a set of requirements gives for one Python."""
+
+    listed: Listed
+    uv: Uv
+    solution: Solution
+
+
+def uv_for(listed: Listed, as_of: Optional[str], folder: str) -> Uv:
     platform = listed.platform
     options = [f"--python={getattr(sys, '_base_executable', sys.executable)}", f"--python-version={platform.python}"]
     options += (chosen := platform_option(platform.os, platform.cpu.arch))
     if not chosen and platform.cpu != platform_for(None, listed.path).cpu:
         raise InputError(f"uv cannot choose wheels for {platform.cpu.arch}; leave out --resolve to judge the file")
-    return Uv(options, _settings_for(listed), as_of)
+    return Uv(options, _settings_for(listed), as_of, folder)
 
 
 def _settings_for(listed: Listed) -> Settings:
@@ -95,7 +103,7 @@ def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
     direct = {entry.name for entry in install.entries if entry.is_direct}
     direct |= install.own_names - {entry.name for entry in entries}
     overrides = [f"{name}; sys_platform == 'none'" for name in sorted(direct) if _PLAIN.fullmatch(name)]
-    options = ["--no-deps"] if install.is_locked else []
+    options, ranges = ["--no-deps"] if install.is_locked else [], list[str]()
 
     def attempt(more: Sequence[str] = (), source_only: tuple[str, ...] = ()) -> Solution:
         left_out = [f"{name}; sys_platform == 'none'" for name in source_only]
@@ -107,6 +115,7 @@ def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
             names = [first or second for first, second in _SOURCE_ONLY.findall(str(error))]
             if not set(names) - set(source_only) or len(source_only) > _MOST_SOURCE_ONLY:
                 raise
+            ranges.extend(name + range_ for name, range_ in _DEPENDS.findall(str(error)) if name in names)
             return attempt(more, tuple(dict.fromkeys([*source_only, *names])))
 
     try:
@@ -125,12 +134,24 @@ def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
         with contextlib.suppress(Unresolved):
             if (more := attempt([pin], solution.source_only).source_only) != solution.source_only:
                 solution = attempt(source_only=more)
+    archives: dict[str, Archive] = {}
+    for _ in range(_MOST_LEVELS if uv.folder else 0):
+        limits = [re.sub(r"\[.*\]", "", line) for line in (*constraints, *roots, *ranges)]
+        unread = [name for name in (*solution.pins, *solution.source_only) if name not in archives]
+        archives |= (new := read_archives(uv, unread, solution.pins, limits))
+        if not any(each.state == "read" for each in new.values()):
+            break
+        with contextlib.suppress(NoSolution):  # An archive's requirements are those of the Python that packed it.
+            solution = attempt()
     if bare := [_line(entry) for entry in install.entries if entry.is_bare and not entry.is_direct]:
         with contextlib.suppress(Unresolved):  # It may have only a source archive.
             solution.pins.update(uv.pins(bare, "--no-deps"))
     for name in solution.pins.keys() - uv.settings.homes.keys():
         uv.check_rivals(name, solution.pins[name])
-    return solution
+    used = (
+        it for it in archives.values() if it.name in solution.source_only or solution.pins.get(it.name) == it.version
+    )
+    return solution._replace(archives=tuple(used))
 
 
 def _plain(entries: list[Entry]) -> list[Entry]:
@@ -153,53 +174,3 @@ def _newer(uv: Uv, solution: Solution, limits: list[str]) -> list[str]:
 def _line(entry: Entry) -> str:
     extras = ",".join(sorted(extra for extra in entry.extras if re.fullmatch(r"[\w.-]+", extra)))
     return f"{entry.name}{f'[{extras}]' if extras else ''}{entry.specifier}"
-
-
-def nearest(uv: Uv, package: Optional[Package], upward: bool, works: Callable[[str], Optional[bool]]) -> Optional[str]:
-    """The pin of a release that `works` accepts. Steps double until it refuses one no more, and the gap is then halved.
-
-    It answers None for a release that cannot be used, and so says nothing of the fault. One that works may lie on
-    either side of such a release, so the nearer ones are searched first, and then those beyond it.
-    """
-    if not (package and package.version):
-        return None
-    source, pins = _releases(uv, package.name, package.version, upward), list[str]()
-    answer = functools.cache(lambda index: works(pins[index]))
-    failed, step = -1, 1
-    while True:
-        while len(pins) <= failed + step and (more := next(source, None)):
-            pins.append(more)
-        passed = min(failed + step, len(pins) - 1)
-        if passed <= failed:
-            return None
-        if answer(passed) is False:
-            failed, step = passed, step * 2
-            continue
-        while passed - failed > 1:
-            middle = (passed + failed) // 2
-            passed, failed = (passed, middle) if answer(middle) is False else (middle, failed)
-        if answer(passed):
-            return pins[passed]
-        failed, step = passed, 1
-
-
-def _releases(uv: Uv, name: str, version: str, upward: bool) -> Iterator[str]:
-    """A pin for the last release of each series, from the package's own outward."""
-
-    def pick(specifier: str, *options: str) -> Optional[str]:
-        try:
-            return uv.pins([name + specifier], "--no-deps", "--prerelease=disallow", *options).get(name)
-        except Unresolved:
-            return None
-
-    current = version.partition("+")[0]
-    for _ in range(_FARTHEST):
-        if upward:
-            first = pick(f">{current}", "--resolution=lowest")
-            found = first and pick(f"=={dotted(release(first)[:2])}.*")
-        else:
-            found = pick(f"<{dotted(release(current)[:2])}")
-        if not found or found.partition("+")[0] == current:
-            return
-        current = found.partition("+")[0]
-        yield f"{name}=={current}"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 from envcheck._errors import InputError
-from envcheck._formats.text import printable
+from envcheck._formats.text import parse_toml, printable
 from envcheck._packages.origins import is_public, is_pypi, is_well_known, plain_address
 from envcheck._pipeline.progress import drawn
 from envcheck._resolve.settings import FIRST_INDEX, Settings
@@ -27,7 +27,8 @@ _NEWEST_MAC = {"MACOSX_DEPLOYMENT_TARGET": "26.0"}  # By default, uv passes over
 _UNSAFE = ("PYTHONPATH", "UV_NO_BINARY", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_COMPILE_BYTECODE")
 # What these say has been read into the settings.
 _REPLACED = ("UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_FIND_LINKS", "UV_CONFIG_FILE")
-_ALWAYS = ("--color=never", "--only-binary=:all:", "--no-python-downloads", "--no-config")
+_ALWAYS = ("--color=never", "--no-python-downloads", "--no-config")
+_SETTINGS = "config-file"
 _MOST_ASKED = 40
 _PLATFORMS = {"linux": "unknown-linux-musl", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
 
@@ -79,13 +80,20 @@ def platform_option(system: Os, arch: Optional[str]) -> list[str]:
 class Uv:
     _options: Sequence[str]  # They choose the Python and the platform.
     settings: Settings = field(repr=False)  # Its addresses may hold a password.
-    _as_of: Optional[str] = None
+    as_of: Optional[str] = None
+    folder: str = ""  # For the wheels that stand in for source archives. Without it, no archive is read.
     undated: set[str] = field(default_factory=set)  # The date cannot hold for these, since their files have none.
     _offered: dict[tuple[str, str], bool] = field(default_factory=dict, repr=False)
 
     def using(self, **changes: Any) -> "Uv":
         """With other settings, and without a date."""
         return Uv(self._options, replace(self.settings, **changes))
+
+    def on(self, python: Optional[str] = None, day: Optional[str] = None) -> "Uv":
+        """For another Python, or as of another day."""
+        options = [each for each in self._options if not (python and each.startswith("--python-version"))]
+        options += [f"--python-version={python}"] if python else []
+        return Uv(options, self.settings, day or self.as_of, self.folder and tempfile.mkdtemp(dir=self.folder))
 
     def only_on(self, index: Optional[str]) -> "Uv":
         alone: dict[str, Any] = {"indexes": [], "links": [], "homes": {}, "no_index": False, "strategy": FIRST_INDEX}
@@ -96,6 +104,21 @@ class Uv:
         groups = self._by_home(requirements) if "--no-deps" in options else [(self, requirements)]
         outputs = (uv.run("compile", lines, "--no-header", "--no-annotate", *options, **files) for uv, lines in groups)
         return dict(re.findall(r"^([a-z0-9][a-z0-9-]*)==([\w.+!-]+)", "\n".join(outputs), re.MULTILINE))
+
+    def pick(self, requirement: str, *options: str) -> Optional[str]:
+        """The release with a wheel that uv would choose for it, if any."""
+        with contextlib.suppress(Unresolved):
+            return next(iter(self.pins([requirement], "--no-deps", "--prerelease=disallow", *options).values()), None)
+        return None
+
+    def newest(self, names: Sequence[str], limits: Sequence[str]) -> list[dict[str, Any]]:
+        """Their entries in a PEP 751 lock file. This is the only run in which uv may choose a source archive.
+
+        It builds none: it follows no dependencies, and is also given each package's metadata beforehand.
+        """
+        files = {_SETTINGS: [f'[[dependency-metadata]]\nname = "{name}"' for name in names], "constraints": limits}
+        lock = replace(self, folder="").run("compile", names, "--no-deps", "--format=pylock.toml", **files)
+        return list(parse_toml(lock, "uv's answer").get("packages", ()))
 
     def unpack(self, pins: Sequence[str], folder: str) -> None:
         for uv, lines in self._by_home(pins):
@@ -110,12 +133,12 @@ class Uv:
 
     def run(self, verb: str, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> str:
         """The date holds for choosing versions. Those that were chosen are installed as an installer would."""
-        if not (self._as_of and verb == "compile"):
+        if not (self.as_of and verb == "compile"):
             return self._run(verb, requirements, *options, **files)
         while True:
             exempt = (f"--exclude-newer-package={name}=false" for name in sorted(self.undated))
             try:
-                return self._run(verb, requirements, *options, f"--exclude-newer={self._as_of}", *exempt, **files)
+                return self._run(verb, requirements, *options, f"--exclude-newer={self.as_of}", *exempt, **files)
             except NoSolution as error:
                 if error.undated <= self.undated:
                     raise
@@ -124,6 +147,7 @@ class Uv:
     def _run(self, verb: str, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> str:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
             command = [find_uv(), "pip", verb, f"--directory={folder}", *_ALWAYS, *self._options, *options]
+            command += [] if _SETTINGS in files else ["--only-binary=:all:"]
             command += ["--no-index"] * self.settings.no_index
             for name, lines in {"requirements": requirements, **files}.items():
                 (path := Path(folder, f"{name}.txt")).write_text("\n".join(lines), encoding="utf-8")
@@ -131,15 +155,15 @@ class Uv:
             seconds = _SECONDS_TO_RESOLVE if verb == "compile" or "--dry-run" in options else _SECONDS_TO_DOWNLOAD
             doing = "resolving" if seconds == _SECONDS_TO_RESOLVE else "downloading"
             with drawn(f"envcheck: {doing} {printable(masked(', '.join(requirements[:3])))[:55]}"):
-                status, result, output = run_child(command, seconds, _environ(self.settings))
+                status, result, output = run_child(command, seconds, _environ(self.settings, self.folder))
         if status == 0:
-            return result + output
+            return result if "--format=pylock.toml" in options else result + output
         raise Unreachable(f"uv gave no answer in {seconds} s") if status is None else _failure(masked(output))
 
     def exempt_undated(self, chosen: Iterable[str]) -> bool:
         """Whether any of these has a newest release without a date, which uv passed over for an older namesake."""
         names = [name for name in chosen if not is_well_known(name) and name not in self.undated]
-        if not (self._as_of and names and self.settings.order()[1:]):
+        if not (self.as_of and names and self.settings.order()[1:]):
             return False
         lock = self.using().run("compile", names, "--no-deps", "--format=pylock.toml")
         entries = re.findall(r'^name = "(.+)"((?:\n.+)*)', lock, re.MULTILINE)
@@ -197,7 +221,7 @@ class Uv:
                         raise InputError(f"{both}, which have different packages named {name}; set both to one index")
 
 
-def _environ(settings: Settings) -> dict[str, str]:
+def _environ(settings: Settings, wheels: str) -> dict[str, str]:
     """Addresses may hold a password, so they go into variables and never into a command line or a file."""
     safe = {name: value for name, value in os.environ.items() if not name.startswith((*_UNSAFE, *_REPLACED))}
     named = [f"{settings.names[url]}={url}" if settings.names.get(url) else url for url in settings.order()]
@@ -206,7 +230,7 @@ def _environ(settings: Settings) -> dict[str, str]:
         "UV_DEFAULT_INDEX": "".join(named[-1:]),
         "UV_INDEX": " ".join(named[:-1]),
         "UV_INDEX_STRATEGY": settings.strategy,
-        "UV_FIND_LINKS": ",".join(dict.fromkeys(settings.links)),
+        "UV_FIND_LINKS": ",".join(dict.fromkeys(filter(None, [*settings.links, wheels]))),
         "UV_INSECURE_HOST": " ".join(settings.trusted_hosts),
     }
     return {

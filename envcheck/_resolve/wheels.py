@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from envcheck._pipeline.live import collect_from, stand_in
 from envcheck._request import Request
-from envcheck._resolve.solution import Solution
-from envcheck._resolve.uv import Uv, find_uv
+from envcheck._resolve.solution import Resolved
+from envcheck._resolve.uv import find_uv
 from envcheck._rules import known_names, release, satisfies, split_requirement
 from envcheck._snapshot import Location, Os, Package, Python, Skipped, Snapshot
 from envcheck._snapshot.faults import Fault, MissingModule, MissingProgram, MissingVersion
@@ -23,11 +23,13 @@ _SOURCE_ONLY = "it has only a source archive, which is not built"
 _TOO_NEW = "uv chose a wheel for a newer system than the target, which takes an older release or has none"
 
 
-def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request) -> Snapshot:
+def wheel_snapshot(resolved: Resolved, request: Request) -> Snapshot:
+    listed, uv, solution = resolved
+    read = {each.name for each in solution.archives if each.state == "read"} - {*solution.source_only}
     install, platform = listed.install, listed.platform
     unread = [Skipped(name, _SOURCE_ONLY, asked=True) for name in solution.source_only]
     unread += (Skipped(each.name, "it comes from no index", asked=True) for each in install.entries if each.is_direct)
-    is_partial = bool(unread or install.has_unnamed or any(entry.conda for entry in install.entries))
+    is_partial = bool(unread or read or install.has_unnamed or any(entry.conda for entry in install.entries))
     with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
         site = os.path.join(os.path.realpath(folder), "site-packages")
         uv.unpack([f"{name}=={version}" for name, version in solution.pins.items()], site)
@@ -41,7 +43,9 @@ def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request)
     gone = {*solution.source_only, *(entry.name for entry in install.entries if entry.conda or entry.is_direct)}
     gone |= install.own_names - solution.pins.keys()
     needs = {p.name: [line for line in p.requires if split_requirement(line)[0] not in gone] for p in found.packages}
-    packages = (replace(p, declared_at=places.get(p.name), requires=tuple(needs[p.name])) for p in found.packages)
+    packages = [replace(p, declared_at=places.get(p.name), requires=tuple(needs[p.name])) for p in found.packages]
+    unbuilt = (each for each in solution.archives if each.name in solution.source_only)
+    packages += (Package(name, version, declared_at=places.get(name), installer="pip") for name, version, _ in unbuilt)
     snapshot = Snapshot(
         "lock",
         all_packages=not is_partial,
@@ -51,7 +55,7 @@ def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request)
         packages=tuple(packages),
         imports=found.imports,
         gpu_code=tuple(replace(code, late=()) for code in found.gpu_code),
-        faults=tuple(fault for fault in found.faults if _lies_in_wheels(fault, platform.python)),
+        faults=tuple(fault for fault in found.faults if _lies_in_wheels(fault, platform.python, read)),
         script=found.script,
         coverage=found.coverage,
         models=found.models,
@@ -82,8 +86,10 @@ def _is_too_new(package: Package, system: Os) -> bool:
     return bool(has) and min(((int(it[1]), int(it[2])) if it else () for it in needs), default=()) > (*has, 0)[:2]
 
 
-def _lies_in_wheels(fault: Fault, python: str) -> bool:
+def _lies_in_wheels(fault: Fault, python: str, archives: set[str]) -> bool:
     cause = fault.cause
+    if isinstance(cause, MissingModule) and cause.provider and cause.provider.package in archives:
+        return False  # The build may write that module.
     if isinstance(cause, MissingModule) and (row := known_names().get(("", cause.name))) and row.package == "python":
         return not satisfies(python, row.exist_in)
     return not (isinstance(cause, MissingProgram) or (isinstance(cause, MissingVersion) and not cause.provider.package))

@@ -24,6 +24,7 @@ class Owner(Record):
     repository: Optional[str] = None  # Where it comes from, if the index lacks it or has a stranger's of that name.
     starts: Optional[str] = None  # The outside program that it runs.
     moves_with: Optional[str] = None  # What must be of the same time as it.
+    positional_in: Optional[str] = None  # The releases from before its arguments became keyword-only.
     is_pickled: bool = False  # Models are pickles of its objects.
 
 

@@ -47,6 +47,15 @@ def span(first: str, last: str) -> str:
     return f">={start},{end}" if end.startswith("<") else f">={start}"
 
 
+def highest(specifier: str) -> str:
+    """A version that stands for the one that an installer would take: 1.999 for <2, and 9999 if nothing caps it."""
+    caps: list[tuple[int, ...]] = [(9999,)]
+    for operator, number, star in re.findall(r"(<=?|==)([\d.]*\d)(\.\*)?", specifier):
+        *kept, last = release(re.sub(r"(\.0)+$", "", number) if operator == "<" else number)
+        caps.append((*kept, max(last - 1, 0), 999) if operator == "<" else (*kept, last, *[999] * bool(star)))
+    return dotted(min(caps))
+
+
 def is_release(version: Optional[str]) -> bool:
     """False for nightlies and source builds, of which a table can only guess."""
     return not re.match(r"[\d.]+[-_.]?(a|b|rc|dev)|.*\+git", version or "")

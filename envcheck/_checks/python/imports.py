@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from envcheck._checks.faults import Parties, declared, pin, upgrade, word
+import re
+
+from envcheck._checks.faults import SEARCH, Parties, declared, pin, upgrade, word
 from envcheck._checks.python.calls import is_own_slip, typo
 from envcheck._report import Claim, Fix, Severity, some
-from envcheck._rules import Names, in_stack, known_names, lacking_on, phrased, satisfies
+from envcheck._rules import Names, in_stack, known_names, lacking_on, phrased, satisfies, split_requirement
+from envcheck._rules.pairings import fixes_for, known_needs
 from envcheck._rules.suppliers import distribution_of, distributions_for, is_published, owner_named
 from envcheck._snapshot import Package, Snapshot, normalise
 from envcheck._snapshot.faults import Fault, InvalidSyntax, MissingModule, MissingName, OtherGeneration, RefusedImport
+
+# The package that a library's own error says to install.
+_ADVISED = re.compile(
+    r"""pip3? install (?:-U |--upgrade )?['"]?([A-Za-z][\w-]*(?:\[[\w,-]+\])?)(?=[`'"]|\.?(?:\s|$))"""
+)
 
 
 def _place(cause: MissingModule | MissingName | RefusedImport, parties: Parties) -> str:
@@ -76,7 +84,7 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
     known = [name for name in suppliers if name not in snapshot.by_name or snapshot.origin == "log"]
     # Never the module's own name: it is often not its distribution's, and could be a stranger's package.
     named = [name for name in absent if name in known or normalise(wanted.rpartition(".")[2]) in name]
-    likely = named or known or list(absent)
+    likely = named or known or _stated(cause, parties) or list(absent)
     install = tuple(name + absent.get(name, "") for name in likely)
     hint = "" if parties.needer else "; if it is the project's own, put the folder above it on PYTHONPATH"
     hint = f", from {owner.repository}; the package index does not have it" if owner.repository else hint
@@ -88,13 +96,22 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
     if not (absent or in_use) and (is_add_on or parties.severity != "error"):
         severity = "note"
     message = f"{parties.name(cause.needer)} needs the module {wanted}, which is not installed"
-    subjects = likely if len(likely) == 1 else [wanted]
+    subjects = [split_requirement(likely[0])[0]] if len(likely) == 1 else [wanted]
     own = [_own_need(fault) for fault in snapshot.faults if fault.certainty == parties.fault.certainty]
     if is_grouped := len(set(own) - {""}) > 2 and _own_need(parties.fault):
         who = "the program needs" if parties.fault.certainty == "certain" else "some of the program's paths need"
         message = f"{who} the modules {some(filter(None, own), 20)}, which are not installed"
     group = message if is_grouped else f"no {wanted}"
     return parties.claim(message, evidence, [fix], group=group, severity=severity, subjects=subjects)
+
+
+def _stated(cause: MissingModule | MissingName, parties: Parties) -> list[str]:
+    """What the needer itself asks for. A private package, a pasted log or advice with an index may mean another."""
+    needer, text = parties.needer, cause.symptom or ""
+    if parties.snapshot.origin == "log" or (needer and (needer.index or needer.source)):
+        return []
+    advised = _ADVISED.findall(text) if needer and not re.search(r"index-url| -[if] ", text) else []
+    return [*filter(None, [getattr(cause, "supplier", None)]), *advised][:1]
 
 
 def _own_need(fault: Fault) -> str:
@@ -137,6 +154,13 @@ def _other_generation(cause: OtherGeneration, parties: Parties) -> Claim:
     fixes = [*parties.unshadow(), Fix(install=(f"{cause.provider.package}{cause.works_with}",))]
     if cause.works_with.startswith("<"):
         fixes += upgrade(parties.needer) or [Fix(f"make {user} again with the installed {cause.provider.package}")]
+    elif parties.needer and parties.provider:
+        needs = (
+            need for need in known_needs(parties.needer.name, parties.provider.name) if need.refuses(parties.provider)
+        )
+        fixes += [fix for need in needs for fix in fixes_for(need, parties.needer, parties.provider)[1:]][:1] or [
+            SEARCH
+        ]
     message = f"{user} {made} {cause.made_for}, but gets {parties.provider_name}"
     # Including pybind11's header is enough to leave its marker, so it counts only in a package that uses NumPy.
     is_aside = parties.fault.deferred and not parties.fault.main_use

@@ -14,7 +14,7 @@ from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier
 
 from envcheck._formats.text import read_text
-from envcheck._rules import dotted, release, satisfies
+from envcheck._rules import dotted, release, rows, satisfies
 from envcheck._snapshot import Cpu, Location, Os, normalise
 from envcheck._sources.locks.entries import from_poetry, unreadable
 from envcheck._sources.target import Machine, Target
@@ -33,6 +33,7 @@ class Platform:
     python: str
     stated_python: Optional[str]  # None if `python` is only a guess.
     left_out: bool = False  # Whether a marker excluded anything.
+    requires_python: str = ""
     _answers: dict[tuple[str, str], bool] = field(default_factory=dict)  # By marker and Python.
 
     def __str__(self) -> str:
@@ -57,7 +58,13 @@ class Platform:
 
     def prefer(self, requires_python: str) -> None:
         """Where no Python is stated, take the nearest to this one that a file accepts."""
-        self.python = self.stated_python or _nearest_python(requires_python)
+        self.python, self.requires_python = self.stated_python or _nearest_python(requires_python), requires_python
+
+    @property
+    def others(self) -> list[str]:
+        """The other Pythons that the file accepts, oldest first."""
+        pythons = (each for each in rows("locks", "pythons", str) if release(each) != release(self.python)[:2])
+        return [python for python in pythons if allows(self.requires_python, python)]
 
     def settle(self, python: str) -> Optional[str]:
         """Take the Python that a file would install, if the text starts with a version."""

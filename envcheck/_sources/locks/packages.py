@@ -94,7 +94,7 @@ def _package(entries: list[Entry], install: Install) -> Package:
         allowed=None if version else ",".join(clauses) or None,
         ruled_out_by=next(unmet, None),
         declared_at=lead.place,
-        installer="conda" if lead.conda else None,
+        installer="conda" if lead.conda else "pip",
         conda_name=lead.conda_name or None,
         **_provenance(entries, install),
         **(build_facts(local) or (build_facts(" ".join(origins)) if indexed else {})),
