@@ -9,11 +9,10 @@ import re
 import signal
 import subprocess
 import sys
-import threading
 import time
 
 import pytest
-from shop import NEEDS_OLD
+from shop import NEEDS_OLD, serving
 from support import cli, open_terminal, run
 
 from envcheck._errors import InputError
@@ -144,28 +143,12 @@ def test_a_failure_that_only_a_real_import_shows_is_not_called_a_success(shop):
 
 
 @pytest.mark.parametrize("installed", ["1.0", "4.0"])
-def test_with_no_range_to_go_by_it_takes_the_release_of_the_same_time(shop, tmp_path, installed):
+def test_with_no_range_to_go_by_it_takes_the_release_of_the_same_time(shop, installed):
     for major in (1, 2, 3, 4):
         shop.wheel("lib", f"{major}.0", "old = 1\n" if major == 2 else "")
     shop.wheel("app", "1.0", NEEDS_OLD, ["lib"])
     shop.install("app", f"lib=={installed}")
-
-    class Index(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            if not self.path.endswith("/"):
-                return super().do_GET()
-            files = []
-            for wheel in shop.wheels.glob(f"{self.path.strip('/')}-*"):
-                day = "2022-06-01" if wheel.name.startswith("app") else f"202{wheel.name[4]}-01-01"
-                files.append({"filename": wheel.name, "url": f"/{wheel.name}", "hashes": {}})
-                files[-1]["upload-time"] = f"{day}T00:00:00Z"
-            self.send_response(200)
-            self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
-            self.end_headers()
-            return self.wfile.write(json.dumps({"files": files}).encode())
-
-    with serving(functools.partial(Index, directory=shop.wheels)) as index:
-        done = shop.fix("--yes", env={"UV_DEFAULT_INDEX": index, "PIP_FIND_LINKS": ""})
+    done = shop.fix_with_dates({"app-1.0": "2022-06-01", **{f"lib-{n}.0": f"202{n}-01-01" for n in (1, 2, 3, 4)}})
     assert done.returncode == 0 and shop.versions() == {"app": "1.0", "lib": "2.0"}, done.stdout
 
 
@@ -353,16 +336,6 @@ def test_an_edit_that_the_plan_did_not_show_does_not_stay(broken, tmp_path):
 def test_a_password_in_a_tools_output_is_masked(broken, tmp_path):
     done = fix_with_pdm(broken, tmp_path, "echo trying https://me:hunter22@example.org/simple >&2; exit 1")
     assert "trying https://" in done.stderr and "hunter22" not in done.stdout + done.stderr
-
-
-@contextlib.contextmanager
-def serving(handler):
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 @pytest.mark.parametrize(("module", "added"), [("yaml", ["pyyaml"]), ("stranger", [])])
