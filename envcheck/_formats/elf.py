@@ -1,6 +1,6 @@
-"""What the dynamic loader reads: an ELF file, and /etc/ld.so.cache.
+"""What the dynamic loader reads of an ELF file.
 
-Layouts: the System V gABI (https://www.sco.com/developers/gabi/latest/contents.html), glibc's elf/elf.h and dl-cache.h.
+Layouts: the System V gABI (https://www.sco.com/developers/gabi/latest/contents.html), and glibc's elf/elf.h.
 """
 
 import itertools
@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import NamedTuple, Optional
 
 from envcheck._formats.binary import BinaryFile, FormatError
-from envcheck._grouping import grouped
 
 MAGIC = b"\x7fELF"
 _MACHINES = {3: "i686", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "aarch64"}
@@ -182,22 +181,3 @@ def _x86_level(file: BinaryFile, segments: list[_Segment]) -> Optional[int]:
         if found and rest:
             return (rest[0] & 15).bit_length() or None
     return None
-
-
-def read_ld_cache(data: bytes) -> dict[str, list[str]]:
-    """The paths listed for each soname, of every architecture. Like the loader, it ignores a corrupt cache."""
-    try:
-        if data.startswith(b"ld.so-1.7.0"):
-            data = data[(16 + 12 * struct.unpack_from("=I", data, 12)[0] + 7) // 8 * 8 :]
-        if not data.startswith(b"glibc-ld.so.cache1.1"):
-            return {}
-        count = struct.unpack_from("=I", data, 20)[0]
-        entries = list(struct.iter_unpack("=4xII4xQ", data[48 : 48 + 24 * count]))
-    except struct.error:
-        return {}
-
-    def string(offset: int) -> str:
-        return data[offset : max(data.find(0, offset, offset + 1024), offset)].decode(errors="surrogateescape")
-
-    # Builds for a particular CPU come last: they have the same interface, and this CPU may not qualify.
-    return grouped((string(name), string(path)) for name, path, _ in sorted(entries, key=lambda entry: bool(entry[2])))

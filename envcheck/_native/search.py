@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Optional
 
-from envcheck._formats.elf import Elf, read_elf, read_ld_cache
+from envcheck._formats.elf import Elf, read_elf
+from envcheck._formats.ld_cache import read_ld_cache
 from envcheck._system import System
 
 _TRIPLETS = {"armv7l": "arm-linux-gnueabihf", "i686": "i386-linux-gnu", "ppc64le": "powerpc64le-linux-gnu"}

@@ -16,8 +16,9 @@ from support import ROOT, compile_library, run
 
 from envcheck._formats.binary import BinaryFile, FormatError, TruncatedError
 from envcheck._formats.cxx_names import qualified_name, readable
-from envcheck._formats.elf import read_elf, read_ld_cache, read_sections
+from envcheck._formats.elf import read_elf, read_sections
 from envcheck._formats.elf_symbols import SymbolTable
+from envcheck._formats.ld_cache import read_ld_cache
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the inputs come from a GNU toolchain")
 

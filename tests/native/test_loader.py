@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from support import EXTENSION_SUFFIX, as_user, compile_extension, compile_library, run
 
-from envcheck._formats.elf import read_ld_cache
+from envcheck._formats.ld_cache import read_ld_cache
 from envcheck._native.loader import Loader, LoadError, Process
 from envcheck._system import System
 
