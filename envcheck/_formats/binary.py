@@ -79,10 +79,6 @@ class BinaryFile:
             _check_lasting(error, self.path)
             raise
 
-    def part(self, offset: int, size: int, path: str) -> "BinaryFile":
-        """A range as a file of its own, which can be used while this one is open."""
-        return _Part(self, offset, size, path)
-
     def require(self, end: int) -> None:
         if end > self.size:
             raise TruncatedError(f"it has {self.size:,} bytes of at least {end:,}")
@@ -113,7 +109,9 @@ class BinaryFile:
         return next(filter(None, map(re.compile(pattern).search, self.chunks(0, self.size))), None)
 
 
-class _Part(BinaryFile):
+class FilePart(BinaryFile):
+    """A range as a file of its own, which can be used while the whole is open."""
+
     def __init__(self, whole: BinaryFile, offset: int, size: int, path: str) -> None:
         self._whole, self._offset, self.size, self.path = whole, offset, size, path
 
@@ -126,7 +124,7 @@ class _Part(BinaryFile):
         return self._whole.peek(self._offset + offset, max(min(size, self.size - offset), 0))
 
 
-class Window(_Part):
+class Window(FilePart):
     """Many small reads from a large file, in constant memory and bounded time."""
 
     def __init__(self, file: BinaryFile) -> None:

@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import field
 from typing import Any, NamedTuple, Optional
 
-from envcheck._formats.binary import BinaryFile, FormatError, UnreadError
+from envcheck._formats.binary import BinaryFile, FilePart, FormatError, UnreadError
 from envcheck._formats.shell import step_label
 from envcheck._formats.streams import FileStream
 from envcheck._record import Record
@@ -32,6 +32,7 @@ _LARGEST_RATIO, _ALWAYS_ALLOWED = 50, 512 << 20
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _MOST_ENTRIES = 1_000_000
 _DEEPEST = 200
+_FOLDER = stat.S_IFDIR | 0o755
 
 
 class Unpacker:
@@ -124,45 +125,37 @@ class _Node(NamedTuple):
 
 
 class Layers(Tree):
-    """The layers are read when the first file is asked for."""
-
     root = "image"
 
     def __init__(self, blobs: list[BinaryFile], config: Config, unpacker: Unpacker) -> None:
-        self._blobs, self._config, self._unpacker = blobs, config, unpacker
+        """Raises `FormatError`."""
+        self._config = config
         self._archives: list[BinaryFile] = []
+        self._top: dict[str, _Node] = {}
+        self._tree = _Node(_FOLDER, 0, children=self._top)
         self._entries = 0
         self._removed: dict[str, tuple[int, _Node]] = {}  # By path, with the layer that removed it.
         self._find = functools.lru_cache(1 << 14)(self._walk)
-
-    @functools.cached_property
-    def _tree(self) -> _Node:
-        tree = _Node(stat.S_IFDIR | 0o755, 0, children={})
-        for layer, blob in enumerate(self._blobs):
-            self._archives.append(archive := self._unpacker.plain(blob))
+        for layer, blob in enumerate(blobs):
+            self._archives.append(archive := unpacker.plain(blob))
             for parts, member in members(archive):
                 self._entries += 1
                 if self._entries > _MOST_ENTRIES or len(parts) > _DEEPEST:
                     raise FormatError(f"it has more than {_MOST_ENTRIES:,} files, or folders {_DEEPEST} deep")
                 if parts:
-                    self._add(tree, parts, member, layer)
-        return tree
+                    self._add(parts, member, layer)
 
-    def load(self) -> None:
-        """Raises `FormatError` here, where a later question about a file would hide it."""
-        _ = self._tree
-
-    def _add(self, tree: _Node, parts: tuple[str, ...], member: tarfile.TarInfo, layer: int) -> None:
+    def _add(self, parts: tuple[str, ...], member: tarfile.TarInfo, layer: int) -> None:
         *folders, name = parts
-        siblings, above = self._folder(tree, folders, layer), "".join(f"/{each}" for each in folders)
+        siblings, above = self._folder(folders, layer), "".join(f"/{each}" for each in folders)
         if name.startswith(_WHITEOUT):
             for hidden in list(siblings) if name == _OPAQUE else [name.removeprefix(_WHITEOUT)]:
                 self._hide(siblings, hidden, above, layer)
         elif member.isdir():
-            self._folder(tree, parts, layer)
+            self._folder(parts, layer)
         elif member.islnk():
             # It keeps this content, whatever later layers do to the path that it names.
-            original: Optional[_Node] = tree
+            original: Optional[_Node] = self._tree
             for part in parts_of(member.linkname):
                 original = original and (original.children or {}).get(part)
             if original and original.children is None:
@@ -173,18 +166,16 @@ class Layers(Tree):
             target = member.linkname if member.issym() else ""
             siblings[name] = _Node(kind | member.mode & 0o7777, layer, layer, member.offset_data, size, target)
 
-    def _folder(self, node: _Node, parts: Sequence[str], layer: int) -> dict[str, _Node]:
+    def _folder(self, parts: Sequence[str], layer: int) -> dict[str, _Node]:
         """A folder merges with a folder below it, and replaces anything else."""
+        siblings = self._top
         for name in parts:
-            assert node.children is not None
-            old = node.children.get(name)
-            if old is None or old.children is None or old.layer != layer:
-                self._entries += old is None
-                kept = old.children if old and old.children is not None else {}
-                node.children[name] = _Node(stat.S_IFDIR | 0o755, layer, children=kept)
-            node = node.children[name]
-        assert node.children is not None
-        return node.children
+            old = siblings.get(name)
+            self._entries += old is None
+            children = old.children if old and old.children is not None else {}
+            siblings[name] = _Node(_FOLDER, layer, children=children)
+            siblings = children
+        return siblings
 
     def _hide(self, siblings: dict[str, _Node], name: str, above: str, layer: int) -> None:
         """A whiteout acts only on lower layers, wherever it stands in its own."""
@@ -208,7 +199,7 @@ class Layers(Tree):
         """A file is known by its layer's digest and its place there, so facts about it outlive a rebuild."""
         node = self._find(path)
         digests = self._config.layer_digests
-        is_shared = node.children is None and len(digests) == len(self._blobs)
+        is_shared = node.children is None and len(digests) == len(self._archives)
         number = zlib.crc32((digests[node.holder] if is_shared else self._config.digest).encode(errors="replace"))
         place = node.offset if node.children is None else id(node.children)
         fields = (node.mode, number << 48 | place, 0, 1, 0, 0, node.size, 0, 0, 0)
@@ -224,7 +215,7 @@ class Layers(Tree):
         node = self._find(self._resolve(path))
         if not stat.S_ISREG(node.mode):
             raise OSError(0, "not a regular file", path)
-        return self._archives[node.holder].part(node.offset, node.size, path)
+        return FilePart(self._archives[node.holder], node.offset, node.size, path)
 
     def bringer(self, path: str) -> Optional[str]:
         """The layer that a file comes from, in words."""
@@ -243,5 +234,5 @@ class Layers(Tree):
         return None
 
     def _described(self, layer: int) -> str:
-        step = self._config.steps[layer] if len(self._config.steps) == len(self._blobs) else ""
+        step = self._config.steps[layer] if len(self._config.steps) == len(self._archives) else ""
         return f"layer {layer + 1}" + (f" ({label})" if (label := step_label(step)) else "")

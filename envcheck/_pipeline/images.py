@@ -27,8 +27,6 @@ def collect_image(request: Request) -> Snapshot:
 
 def _collect(image: Image, request: Request) -> Snapshot:
     system = image.system
-    if image.layers:
-        image.layers.load()
     system.environ = {"HOME": _home(system, image.config.user), **system.environ}
     launch = find_launch(system, image.config.command)
     doubt = launch.doubt if launch and not request.python else None

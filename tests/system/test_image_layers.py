@@ -20,7 +20,6 @@ from envcheck._system.files import RootFolder
 
 def contents(path, *names):
     with open_image(str(path)) as image:
-        image.layers.load()
         return [image.system.read(name) for name in names]
 
 
