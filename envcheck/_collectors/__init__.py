@@ -17,6 +17,7 @@ from envcheck._python.installed import Hardware
 from envcheck._python.records import Records
 from envcheck._python.starts import Start, find_start
 from envcheck._request import Request
+from envcheck._rules import mapping, rows
 from envcheck._snapshot import Memory, Skipped, Snapshot, Toolchain
 from envcheck._system import System, machine
 from envcheck._system.interpreter import Interpreter, python_facts
@@ -55,7 +56,7 @@ def collect_snapshot(
     start = find_start(system, request.script, request.module, interpreter) if request.program else Start()
     path = (*start.first_folders, *interpreter.path, *start.last_folders)
     interpreter = replace(interpreter, path=tuple(dict.fromkeys(path)))
-    cpu = machine.collect_cpu(system, interpreter.executable)
+    cpu = machine.collect_cpu(system, interpreter.executable, mapping("cpu", "cpuid", tuple[int, ...]))
     # These import libraries, whose new bytecode would change folders that the walk has begun to watch.
     host_os, memory = machine.collect_os(system), guarded("memory", lambda: machine.collect_memory(system), Memory())
     installation = Installation(system, interpreter, cpu, hardware, records, skipped)
@@ -107,6 +108,6 @@ def collect_snapshot(
         snapshot = replace(snapshot, toolchain=replace(snapshot.toolchain, lacks=lacking_tools(system, interpreter)))
     if request.python is None and not request.locks:
         snapshot = replace(snapshot, faults=tuple(without_supplied(snapshot.faults, system)))
-    values = {name: system.getenv(name) for name in (*variables, "LD_LIBRARY_PATH", "PYTHONPATH")}
+    values = {name: system.getenv(name) for name in (*variables, *rows("loading", "variables", str))}
     recorded = {name: value for name, value in values.items() if value is not None}
     return replace(snapshot, env={**recorded, **snapshot.env}, skipped=(*skipped, *snapshot.skipped))

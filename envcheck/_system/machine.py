@@ -5,8 +5,10 @@ import os
 import platform
 import re
 import sys
+from collections.abc import Mapping
 from typing import Literal, Optional
 
+from envcheck._cache.fingerprint import content
 from envcheck._formats.elf import read_elf
 from envcheck._snapshot import Cpu, Memory, Os
 from envcheck._system import System
@@ -14,14 +16,7 @@ from envcheck._system import System
 _SystemName = Literal["linux", "windows", "macos", "other"]
 _SYSTEMS: dict[str, _SystemName] = {"linux": "linux", "win32": "windows", "darwin": "macos"}
 _ARCHES = {"amd64": "x86_64", "x86": "i686", "i386": "i686", "arm64": "aarch64"}
-# By glibc's index of the leaf and the register (1 is EBX, 2 is ECX), as in its bits/platform/x86.h.
-_CPUID_BITS = {
-    (0, 2): {"pni": 0, "ssse3": 9, "fma": 12, "cx16": 13, "sse4_1": 19, "sse4_2": 20, "movbe": 22, "popcnt": 23}
-    | {"avx": 28, "f16c": 29},
-    (1, 1): {"bmi1": 3, "avx2": 5, "bmi2": 8, "avx512f": 16, "avx512dq": 17, "avx512cd": 28, "avx512bw": 30}
-    | {"avx512vl": 31},
-    (2, 2): {"lahf_lm": 0, "abm": 5},
-}
+_CpuidBits = Mapping[str, tuple[int, ...]]  # The section `cpuid` of constraints/tables/cpu.toml.
 _NO_LIMIT = 1 << 60  # cgroup v1 writes a huge number for none.
 
 
@@ -48,24 +43,16 @@ def _distribution(system: System) -> Optional[str]:
     return f"{values.get('NAME', '')} {values.get('VERSION_ID', '')}".strip() or None
 
 
-def collect_cpu(system: System, program: str) -> Cpu:
+def collect_cpu(system: System, program: str, cpuid: _CpuidBits) -> Cpu:
     """Another machine is taken to have the processor that one of its programs was built for."""
-    if system.is_live:
-        return own_cpu()
-    with system.open(program) as file:
-        elf = read_elf(file)
-    return Cpu(elf.arch, bits=elf.bits)
-
-
-def own_cpu() -> Cpu:
+    if not system.is_live:
+        with system.open(program) as file:
+            elf = read_elf(file)
+        return Cpu(elf.arch, bits=elf.bits)
     machine = platform.machine().lower()
     arch = _ARCHES.get(machine, machine)
-    try:
-        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
-            name, flags = parse_cpuinfo(file.read(1 << 14), arch)
-    except OSError:
-        name = flags = None
-    if arch == "x86_64" and sys.platform == "linux" and (present := _cpuid_flags()):
+    name, flags = parse_cpuinfo(content("/proc/cpuinfo"), arch)
+    if arch == "x86_64" and sys.platform == "linux" and (present := _cpuid_flags(cpuid)):
         # An emulator shows the real processor's /proc/cpuinfo, which then has flags that the emulated one lacks.
         is_emulated = flags is None or any(not present.get(flag, True) for flag in flags)
         flags = tuple(flag for flag in present if present[flag]) if is_emulated else flags
@@ -74,7 +61,7 @@ def own_cpu() -> Cpu:
     return Cpu(arch or None, name, bits, flags, mmap.PAGESIZE, os.cpu_count())
 
 
-def _cpuid_flags() -> dict[str, bool]:
+def _cpuid_flags(cpuid: _CpuidBits) -> dict[str, bool]:
     """What the processor told glibc (2.33 or newer). Under an emulator, /proc/cpuinfo is the host's; this is not."""
     try:
         import ctypes
@@ -83,8 +70,7 @@ def _cpuid_flags() -> dict[str, bool]:
     except (ImportError, OSError, AttributeError):
         return {}
     leaf.restype = ctypes.POINTER(ctypes.c_uint32)
-    places = ((flag, place, bit) for place, flags in _CPUID_BITS.items() for flag, bit in flags.items())
-    return {flag: bool(leaf(index)[register] >> bit & 1) for flag, (index, register), bit in places}
+    return {flag: bool(leaf(index)[register] >> bit & 1) for flag, (index, register, bit) in cpuid.items()}
 
 
 def parse_cpuinfo(text: str, arch: str) -> tuple[Optional[str], Optional[tuple[str, ...]]]:

@@ -9,6 +9,7 @@ from cross import zig
 from support import EXTENSION_SUFFIX, run
 
 import envcheck
+from envcheck._rules import mapping
 from envcheck._rules.cpu import x86_level
 from envcheck._system import System, machine
 
@@ -19,7 +20,8 @@ def test_the_level_is_the_one_that_glibc_finds():
     if "x86-64-v2" not in usage:
         pytest.skip("glibc is older than 2.33")
     supported = [level for level in (2, 3, 4) if f"x86-64-v{level} (supported" in usage]
-    assert x86_level(machine.own_cpu()) == max(supported, default=1)
+    cpu = machine.collect_cpu(System({}), "", mapping("cpu", "cpuid", tuple[int, ...]))
+    assert x86_level(cpu) == max(supported, default=1)
 
 
 def test_an_emulated_arm_takes_none_of_its_hosts_flags():

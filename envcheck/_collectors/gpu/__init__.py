@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Optional
 
 from envcheck._collectors.installation import Installation
 from envcheck._native.loader import Process
-from envcheck._rules import release
+from envcheck._rules import release, rows
 from envcheck._rules.gpus import HOST_COMPILER_VARIABLES
 from envcheck._snapshot import Driver, DriverProblem, File, Gpu, Skipped, Snapshot, decode
 from envcheck._system import CommandError, System, own_python
@@ -24,9 +24,6 @@ _NO_DRIVER = "no NVIDIA driver is loaded"
 # NVML's error codes, from nvml.h.
 _PROBLEMS: dict[int, DriverProblem]
 _PROBLEMS = {4: "no-access", 9: "absent", 15: "lost", 16: "lost", 17: "no-access", 18: "mismatch"}
-_CUDA = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_DISABLE_PTX_JIT")
-_ROCM = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION")
-_VARIABLES = (*_CUDA, *_ROCM, "BNB_CUDA_VERSION", *HOST_COMPILER_VARIABLES)
 
 
 class Nvidia(NamedTuple):
@@ -152,6 +149,7 @@ def add_cards(snapshot: Snapshot, installation: Installation) -> Snapshot:
     why_unchecked = None if amd and nvidia.cards == () else nvidia.why_unchecked
     skipped = [Skipped("gpu", why_unchecked)] if why_unchecked else []
     snapshot = replace(snapshot, driver=nvidia.driver, gpu=None if nvidia.cards is None else (*nvidia.cards, *amd))
-    names = (*_VARIABLES, *(f"HSA_OVERRIDE_GFX_VERSION_{card.node}" for card in amd))
+    overrides = (f"HSA_OVERRIDE_GFX_VERSION_{card.node}" for card in amd)
+    names = (*rows("loading", "gpu_variables", str), *HOST_COMPILER_VARIABLES, *overrides)
     variables = {name: value for name in names if (value := system.getenv(name)) is not None}
-    return replace(snapshot, env={**snapshot.env, **variables}, skipped=(*snapshot.skipped, *skipped))
+    return replace(snapshot, env=variables, skipped=(*snapshot.skipped, *skipped))

@@ -17,8 +17,6 @@ from envcheck._snapshot import Model, Obstacle, Snapshot
 from envcheck._system import System
 from envcheck._system.hub_cache import find_model
 
-_ONNX_OVERRIDE = "ALLOW_RELEASED_ONNX_OPSET_ONLY"
-
 
 def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[str], loads: Sequence[Load]) -> Snapshot:
     """`paths` were named by the caller, and `loads` are the program's own loading calls."""
@@ -40,8 +38,7 @@ def add_models(snapshot: Snapshot, installation: Installation, paths: Sequence[s
             if not found:
                 raise InputError(f"the folder {path} holds no model of a format that envcheck knows")
             models += found
-    override = {} if (value := system.getenv(_ONNX_OVERRIDE)) is None else {_ONNX_OVERRIDE: value}
-    return replace(snapshot, models=tuple(models), env=snapshot.env | override)
+    return replace(snapshot, models=tuple(models))
 
 
 def _absolute(system: System, path: str) -> str:

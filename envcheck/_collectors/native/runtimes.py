@@ -13,7 +13,6 @@ from envcheck._rules.binaries import openmp_vendor
 from envcheck._snapshot import Library, Os, Snapshot
 from envcheck._snapshot.faults import WrongArchitecture
 
-_VARIABLES = ("KMP_DUPLICATE_LIB_OK", "GLIBC_TUNABLES")
 _SYSTEMS = {".dll": "windows", ".dylib": "macos"}
 
 
@@ -29,8 +28,7 @@ def add_runtimes(snapshot: Snapshot, installation: Installation) -> Snapshot:
     has_executable_stack = bool(process and any(library.elf.executable_stack for library in process.global_scope))
     arch = (linking.arch if (linking := installation.imports.extensions.linking) else None) or snapshot.python.arch
     python = replace(snapshot.python, arch=arch, executable_stack=has_executable_stack)
-    env = {**snapshot.env, **{name: value for name in _VARIABLES if (value := system.getenv(name))}}
-    return replace(snapshot, python=python, libraries=(*snapshot.libraries, *copies), env=env)
+    return replace(snapshot, python=python, libraries=(*snapshot.libraries, *copies))
 
 
 def _foreign_needs(snapshot: Snapshot, installation: Installation) -> Iterator[Library]:
