@@ -7,6 +7,7 @@ import io
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Mapping
 from typing import IO, Any
 
 from envcheck._formats.binary import BinaryFile, UnreadError
@@ -16,16 +17,7 @@ from envcheck._formats.streams import FileStream, UnpackedStream, compression_of
 _MOST_CODE = 64 << 20
 _EMBEDDING = re.compile(r"(?:^|\.)(?:embed_tokens|word_embeddings|wte)\.weight$")
 _STAMP = "_sklearn_version"
-# Each storage's type under safetensors' name, and the bytes of one element.
-_STORAGES = {
-    "DoubleStorage": ("F64", 8),
-    "FloatStorage": ("F32", 4),
-    "HalfStorage": ("F16", 2),
-    "BFloat16Storage": ("BF16", 2),
-    "LongStorage": ("I64", 8),
-    "IntStorage": ("I32", 4),
-    "ShortStorage": ("I16", 2),
-}
+StorageTypes = Mapping[str, dict[str, Any]]  # By class of storage, its `dtype` and the `bytes` of an element.
 
 
 def read_pickle(file: BinaryFile) -> dict[str, Any]:
@@ -41,19 +33,19 @@ def read_pickle(file: BinaryFile) -> dict[str, Any]:
     return {**facts, **unread}
 
 
-def read_torch_archive(archive: zipfile.ZipFile) -> dict[str, Any]:
+def read_torch_archive(archive: zipfile.ZipFile, known_types: StorageTypes) -> dict[str, Any]:
     members = {each.filename.partition("/")[2]: each for each in archive.infolist()}
     operators = _torchscript_operators(archive)
     if "data.pkl" not in members:
         return {"operators": operators}
     with open_member(archive, members["data.pkl"]) as stream:
-        facts = read_checkpoint(stream, 1)
+        facts = read_checkpoint(stream, 1, known_types)
     facts["needs"]["is_torchscript"] = "constants.pkl" in members
     facts["needs"]["is_lone_pickle"] = len(members) == 1
     return {**facts, "operators": operators}
 
 
-def read_checkpoint(stream: IO[bytes], pickles: int) -> dict[str, Any]:
+def read_checkpoint(stream: IO[bytes], pickles: int, known_types: StorageTypes) -> dict[str, Any]:
     pickle = Pickle(stream)
     value = [pickle.read() for _ in range(pickles)][-1]
     ids = (entry[:5] for entry in pickle.persistent_ids if type(entry) is tuple)
@@ -61,8 +53,8 @@ def read_checkpoint(stream: IO[bytes], pickles: int) -> dict[str, Any]:
     storages = {entry[2]: entry for entry in ids if tuple(map(type, entry)) == (str, Global, str, str, int)}
     sizes: Counter[str] = Counter()
     for _, kind, _, _, count in storages.values():
-        dtype, size = _STORAGES.get(kind.name, ("U8", 1))  # A lower bound for a type that is not listed.
-        sizes[dtype] += max(count, 0) * size
+        known = known_types.get(kind.name, {"dtype": "U8", "bytes": 1})  # A lower bound for a type that is not listed.
+        sizes[known["dtype"]] += max(count, 0) * known["bytes"]
     devices = {device for _, _, _, device, _ in storages.values()}
     return {**_facts(pickle), **weight_facts(sizes, _tensor_shapes(value)), "devices": sorted(devices)[:8]}
 

@@ -13,7 +13,7 @@ from envcheck._formats.binary import FormatError, UnreadError, Window
 VERSIONS = (2, 3)
 _STRING, _ARRAY = 8, 9
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "I", 7: "B", 10: "Q", 11: "q", 12: "Q"}
-_KEPT = ("general.architecture", "general.alignment", "tokenizer.ggml.model", "tokenizer.ggml.pre", "split.count")
+_KEPT = ("general.architecture", "general.alignment", "tokenizer.ggml.model", "tokenizer.ggml.pre")
 
 
 def read_gguf(window: Window, known_types: Mapping[str, dict[str, Any]]) -> dict[str, Any]:

@@ -22,7 +22,6 @@ from envcheck._system import System
 T = TypeVar("T")
 Table = dict[str, Any]
 _PACKAGE = "transformers"
-_TYPE_LISTS = ("transformers.models.auto.configuration_auto", "transformers.models.auto.auto_mappings")
 _MOST_CODE_FILES = 50
 
 
@@ -84,7 +83,7 @@ def config_obstacles(
         # Other runtimes read such folders too.
         yield from loaders.absent(_PACKAGE, f"the model type {kind}", is_sure=False) if weights else ()
         return
-    listing = "".join(map(loaders.source, _TYPE_LISTS))
+    listing = "".join(map(loaders.source, rows("model_features", "type_lists", str)))
     is_known = f'"{kind}"' in listing or not listing
     is_trusted = load and load.keywords.get("trust_remote_code") is True
     if load and not load.chooses_class and not is_known:
@@ -133,16 +132,15 @@ def _quantiser(loaders: Loaders, settings: Any) -> Iterator[Obstacle]:
         return
     bits = next((f"_{size}bit" for size in (4, 8) if settings.get(f"load_in_{size}bit")), "")
     method = f"bitsandbytes{bits}" if bits else str(settings.get("quant_method"))
-    listing, need = loaders.source("transformers.quantizers.auto"), f"its quantisation, {method}"
+    listing = loaders.source("transformers.quantizers.auto")
     if listing and f'"{method}"' not in listing and "quant_method" in settings:
         is_skipped = "supports_quant_method" in listing
-        symptom = None if is_skipped else f"ValueError: Unknown quantization type, got {method}"
-        yield Obstacle(need, _PACKAGE, symptom=symptom, is_too_old=True, is_sure=not is_skipped, is_silent=is_skipped)
+        yield known_obstacle("skipped-quantiser" if is_skipped else "unknown-quantiser", method=method)
         return
     quantiser = loaders.entry("transformers.quantizers.auto", "AUTO_QUANTIZER_MAPPING", method)
     failure = loaders.failure("quantiser.validate_environment(..., *..., **...)", quantiser=quantiser)
     if failure and failure.fault:
-        yield loaders.obstacle(need, failure, _PACKAGE)
+        yield loaders.obstacle(f"its quantisation, {method}", failure, _PACKAGE)
 
 
 def _for_vllm(loaders: Loaders, config: Table, load: Optional[Load]) -> Iterator[Obstacle]:

@@ -101,22 +101,19 @@ def _gguf_obstacles(loaders: Loaders, header: dict[str, Any]) -> Iterator[Obstac
     def lacks(name: object) -> bool:
         return not any(loaders.installed.holds(path, f"{name}\0") for path in libraries)
 
-    def obstacle(need: str, symptom: str, is_newer: bool = True) -> Obstacle:
-        advice = "" if is_newer else "convert the model to GGUF again, or download a current file"
-        return Obstacle(need, loaders.owner("llama_cpp"), symptom=symptom, advice=advice, is_too_old=is_newer)
-
-    if header["version"] not in VERSIONS:
-        yield obstacle(f"GGUF version {header['version']}", "Failed to load model", header["version"] > VERSIONS[-1])
+    owner, version = loaders.owner("llama_cpp"), header["version"]
+    if version not in VERSIONS:
+        yield known_obstacle("new-gguf" if version > VERSIONS[-1] else "old-gguf", owner, version=version)
         return
     architecture, splitter = header.get("general.architecture"), header.get("tokenizer.ggml.pre")
     if header.get("has_blocks") and architecture not in (None, "clip") and lacks(architecture):
-        yield obstacle(f"the architecture {architecture}", f"unknown model architecture: '{architecture}'")
+        yield known_obstacle("gguf-architecture", owner, name=architecture)
     elif header.get("tokenizer.ggml.model") == "gpt2" and splitter and lacks(splitter):
-        yield obstacle(f"the pre-tokenizer {splitter}", f"unknown pre-tokenizer type: '{splitter}'")
+        yield known_obstacle("pre-tokenizer", owner, name=splitter)
     for kind, row in mapping("model_formats", "gguf_types", dict[str, Any]).items():
         if int(kind) in header["types"] and lacks(row["name"]) and not lacks("q4_0"):
             is_removed = not lacks("REMOVED, use Q4_0 with runtime repacking") and "x" in row["name"][-3:]
-            yield obstacle(f"tensors of type {kind} ({row['name']})", "Failed to load model", not is_removed)
+            yield known_obstacle("removed-type" if is_removed else "new-type", owner, kind=kind, name=row["name"])
 
 
 def in_wrong_loader(loaders: Loaders, load: Load, path: str) -> Optional[Model]:

@@ -94,7 +94,7 @@ def _packed_format(file: BinaryFile) -> Optional[str]:
 
 
 def _content(file: BinaryFile, kind: Optional[str]) -> dict[str, Any]:
-    window = Window(file)
+    window, storages = Window(file), mapping("model_formats", "storages", dict[str, Any])
     if kind == "onnx":
         return read_onnx(Message(window, 0, file.size))
     if kind == "tflite":
@@ -105,11 +105,11 @@ def _content(file: BinaryFile, kind: Optional[str]) -> dict[str, Any]:
         with open_zip(file) as archive:
             if {"config.json", "metadata.json"} <= set(archive.namelist()):
                 return {"format": "keras", **_keras_content(keras.read_keras_archive(archive))}
-            return read_torch_archive(archive)
+            return read_torch_archive(archive, storages)
     if kind == "hdf5":
         return _keras_content(keras.read_keras_h5(file))
     if kind == "torch":
-        return read_checkpoint(io.BufferedReader(FileStream(file)), _PICKLES_OF_OLD_TORCH)
+        return read_checkpoint(io.BufferedReader(FileStream(file)), _PICKLES_OF_OLD_TORCH, storages)
     if kind == "pickle":
         return read_pickle(file)
     if kind == "gguf":

@@ -10,8 +10,6 @@ from envcheck._python.values import UNKNOWN, Value
 from envcheck._rules import rows
 from envcheck._snapshot import Obstacle
 
-_MODELS = ("Functional", "Sequential", "Model")
-
 
 def keras_obstacles(loaders: Loaders, needs: dict[str, Any], is_from_keras_2: bool) -> Iterator[Obstacle]:
     is_legacy = loaders.system.getenv("TF_USE_LEGACY_KERAS") in ("1", "true", "True") and loaders.has("tf_keras")
@@ -46,10 +44,9 @@ def _layers(loaders: Loaders, keras: str, layers: list[dict[str, Any]]) -> Itera
         found = (loaders.value(f"{keras}.{place}", name) for place in ("layers", "api.layers"))
         cls = next((each for each in found if each is not UNKNOWN), UNKNOWN)
         if cls is not UNKNOWN and (refused := _refused(loaders, cls, layer["config"], readers)):
-            symptom = f"Unrecognized keyword arguments passed to {name}: {{'{refused}': ...}}"
-            yield Obstacle(f"{name} with the argument {refused}", loaders.owner(keras), symptom=symptom)
+            yield known_obstacle("keras-argument", loaders.owner(keras), name=name, argument=refused)
             return
-        is_own = module in (None, "__main__") and name not in (*_MODELS, "TensorFlowOpLayer")
+        is_own = module in (None, "__main__") and name not in rows("model_features", "keras_unlisted", str)
         is_unlisted = is_own and known and name.rpartition(">")[2] not in known
         if is_unlisted and name not in loaders.source(f"{keras}.src.ops.numpy"):
             yield known_obstacle("keras-class", name=name, short_name=name.rpartition(">")[2])
@@ -77,6 +74,4 @@ def _drops_leftovers(constructor: ast.stmt) -> bool:
 def saved_model_obstacles(loaders: Loaders, is_from_keras: bool) -> Iterator[Obstacle]:
     yield from loaders.absent("tensorflow", "its SavedModel format", "ValueError: File format not supported")
     if is_from_keras and loaders.has("tensorflow") and not loaders.has("tf_keras"):
-        # Only Keras's own loader refuses it.
-        ways_out = ("saved_model.load", "TFSMLayer")
-        yield from (replace(each, is_sure=False, unless_words=ways_out) for each in loaders.listed(["saved-model"]))
+        yield from loaders.listed(["saved-model"])

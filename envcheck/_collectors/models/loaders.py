@@ -28,12 +28,12 @@ class Feature(Record):
     obstacle: Obstacle
 
 
-def known_obstacle(key: str, **values: object) -> Obstacle:
+def known_obstacle(key: str, package: Optional[str] = None, **values: object) -> Obstacle:
     """The one under that key in constraints/tables/model_features.toml, with its blanks filled in."""
     row = mapping("model_features", "obstacle", Obstacle)[key]
     need, advice, symptom = fill(row.need, values), fill(row.advice, values), row.symptom and fill(row.symptom, values)
     words = tuple(fill(word, values) for word in row.unless_words)
-    return replace(row, need=need, advice=advice, symptom=symptom, unless_words=words)
+    return replace(row, package=package or row.package, need=need, advice=advice, symptom=symptom, unless_words=words)
 
 
 class Loaders(Questions):

@@ -108,15 +108,14 @@ def _scikit_learn(loaders: Loaders, needs: dict[str, Any]) -> Iterator[Obstacle]
     for fields in (each.split(",") for each in needs["records"] if each.startswith("left_child,right_child")):
         for name in rows("model_features", "tree_fields", str):
             if tree and (name in fields) != loaders.installed.holds(tree.path, name):
-                verb = "have" if name in fields else "lack"
-                yield replace(known_obstacle("tree-field", verb=verb, name=name), package=package)
+                yield known_obstacle("tree-field", package, verb="have" if name in fields else "lack", name=name)
                 return
     for module, name, attributes in needs["estimators"]:
         cls = loaders.value(module, name) if module.startswith("sklearn.") else UNKNOWN
         given = next((getattr(each, "args", None) for each in loaders.methods(cls, "__init__")), None)
         absent = {each.arg for each in (*given.args, *given.kwonlyargs)[1:]} - set(attributes) if given else set()
         for new in sorted(absent and absent & _read_to_predict(loaders, cls)):
-            yield replace(known_obstacle("estimator-attribute", name=name, attribute=new), package=package)
+            yield known_obstacle("estimator-attribute", package, name=name, attribute=new)
             return
 
 
