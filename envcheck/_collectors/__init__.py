@@ -34,7 +34,7 @@ def collect_snapshot(
     hardware: Hardware,
 ) -> Snapshot:
     """`variables` are the environment variables that rules ask about."""
-    skipped: list[Skipped] = []
+    skipped = list(interpreter.unseen)
 
     def guarded(what: str, collect: Callable[[], T], fallback: T, required: bool = False) -> T:
         """A collector, or a library that it imports, may be broken by the very environment under test."""
@@ -52,7 +52,6 @@ def collect_snapshot(
             skipped.append(Skipped(what, why, required or is_own))
             return fallback
 
-    skipped += interpreter.unseen
     start = find_start(system, request.script, request.module, interpreter) if request.program else Start()
     path = (*start.first_folders, *interpreter.path, *start.last_folders)
     interpreter = replace(interpreter, path=tuple(dict.fromkeys(path)))
@@ -65,9 +64,10 @@ def collect_snapshot(
     # The walk of all packages is kept between checks, so it must not depend on the hardware.
     hardware.machine = snapshot if request.program else None
     if request.program:
-        imports, coverage = collect_program(installation, start._replace(args=request.args), request.program, skipped)
+        imports, coverage = collect_program(installation, start._replace(args=request.args), request.program)
     else:
-        imports, coverage = collect_imports(installation, request.only, skipped), None
+        imports, coverage = collect_imports(installation, request.only), None
+    skipped += imports.unread
     hardware.machine = snapshot
     arch = installation.process.program.elf.arch if installation.process else cpu.arch
     snapshot = replace(
@@ -91,8 +91,7 @@ def collect_snapshot(
     if request.models or loads:
         from envcheck._collectors.models import add_models
 
-        models = request.models
-        snapshot = guarded("models", lambda: add_models(snapshot, installation, models, loads), snapshot, True)
+        snapshot = guarded("models", lambda: add_models(snapshot, installation, request.models, loads), snapshot, True)
     if project := request.project:
         from envcheck._collectors.projects import add_project
 
@@ -100,7 +99,7 @@ def collect_snapshot(
     if request.portable or snapshot.gpu != ():  # It may be judged for a machine that has the GPU that this one lacks.
         from envcheck._collectors.gpu.code import collect_gpu_code
 
-        code = guarded("gpu", lambda: collect_gpu_code(snapshot, installation, skipped), snapshot.gpu_code)
+        code = guarded("gpu", lambda: collect_gpu_code(snapshot, installation), snapshot.gpu_code)
         snapshot = replace(snapshot, gpu_code=code)
     if caller := request.caller:
         snapshot = guarded("the calling program", lambda: add_caller(snapshot, installation, caller), snapshot)

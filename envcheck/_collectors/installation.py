@@ -33,6 +33,7 @@ class Installation:
         skipped: list[Skipped],
     ) -> None:
         self.system, self.interpreter, self.hardware = system, interpreter, hardware
+        self.skipped = skipped  # Each collector adds what it could not check.
         self.distributions, self.records = Distributions(system, interpreter.path), records
         if records:
             records.owner = self.distributions.owner
@@ -46,7 +47,7 @@ class Installation:
         self.loader = Loader(system, x86_level(cpu) or 1, self.distributions.owner_name)
         self.faults: list[Fault] = []  # What stops the interpreter itself.
         # The interpreter before any import; None outside Linux.
-        self.process = self._start(skipped)
+        self.process = self._start()
         self._outlines: dict[str, Outline] = {}
         self._restart(may_replay=False)
 
@@ -89,7 +90,7 @@ class Installation:
             records.outcomes.is_changed |= not is_known
         return result
 
-    def _start(self, skipped: list[Skipped]) -> Optional[Process]:
+    def _start(self) -> Optional[Process]:
         if self.interpreter.platform in ("win32", "darwin"):
             return None
         why = "the target's Python is not here" if self.interpreter.stands_in else "this system's loader is not known"
@@ -103,5 +104,5 @@ class Installation:
             if not self.system.is_live:
                 self.faults.append(replace(error.fault, arguments=(self.interpreter.executable,)))
             why = f"cannot follow the interpreter's own libraries: {error.fault.cause.symptom}"
-        skipped.append(Skipped("libraries", why))
+        self.skipped.append(Skipped("libraries", why))
         return None

@@ -26,8 +26,8 @@ _STATIC_RUNTIME_SIZE = 400_000  # A smaller file cannot hold a CUDA runtime of i
 _TOOLKIT = re.compile(r"lib(?!cuda\.so|nvidia-)(cu|nv|nccl)")  # The driver's own libraries are judged with the driver.
 
 
-def collect_gpu_code(snapshot: Snapshot, installation: Installation, skipped: list[Skipped]) -> tuple[GpuCode, ...]:
-    system = installation.system
+def collect_gpu_code(snapshot: Snapshot, installation: Installation) -> tuple[GpuCode, ...]:
+    system, skipped = installation.system, installation.skipped
     found: dict[str, GpuCode] = {}
     for library in snapshot.libraries:
         if any(name.startswith(_GPU_LIBRARIES) for name in library.needed) or _is_large(system, library.file.path):
@@ -142,8 +142,6 @@ def _late_libraries(installation: Installation, package: Package, path: str, use
 
 def _late_parts(installation: Installation, library: Library) -> Iterator[LateLibrary]:
     """The parts that a loaded library's dependencies go on to open, each after that dependency."""
-    if not any(map(parts_of, library.needed)):
-        return
     loaded = installation.imports.extensions.mapped.get(library.file.path)
     if installation.process is None or loaded is None:
         return

@@ -35,15 +35,15 @@ def add_binaries(snapshot: Snapshot, installation: Installation, paths: Sequence
         packages = {package.name: package for package in snapshot.packages}
         if libtorch := libtorch_of(installation, linked.libraries):
             packages.setdefault(libtorch.name, libtorch)
-        why = f"whether the machine that runs it has {some(linked.unseen)} cannot be seen from here"
-        unseen = [Skipped(f"the system libraries of {argument}", why, asked=True)] if linked.unseen else []
+        if linked.unseen:
+            why = f"whether the machine that runs it has {some(linked.unseen)} cannot be seen from here"
+            installation.skipped.append(Skipped(f"the system libraries of {argument}", why, asked=True))
         snapshot = replace(
             snapshot,
             binaries=(*snapshot.binaries, argument),
             packages=tuple(packages.values()),
             libraries=(*snapshot.libraries, *linked.libraries),
             faults=(*snapshot.faults, *linked.faults, *protobuf_faults(installation, linked.libraries)),
-            skipped=(*snapshot.skipped, *unseen),
         )
     return snapshot
 

@@ -23,10 +23,8 @@ Table = dict[str, Any]
 _SECONDS = 2
 
 
-def read_cargo(
-    installation: Installation, path: str, folder: str, snapshot: Snapshot, skipped: list[Skipped]
-) -> Project:
-    system = installation.system
+def read_cargo(installation: Installation, path: str, folder: str, snapshot: Snapshot) -> Project:
+    system, skipped = installation.system, installation.skipped
     root = _workspace_root(system, folder)
     config = _Config(system, folder)
     crates = _crates(system, folder, root, skipped)
@@ -39,7 +37,7 @@ def read_cargo(
     project = Project(path, crates=crates, rustc=rustc, rustc_via=via, debug_assertions=assertions)
     if "torch-sys" not in crates:
         return project
-    libtorch = _libtorch(installation, config, snapshot, skipped)
+    libtorch = _libtorch(installation, config, snapshot)
     follows_python = libtorch and libtorch.via == "LIBTORCH_USE_PYTORCH"
     cxx11_abi = None if follows_python else config.variable("LIBTORCH_CXX11_ABI") != "0"
     skips_check = config.variable("LIBTORCH_BYPASS_VERSION_CHECK") is not None
@@ -223,9 +221,7 @@ def _ask(system: System, program: str) -> tuple[Optional[str], str]:
     return (found[1], program) if found else (None, f"{program} did not print its version")
 
 
-def _libtorch(
-    installation: Installation, config: _Config, snapshot: Snapshot, skipped: list[Skipped]
-) -> Optional[Libtorch]:
+def _libtorch(installation: Installation, config: _Config, snapshot: Snapshot) -> Optional[Libtorch]:
     """In the order of torch-sys's build script."""
     why = "neither LIBTORCH nor LIBTORCH_USE_PYTORCH is set, so the build downloads libtorch or fails"
     if config.variable("LIBTORCH_USE_PYTORCH") is not None:
@@ -238,5 +234,5 @@ def _libtorch(
         return read_libtorch(installation, folder, "LIBTORCH")
     elif installation.system.exists("/usr/lib/libtorch.so"):
         return read_libtorch(installation, "/usr", "the system")
-    skipped.append(Skipped("libtorch for torch-sys", why))
+    installation.skipped.append(Skipped("libtorch for torch-sys", why))
     return None

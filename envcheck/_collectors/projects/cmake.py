@@ -16,8 +16,8 @@ _LIBTORCH_ENTRIES = ("Torch_DIR", "TORCH_LIBRARY", "C10_LIBRARY", "Caffe2_DIR")
 _ROOT = re.compile(r"(.+)[/\\](?:lib|lib64|share)[/\\]")  # The folder above lib/ or share/.
 
 
-def read_cmake(installation: Installation, path: str, cache_file: str, skipped: list[Skipped]) -> Project:
-    system = installation.system
+def read_cmake(installation: Installation, path: str, cache_file: str) -> Project:
+    system, skipped = installation.system, installation.skipped
     cache = _entries(system, cache_file)
     build_type = cache.get("CMAKE_BUILD_TYPE")
     flags = " ".join(cache.get(name, "") for name in ("CMAKE_CXX_FLAGS", f"CMAKE_CXX_FLAGS_{build_type}".upper()))

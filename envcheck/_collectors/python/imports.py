@@ -24,19 +24,18 @@ class Imports(Record):
     needs: dict[str, tuple[str, ...]]
     libraries: tuple[Library, ...]
     faults: tuple[Fault, ...]
+    unread: tuple[Skipped, ...]
 
 
-def collect_imports(installation: Installation, only: Sequence[str], skipped: list[Skipped]) -> Imports:
-    def walk() -> tuple[tuple[Imports, list[Skipped]], dict[str, str]]:
-        imports, unread = _collect(installation, only)
-        return (imports, unread), dict.fromkeys(map(repr, (*imports.faults, *unread)), "")
+def collect_imports(installation: Installation, only: Sequence[str]) -> Imports:
+    def walk() -> tuple[Imports, dict[str, str]]:
+        imports = _collect(installation, only)
+        return imports, dict.fromkeys(map(repr, (*imports.faults, *imports.unread)), "")
 
-    imports, unread = installation.with_records(walk)
-    skipped += unread
-    return imports
+    return installation.with_records(walk)
 
 
-def _collect(installation: Installation, only: Sequence[str]) -> tuple[Imports, list[Skipped]]:
+def _collect(installation: Installation, only: Sequence[str]) -> Imports:
     """The distributions that those of `only` import are walked as well."""
     engine, imports, names = installation.engine, installation.imports, {*only, *map(normalise, only)}
     everything, skipped = installation.distributions.by_name.values(), []
@@ -60,7 +59,7 @@ def _collect(installation: Installation, only: Sequence[str]) -> tuple[Imports, 
         for frame in started.values() if only else ():
             tops = filter(str.isidentifier, imports.frames.needed(frame.needs))
             pending += (owner for owner in owners_of(engine, tops) if owner not in pending)
-    return summarise(installation, roots, others), [*skipped, *imports.unread]
+    return summarise(installation, roots, others, [*skipped, *imports.unread])
 
 
 def owners_of(engine: Engine, modules: Iterable[str]) -> list[Distribution]:
@@ -68,7 +67,9 @@ def owners_of(engine: Engine, modules: Iterable[str]) -> list[Distribution]:
     return list(dict.fromkeys(filter(None, map(engine.installed.owner, specs))))
 
 
-def summarise(installation: Installation, roots: dict[str, Frame], others: Iterable[Fault]) -> Imports:
+def summarise(
+    installation: Installation, roots: dict[str, Frame], others: list[Fault], unread: list[Skipped]
+) -> Imports:
     """`others` are faults that stop something else than the `roots`."""
     imports, roots = installation.imports, dict(sorted(roots.items()))
     faults = {fault: fault for fault in installation.installed.deferred}
@@ -92,7 +93,7 @@ def summarise(installation: Installation, roots: dict[str, Frame], others: Itera
     mapped = imports.extensions.mapped
     libraries = tuple(library_needs(installation.loader, mapped[path], tops) for path, tops in loaded_by.items())
     by_name = {name: tuple(sorted(top for top in tops if top != name)) for name, tops in walked.items()}
-    return Imports(by_name, libraries, (*distinct, *order_faults(imports.extensions, needed)))
+    return Imports(by_name, libraries, (*distinct, *order_faults(imports.extensions, needed)), tuple(unread))
 
 
 def _tops(engine: Engine, distribution: Distribution) -> Iterator[str]:

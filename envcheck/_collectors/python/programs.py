@@ -25,26 +25,22 @@ _MOST_TRIED = 9  # Sets of values that are left unknown, each at the cost of fol
 _SECONDS_OF_TRIES = 10  # No try starts after that, and the values that are left are taken to matter.
 
 
-def collect_program(
-    installation: Installation, start: Start, label: str, skipped: list[Skipped]
-) -> tuple[Imports, Coverage]:
+def collect_program(installation: Installation, start: Start, label: str) -> tuple[Imports, Coverage]:
     start = with_module_file(start, installation.engine.finder, installation.system, installation.interpreter.version)
     subject = repr((installation.interpreter.path, start.path, start.args))
 
-    def walk() -> tuple[tuple[Imports, Coverage, list[Skipped]], dict[str, str]]:
-        imports, coverage, unread = result = _follow(installation, start, label)
+    def walk() -> tuple[tuple[Imports, Coverage], dict[str, str]]:
+        imports, coverage = _follow(installation, start, label)
         # An edit moves the lines, so they are left out.
         found: list[object] = [(type(it.cause), it.cause.symptom, it.certainty, it.breaks) for it in imports.faults]
         found += ((it.framework, it.need, it.certainty) for it in coverage.demands)
         found += ((it.path, it.is_certain, it.card) for it in installation.engine.models.loads.unwritten())
-        return result, {subject: repr((found, [it.why for it in unread]))}
+        return (imports, coverage), {subject: repr((found, [it.why for it in imports.unread]))}
 
-    imports, coverage, unread = installation.with_records(walk, subject)
-    skipped += unread
-    return imports, coverage
+    return installation.with_records(walk, subject)
 
 
-def _follow(installation: Installation, start: Start, label: str) -> tuple[Imports, Coverage, list[Skipped]]:
+def _follow(installation: Installation, start: Start, label: str) -> tuple[Imports, Coverage]:
     engine = installation.engine
     program = Program(engine, start)
     faults = [replace(fault, arguments=(label,)) for fault in _with_defaults(installation, start, program.follow())]
@@ -59,7 +55,7 @@ def _follow(installation: Installation, start: Start, label: str) -> tuple[Impor
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
     for owner in owners_of(engine, (top for top in tops if not roots[top].failure)):
         imports.extensions.try_operators(owner)
-    return summarise(installation, roots, faults), program.coverage(), skipped
+    return summarise(installation, roots, faults, skipped), program.coverage()
 
 
 def _with_defaults(installation: Installation, start: Start, faults: list[Fault]) -> list[Fault]:
