@@ -27,7 +27,8 @@ _ERROR_LINE = re.compile(
 
 def stand_in(file: BinaryFile) -> Optional[dict[str, Any]]:
     """The fields of a `Damage`. Some models are text, so only a text that is known for an error counts."""
-    text = _head(file).lower()
+    head = file.peek(0, SHORT).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+    text = head.decode(errors="replace").strip().lower()
     if text.startswith(_LFS_POINTER):
         size = re.search(r"^size (\d{1,19})", text, re.M)
         return {"kind": "lfs-pointer", "proof": f"it stands for a file of {int(size[1]):,} bytes" if size else None}
@@ -37,10 +38,6 @@ def stand_in(file: BinaryFile) -> Optional[dict[str, Any]]:
     if (is_message or _XML_ERROR.match(text)) and is_text(file):
         return {"kind": "text"}
     return None if file.size else {"kind": "empty"}
-
-
-def is_lfs_pointer(file: BinaryFile) -> bool:
-    return file.size <= SHORT and _head(file).startswith(_LFS_POINTER)
 
 
 def is_text(file: BinaryFile) -> bool:
@@ -53,10 +50,6 @@ def is_text(file: BinaryFile) -> bool:
     except FormatError as error:
         return not isinstance(error, UnreadError)
     return False
-
-
-def _head(file: BinaryFile) -> str:
-    return file.peek(0, SHORT).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace").strip()
 
 
 def _is_json_error(text: str) -> bool:

@@ -14,10 +14,8 @@ from envcheck._system import System
 _PYTHON = re.compile(r"python[\d.]*t?")
 _CONDAS = ("conda", "mamba", "micromamba")
 _INSTALLS = re.compile(r"(\S*python\S* -m )?(pip[\d.]*|uv|poetry|pipenv|pdm|\w*conda|\w*mamba|apt|apt-get|apk|dnf) ")
-_SEARCH_PATHS = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD")
 _MOST_STEPS = 2000
 _DEEPEST = 40
-_GUNICORN_SETTINGS = ("wsgi_app", "chdir", "pythonpath")
 _APPLICATION = re.compile(r"(?!unix:|python:|file:)([^\W\d][\w.]*:[^\W\d][\w.]*)(\(.*\))?")
 
 
@@ -62,7 +60,7 @@ class _Launcher:
         name = os.path.basename(first)
         if assigned := re.fullmatch(r"(\w+)=(.*)", first, re.S):
             self._variables[assigned[1]] = assigned[2]
-            if assigned[1] in _SEARCH_PATHS and UNKNOWN in assigned[2]:
+            if assigned[1] in rows("launchers", "search_paths", str) and UNKNOWN in assigned[2]:
                 self._doubt = f"computes {assigned[1]}"
             return self.follow(rest)
         if name in rows("launchers", "wrappers", str):
@@ -277,5 +275,5 @@ def _gunicorn_settings(source: str) -> dict[str, str]:
     bound = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
     assigned = (each for each in statements if isinstance(each, ast.Assign))
     values = {last_name(target): getattr(each.value, "value", None) for each in assigned for target in each.targets}
-    once = (name for name in _GUNICORN_SETTINGS if bound.count(name) == 1)
+    once = (name for name in rows("launchers", "gunicorn_settings", str) if bound.count(name) == 1)
     return {name: value for name in once if isinstance(value := values.get(name), str)}

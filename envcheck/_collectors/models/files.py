@@ -11,7 +11,7 @@ from envcheck._collectors.models.keras import keras_obstacles
 from envcheck._collectors.models.loaders import Loaders, known_obstacle
 from envcheck._collectors.models.pickles import Torch, pickle_obstacles, weights_only_obstacles
 from envcheck._formats.gguf import VERSIONS
-from envcheck._formats.stand_ins import is_lfs_pointer
+from envcheck._formats.stand_ins import stand_in
 from envcheck._python.models.loads import Load
 from envcheck._rules import Loader, mapping, release, rows
 from envcheck._snapshot import Damage, Model, Obstacle, WeightFile, decode
@@ -59,8 +59,8 @@ def _engine_obstacles(builder: str, installed: tuple[int, ...]) -> Iterator[Obst
 def _located(system: System, model: str, weight_file: WeightFile) -> WeightFile:
     try:
         with system.open(os.path.join(os.path.dirname(model), weight_file.location)) as file:
-            place = _place(system, model, weight_file)
-            return replace(weight_file, size=file.size, lfs_pointer=is_lfs_pointer(file), place=place)
+            place, damage = _place(system, model, weight_file), stand_in(file) or {}
+            return replace(weight_file, size=file.size, lfs_pointer=damage.get("kind") == "lfs-pointer", place=place)
     except (OSError, ValueError):
         return weight_file
 
