@@ -17,6 +17,7 @@ from envcheck._python.installed import Hardware
 from envcheck._python.records import Records
 from envcheck._python.starts import Start, find_start
 from envcheck._request import Request
+from envcheck._rules import mapping, rows
 from envcheck._snapshot import Memory, Skipped, Snapshot, Toolchain
 from envcheck._system import System, machine
 from envcheck._system.interpreter import Interpreter, python_facts
@@ -33,7 +34,7 @@ def collect_snapshot(
     hardware: Hardware,
 ) -> Snapshot:
     """`variables` are the environment variables that rules ask about."""
-    skipped: list[Skipped] = []
+    skipped = list(interpreter.unseen)
 
     def guarded(what: str, collect: Callable[[], T], fallback: T, required: bool = False) -> T:
         """A collector, or a library that it imports, may be broken by the very environment under test."""
@@ -51,11 +52,10 @@ def collect_snapshot(
             skipped.append(Skipped(what, why, required or is_own))
             return fallback
 
-    skipped += interpreter.unseen
     start = find_start(system, request.script, request.module, interpreter) if request.program else Start()
     path = (*start.first_folders, *interpreter.path, *start.last_folders)
     interpreter = replace(interpreter, path=tuple(dict.fromkeys(path)))
-    cpu = machine.collect_cpu(system, interpreter.executable)
+    cpu = machine.collect_cpu(system, interpreter.executable, mapping("cpu", "cpuid", tuple[int, ...]))
     # These import libraries, whose new bytecode would change folders that the walk has begun to watch.
     host_os, memory = machine.collect_os(system), guarded("memory", lambda: machine.collect_memory(system), Memory())
     installation = Installation(system, interpreter, cpu, hardware, records, skipped)
@@ -64,9 +64,10 @@ def collect_snapshot(
     # The walk of all packages is kept between checks, so it must not depend on the hardware.
     hardware.machine = snapshot if request.program else None
     if request.program:
-        imports, coverage = collect_program(installation, start._replace(args=request.args), request.program, skipped)
+        imports, coverage = collect_program(installation, start._replace(args=request.args), request.program)
     else:
-        imports, coverage = collect_imports(installation, request.only, skipped), None
+        imports, coverage = collect_imports(installation, request.only), None
+    skipped += imports.unread
     hardware.machine = snapshot
     arch = installation.process.program.elf.arch if installation.process else cpu.arch
     snapshot = replace(
@@ -90,8 +91,7 @@ def collect_snapshot(
     if request.models or loads:
         from envcheck._collectors.models import add_models
 
-        models = request.models
-        snapshot = guarded("models", lambda: add_models(snapshot, installation, models, loads), snapshot, True)
+        snapshot = guarded("models", lambda: add_models(snapshot, installation, request.models, loads), snapshot, True)
     if project := request.project:
         from envcheck._collectors.projects import add_project
 
@@ -99,7 +99,7 @@ def collect_snapshot(
     if request.portable or snapshot.gpu != ():  # It may be judged for a machine that has the GPU that this one lacks.
         from envcheck._collectors.gpu.code import collect_gpu_code
 
-        code = guarded("gpu", lambda: collect_gpu_code(snapshot, installation, skipped), snapshot.gpu_code)
+        code = guarded("gpu", lambda: collect_gpu_code(snapshot, installation), snapshot.gpu_code)
         snapshot = replace(snapshot, gpu_code=code)
     if caller := request.caller:
         snapshot = guarded("the calling program", lambda: add_caller(snapshot, installation, caller), snapshot)
@@ -107,6 +107,6 @@ def collect_snapshot(
         snapshot = replace(snapshot, toolchain=replace(snapshot.toolchain, lacks=lacking_tools(system, interpreter)))
     if request.python is None and not request.locks:
         snapshot = replace(snapshot, faults=tuple(without_supplied(snapshot.faults, system)))
-    values = {name: system.getenv(name) for name in (*variables, "LD_LIBRARY_PATH", "PYTHONPATH")}
+    values = {name: system.getenv(name) for name in (*variables, *rows("loading", "variables", str))}
     recorded = {name: value for name, value in values.items() if value is not None}
     return replace(snapshot, env={**recorded, **snapshot.env}, skipped=(*skipped, *snapshot.skipped))
