@@ -51,7 +51,7 @@ def _pins(trial: Trial, say: Callable[..., None]) -> dict[str, str]:
 
     pins, current = dict[str, str](), trial
     for _ in range(_MOST_ROUNDS):
-        fixes = (fix for each in current.result[1].errors for fix in each.fixes if fix.summary == PROVEN)
+        fixes = (fix for each in current.result[1]._claims for fix in each.finding.fixes if fix.summary == PROVEN)
         # A plan only pins, so a package that has to go is left to the finding's own words.
         if not ((fix := next(fixes, None)) and not fix.uninstall and (after := current.changed(fix)).resolved):
             break

@@ -20,6 +20,7 @@ from envcheck._system import System, run_child
 from envcheck._system.interpreter import Interpreter, find_interpreter, with_only_site
 
 _SOURCE_ONLY = "it has only a source archive, which is not built"
+_BY_BUILD = "{}, unless the build of a source archive makes or asks for that module"
 _TOO_NEW = "uv chose a wheel for a newer system than the target, which takes an older release or has none"
 
 
@@ -29,7 +30,7 @@ def wheel_snapshot(resolved: Resolved, request: Request) -> Snapshot:
     install, platform = listed.install, listed.platform
     unread = [Skipped(name, _SOURCE_ONLY, asked=True) for name in solution.source_only]
     unread += (Skipped(each.name, "it comes from no index", asked=True) for each in install.entries if each.is_direct)
-    is_partial = bool(unread or read or install.has_unnamed or any(entry.conda for entry in install.entries))
+    is_partial = bool(unread or install.has_unnamed or any(entry.conda for entry in install.entries))
     with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
         site = os.path.join(os.path.realpath(folder), "site-packages")
         uv.unpack([f"{name}=={version}" for name, version in solution.pins.items()], site)
@@ -39,6 +40,13 @@ def wheel_snapshot(resolved: Resolved, request: Request) -> Snapshot:
         interpreter = with_only_site(system, _interpreter(system, listed), site)
         found = collect_from(system, request, replace(interpreter, is_partial=is_partial))
     unread += (Skipped(each.name, _TOO_NEW, asked=True) for each in found.packages if _is_too_new(each, platform.os))
+    unsure = [fault for fault in found.faults if _build_may_mend(fault, read)]
+    unread += (
+        Skipped(
+            f"an import in {fault.needer.package or 'the program'}", _BY_BUILD.format(fault.cause.symptom), asked=True
+        )
+        for fault in unsure
+    )
     places = _places(listed, found.packages)
     gone = {*solution.source_only, *(entry.name for entry in install.entries if entry.conda or entry.is_direct)}
     gone |= install.own_names - solution.pins.keys()
@@ -55,7 +63,9 @@ def wheel_snapshot(resolved: Resolved, request: Request) -> Snapshot:
         packages=tuple(packages),
         imports=found.imports,
         gpu_code=tuple(replace(code, late=()) for code in found.gpu_code),
-        faults=tuple(fault for fault in found.faults if _lies_in_wheels(fault, platform.python, read)),
+        faults=tuple(
+            fault for fault in found.faults if fault not in unsure and _lies_in_wheels(fault, platform.python)
+        ),
         script=found.script,
         coverage=found.coverage,
         models=found.models,
@@ -86,10 +96,12 @@ def _is_too_new(package: Package, system: Os) -> bool:
     return bool(has) and min(((int(it[1]), int(it[2])) if it else () for it in needs), default=()) > (*has, 0)[:2]
 
 
-def _lies_in_wheels(fault: Fault, python: str, archives: set[str]) -> bool:
+def _build_may_mend(fault: Fault, archives: set[str]) -> bool:
+    return isinstance(fault.cause, MissingModule) and (fault.provider or fault.needer).package in archives
+
+
+def _lies_in_wheels(fault: Fault, python: str) -> bool:
     cause = fault.cause
-    if isinstance(cause, MissingModule) and cause.provider and cause.provider.package in archives:
-        return False  # The build may write that module.
     if isinstance(cause, MissingModule) and (row := known_names().get(("", cause.name))) and row.package == "python":
         return not satisfies(python, row.exist_in)
     return not (isinstance(cause, MissingProgram) or (isinstance(cause, MissingVersion) and not cause.provider.package))
