@@ -40,16 +40,11 @@ def _unverified(snapshot: Snapshot, platform: str) -> Skipped:
 
 
 def _no_card(snapshot: Snapshot) -> Finding:
-    problem = snapshot.driver.problem
-    reason = {
-        "absent": "no NVIDIA driver is loaded",
-        "unmounted": f"the kernel has driver {snapshot.driver.version}, but its libraries are not here",
-        None: f"{snapshot.target} lists no NVIDIA card" if snapshot.target else "the driver lists no card",
-    }.get(problem, "")
-    install = Fix("install the NVIDIA driver on Windows" if snapshot.os.wsl else "install the NVIDIA driver")
     fixes = [Fix(_GIVE_GPUS)] if snapshot.os.container and not snapshot.target else []
-    fixes.append(install if problem else Fix("run on a machine with an NVIDIA GPU"))
-    return phrased("no-driver" if problem else "no-card", *fixes, reason=reason)
+    if not (problem := snapshot.driver.problem):
+        return phrased("no-card-in-target" if snapshot.target else "no-card", *fixes, target=snapshot.target)
+    fixes.append(Fix("install the NVIDIA driver on Windows" if snapshot.os.wsl else "install the NVIDIA driver"))
+    return phrased("no-driver" if problem == "absent" else "no-libcuda", *fixes, version=str(snapshot.driver.version))
 
 
 def _hidden(snapshot: Snapshot) -> Finding:

@@ -6,7 +6,8 @@ from typing import Optional
 from envcheck._checks.faults import Parties, word
 from envcheck._checks.native.links import supplier_of
 from envcheck._formats.cxx_names import readable
-from envcheck._report import Claim, Fix, Severity, count, some
+from envcheck._report import Claim, Fix, count, some
+from envcheck._rules import phrased
 from envcheck._snapshot import File, faults
 
 
@@ -17,70 +18,53 @@ def _name(file: File) -> str:
     return f"{name} ({supplier.name})" if supplier else name
 
 
+def _worded(key: str, parties: Parties, *fixes: Fix, group: Optional[str] = None, **values: object) -> Claim:
+    """The row may also quote the cause's fields. Where it says error, the fault decides how grave it is."""
+    cause, file = parties.fault.cause, parties.fault.provider
+    needer = {"who": parties.name(cause.needer), "needer": cause.needer.path}
+    provider = {"library": _name(file), "provider": file.path} if file else {}
+    row = phrased(key, *fixes, **(vars(cause) | needer | provider | values))
+    claim = parties.claim(row.message, row.evidence, row.fixes, rule=row.rule, group=group, subjects=row.subjects)
+    return claim if row.severity == "error" else claim.changed(severity=row.severity)
+
+
 @word.register(faults.AbsentLibrary)
 def _absent_library(cause: faults.AbsentLibrary, parties: Parties) -> Claim:
     wanted = os.path.basename(cause.wanted[0])
-    user, supplier = os.path.basename(cause.needer.path), supplier_of(wanted.lower())
+    supplier = supplier_of(wanted.lower())
+    fixes, group = [Fix(supplier.fix)] if supplier else [], f"missing {supplier.name if supplier else wanted}"
     state = "is not among its files; the machine that runs it must supply it" if cause.unproven else "is missing"
-    evidence = [f"{cause.needer.path} needs {cause.wanted[0]}", f"searched {some(cause.searched, 5) or 'no LC_RPATH'}"]
-    if cause.system == "windows":
-        way = "copy the DLL beside the program, or put its folder on PATH (in Python: os.add_dll_directory)"
-    else:
-        way = "put the library into a folder that is searched, or add its folder: install_name_tool -add_rpath"
-    fixes = [Fix(supplier.fix), Fix(way)] if supplier else [Fix(way)]
-    message = f"{user} needs {_name(File(wanted))}, which {state}"
-    rule, group = "missing-library", f"missing {supplier.name if supplier else wanted}"
-    grade: Optional[Severity] = "warning" if cause.unproven else None
-    return parties.claim(message, evidence, fixes, rule=rule, group=group, severity=grade, subjects=[wanted])
+    names = {"who": os.path.basename(cause.needer.path), "library": _name(File(wanted)), "name": wanted}
+    words = {"state": state, "link": cause.wanted[0], "folders": some(cause.searched, 5)}
+    claim = _worded(f"absent-on-{cause.system}", parties, *fixes, group=group, **names, **words)
+    return claim.changed(severity="warning") if cause.unproven else claim
 
 
 @word.register(faults.AbsentExport)
 def _absent_export(cause: faults.AbsentExport, parties: Parties) -> Claim:
-    user, provider = parties.name(cause.needer), _name(cause.provider)
     more = f" and {count(len(cause.wanted) - 1, 'more symbol')}" if len(cause.wanted) > 1 else ""
-    message = f"{user} was built for another version of {provider}"
-    evidence = [f"{cause.needer.path} needs {cause.wanted[0]}{more}, which {cause.provider.path} lacks"]
-    fixes = [Fix(f"use the {provider} that {user} was built with"), Fix(f"rebuild {user} against this one")]
     group = f"symbols of {os.path.dirname(cause.provider.path)}"
-    return parties.claim(message, evidence, fixes, rule="missing-symbol", group=group)
+    return _worded("absent-export", parties, group=group, symbols=cause.wanted[0] + more)
 
 
 @word.register(faults.MixedArchitectures)
 def _mixed_architectures(cause: faults.MixedArchitectures, parties: Parties) -> Claim:
-    user, provider = parties.name(cause.needer), _name(cause.provider)
-    ours, theirs = cause.needer_arch, cause.provider_arch
-    message = f"{provider} was built for another architecture than {user}: {theirs}, not {ours}"
-    evidence = [f"{cause.provider.path} is for {theirs}"]
-    fixes = [Fix(f"use the libraries' builds for {ours}"), Fix(f"build {user} for {theirs}")]
-    group = f"{theirs} under {cause.needer.path}"
-    return parties.claim(message, evidence, fixes, rule="wrong-architecture", group=group)
+    return _worded("mixed-architectures", parties, group=f"{cause.provider_arch} under {cause.needer.path}")
 
 
 @word.register(faults.DebugRelease)
 def _debug_release(cause: faults.DebugRelease, parties: Parties) -> Claim:
-    user, provider = parties.name(cause.needer), _name(cause.provider)
-    ours, theirs = ("Debug", "Release") if cause.needer_build == "debug" else ("Release", "Debug")
     passed = "C++ objects" if cause.unproven else "standard-library types, which the two lay out differently"
-    message = f"{user} is a {ours} build, but {provider} is a {theirs} build"
-    runtimes = f"{user} imports the {ours.lower()} C++ runtime, and {cause.provider.path} the {theirs.lower()} one"
-    evidence = [runtimes, f"they exchange {passed}: {cause.wanted[0][:100]}"]
-    rebuild = Fix(f"build {user} as {'Release or RelWithDebInfo (/MD)' if ours == 'Debug' else 'Debug (/MDd)'}")
-    fixes = [rebuild, Fix(f"use the libraries' {ours} builds, and replace any copies beside the program")]
-    group = f"runtime of {cause.needer.path}"
-    return parties.claim(message, evidence, fixes, group=group, severity="warning" if cause.unproven else None)
+    key, group = f"{cause.needer_build}-needer", f"runtime of {cause.needer.path}"
+    claim = _worded(key, parties, group=group, passed=passed, symbol=cause.wanted[0][:100])
+    return claim.changed(severity="warning") if cause.unproven else claim
 
 
 @word.register(faults.OtherProtobuf)
 def _protobuf_library(cause: faults.OtherProtobuf, parties: Parties) -> Claim:
-    user, wanted = parties.name(cause.needer), cause.needed
-    message = f"{user} links to protobuf {cause.linked}, but libtorch was built with protobuf {wanted}"
-    evidence = [f"it handles Caffe2's messages, and libtorch's caffe2.pb.h was generated by protobuf {wanted}"]
-    fix = Fix(f"rebuild {user} against protobuf {wanted}'s C++ library")
-    return parties.claim(message, evidence, [fix], subjects=["protobuf"])
+    return _worded("other-protobuf", parties)
 
 
 @word.register(faults.IdlePlugin)
 def _idle_plugin(cause: faults.IdlePlugin, parties: Parties) -> Claim:
-    message = "the folder holds binaries that would not load on their own, but nothing in it links to them"
-    fix = Fix("if you use one of them, name it with --binary")
-    return parties.claim(message, [f"{cause.needer.path} needs {readable(cause.lacks)}"], [fix], severity="note")
+    return _worded("idle-plugin", parties, need=readable(cause.lacks))

@@ -20,7 +20,6 @@ class Supplier(Record):
     libraries: tuple[str, ...]
     name: str
     fix: str
-    install: tuple[str, ...] = ()
 
 
 def supplier_of(library: str) -> Optional[Supplier]:
@@ -54,7 +53,7 @@ def _missing_library(cause: faults.MissingLibrary, parties: Parties) -> Claim:
     requirements = declared(parties.victim) if parties.victim else {}
     absent = tuple(name + spec for name, spec in requirements.items() if name not in parties.snapshot.by_name)
     fixes += [Fix(install=absent)] if absent else []
-    fixes += [Fix(supplier.fix, install=supplier.install)] if supplier and not fixes else []
+    fixes += [Fix(supplier.fix)] if supplier and not fixes else []
     fixes += [Fix(f"link {user} again for this system")] if os.path.isabs(wanted) else []
     if cause.needer.package and wanted.startswith(f"lib{cause.needer.package}.") and not fixes:
         fixes = [Fix(f"{wanted} is part of it: install {user} again, from a prebuilt wheel if there is one")]
@@ -137,15 +136,12 @@ def string_abi(symbol: str) -> Optional[int]:
 
 
 def _other_abi(cause: faults.OtherStringAbi, parties: Parties, evidence: list[str]) -> Claim:
-    used = string_abi(cause.wanted[0]) or 0
-    user, provider = parties.name(cause.needer), parties.name(cause.provider)
-    ours, theirs = ("C++11", "old") if used else ("old", "C++11")
-    message = f"{user} was built with the {ours} string ABI, but {provider} with the {theirs} one"
-    rebuild = Fix(f"rebuild {user} with -D_GLIBCXX_USE_CXX11_ABI={1 - used}")
-    other_build = Fix(f"use a build of {provider} made with -D_GLIBCXX_USE_CXX11_ABI={used}")
-    fixes = [*pairing_fixes(parties.needer, parties.provider), rebuild, other_build]
+    key = "new-string-abi" if string_abi(cause.wanted[0]) else "old-string-abi"
+    fixes = pairing_fixes(parties.needer, parties.provider)
+    row = phrased(key, *fixes, who=parties.name(cause.needer), provider=parties.name(cause.provider))
     proof = [f"it has that function in the other ABI's spelling: {cause.defined_as}"] if cause.defined_as else []
-    return parties.claim(message, [*evidence, *proof], fixes, severity="error" if parties.fault.arguments else None)
+    claim = parties.claim(row.message, [*evidence, *proof], row.fixes)
+    return claim.changed(severity="error") if parties.fault.arguments else claim
 
 
 @word.register(faults.MissingVersion)
