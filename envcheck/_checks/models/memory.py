@@ -10,6 +10,7 @@ from typing import Optional, Union
 from envcheck._checks.gpu.cards import label, visible_cards
 from envcheck._checks.gpu.demands import as_seen
 from envcheck._checks.gpu.driver import cards_for
+from envcheck._checks.models.obstacles import claim_about
 from envcheck._grouping import grouped
 from envcheck._report import Claim, Finding, Fix, Severity, Skipped, count
 from envcheck._rules import mapping, phrased, rows
@@ -25,16 +26,14 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim,
     uses = {each.certainty for each in demands if each.need.startswith("cuda") and each.runs_kernels}
     models = [model for model in snapshot.models if not (model.damage or model.is_shrunk)]
     in_memory = (model for model in models if not (model.goes_to_cards and visible_cards(snapshot)))
-    found = [(model, finding) for model in in_memory for finding in _too_large(snapshot, model)]
+    yield from (claim_about(model, finding) for model in in_memory for finding in _too_large(snapshot, model))
     if models and (uses or "cuda" in require) and not all(card.memory for card in visible_cards(snapshot)):
         yield Skipped("the memory of the GPU", "its size is not known; a target's file can give it")
     for model in _wholes(models):
         # A language model that is named without a program is for a server, which takes the cards.
         is_used = "cuda" in require or "certain" in uses or bool(model.token_size and not model.loaded_at)
-        found += [(model, each) for each in _on_cards(snapshot, model, is_used)] if is_used or uses else []
-    for model, finding in found:
-        severity = "warning" if finding.severity == "error" and not model.is_surely_loaded else finding.severity
-        yield Claim(replace(finding, severity=severity, location=model.loaded_at), asked=True)
+        if is_used or uses:
+            yield from (claim_about(model, finding) for finding in _on_cards(snapshot, model, is_used))
 
 
 def _too_large(snapshot: Snapshot, model: Model) -> Iterator[Finding]:

@@ -20,7 +20,10 @@ _SILENT = "it loads without an error, and then gives wrong results"
 
 def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim, Skipped]]:
     for model in snapshot.models:
-        yield from _of_files(model)
+        if model.unread:
+            yield Skipped(f"the content of {model.path}", model.unread, model.format in ("onnx", "tflite"), asked=True)
+        for finding in (*_damage(model), *_external_data(model)):
+            yield claim_about(model, finding)
         for obstacle in (*model.obstacles, *_absent_gpu(snapshot, model)):
             cards = visible_cards(snapshot)
             if obstacle.cards and not (cards and all(satisfies(each.capability, obstacle.cards) for each in cards)):
@@ -30,10 +33,15 @@ def check(snapshot: Snapshot, require: tuple[str, ...]) -> Iterator[Union[Claim,
             if obstacle.advice or obstacle.unless_keyword:
                 fixes.append(Fix(obstacle.advice or f"load it with {obstacle.unless_keyword}"))
             depends = (obstacle.unless_keyword or obstacle.unless_words) and not (obstacle.is_sure or model.loaded_at)
-            severity: Severity = "error" if obstacle.is_sure and model.is_surely_loaded else "warning"
+            severity: Severity = "error" if obstacle.is_sure else "warning"
             evidence = (*[_SILENT] * obstacle.is_silent, *[AVOIDABLE] * bool(depends))
             finding = Finding(rule, severity, message, (model.path, *subjects), symptom=obstacle.symptom)
-            yield Claim(replace(finding, evidence=evidence, location=model.loaded_at, fixes=tuple(fixes)), asked=True)
+            yield claim_about(model, replace(finding, evidence=evidence, fixes=tuple(fixes)))
+
+
+def claim_about(model: Model, finding: Finding) -> Claim:
+    severity = "warning" if finding.severity == "error" and not model.is_surely_loaded else finding.severity
+    return Claim(replace(finding, severity=severity, location=model.loaded_at), asked=True)
 
 
 def _absent_module(obstacle: Obstacle, model: Model, _: Snapshot) -> tuple[str, str, list[str], list[Fix]]:
@@ -94,14 +102,6 @@ def _absent_gpu(snapshot: Snapshot, model: Model) -> Iterator[Obstacle]:
             continue
         yield Obstacle(need, symptom=symptom, is_sure=model.loaded_at is not None, unless_keyword="map_location='cpu'")
         return
-
-
-def _of_files(model: Model) -> Iterator[Union[Claim, Skipped]]:
-    if model.unread:
-        yield Skipped(f"the content of {model.path}", model.unread, model.format in ("onnx", "tflite"), asked=True)
-    for finding in (*_damage(model), *_external_data(model)):
-        severity = finding.severity if model.is_surely_loaded else "warning"
-        yield Claim(replace(finding, severity=severity, location=model.loaded_at), asked=True)
 
 
 def _damage(model: Model) -> Iterator[Finding]:
