@@ -21,8 +21,6 @@ _HEAD = re.compile(
 _MARKED = re.compile(r"^(?:-{0,6}>|❱) ?\d+[ |]+([^\n]*)", re.MULTILINE)
 _INSTALLED = re.compile(r"(?:site|dist)-packages[/\\]+(?:[^/\\\s]+\.egg[/\\]+)?(\w+(?:[/\\]+\w+)?)")
 _STANDARD = re.compile(r"^<frozen|^ctypes|\.pyx$|[/\\]lib(?:64)?[/\\](?:python\d|importlib|ctypes)", re.IGNORECASE)
-_PRIVATE_FOLDERS = "ffi|C|src|core|libs?|internal|dynamo|inductor|vendor"
-_LAZY_IMPORT = re.compile(r"Failed to import (\w[\w.]{0,200}) because")
 
 
 class Frame(Record):
@@ -64,7 +62,7 @@ def installed_in(path: str) -> Optional[str]:
         return None
     module = re.sub(r"[/\\]+|(?=__init__)", ".", match[1])
     # Markdown takes the backslash out of openai\_base_client.py.
-    cuts = re.finditer(rf"_(?=[^.]*$|(?:{_PRIVATE_FOLDERS})\.)", module) if "\\" in path else ()
+    cuts = re.finditer(rf"_(?=[^.]*$|{any_of('private_folders')}\.)", module) if "\\" in path else ()
     names = [distribution_of(module), *(distribution_of(module[: cut.start()]) for cut in cuts)]
     return next(filter(is_published, names), names[0])
 
@@ -80,7 +78,7 @@ def frames_in(text: str) -> list[Frame]:
         if package or not _STANDARD.search(path):
             code = marked[1] if marked else body.partition("\n")[0]
             frames.append(Frame(path, package, head["function"] or head["called"] or "", code, int(head["line"] or 0)))
-    if not frames and (lazy := _LAZY_IMPORT.search(text)):  # The one line that transformers and diffusers end with.
+    if not frames and (lazy := re.search(any_of("lazy_import"), text)):
         return [Frame(lazy[1], distribution_of(lazy[1]))]
     return frames
 
