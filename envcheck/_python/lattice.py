@@ -94,6 +94,11 @@ def agreed(answers: Iterable[Optional[bool]]) -> Optional[bool]:
     return distinct.pop() if len(distinct) == 1 else None
 
 
+def any_true(answers: Iterable[Optional[bool]]) -> Optional[bool]:
+    distinct = set(answers)
+    return True if True in distinct else None if None in distinct else False
+
+
 def known(answer: Optional[bool]) -> Value:
     return UNKNOWN if answer is None else answer
 
@@ -189,8 +194,7 @@ def contains(container: Value, item: Value) -> Optional[bool]:
     if not isinstance(container, (tuple, v.Collection)):
         return None
     items = container if isinstance(container, tuple) else container.items
-    answers = {_is(each, item) or compare(ast.Eq, each, item) if each is not MORE else None for each in items}
-    return True if True in answers else None if None in answers else False
+    return any_true(_is(each, item) or compare(ast.Eq, each, item) if each is not MORE else None for each in items)
 
 
 def concatenate(first: tuple[Value, ...], second: tuple[Value, ...]) -> tuple[Value, ...]:

@@ -12,7 +12,7 @@ from envcheck._python.frames import with_room
 from envcheck._python.interpreter.definitions import Definitions
 from envcheck._python.interpreter.expressions import Expressions
 from envcheck._python.judge import Judge
-from envcheck._python.lattice import compare, concatenate, join, spelling, truth
+from envcheck._python.lattice import any_true, compare, concatenate, join, spelling, truth
 from envcheck._python.lookup import Lookup, is_exit
 from envcheck._python.machine import Doubt, are_alike
 from envcheck._python.models import Models
@@ -311,8 +311,7 @@ def _first_import(arm: Sequence[ast.stmt]) -> set[str]:
 
 def _fits(subject: Value, pattern: ast.pattern) -> bool | None:
     if isinstance(pattern, ast.MatchOr):
-        answers = {_fits(subject, each) for each in pattern.patterns}
-        return True in answers or (None if None in answers else False)
+        return any_true(_fits(subject, each) for each in pattern.patterns)
     if isinstance(pattern, ast.MatchValue) and isinstance(pattern.value, ast.Constant):
         return compare(ast.Eq, subject, pattern.value.value) if isinstance(pattern.value.value, (str, int)) else None
     return True if isinstance(pattern, ast.MatchAs) and not pattern.pattern else None

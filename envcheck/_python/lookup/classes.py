@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Optional, Union
 
 from envcheck._python import values as v
-from envcheck._python.lattice import OBJECT, PLAIN_BASES, agreed
+from envcheck._python.lattice import OBJECT, PLAIN_BASES, agreed, any_true
 from envcheck._python.lookup.variables import Variables
 from envcheck._python.machine import Machine
 from envcheck._python.outline import FUNCTIONS, SETTER, Write, code_of, last_name
@@ -94,14 +94,14 @@ class Classes:
     def is_subclass(self, cls: Value, parent: Value) -> Optional[bool]:
         if isinstance(parent, (tuple, v.Collection)):
             parents = parent if isinstance(parent, tuple) else parent.items
-            return _any(self.is_subclass(cls, each) for each in parents)
+            return any_true(self.is_subclass(cls, each) for each in parents)
         if isinstance(parent, v.OneOf):
             return agreed(self.is_subclass(cls, each) for each in parent.options if each is not None)
         if parent == OBJECT or (cls == parent and cls is not UNKNOWN):
             return True
         real_parent = _tested_class(parent)
         if isinstance(cls, v.Class):
-            answer = _any(b is parent if isinstance(b, v.Class) else self.is_subclass(b, parent) for b in cls.mro)
+            answer = any_true(b is parent if isinstance(b, v.Class) else self.is_subclass(b, parent) for b in cls.mro)
             if answer is not False:
                 return answer
             if isinstance(real_parent, ABCMeta):
@@ -144,7 +144,7 @@ class Classes:
         if isinstance(value, v.OneOf):
             return agreed(self.is_instance(option, cls) for option in value.options)
         if type(cls) is tuple:
-            return _any([self.is_instance(value, each) for each in cls])
+            return any_true([self.is_instance(value, each) for each in cls])
         if isinstance(value, v.Instance) and not value.is_exact:
             return self.is_subclass(value.cls, cls) or None
         if isinstance(cls, v.Compiled) and (value is None or type(value) in (str, v.Dict)):
@@ -181,11 +181,6 @@ def is_exit(cls: Value) -> bool:
     """Whether to raise it ends the program, perhaps with status 0."""
     names = (f"{c.module.spec.name}.{c.name}" if isinstance(c, v.Class) else c for c in getattr(cls, "mro", [cls]))
     return any(name == EXIT or name in rows("calls", "exits", str) for name in names)
-
-
-def _any(each: Iterable[Optional[bool]]) -> Optional[bool]:
-    answers = set(each)
-    return True if True in answers else None if None in answers else False
 
 
 def _unloaded_name(value: Value) -> str:

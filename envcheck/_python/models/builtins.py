@@ -7,7 +7,7 @@ from typing import Optional
 from envcheck._python import values as v
 from envcheck._python.failure import Failure
 from envcheck._python.judge import Judge
-from envcheck._python.lattice import LONGEST, OBJECT, join, known, options_of, spelling, truth
+from envcheck._python.lattice import LONGEST, OBJECT, any_true, join, known, options_of, spelling, truth
 from envcheck._python.lookup import Lookup, class_of, real_class
 from envcheck._python.machine import Doubt
 from envcheck._python.models.containers import Containers
@@ -103,8 +103,7 @@ class Builtins:
         return tuple(item if item is MORE else self._machine.run.call(callee, v.Arguments((item,))) for item in items)
 
     def _do_any(self, arguments: v.Arguments) -> Value:
-        answers = {truth(item) for item in self._do_tuple(arguments)}
-        return True if True in answers else UNKNOWN if None in answers else False
+        return known(any_true(map(truth, self._do_tuple(arguments))))
 
     def _do_all(self, arguments: v.Arguments) -> Value:
         answers = {truth(item) for item in self._do_tuple(arguments)}
