@@ -19,10 +19,6 @@ from envcheck._python.unseen import Unseen
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules import rows
 
-_TEXT_METHODS = re.compile(
-    r"capitalize|count|(?:ends|starts)with|r?find|format|index|is(?:alpha|digit|identifier|numeric)|join|lower|upper"
-    r"|title|[lr]?strip|r?partition|remove(?:pre|suf)fix|replace|r?split(?:lines)?|joinpath|with_[a-z]+|as_posix"
-)
 _GENERIC = re.compile(r"typing|collections")
 _SET_OPERATIONS = ("union", "difference", "intersection", "issubset", "isdisjoint")
 _PROPERTIES: dict[type, tuple[str, ...]] = {
@@ -58,7 +54,7 @@ class Containers:
         return (MORE,)
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if isinstance(owner, (str, PurePath)) and hasattr(owner, name) and _TEXT_METHODS.fullmatch(name):
+        if isinstance(owner, (str, PurePath)) and hasattr(owner, name) and name in rows("calls", "text_methods", str):
             return v.Builtin(functools.partial(self._text_method, owner, name))
         if isinstance(owner, v.Array) and name in rows("calls", "array_methods", str):
             self._machine.may_raise()
@@ -86,11 +82,8 @@ class Containers:
         given = [each.items if isinstance(each, v.Collection) else each for each in arguments.positional]
         keywords = {str(key): value for key, value in arguments.keywords.items()}
         if not all(map(is_constant, (*given, *keywords.values()))) or MORE in arguments.keywords:
-            return (
-                lattice.formatted(text, r"\{[^{}]*\}", tuple(given) if "{}" in text else ())
-                if name == "format"
-                else UNKNOWN
-            )
+            filled = tuple(given) if "{}" in text else ()
+            return lattice.formatted(text, r"\{[^{}]*\}", filled) if name == "format" else UNKNOWN
         is_large = name in ("replace", "join") and len(text) * len(str(given)) > 100 * lattice.LONGEST
         if is_large or (name == "format" and (lattice.WIDE_FORMAT.search(text) or "._" in text)):
             return UNKNOWN

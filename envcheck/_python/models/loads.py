@@ -18,8 +18,6 @@ from envcheck._python.values import MORE, UNKNOWN, Arguments, Class, Function, I
 from envcheck._rules import Loader, loader_for, mapping, rows
 from envcheck._snapshot import Location, Skipped
 
-_WRITES = re.compile(r"save|dump|^to_|export|write|download|retrieve|copy|move|rename|convert|Arguments$|unlink|rmtree")
-
 
 @dataclass
 class Load:
@@ -65,7 +63,7 @@ class Loads:
         is_move = isinstance(receiver, PurePath) and name in ("rename", "replace")
         if name == "open" and not isinstance(receiver, PurePath) and arguments.get(1, "mode", "r") not in READING:
             self._files.note_write(arguments.get(0, "file"))  # As of gzip, or of any other library.
-        elif _WRITES.search(name) or callee == Opaque("os.replace") or is_move:
+        elif re.search("|".join(rows("calls", "writers", str)), name) or callee == Opaque("os.replace") or is_move:
             is_computed = any(isinstance(each, v.Text) for each in given) and name != "write"
             self._files.has_written_unknown |= is_computed or (receiver is UNKNOWN and name.startswith("write_"))
             for value in given:

@@ -27,8 +27,6 @@ from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
 from envcheck._rules import dotted, rows
 
 SUPPRESS, EXIT_STACK = v.Opaque("contextlib.suppress"), v.Opaque("contextlib.ExitStack")
-_ALIASES = dict.fromkeys(("builtins.IOError", "builtins.EnvironmentError"), "builtins.OSError")
-_ALIASES["typing.OrderedDict"] = "collections.OrderedDict"
 _PATH_FUNCTIONS = ("join", "dirname", "basename", "normpath", "split", "splitext")
 
 
@@ -56,7 +54,8 @@ class Standard:
             "typing.TYPE_CHECKING": False,
             "builtins.__debug__": True,
             "builtins.NotImplemented": UNKNOWN,
-            **{alias: v.Opaque(name) for alias, name in _ALIASES.items()},
+            **dict.fromkeys(("builtins.IOError", "builtins.EnvironmentError"), v.Opaque("builtins.OSError")),
+            "typing.OrderedDict": v.Opaque("collections.OrderedDict"),
         }
         self.calls: dict[str, Callable[[v.Arguments], Value]] = {
             **search.calls,
