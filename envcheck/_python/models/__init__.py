@@ -6,7 +6,6 @@ from envcheck._python.machine import Machine
 from envcheck._python.models.containers import Containers
 from envcheck._python.models.devices import Devices
 from envcheck._python.models.files import Files
-from envcheck._python.models.listed import Listed
 from envcheck._python.models.loads import Loads
 from envcheck._python.models.process import Process
 from envcheck._python.models.search import Search
@@ -16,7 +15,7 @@ from envcheck._python.unseen import Unseen
 
 class Models:
     def __init__(self, machine: Machine, judge: Judge, unseen: Unseen, lookup: Lookup) -> None:
-        self.containers, self.devices = Containers(machine, unseen, lookup), Devices(machine, Listed(machine))
+        self.containers, self.devices = Containers(machine, unseen, lookup), Devices(machine)
         self.search, process, files = Search(machine, lookup), Process(machine, judge, unseen), Files(machine)
         self.standard = Standard(judge, unseen, lookup, self.containers, self.search, process)
         run_unseen = self.standard.calls["runpy.run_path"]

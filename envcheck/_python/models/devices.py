@@ -10,7 +10,7 @@ from typing import Optional
 from envcheck._python import values as v
 from envcheck._python.lattice import HARDWARE, join, options_of, spelling
 from envcheck._python.machine import Doubt, Machine
-from envcheck._python.models.listed import Listed, names_of
+from envcheck._python.models.listed import listed_call, names_of
 from envcheck._python.outline.code import code_of
 from envcheck._python.unseen import objects_in, parts_of
 from envcheck._python.values import HOLE, MORE, UNKNOWN, Value
@@ -44,9 +44,15 @@ def _rows_for(name: str) -> list[_Row]:
     return [row for row in table if any(fnmatchcase(name, call.rpartition(".")[2]) for call in row.calls)]
 
 
+@functools.cache
+def _is_in_table(name: str) -> bool:
+    others = (*rows("demands", "namers", str), *rows("demands", "converters", str))
+    return bool(_rows_for(name)) or any(call.endswith(f".{name}") for call in others)
+
+
 class Devices:
-    def __init__(self, machine: Machine, listed: Listed) -> None:
-        self._machine, self._listed = machine, listed
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
         self.placed: dict[v.Instance, str] = {}  # The tensors and modules that are surely on a card, and which.
         # Each is certain once a call of that name has an operand on a card. It lapses with the next call at its depth.
         self._awaited: list[tuple[Demand, str, int]] = []
@@ -88,16 +94,12 @@ class Devices:
         machine, function = self._machine, callee.callee if isinstance(callee, v.Partial) else callee
         is_own = isinstance(function, v.Function) and function.module.is_own
         is_noted = machine.context.doubt < Doubt.UNCALLED and not is_own and machine.is_for_program
-        names = (
-            _full_names(callee, receiver, name)
-            if is_noted and (_rows_for(name) or name in ("device", "from_numpy"))
-            else []
-        )
+        names = _full_names(callee, receiver, name) if is_noted and _is_in_table(name) else []
         if not set(names).isdisjoint(rows("demands", "namers", str)):
             return machine.heap.new_instance(v.Opaque(name), is_exact=False, **{_DEVICE: arguments.get(0)})
         fitting = (row for row in _rows_for(name) if any(matching(names, each) for each in row.calls))
         if arguments.values == (v.Array.DOUBLES,) and not set(names).isdisjoint(rows("demands", "converters", str)):
-            self._listed.call(callee, receiver, name, arguments)
+            listed_call(machine, callee, receiver, name, arguments)
             return machine.heap.new_instance(_DOUBLES, is_exact=False)
         lapsing = [each for each in self._awaited if each[2] >= len(machine.context.calls) and machine.is_own]
         needs = [self._note(row, name, receiver, arguments) for row in fitting] if names else []
@@ -109,7 +111,7 @@ class Devices:
         for demand, awaited, _ in self._awaited:
             if name == awaited and self._any_placed(*arguments.values, *self._running_modules):
                 self._record(demand, is_sure=True)
-        result = self._listed.call(callee, receiver, name, arguments)
+        result = listed_call(machine, callee, receiver, name, arguments)
         self._awaited = [each for each in self._awaited if each not in lapsing] if lapsing else self._awaited
         if isinstance(receiver, v.Instance) and name in rows("demands", "movers", str):
             self.placed.pop(receiver, None)

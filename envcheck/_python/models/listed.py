@@ -6,33 +6,29 @@ from envcheck._python.values import MORE, UNKNOWN, Arguments, Module, Value
 from envcheck._rules import ListedCall, listed_calls, rows, satisfies
 
 
-class Listed:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+def listed_call(machine: Machine, callee: Value, receiver: Value, name: str, arguments: Arguments) -> Value:
+    """Make a call that is written as `name(...)` or `receiver.name(...)`."""
+    version_of = machine.installed.version_of_module
+    for row in () if machine.in_library_branch else listed_calls().get(name, ()):
+        named = names_of(callee, receiver, name)
+        module = next((each for each, full in named if each.spec.name == row.module and full in row.names), None)
+        if module and row.defaults:
+            return _settings(machine, row, module)
+        if module and all(satisfies(version_of(top), wanted) for top, wanted in row.versions.items()):
+            raise machine.imports.causes.failing_call(row, name, module.spec)
+    result = machine.run.call(callee, arguments)
+    if not (isinstance(receiver, Module) and _makes_array(maker := f"{receiver.spec.name}.{name}", arguments)):
+        return result
+    has_no_type = not arguments.keywords and all(type(each) is int for each in arguments.positional[1:])
+    return v.Array.DOUBLES if has_no_type and maker in rows("calls", "double_makers", str) else v.Array.ANY
 
-    def call(self, callee: Value, receiver: Value, name: str, arguments: Arguments) -> Value:
-        """Make a call that is written as `name(...)` or `receiver.name(...)`."""
-        machine, version_of = self._machine, self._machine.installed.version_of_module
-        for row in () if machine.in_library_branch else listed_calls().get(name, ()):
-            named = names_of(callee, receiver, name)
-            module = next((each for each, full in named if each.spec.name == row.module and full in row.names), None)
-            if module and row.defaults:
-                return self._settings(row, module)
-            if module and all(satisfies(version_of(top), wanted) for top, wanted in row.versions.items()):
-                raise machine.imports.causes.failing_call(row, name, module.spec)
-        result = machine.run.call(callee, arguments)
-        if not (isinstance(receiver, Module) and _makes_array(maker := f"{receiver.spec.name}.{name}", arguments)):
-            return result
-        has_no_type = not arguments.keywords and all(type(each) is int for each in arguments.positional[1:])
-        return v.Array.DOUBLES if has_no_type and maker in rows("calls", "double_makers", str) else v.Array.ANY
 
-    def _settings(self, row: ListedCall, module: Module) -> Value:
-        """The library changes them for its own nested calls, and so may any other code that names one."""
-        machine = self._machine
-        is_direct = any(call.scope.module.is_own for call in machine.context.calls[-2:-1])
-        others = set(machine.imports.causes.loaded_tops()) - {module.spec.top}
-        is_known = is_direct and not machine.installed.mentions(others, *row.defaults)
-        return machine.heap.new_dict([*row.defaults.items(), (MORE, UNKNOWN)]) if is_known else UNKNOWN
+def _settings(machine: Machine, row: ListedCall, module: Module) -> Value:
+    """The library changes them for its own nested calls, and so may any other code that names one."""
+    is_direct = any(call.scope.module.is_own for call in machine.context.calls[-2:-1])
+    others = set(machine.imports.causes.loaded_tops()) - {module.spec.top}
+    is_known = is_direct and not machine.installed.mentions(others, *row.defaults)
+    return machine.heap.new_dict([*row.defaults.items(), (MORE, UNKNOWN)]) if is_known else UNKNOWN
 
 
 def names_of(callee: Value, receiver: Value, name: str) -> list[tuple[Module, str]]:
