@@ -38,6 +38,7 @@ class Files:
         self._written_anywhere: set[str] = set()  # Relative paths, written while the working folder was not known.
         self.has_run_command = False  # An outside command or an unpacked archive may have changed any file.
         self.has_written_unknown = False  # The program has written to a path that is not known.
+        self._real_folders = cache(lambda path: tuple(map(self.real, (".", *path))))
         tests = {"exists": system.exists, "isfile": system.is_file, "isdir": system.is_dir}
         toml = partial(self._parse, partial(parse_toml, where=""))
         self.calls: dict[str, Callable[[Arguments], Value]] = {
@@ -90,7 +91,7 @@ class Files:
             return None
         self._system.asked.add("outside facts")
         real, installed = self.real(located), self._machine.installed
-        if installed.interpreter.stands_in and not real.startswith((*map(self.real, (".", *installed.finder.path)),)):
+        if installed.interpreter.stands_in and not real.startswith(self._real_folders(installed.finder.path)):
             return None  # Only the program and its packages go to the other machine.
         return real if self._system.exists(real := os.path.normpath(real)) else None
 
