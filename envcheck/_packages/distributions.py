@@ -53,6 +53,12 @@ class Distribution:
         """Whether its name, summary, extras or entry points mention a module, as those of a plug-in for it do."""
         return normalise(module) in normalise("\n".join(self._files.topics()))
 
+    def extra_for(self, module: str) -> Optional[str]:
+        """The requirement of one of its extras that is named after the module."""
+        lines = (text.partition(";")[0].strip() for text in self._files.topics() if re.search(r"^[^@]*; *extra", text))
+        pattern = rf"(py(thon)?-?)?{re.escape(normalise(module))}(-py(thon)?)?"
+        return next((line for line in lines if re.fullmatch(pattern, split_requirement(line)[0])), None)
+
     def record(self) -> Record:
         return self._files.record()
 

@@ -29,12 +29,7 @@ def collect(request: Request, system: Optional[System] = None) -> Snapshot:
 
         return collect_image(replace(request, portable=True))
     system = system or watched_system(request)
-    snapshot = with_indexes(collect_from(system, request), system)
-    if not snapshot.faults:
-        return snapshot
-    from envcheck._pipeline.suppliers import with_suppliers
-
-    return with_suppliers(snapshot, system)
+    return with_indexes(collect_from(system, request), system)
 
 
 def snapshots(request: Request, system: Optional[System] = None) -> list[Snapshot]:

@@ -40,7 +40,8 @@ class Causes:
         provider = installed.file(parent) if parent and parent.kind != "namespace" else None
         owner = None if provider else installed.owner(site.spec)
         is_add_on = bool(owner and owner.is_about(name.partition(".")[0]))
-        cause = faults.MissingModule(installed.file(site.spec), symptom, name, provider, site.line, is_add_on)
+        extra = owner.extra_for(name) if owner else None
+        cause = faults.MissingModule(installed.file(site.spec), symptom, name, provider, site.line, is_add_on, extra)
         return Failure("ModuleNotFoundError", Fault(cause))
 
     def missing_name(self, spec: Spec, name: str, site: Site, symptom: str) -> Optional[Failure]:

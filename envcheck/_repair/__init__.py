@@ -1,6 +1,5 @@
 """`envcheck fix`: plan, apply, check again, and take back what did not help."""
 
-import contextlib
 import os
 import shutil
 import tempfile
@@ -15,12 +14,11 @@ from envcheck._repair.backup import Backup, refuse_old_backup
 from envcheck._repair.changes import commands, differences, find_links, owner
 from envcheck._repair.conda import find_conda
 from envcheck._repair.dependency_files import repair_files
-from envcheck._repair.earlier import EarlierDay
 from envcheck._repair.installed import Installed
 from envcheck._repair.lock import NO_LOCK, Lock, locked, run_installer
 from envcheck._repair.plan import Plan, Planner
 from envcheck._repair.projects import Project, project_of, requirement_edits
-from envcheck._repair.proof import Prover, stoppers, stops
+from envcheck._repair.proof import Prover, stops
 from envcheck._repair.resolver import Resolver, installer_environ
 from envcheck._repair.state import State, examine, is_live
 from envcheck._report import Fix, Report, Skipped, count, installer_command, shell
@@ -39,7 +37,7 @@ _LASTING = "that the fix lasts"
 
 def repair(request: Request, say: Say, agree: Agree) -> Report:
     """Tells of each step through `say`, and returns the last report, which fails while the main path would."""
-    report = (repair_files if request.resolve else _repair_packages)(request, say, agree)
+    report = repair_files(request, say) if request.resolve else _repair_packages(request, say, agree)
     return replace(report, strict=report.strict or any(map(stops, report._claims)))
 
 
@@ -82,7 +80,6 @@ class _Repair:
         self._steps: list[State] = []  # What each plan that was applied started from.
         self._shown_edits: list[list[str]] = []
         self._tried: list[Fix] = []
-        self._helped: list[Fix] = []
         self._unreachable: dict[Optional[str], str] = {}
 
     def run(self) -> Report:
@@ -120,10 +117,6 @@ class _Repair:
             plan = self._plan(resolver)
             if not (plan.changes and self._may_apply() and self._attempt(plan, resolver)):
                 break
-        earlier = [state.badness for state in self._steps]
-        if earlier and min(earlier) < self._now.badness:
-            self._take_back(earlier.index(min(earlier)))
-            self._say("An earlier state was better, so it is restored.")
 
     def _take_back(self, number: int) -> None:
         """Undo the step of that number, and all later ones."""
@@ -136,24 +129,10 @@ class _Repair:
         prover = Prover(self._request, resolver, now.report._claims) if self._live else None
         conda = find_conda(resolver) if self._live else None
         planner = Planner(now.facts, self._request, resolver, self._tried, prover, conda)
-        plan = planner.plan(now.findings, self._helped)
-        if prover and stoppers([claim for finding, _ in plan.left for claim in prover.claims_of(finding)]):
-            plan = self._of_earlier_day(plan, planner, EarlierDay(self._request, resolver, prover, planner.changes))
+        plan = planner.plan(now.findings, self._say)
         self._say(*_described(plan, now.snapshot, now.report, self._lasting(plan) if self._live else []))
         for reason in self._unreachable.values() if plan.changes else ():
             self._say(f"A better plan may exist: {reason}")
-        return plan
-
-    def _of_earlier_day(self, plan: Plan, planner: Planner, earlier: EarlierDay) -> Plan:
-        """In place of a plan that leaves the program stopped, if there is a better one."""
-        stopping, added = stoppers(self._now.report._claims), plan.named - self._now.snapshot.by_name.keys()
-        with contextlib.suppress(Unresolved):
-            if (day := earlier.search(stopping, added)) and not earlier.is_for_this_python(day):
-                self._say(*list(earlier.new_environment(day)))
-                return Plan(left=tuple((finding, ()) for finding in self._now.findings))
-            if day and (fix := earlier.fix_for(day)) not in self._tried:
-                plan = planner.whole(fix, stopping, [each for each in self._now.findings if each not in stopping])
-                self._say(f"No single move mends it, but {fix.summary} pass the check.")
         return plan
 
     def _lasting(self, plan: Plan) -> list[str]:
@@ -240,7 +219,6 @@ class _Repair:
             self._tried += failed or plan.fixes
             return True
         self._tried += plan.fixes
-        self._helped += [fix for fix in plan.fixes if fix not in failed and not (fix.uninstall or fix.index)]
         return True
 
     def _run(self, command: Sequence[str], environ: dict[str, str]) -> bool:

@@ -5,6 +5,7 @@ import itertools
 import os
 import zipfile
 from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
 from typing import Optional
 
@@ -14,7 +15,6 @@ from packaging.version import Version
 from envcheck._errors import InputError
 from envcheck._packages.origins import plain_address
 from envcheck._pipeline.own_sources import source_of
-from envcheck._pipeline.suppliers import of_extras
 from envcheck._report.commands import is_requirement
 from envcheck._rules import is_met, split_requirement
 from envcheck._snapshot import Package, Snapshot
@@ -25,9 +25,14 @@ class Installed:
         """`project` is the folder of the project whose requirements a fix also changes."""
         self._project = plain_address(Path(project).resolve().as_uri()) if project else None
         self.packages = {package.name: package for package in snapshot.packages if _is_well_formed(package)}
-        self._extras = {name: list(of_extras(package)) for name, package in self.packages.items()}
+        self._extras: dict[str, list[str]] = {}
         # A release from an index would not replace these, or would replace the user's own work.
         self.fixed = {each.name for each in snapshot.packages if each.via or each.source or source_of(each)}
+        for package in self.packages.values():
+            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # Damaged, or on another machine.
+                for found in metadata.distributions(name=package.name, path=[*filter(None, [package.folder])]):
+                    optional = [Requirement(line) for line in found.requires or () if "extra" in line.partition(";")[2]]
+                    self._extras[package.name] = [str(requirement) for requirement in optional if not requirement.url]
 
     def stand_ins(self, folder: Path, without: set[str], honoured: set[str], fixed: set[str]) -> Iterator[str]:
         """Writes metadata alone, which uv takes for installed packages: it prefers them, and needs no index for them.

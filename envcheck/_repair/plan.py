@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Optional, Union
 
@@ -11,6 +11,7 @@ from envcheck._record import Record
 from envcheck._repair.alternatives import alternatives, doubt, loss
 from envcheck._repair.changes import Change, index_of
 from envcheck._repair.conda import Conda
+from envcheck._repair.earlier import earlier_set
 from envcheck._repair.proof import Prover
 from envcheck._repair.resolver import Resolver, private_index
 from envcheck._report import Claim, Finding, Fix, Report
@@ -88,20 +89,19 @@ class Planner:
         self._answers: dict[str, Union[list[Change], Unresolved]] = {}
         self._deadline = time.monotonic() + _SECONDS
 
-    def plan(self, findings: Sequence[Finding], helped: Sequence[Fix]) -> Plan:
-        """Holding to what helped in earlier rounds keeps two faults from taking turns; it is let go if need be."""
-        bounds = (word for fix in helped for word in fix.install if "==" not in word)
-        held = self._search(findings, Plan(fixes=(Fix(install=tuple(bounds)),)))
-        free = self._search(findings, Plan()) if helped and held.left else held
-        return free if len(free.left) < len(held.left) else held
-
-    def whole(self, fix: Fix, cleared: Sequence[Finding], others: Sequence[Finding]) -> Plan:
-        """The plan of one fix that was seen to clear all those findings."""
-        changes = self.changes(fix)
-        if lost := loss(changes, self._resolver.snapshot, cleared):
-            raise Unresolved(lost)
-        left = tuple((finding, ()) for finding in others)
-        return self._by_conda(Plan(tuple(changes), (fix,), tuple((finding, fix) for finding in cleared), left))
+    def plan(self, findings: Sequence[Finding], say: Callable[[str], None]) -> Plan:
+        plan = self._search(findings, Plan())
+        if not (self._prover and self._prover.stoppers([finding for finding, _ in plan.left])):
+            return plan
+        stopping, added = self._prover.stoppers(findings), plan.named - self._resolver.snapshot.by_name.keys()
+        with contextlib.suppress(Unresolved):
+            fix = earlier_set(self._resolver, self._prover, self._changes, stopping, added)
+            if fix and fix not in self._tried and not loss(self._changes(fix), self._resolver.snapshot, stopping):
+                cleared = tuple((finding, fix) for finding in stopping)
+                left = tuple((finding, ()) for finding in findings if finding not in stopping)
+                plan = self._by_conda(Plan(tuple(self._changes(fix)), (fix,), cleared, left))
+                say(f"No single move mends it, but {fix.summary} pass the check.")
+        return plan
 
     def _search(self, findings: Sequence[Finding], start: Plan) -> Plan:
         """A beam search. Sorting is stable, so of two equal plans the one with the earlier alternatives wins."""
@@ -125,7 +125,7 @@ class Planner:
             try:
                 if not self._has_time():
                     return False
-                changes = self.changes(_together((*plan.fixes, fix)))
+                changes = self._changes(_together((*plan.fixes, fix)))
                 # `_extended` would mend a release that is known to keep the fault by moving the other party too.
                 foreseen = self._predict(changes)
                 if any(each.rule == finding.rule and {*each.subjects} == {*finding.subjects} for each in foreseen):
@@ -148,7 +148,7 @@ class Planner:
 
     def _extensions(self, plan: Plan, finding: Finding, closest: Optional[Fix]) -> Iterator[Plan]:
         reasons = []
-        for fix in self._untried([*filter(None, [closest]), *alternatives(finding, self._resolver.snapshot)]):
+        for fix in self._untried(finding, closest):
             try:
                 longer = self._by_conda(self._extended(plan, [finding], fix))
                 yield replace(longer, cleared=(*plan.cleared, (finding, fix)))
@@ -159,8 +159,9 @@ class Planner:
                     reasons.append(f"{' '.join(fix.install or fix.uninstall)}: {error}")
         yield replace(plan, left=(*plan.left, (finding, tuple(dict.fromkeys(reasons)))))
 
-    def _untried(self, fixes: Sequence[Fix]) -> list[Fix]:
-        return [fix for fix in fixes if fix not in self._tried]
+    def _untried(self, finding: Finding, closest: Optional[Fix] = None) -> list[Fix]:
+        fixes = (closest, *alternatives(finding, self._resolver.snapshot))
+        return [fix for fix in fixes if fix and fix not in self._tried]
 
     def _extended(self, plan: Plan, findings: Sequence[Finding], fix: Fix) -> Plan:
         """The plan with one more fix, and with the fixes for any fault that this would bring in.
@@ -168,7 +169,7 @@ class Planner:
         The first of `findings` is the one to clear, and the others are the faults that were brought in on the way.
         """
         finding, fixes = findings[0], (*plan.fixes, fix)
-        changes = self.changes(_together(fixes))
+        changes = self._changes(_together(fixes))
         if not changes:
             raise Unresolved("that is what is installed")
         plan = replace(plan, changes=tuple(changes), fixes=fixes)
@@ -181,9 +182,7 @@ class Planner:
             plan = replace(plan, new_errors=tuple(self._prover.new_errors(changes, mended)))
         if (fault := known or plan.side_effect) is None:
             return plan
-        for further in (
-            self._untried(alternatives(fault, self._resolver.snapshot)) if len(findings) <= _MOST_FOLLOW_UPS else ()
-        ):
+        for further in self._untried(fault) if len(findings) <= _MOST_FOLLOW_UPS else ():
             with contextlib.suppress(Unresolved):
                 longer = None if further in fixes else self._extended(plan, [*findings, fault], further)
                 if longer and (known or not longer.side_effect):
@@ -205,7 +204,7 @@ class Planner:
             raise Unresolved(f"with conda's versions, {fault.message}")
         return replace(plan, changes=changes, conda_commands=commands)
 
-    def changes(self, fix: Fix) -> list[Change]:
+    def _changes(self, fix: Fix) -> list[Change]:
         """From the index of the build that the fix names or the user chose; failing that, from the usual one."""
         if fix.index and not private_index(fix):
             try:

@@ -227,10 +227,7 @@ def edits_of(path: str, install: Install, changes: Iterable[Change], named: Coll
 def _edit(entry: Entry, change: Change) -> str:
     if not change.version:
         return "delete the line"
-    # conda may know the package by another name.
-    return f"set the version to {change.version}" if entry.conda else f"write {requirement_line(entry, change)}"
-
-
-def requirement_line(entry: Entry, change: Change) -> str:
+    if entry.conda:  # conda may know the package by another name.
+        return f"set the version to {change.version}"
     extras = f"[{','.join(sorted(entry.extras))}]" if entry.extras else ""
-    return f"{change.name}{extras}{change.specifier}" + (entry.marker and f"; {entry.marker}")
+    return f"write {change.name}{extras}{change.specifier}" + (entry.marker and f"; {entry.marker}")

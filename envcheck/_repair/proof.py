@@ -48,9 +48,11 @@ class Prover:
             self._after[key] = self._claims_with(changes)
         return self._after[key]
 
-    def claims_of(self, finding: Finding) -> list[Claim]:
-        seen = (claim for claims in (self._claims, *self._after.values()) for claim in claims)
-        return [claim for claim in seen if claim.finding == finding]
+    def stoppers(self, findings: Sequence[Finding]) -> list[Finding]:
+        return list({each.message: each for each in stoppers(self._claims_of(findings))}.values())
+
+    def _claims_of(self, findings: Sequence[Finding]) -> list[Claim]:
+        return [claim for each in (self._claims, *self._after.values()) for claim in each if claim.finding in findings]
 
     def _is_known(self, error: Finding) -> bool:
         """A known fault that now reaches one more package counts as new."""
@@ -61,7 +63,7 @@ class Prover:
         wanted = (split_requirement(word) for fix in finding.fixes if not fix.uninstall for word in fix.install[:1])
         moves = [(name, "<" not in range_) for name, range_ in wanted if "==" not in range_]
         # Without release dates, a finding cannot tell whether the provider is too old or too new.
-        faults = (fault for claim in self.claims_of(finding) for fault in claim.faults)
+        faults = (fault for claim in self._claims_of([finding]) for fault in claim.faults)
         moves += ((each.provider.package or "", way) for each in faults if each.provider for way in (False, True))
         return list(dict.fromkeys(moves)) if finding.rule in _SEARCHED else []
 

@@ -36,11 +36,6 @@ class State(Record):
     def broken(self) -> dict[str, Finding]:
         return {module: finding for finding in reversed(self.findings) for module in self._suspects(finding)}
 
-    @property
-    def badness(self) -> tuple[int, int, int]:
-        errors = sum(max(len(finding.breaks), 1) for finding in self.findings if finding.severity == "error")
-        return errors + len(self.surprises), errors, len(self.findings)
-
     def working_imports(self, changed: set[str]) -> set[str]:
         """Of the changed packages and those that use them, the main modules that really import now."""
         packages = self.snapshot.packages

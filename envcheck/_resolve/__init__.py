@@ -1,7 +1,6 @@
 """`--resolve`: checks the wheels that a dependency file would install."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 
 from envcheck._errors import InputError
@@ -9,7 +8,7 @@ from envcheck._pipeline.summary import report_on
 from envcheck._report import SEVERITIES, Report
 from envcheck._request import Request
 from envcheck._resolve.solution import uv_for
-from envcheck._resolve.trial import Trial
+from envcheck._resolve.trial import Trial as Trial
 from envcheck._resolve.uv import Unreachable
 from envcheck._sources.locks import read_locks
 from envcheck._sources.target import load_target
@@ -18,12 +17,11 @@ from envcheck._sources.target import load_target
 @contextlib.contextmanager
 def trials(request: Request) -> Iterator[list[Trial]]:
     """One for each set of packages."""
-    with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
-        sets = read_locks(request.locks, list(map(load_target, request.target)), request.extras)
-        try:
-            yield [Trial(each, request, uv_for(each, request.as_of, folder).on()) for each in sets]
-        except Unreachable as error:
-            raise InputError(f"cannot resolve {' and '.join(request.locks)}: {error}") from None
+    sets = read_locks(request.locks, list(map(load_target, request.target)), request.extras)
+    try:
+        yield [Trial(each, request, uv_for(each, request.as_of)) for each in sets]
+    except Unreachable as error:
+        raise InputError(f"cannot resolve {' and '.join(request.locks)}: {error}") from None
 
 
 def resolved_check(request: Request) -> Report:

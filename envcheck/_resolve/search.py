@@ -1,16 +1,16 @@
 """Searches outward for what works: through a package's releases, or back through the days."""
 
+import contextlib
 import datetime
 import functools
 from collections.abc import Callable, Hashable, Iterator, Set
-from dataclasses import replace
 from typing import Optional, TypeVar
 
+from envcheck._pipeline.progress import tell
 from envcheck._resolve.solution import Resolved, solve
 from envcheck._resolve.uv import NoSolution, Uv
 from envcheck._rules import dotted, release
 from envcheck._snapshot import Package
-from envcheck._sources.locks import Listed
 
 T = TypeVar("T")
 Failures = Set[Hashable]
@@ -64,27 +64,17 @@ def _releases(uv: Uv, name: str, version: str, upward: bool) -> Iterator[str]:
         yield f"{name}=={current}"
 
 
-def for_pythons(uv: Uv, listed: Listed, pythons: list[str], unbuilt: set[str]) -> Iterator[Resolved]:
-    """For each Python that has wheels of everything but the `unbuilt` packages."""
-    for python in pythons:
-        other, own = listed._replace(platform=replace(listed.platform, python=python)), uv.on(python=python)
-        try:
-            solution = solve(own, other.install, other.platform)
-        except NoSolution:
-            continue
-        if unbuilt.issuperset(solution.source_only):
-            yield Resolved(other, own, solution)
-
-
 def latest_day(today: Resolved, failures: Callable[[Resolved], Failures], now: Failures) -> Optional[Resolved]:
-    """The packages of the latest quarter in which nothing fails, for the newest Python that had wheels of them."""
-    platform, found, failed = today.listed.platform, dict[datetime.date, Resolved](), {datetime.date.max: now}
-    older = (each for each in reversed(platform.others) if release(each) < release(platform.python))
-    pythons = [platform.python, *older]
+    """The packages of the latest quarter in which nothing fails."""
+    listed, found, failed = today.listed, dict[datetime.date, Resolved](), {datetime.date.max: now}
 
     def works(day: datetime.date) -> Optional[bool]:
-        each = next(for_pythons(today.uv.on(day=str(day)), today.listed, pythons, {*today.solution.source_only}), None)
-        failed[day] = failures(found.setdefault(day, each)) if each else {NoSolution}
+        tell(f"trying the packages as of {day}")
+        uv, failed[day] = today.uv.on(day=str(day)), {NoSolution}
+        with contextlib.suppress(NoSolution):
+            found[day] = Resolved(listed, uv, solve(uv, listed.install, listed.platform))
+            if {*found[day].solution.source_only} <= {*today.solution.source_only}:
+                failed[day] = failures(found[day])
         # A failure that no later day had may come of going back too far.
         lasts = any(failed[day] & others for later, others in failed.items() if later > day)
         return False if lasts else None if failed[day] else True

@@ -10,7 +10,6 @@ from typing import NamedTuple, Optional
 
 from envcheck._errors import InputError
 from envcheck._packages.origins import is_public, is_pypi, plain_address
-from envcheck._resolve.archives import Archive, read_archives
 from envcheck._resolve.settings import BEST_MATCH, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
 from envcheck._resolve.uv import NoSolution, Unresolved, Uv, platform_option
 from envcheck._sources.locks import Listed
@@ -18,17 +17,14 @@ from envcheck._sources.locks.entries import Entry, Install, unreadable
 from envcheck._sources.locks.markers import Platform, platform_for
 
 _SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`|([\w.-]+)[<>=!~][^ ]* has no usable wheels")
-_DEPENDS = re.compile(r"depends? on ([a-z0-9-]+)([<>=!~][\w.*+!<>=~,]*[\d*])")
 _PLAIN = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?([<>=!~][\w.*+!<>=~,-]+)?")
 _MOST_SOURCE_ONLY = 30
 _MOST_HELD_BACK = 15
-_MOST_LEVELS = 4  # Of source archives that need further ones.
 
 
 class Solution(NamedTuple):
     pins: dict[str, str]
     source_only: tuple[str, ...]  # Left out with all that they need, since only a build would tell that.
-    archives: tuple[Archive, ...] = ()  # Those among the pins and the packages that were left out.
 
 
 class Resolved(NamedTuple):
@@ -39,13 +35,13 @@ class Resolved(NamedTuple):
     solution: Solution
 
 
-def uv_for(listed: Listed, as_of: Optional[str], folder: str) -> Uv:
+def uv_for(listed: Listed, as_of: Optional[str]) -> Uv:
     platform = listed.platform
     options = [f"--python={getattr(sys, '_base_executable', sys.executable)}", f"--python-version={platform.python}"]
     options += (chosen := platform_option(platform.os, platform.cpu.arch))
     if not chosen and platform.cpu != platform_for(None, listed.path).cpu:
         raise InputError(f"uv cannot choose wheels for {platform.cpu.arch}; leave out --resolve to judge the file")
-    return Uv(options, _settings_for(listed), as_of, folder)
+    return Uv(options, _settings_for(listed), as_of)
 
 
 def _settings_for(listed: Listed) -> Settings:
@@ -103,7 +99,7 @@ def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
     direct = {entry.name for entry in install.entries if entry.is_direct}
     direct |= install.own_names - {entry.name for entry in entries}
     overrides = [f"{name}; sys_platform == 'none'" for name in sorted(direct) if _PLAIN.fullmatch(name)]
-    options, ranges = ["--no-deps"] if install.is_locked else [], list[str]()
+    options = ["--no-deps"] if install.is_locked else []
 
     def attempt(more: Sequence[str] = (), source_only: tuple[str, ...] = ()) -> Solution:
         left_out = [f"{name}; sys_platform == 'none'" for name in source_only]
@@ -115,7 +111,6 @@ def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
             names = [first or second for first, second in _SOURCE_ONLY.findall(str(error))]
             if not set(names) - set(source_only) or len(source_only) > _MOST_SOURCE_ONLY:
                 raise
-            ranges.extend(name + range_ for name, range_ in _DEPENDS.findall(str(error)) if name in names)
             return attempt(more, tuple(dict.fromkeys([*source_only, *names])))
 
     try:
@@ -134,24 +129,12 @@ def solve(uv: Uv, install: Install, platform: Platform) -> Solution:
         with contextlib.suppress(Unresolved):
             if (more := attempt([pin], solution.source_only).source_only) != solution.source_only:
                 solution = attempt(source_only=more)
-    archives: dict[str, Archive] = {}
-    for _ in range(_MOST_LEVELS if uv.folder else 0):
-        limits = [re.sub(r"\[.*\]", "", line) for line in (*constraints, *roots, *ranges)]
-        unread = [name for name in (*solution.pins, *solution.source_only) if name not in archives]
-        archives |= (new := read_archives(uv, unread, solution.pins, limits))
-        if not any(each.state == "read" for each in new.values()):
-            break
-        with contextlib.suppress(NoSolution):  # An archive's requirements are those of the Python that packed it.
-            solution = attempt()
     if bare := [_line(entry) for entry in install.entries if entry.is_bare and not entry.is_direct]:
         with contextlib.suppress(Unresolved):  # It may have only a source archive.
             solution.pins.update(uv.pins(bare, "--no-deps"))
     for name in solution.pins.keys() - uv.settings.homes.keys():
         uv.check_rivals(name, solution.pins[name])
-    used = (
-        it for it in archives.values() if it.name in solution.source_only or solution.pins.get(it.name) == it.version
-    )
-    return solution._replace(archives=tuple(used))
+    return solution
 
 
 def _plain(entries: list[Entry]) -> list[Entry]:

@@ -1,8 +1,9 @@
 """Checks the wheels that one set of requirements would install, and tries the fixes for what they show."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Optional
 
@@ -12,10 +13,9 @@ from envcheck._pipeline import judge
 from envcheck._pipeline.own_sources import from_own_sources
 from envcheck._pipeline.progress import tell
 from envcheck._pipeline.summary import report_on
-from envcheck._report import Claim, Finding, Fix, Report, count, some
+from envcheck._report import Claim, Finding, Fix, Report, count, shell, some
 from envcheck._request import Request
-from envcheck._resolve.archives import Archive
-from envcheck._resolve.search import for_pythons, nearest
+from envcheck._resolve.search import nearest
 from envcheck._resolve.solution import Resolved, Solution, is_fetched, solve
 from envcheck._resolve.uv import NoSolution, Unresolved, Uv
 from envcheck._resolve.wheels import wheel_snapshot
@@ -24,8 +24,7 @@ from envcheck._snapshot import Skipped, Snapshot
 from envcheck._sources.locks import Listed, snapshot_of
 from envcheck._sources.locks.entries import parse_requirement
 
-PROVEN = "resolved and checked:"
-_UNBUILT = ("compiled", "placeholder")
+_PROVEN = "resolved and checked:"
 _MOST_PROVEN = 3  # Findings whose fixes are tried, for one set of packages.
 
 
@@ -38,9 +37,6 @@ class Trial:
         self._declared, self._refusal = snapshot_of(listed), ""
         # The releases in use: first as the file asks for them, and then as they were resolved.
         self._in_use = {entry.name: entry.specifier for entry in listed.install.entries}
-
-    def changed(self, fix: Fix) -> "Trial":
-        return Trial(self._with(fix), self._request, self._uv)
 
     @functools.cached_property
     def resolved(self) -> Optional[Resolved]:
@@ -66,9 +62,7 @@ class Trial:
         claims = from_own_sources(report._claims, self._declared.packages)
         errors = [claim for claim in claims if claim.finding.severity == "error"][:_MOST_PROVEN]
         claims = [self._with_proven_fix(each, snapshot, report) if each in errors else each for each in claims]
-        solution, blamed = self.resolved.solution, {claim.victim for claim in errors}
-        unbuilt = (each for each in solution.archives if each.state in _UNBUILT)
-        claims += (self._unbuilt(each, snapshot, solution) for each in unbuilt if each.name not in blamed)
+        claims += self._compiled(self.resolved.solution.source_only, snapshot)
         claims = from_own_sources(claims, self._declared.packages)
         return snapshot, replace(report, _claims=tuple(claims), skipped=(*report.skipped, *skipped))
 
@@ -77,21 +71,40 @@ class Trial:
         snapshot = wheel_snapshot(resolved, self._request)
         return snapshot, judge([snapshot], self._request)
 
-    def _other_pythons(self, unbuilt: set[str]) -> str:
-        """Those that the project allows, and for which all but the `unbuilt` packages have wheels."""
-        others = for_pythons(self._uv, self.listed, self.listed.platform.others, unbuilt)
-        return some((each.listed.platform.python for each in others), 9)
+    def is_proven(self, finding: Finding) -> bool:
+        return any(fix.summary == _PROVEN for fix in finding.fixes)
 
-    def _unbuilt(self, archive: Archive, snapshot: Snapshot, solution: Solution) -> Claim:
-        name, version, state = archive
-        pythons = self._other_pythons({*solution.source_only} - {name})
-        near = self._uv.pick(f"{name}>{version}", "--resolution=lowest") or self._uv.pick(f"{name}<{version}")
-        fixes = [Fix(install=(f"{name}=={near}",))] if near and state == "compiled" else []
-        finding = phrased(f"{state}-archive", *fixes, name=name, version=version, python=self.listed.platform.python)
-        remarks = [f"the nearest release with a wheel is {near}"] * len(fixes)
-        remarks += [f"it has wheels for Python {pythons}"] if pythons else []
-        place = snapshot.by_name[name].declared_at
-        return Claim(finding, name).changed(message="; ".join([finding.message, *remarks]), location=place)
+    @functools.cached_property
+    def _unbuilt_by_python(self) -> dict[str, set[str]]:
+        """For each other Python that the project allows and that has a solution, the packages without a wheel."""
+        found = {}
+        for python in self.listed.platform.others:
+            with contextlib.suppress(NoSolution):
+                solution = solve(self._uv.on(python), self.listed.install, replace(self.listed.platform, python=python))
+                found[python] = set(solution.source_only)
+        return found
+
+    def _with_other_pythons(self, claim: Claim) -> Claim:
+        """Names those that have the most wheels, and says how to make an environment with the newest of them."""
+        fewest = min(map(len, self._unbuilt_by_python.values()), default=0)
+        if not (pythons := [python for python, names in self._unbuilt_by_python.items() if len(names) == fewest]):
+            return claim
+        make = shell(["uv", "venv", "--python", pythons[-1], f".venv-{pythons[-1]}"])
+        fix = Fix(f"write {pythons[-1]} into .python-version, and install into a new environment: {make}")
+        message = f"{claim.finding.message}; there are wheels for Python {some(pythons, 9)}"
+        return claim.changed(message=message, fixes=(fix, *claim.finding.fixes))
+
+    def _compiled(self, unbuilt: Sequence[str], snapshot: Snapshot) -> Iterator[Claim]:
+        """A release that has wheels for some Pythons alone is compiled where it has none."""
+        for package in (each for each in snapshot.packages if each.name in unbuilt and each.version):
+            if any(package.name not in names for names in self._unbuilt_by_python.values()):
+                name, version = package.name, package.version
+                near = self._uv.pick(f"{name}>{version}", "--resolution=lowest") or self._uv.pick(f"{name}<{version}")
+                fixes = [Fix("the nearest release with a wheel:", (f"{name}=={near}",))] if near else []
+                finding = phrased(
+                    "compiled-archive", *fixes, who=package, name=name, python=self.listed.platform.python
+                )
+                yield self._with_other_pythons(Claim(finding, name).changed(location=package.declared_at))
 
     def _solve(self, listed: Listed) -> Solution:
         """For a changed file. Raises `Unresolved` also if a package would give way to another of its name."""
@@ -111,15 +124,12 @@ class Trial:
         candidates = (each for each in reversed(named) if each.specifier)
         loosened = next((each for each in candidates if self._works(Fix(install=(each.name,)))), None)
         version = loosened and self._solve(self._with(Fix(install=(loosened.name,)))).pins.get(loosened.name)
-        fix = Fix(PROVEN, (f"{loosened.name}=={version}",)) if loosened and version else None
-        fixes = [fix] if fix else []
-        if pythons := self._other_pythons(set()):
-            what = f"{what or f'it has no solution for {python}'}; it can be installed for Python {pythons}"
-            fixes.insert(0, Fix("use one of those Pythons, and name it in .python-version"))
+        fix = Fix(_PROVEN, (f"{loosened.name}=={version}",)) if loosened and version else None
         finding = phrased("no-solution", path=listed.path, what=what, reason=reason[:600])
         subjects = tuple(dict.fromkeys([*(each.name for each in named), *others]))
         place = (loosened or named[0]).place if named else None
-        return Claim(finding).changed(subjects=subjects, location=place, fixes=tuple(fixes) or finding.fixes)
+        claim = Claim(finding).changed(subjects=subjects, location=place, fixes=(fix,) if fix else finding.fixes)
+        return self._with_other_pythons(claim)
 
     def _with(self, fix: Fix) -> Listed:
         install = self.listed.install
@@ -146,7 +156,7 @@ class Trial:
 
     def _with_proven_fix(self, claim: Claim, snapshot: Snapshot, report: Report) -> Claim:
         if proven := next(self._candidates(claim, snapshot, report), None):
-            return claim.changed(fixes=(replace(proven, summary=PROVEN),))
+            return claim.changed(fixes=(replace(proven, summary=_PROVEN),))
         return claim.with_evidence("no fix below was seen to work")
 
     def _candidates(self, claim: Claim, snapshot: Snapshot, report: Report) -> Iterator[Fix]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 from envcheck._errors import InputError
-from envcheck._formats.text import parse_toml, printable
+from envcheck._formats.text import printable
 from envcheck._packages.origins import is_public, is_pypi, is_well_known, plain_address
 from envcheck._pipeline.progress import drawn
 from envcheck._resolve.settings import FIRST_INDEX, Settings
@@ -27,8 +27,7 @@ _NEWEST_MAC = {"MACOSX_DEPLOYMENT_TARGET": "26.0"}  # By default, uv passes over
 _UNSAFE = ("PYTHONPATH", "UV_NO_BINARY", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_COMPILE_BYTECODE")
 # What these say has been read into the settings.
 _REPLACED = ("UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_FIND_LINKS", "UV_CONFIG_FILE")
-_ALWAYS = ("--color=never", "--no-python-downloads", "--no-config")
-_SETTINGS = "config-file"
+_ALWAYS = ("--color=never", "--only-binary=:all:", "--no-python-downloads", "--no-config")
 _MOST_ASKED = 40
 _PLATFORMS = {"linux": "unknown-linux-musl", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
 
@@ -81,7 +80,6 @@ class Uv:
     _options: Sequence[str]  # They choose the Python and the platform.
     settings: Settings = field(repr=False)  # Its addresses may hold a password.
     as_of: Optional[str] = None
-    folder: str = ""  # For the wheels that stand in for source archives. Without it, no archive is read.
     undated: set[str] = field(default_factory=set)  # The date cannot hold for these, since their files have none.
     _offered: dict[tuple[str, str], bool] = field(default_factory=dict, repr=False)
 
@@ -93,7 +91,7 @@ class Uv:
         """For another Python, or as of another day."""
         options = [each for each in self._options if not (python and each.startswith("--python-version"))]
         options += [f"--python-version={python}"] if python else []
-        return Uv(options, self.settings, day or self.as_of, self.folder and tempfile.mkdtemp(dir=self.folder))
+        return Uv(options, self.settings, day or self.as_of)
 
     def only_on(self, index: Optional[str]) -> "Uv":
         alone: dict[str, Any] = {"indexes": [], "links": [], "homes": {}, "no_index": False, "strategy": FIRST_INDEX}
@@ -110,15 +108,6 @@ class Uv:
         with contextlib.suppress(Unresolved):
             return next(iter(self.pins([requirement], "--no-deps", "--prerelease=disallow", *options).values()), None)
         return None
-
-    def newest(self, names: Sequence[str], limits: Sequence[str]) -> list[dict[str, Any]]:
-        """Their entries in a PEP 751 lock file. This is the only run in which uv may choose a source archive.
-
-        It builds none: it follows no dependencies, and is also given each package's metadata beforehand.
-        """
-        files = {_SETTINGS: [f'[[dependency-metadata]]\nname = "{name}"' for name in names], "constraints": limits}
-        lock = replace(self, folder="").run("compile", names, "--no-deps", "--format=pylock.toml", **files)
-        return list(parse_toml(lock, "uv's answer").get("packages", ()))
 
     def unpack(self, pins: Sequence[str], folder: str) -> None:
         for uv, lines in self._by_home(pins):
@@ -147,7 +136,6 @@ class Uv:
     def _run(self, verb: str, requirements: Sequence[str], *options: str, **files: Sequence[str]) -> str:
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
             command = [find_uv(), "pip", verb, f"--directory={folder}", *_ALWAYS, *self._options, *options]
-            command += [] if _SETTINGS in files else ["--only-binary=:all:"]
             command += ["--no-index"] * self.settings.no_index
             for name, lines in {"requirements": requirements, **files}.items():
                 (path := Path(folder, f"{name}.txt")).write_text("\n".join(lines), encoding="utf-8")
@@ -155,9 +143,9 @@ class Uv:
             seconds = _SECONDS_TO_RESOLVE if verb == "compile" or "--dry-run" in options else _SECONDS_TO_DOWNLOAD
             doing = "resolving" if seconds == _SECONDS_TO_RESOLVE else "downloading"
             with drawn(f"envcheck: {doing} {printable(masked(', '.join(requirements[:3])))[:55]}"):
-                status, result, output = run_child(command, seconds, _environ(self.settings, self.folder))
+                status, result, output = run_child(command, seconds, _environ(self.settings))
         if status == 0:
-            return result if "--format=pylock.toml" in options else result + output
+            return result + output
         raise Unreachable(f"uv gave no answer in {seconds} s") if status is None else _failure(masked(output))
 
     def exempt_undated(self, chosen: Iterable[str]) -> bool:
@@ -221,7 +209,7 @@ class Uv:
                         raise InputError(f"{both}, which have different packages named {name}; set both to one index")
 
 
-def _environ(settings: Settings, wheels: str) -> dict[str, str]:
+def _environ(settings: Settings) -> dict[str, str]:
     """Addresses may hold a password, so they go into variables and never into a command line or a file."""
     safe = {name: value for name, value in os.environ.items() if not name.startswith((*_UNSAFE, *_REPLACED))}
     named = [f"{settings.names[url]}={url}" if settings.names.get(url) else url for url in settings.order()]
@@ -230,7 +218,7 @@ def _environ(settings: Settings, wheels: str) -> dict[str, str]:
         "UV_DEFAULT_INDEX": "".join(named[-1:]),
         "UV_INDEX": " ".join(named[:-1]),
         "UV_INDEX_STRATEGY": settings.strategy,
-        "UV_FIND_LINKS": ",".join(dict.fromkeys(filter(None, [*settings.links, wheels]))),
+        "UV_FIND_LINKS": ",".join(dict.fromkeys(settings.links)),
         "UV_INSECURE_HOST": " ".join(settings.trusted_hosts),
     }
     return {

@@ -13,20 +13,18 @@ from envcheck._resolve.uv import find_uv
 from envcheck._rules import known_names, release, satisfies, split_requirement
 from envcheck._snapshot import Location, Os, Package, Python, Skipped, Snapshot
 from envcheck._snapshot.faults import Fault, MissingModule, MissingProgram, MissingVersion
-from envcheck._sources.locks import Listed, left_out
+from envcheck._sources.locks import Listed, left_out, snapshot_of
 from envcheck._sources.locks.markers import platform_for
 from envcheck._sources.target import on_target
 from envcheck._system import System, run_child
 from envcheck._system.interpreter import Interpreter, find_interpreter, with_only_site
 
 _SOURCE_ONLY = "it has only a source archive, which is not built"
-_BY_BUILD = "{}, unless the build of a source archive makes or asks for that module"
 _TOO_NEW = "uv chose a wheel for a newer system than the target, which takes an older release or has none"
 
 
 def wheel_snapshot(resolved: Resolved, request: Request) -> Snapshot:
     listed, uv, solution = resolved
-    read = {each.name for each in solution.archives if each.state == "read"} - {*solution.source_only}
     install, platform = listed.install, listed.platform
     unread = [Skipped(name, _SOURCE_ONLY, asked=True) for name in solution.source_only]
     unread += (Skipped(each.name, "it comes from no index", asked=True) for each in install.entries if each.is_direct)
@@ -40,32 +38,21 @@ def wheel_snapshot(resolved: Resolved, request: Request) -> Snapshot:
         interpreter = with_only_site(system, _interpreter(system, listed), site)
         found = collect_from(system, request, replace(interpreter, is_partial=is_partial))
     unread += (Skipped(each.name, _TOO_NEW, asked=True) for each in found.packages if _is_too_new(each, platform.os))
-    unsure = [fault for fault in found.faults if _build_may_mend(fault, read)]
-    unread += (
-        Skipped(
-            f"an import in {fault.needer.package or 'the program'}", _BY_BUILD.format(fault.cause.symptom), asked=True
-        )
-        for fault in unsure
-    )
     places = _places(listed, found.packages)
     gone = {*solution.source_only, *(entry.name for entry in install.entries if entry.conda or entry.is_direct)}
     gone |= install.own_names - solution.pins.keys()
     needs = {p.name: [line for line in p.requires if split_requirement(line)[0] not in gone] for p in found.packages}
-    packages = [replace(p, declared_at=places.get(p.name), requires=tuple(needs[p.name])) for p in found.packages]
-    unbuilt = (each for each in solution.archives if each.name in solution.source_only)
-    packages += (Package(name, version, declared_at=places.get(name), installer="pip") for name, version, _ in unbuilt)
+    packages = (replace(p, declared_at=places.get(p.name), requires=tuple(needs[p.name])) for p in found.packages)
     snapshot = Snapshot(
         "lock",
         all_packages=not is_partial,
         python=Python(platform.python),
         os=platform.os,
         cpu=platform.cpu,
-        packages=tuple(packages),
+        packages=(*packages, *(each for each in snapshot_of(listed).packages if each.name in solution.source_only)),
         imports=found.imports,
         gpu_code=tuple(replace(code, late=()) for code in found.gpu_code),
-        faults=tuple(
-            fault for fault in found.faults if fault not in unsure and _lies_in_wheels(fault, platform.python)
-        ),
+        faults=tuple(fault for fault in found.faults if _lies_in_wheels(fault, platform.python)),
         script=found.script,
         coverage=found.coverage,
         models=found.models,
@@ -94,10 +81,6 @@ def _is_too_new(package: Package, system: Os) -> bool:
     has = release(system.version if system.name == "macos" else system.glibc)
     needs = (re.search(r"(?:manylinux|macosx)_(\d+)_(\d+)", tag) for tag in package.tags or ())
     return bool(has) and min(((int(it[1]), int(it[2])) if it else () for it in needs), default=()) > (*has, 0)[:2]
-
-
-def _build_may_mend(fault: Fault, archives: set[str]) -> bool:
-    return isinstance(fault.cause, MissingModule) and (fault.provider or fault.needer).package in archives
 
 
 def _lies_in_wheels(fault: Fault, python: str) -> bool:
