@@ -7,8 +7,7 @@ from typing import Optional
 from envcheck._checks.faults import pin
 from envcheck._explain.matches import Frame, LogMatch
 from envcheck._explain.reading import Answer, Reading, package
-from envcheck._rules import distribution_of, is_published, owner_by, owner_named, phrased, rows
-from envcheck._rules.history import Span, spans_of
+from envcheck._rules import Span, distribution_of, is_published, owner_by, owner_named, phrased, rows, spans_of
 from envcheck._snapshot.faults import MissingAttribute, MissingName, WrongCall
 from envcheck._sources.logs.search import any_of
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from typing import Optional
 from urllib.parse import unquote
 
-from envcheck._rules import family_of, mapping, rows
-from envcheck._rules.suppliers import supplied_names
+from envcheck._rules import family_of, mapping, rows, supplied_names
 from envcheck._snapshot import Package
 
 

@@ -11,8 +11,7 @@ from envcheck._formats.binary import FormatError
 from envcheck._packages.distributions import Distribution, Distributions, Requirements
 from envcheck._python.finder import Finder, Spec, stub_of
 from envcheck._python.outline import Outline, quick, without_comments
-from envcheck._rules import Loading, dotted, known_names, lacking_on, loading_rows, rows, satisfies
-from envcheck._rules.history import is_measured_absent
+from envcheck._rules import Loading, dotted, is_measured_absent, known_names, lacking_on, loading_rows, rows, satisfies
 from envcheck._rules.loading import dropped_from_python
 from envcheck._snapshot import Fault, File, Snapshot, normalise
 from envcheck._system import System

@@ -19,8 +19,7 @@ from envcheck._repair.changes import Change
 from envcheck._repair.plan import Plan
 from envcheck._rules import dotted, mapping, release, split_requirement
 from envcheck._snapshot import Python, normalise
-from envcheck._sources.locks import read_locks
-from envcheck._sources.locks.entries import Entry, Install
+from envcheck._sources.locks import Entry, Install, read_locks
 
 
 class _Tool(Record):

@@ -16,8 +16,7 @@ from envcheck._formats.text import read_text, read_toml
 from envcheck._packages.origins import is_pypi, plain_address
 from envcheck._rules import mapping
 from envcheck._snapshot import Location
-from envcheck._sources.locks.document import Document
-from envcheck._sources.locks.markers import Platform
+from envcheck._sources.locks import Document, Platform
 from envcheck._sources.locks.requirements import Reader
 
 FIRST_INDEX, FIRST_MATCH, BEST_MATCH = "first-index", "unsafe-first-match", "unsafe-best-match"

@@ -12,9 +12,7 @@ from envcheck._errors import InputError
 from envcheck._packages.origins import is_public, is_pypi, plain_address
 from envcheck._resolve.settings import BEST_MATCH, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
 from envcheck._resolve.uv import NoSolution, Unresolved, Uv, platform_option
-from envcheck._sources.locks import Listed
-from envcheck._sources.locks.entries import Entry, Install, unreadable
-from envcheck._sources.locks.markers import Platform, platform_for
+from envcheck._sources.locks import Entry, Install, Listed, Platform, platform_for, unreadable
 
 _SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`|([\w.-]+)[<>=!~][^ ]* has no usable wheels")
 _PLAIN = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?([<>=!~][\w.*+!<>=~,-]+)?")

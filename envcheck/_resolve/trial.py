@@ -21,8 +21,7 @@ from envcheck._resolve.uv import NoSolution, Unresolved, Uv
 from envcheck._resolve.wheels import wheel_snapshot
 from envcheck._rules import is_met, phrased, split_requirement
 from envcheck._snapshot import Skipped, Snapshot
-from envcheck._sources.locks import Listed, snapshot_of
-from envcheck._sources.locks.entries import parse_requirement
+from envcheck._sources.locks import Listed, parse_requirement, snapshot_of
 
 _PROVEN = "resolved and checked:"
 _MOST_PROVEN = 3  # Findings whose fixes are tried, for one set of packages.

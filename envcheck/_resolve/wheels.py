@@ -13,8 +13,7 @@ from envcheck._resolve.uv import find_uv
 from envcheck._rules import known_names, release, satisfies, split_requirement
 from envcheck._snapshot import Location, Os, Package, Python, Skipped, Snapshot
 from envcheck._snapshot.faults import Fault, MissingModule, MissingProgram, MissingVersion
-from envcheck._sources.locks import Listed, left_out, snapshot_of
-from envcheck._sources.locks.markers import platform_for
+from envcheck._sources.locks import Listed, left_out, platform_for, snapshot_of
 from envcheck._sources.target import on_target
 from envcheck._system import System, run_child
 from envcheck._system.interpreter import Interpreter, find_interpreter, with_only_site

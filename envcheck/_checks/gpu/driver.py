@@ -9,8 +9,7 @@ from typing import Optional, Union
 from envcheck._checks.gpu.builds import builds
 from envcheck._checks.gpu.cards import amd_cards, label, lists_all_cards, nvidia_cards, severity, visible_cards
 from envcheck._report import Claim, Finding, Fix, Skipped, count, some
-from envcheck._rules import members, phrased, release, rows, sources
-from envcheck._rules.gpus import VISIBLE, starts_on
+from envcheck._rules import VISIBLE, members, phrased, release, rows, sources, starts_on
 from envcheck._snapshot import Gpu, Snapshot
 
 _GIVE_GPUS = "start the container with its GPUs: docker run --gpus all, or a limit of nvidia.com/gpu in Kubernetes"

@@ -13,8 +13,7 @@ from envcheck._collectors.installation import Installation
 from envcheck._formats import FormatError, elf, pe
 from envcheck._formats.fatbin import read_containers
 from envcheck._native import Loaded, Process
-from envcheck._rules import User, in_stack, mapping, parts_of, release, rows, users
-from envcheck._rules.gpus import toolkit_of
+from envcheck._rules import User, in_stack, mapping, parts_of, release, rows, toolkit_of, users
 from envcheck._snapshot import File, GpuCode, Kernels, LateLibrary, Library, Package, Skipped, Snapshot
 from envcheck._system import System
 

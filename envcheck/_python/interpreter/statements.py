@@ -17,8 +17,7 @@ from envcheck._python.lookup import Lookup, is_exit
 from envcheck._python.machine import Doubt, are_alike
 from envcheck._python.models import Models
 from envcheck._python.models.search import PATH
-from envcheck._python.outline import effects_of, last_name
-from envcheck._python.outline.code import writes_namespace
+from envcheck._python.outline import effects_of, last_name, writes_namespace
 from envcheck._python.outline.effects import BREAK, CONTINUE, NEXT, RETURN, goes_through_data, only_raises
 from envcheck._python.unseen import Unseen, peek
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value

@@ -13,7 +13,7 @@ from envcheck._report import count
 from envcheck._snapshot import GpuCode, Python, Skipped, Snapshot, normalise, suggestion
 from envcheck._sources.locks import conda, dockerfile, manifests, pyproject, requirements, resolved
 from envcheck._sources.locks.document import Document
-from envcheck._sources.locks.entries import Entry, Install
+from envcheck._sources.locks.entries import Entry, Install, parse_requirement, unreadable
 from envcheck._sources.locks.markers import Platform, platform_for
 from envcheck._sources.locks.packages import packages_of
 from envcheck._sources.target import Target, on_target
