@@ -8,7 +8,7 @@ from typing import Optional
 
 from envcheck._report import Claim, Finding, Fix, Severity, some
 from envcheck._rules import bound_for, is_met, is_published, mapping, owner_named, split_requirement
-from envcheck._rules.history import Span, contemporary, is_in_newest_series, new_home, releases_with
+from envcheck._rules.history import Span, is_in_newest_series, new_home, releases_with
 from envcheck._snapshot import Call, Cause, Fault, File, Location, Package, Snapshot, meets
 
 DOUBTS = mapping("wordings", "doubt", str)
@@ -128,13 +128,11 @@ class Parties:
         if fixes := self.declared_fix(provider):
             return [*fixes, *upgrade(needer)]
         lacked, span = getattr(self.fault.cause, "name", ""), self.span
-        wanted = contemporary(needer, provider) if needer else None
-        # The needer may already have been behind the times when it came out.
-        if span and not (wanted and is_met(wanted.removeprefix(">=").partition(",")[0], span.wanted)):
+        if span:
             home = None if needer else new_home(span, lacked)
             moved = [Fix(f"import from {home}: the newest {provider.name} has it there, or most of it")] if home else []
             return [*moved, pin_of(span), *(() if span.is_addition else upgrade(needer))]
-        if needer and (wanted := wanted or bound_for(needer.name, provider.name, lacked.rpartition(".")[2])):
+        if needer and (wanted := bound_for(needer.name, provider.name, lacked.rpartition(".")[2])):
             return [pin(provider.name, wanted), *(upgrade(needer) if "<" in wanted else ())]
         # The name was perhaps read from a path, and a stranger may have it on the index.
         other = provider.name if is_published(provider.name) else f"the package that provides {provider.name}"
@@ -142,7 +140,7 @@ class Parties:
             both = Fix(f"upgrade both {needer.name} and {other} to their newest releases, in one command")
             return [both, Fix(f"to keep this {needer.name}, install {other} as of the day it came out")]
         if needer:
-            return upgrade(needer)
+            return upgrade(needer) if self.snapshot.origin == "log" else [SEARCH, *upgrade(needer)]
         if self.snapshot.origin == "log" or not provider.version:
             newer = upgrade(provider) if is_published(provider.name) else []
             return [Fix(f"install {other} in the release that the code asks for, or that of its time"), *newer]

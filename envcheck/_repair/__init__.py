@@ -13,7 +13,6 @@ from envcheck._repair.alternatives import lost_gpu_builds
 from envcheck._repair.backup import Backup, refuse_old_backup
 from envcheck._repair.changes import commands, differences, find_links, owner
 from envcheck._repair.conda import find_conda
-from envcheck._repair.dependency_files import repair_files
 from envcheck._repair.installed import Installed
 from envcheck._repair.lock import NO_LOCK, Lock, locked, run_installer
 from envcheck._repair.plan import Plan, Planner
@@ -24,6 +23,7 @@ from envcheck._repair.state import State, examine, is_live
 from envcheck._report import Fix, Report, Skipped, count, installer_command, shell
 from envcheck._report.text import finding_lines, tally
 from envcheck._request import Request
+from envcheck._resolve import resolved_check
 from envcheck._resolve.uv import Unresolved
 from envcheck._snapshot import Snapshot
 from envcheck._system import System
@@ -37,7 +37,9 @@ _LASTING = "that the fix lasts"
 
 def repair(request: Request, say: Say, agree: Agree) -> Report:
     """Tells of each step through `say`, and returns the last report, which fails while the main path would."""
-    report = repair_files(request, say) if request.resolve else _repair_packages(request, say, agree)
+    report = resolved_check(request) if request.resolve else _repair_packages(request, say, agree)
+    if request.resolve and (report.errors or report.warnings):
+        say(*str(report).splitlines(), "Nothing was changed: the fixes above are edits to the dependency files.")
     return replace(report, strict=report.strict or any(map(stops, report._claims)))
 
 

@@ -1,53 +1,53 @@
 """Where no single move mends an environment: the packages of an earlier day."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import datetime
+from collections.abc import Callable, Hashable, Set
 from typing import Optional
 
 from envcheck._checks.faults import declared
-from envcheck._repair.changes import Change
-from envcheck._repair.proof import Prover, kind_of, stoppers
+from envcheck._pipeline.progress import tell
 from envcheck._repair.resolver import Resolver
-from envcheck._report import Finding, Fix
-from envcheck._resolve.search import Failures, latest_day
-from envcheck._resolve.solution import Resolved, solve
+from envcheck._report import Fix
+from envcheck._resolve.search import first_working
+from envcheck._resolve.solution import solve
+from envcheck._resolve.uv import NoSolution
 from envcheck._rules import rows
 from envcheck._snapshot import Coverage, Location, Snapshot
-from envcheck._sources.locks import Entry, Install, Listed, Platform
+from envcheck._sources.locks import Entry, Install, Platform
+
+Failures = Set[Hashable]
+_STEP, _MOST_STEPS = datetime.timedelta(days=91), 32
 
 
 def earlier_set(
-    resolver: Resolver,
-    prover: Prover,
-    changes: Callable[[Fix], list[Change]],
-    stopping: Sequence[Finding],
-    added: set[str],
+    resolver: Resolver, parties: set[str], failures: Callable[[Fix], Failures], now: Failures
 ) -> Optional[Fix]:
-    """`added` are the packages that the environment lacks. Raises `Unresolved` if not even today's set exists."""
+    """The packages of the latest quarter with which nothing fails. `parties` count beside those of the program."""
     snapshot, uv, fixed, place = resolver.snapshot, resolver.uv, resolver.unlisted, Location("", 0)
     present = {name: (each.version or "").partition("+")[0] for name, each in resolver.installed.packages.items()}
-    parties = {name for finding in stopping for name in finding.subjects} & present.keys()
-    roots = _roots(snapshot) | parties | added | {*filter(uv.pick, rows("locks", "preinstalled", str))}
+    roots = _roots(snapshot) | parties | {*filter(uv.pick, rows("locks", "preinstalled", str))}
     entries = [Entry(name, "", place, is_direct=name in fixed) for name in sorted(roots | fixed)]
     # No package moves forward, so one that the user keeps at an older release stays there.
     install = Install(entries, [Entry(name, f"<={version}", place) for name, version in present.items()])
     platform = Platform(snapshot.os, snapshot.cpu, snapshot.python.version or "", None)
+    unbuilt, failed = solve(uv, install, platform).source_only, {datetime.date.max: now}
+    fixes: dict[datetime.date, Fix] = {}
 
-    def fix_for(day: Resolved) -> Fix:
-        """The day's releases of what is installed, and of what those releases then need."""
+    def works(day: datetime.date) -> Optional[bool]:
+        tell(f"trying the packages as of {day}")
+        failed[day] = {NoSolution}
+        with contextlib.suppress(NoSolution):
+            pins, source_only = solve(uv.on(day=str(day)), install, platform)
+            moved = tuple(map("==".join, sorted(pins.items() - present.items())))
+            if set(source_only) <= set(unbuilt):
+                failed[day] = failures(fixes.setdefault(day, Fix(f"the packages as of {day}", moved)))
+        # A failure that no later day had may come of going back too far.
+        lasts = any(failed[day] & others for later, others in failed.items() if later > day)
+        return False if lasts else None if failed[day] else True
 
-        def pinning(names: set[str]) -> Fix:
-            moved = (pin for pin in day.solution.pins.items() if pin[0] in names and pin not in present.items())
-            return Fix(f"the packages as of {day.uv.as_of}", tuple(map("==".join, moved)))
-
-        names = roots | present.keys()
-        return pinning(names | {change.name for change in changes(pinning(names))})
-
-    def failures(day: Resolved) -> Failures:
-        return {*map(kind_of, stoppers(prover.claims_after(changes(fix_for(day)))))}
-
-    today = Resolved(Listed("the environment", install, platform, None), uv, solve(uv, install, platform))
-    day = latest_day(today, failures, {*map(kind_of, stopping)})
-    return day and fix_for(day)
+    day = first_working((datetime.date.today() - _STEP * (number + 1) for number in range(_MOST_STEPS)), works)
+    return fixes[day] if day else None
 
 
 def _roots(snapshot: Snapshot) -> set[str]:

@@ -11,8 +11,8 @@ from envcheck._record import Record
 from envcheck._repair.alternatives import alternatives, doubt, loss
 from envcheck._repair.changes import Change, index_of
 from envcheck._repair.conda import Conda
-from envcheck._repair.earlier import earlier_set
-from envcheck._repair.proof import Prover
+from envcheck._repair.earlier import Failures, earlier_set
+from envcheck._repair.proof import Prover, kind_of
 from envcheck._repair.resolver import Resolver, private_index
 from envcheck._report import Claim, Finding, Fix, Report
 from envcheck._request import Request
@@ -90,13 +90,19 @@ class Planner:
         self._deadline = time.monotonic() + _SECONDS
 
     def plan(self, findings: Sequence[Finding], say: Callable[[str], None]) -> Plan:
-        plan = self._search(findings, Plan())
-        if not (self._prover and self._prover.stoppers([finding for finding, _ in plan.left])):
+        plan, prover, snapshot = self._search(findings, Plan()), self._prover, self._resolver.snapshot
+        if not (prover and prover.stoppers([finding for finding, _ in plan.left])):
             return plan
-        stopping, added = self._prover.stoppers(findings), plan.named - self._resolver.snapshot.by_name.keys()
+        stopping = prover.stoppers(findings)
+        parties = plan.named | ({name for finding in stopping for name in finding.subjects} & snapshot.by_name.keys())
+
+        def failures(fix: Fix) -> Failures:
+            after = [claim.finding for claim in prover.claims_after(self._changes(fix))]
+            return {*map(kind_of, prover.stoppers(after))}
+
         with contextlib.suppress(Unresolved):
-            fix = earlier_set(self._resolver, self._prover, self._changes, stopping, added)
-            if fix and fix not in self._tried and not loss(self._changes(fix), self._resolver.snapshot, stopping):
+            fix = earlier_set(self._resolver, parties, failures, {*map(kind_of, stopping)})
+            if fix and fix not in self._tried and not loss(self._changes(fix), snapshot, stopping):
                 cleared = tuple((finding, fix) for finding in stopping)
                 left = tuple((finding, ()) for finding in findings if finding not in stopping)
                 plan = self._by_conda(Plan(tuple(self._changes(fix)), (fix,), cleared, left))
@@ -187,7 +193,8 @@ class Planner:
                 longer = None if further in fixes else self._extended(plan, [*findings, fault], further)
                 if longer and (known or not longer.side_effect):
                     return longer
-        if not known:
+        # A release that cannot itself be imported has only hidden the fault.
+        if not (known or (fault.breaks and self._prover and self._prover.stoppers([fault]))):
             return plan
         if fault.severity == "warning" and finding.severity == "error" and fault.message != finding.message:
             return replace(plan, left=(*plan.left, (fault, ())))

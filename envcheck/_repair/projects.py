@@ -6,7 +6,7 @@ import base64
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,8 @@ from envcheck._repair.changes import Change
 from envcheck._repair.plan import Plan
 from envcheck._rules import dotted, mapping, release, split_requirement
 from envcheck._snapshot import Python, normalise
-from envcheck._sources.locks import Entry, Install, read_locks
+from envcheck._sources.locks import read_locks
+from envcheck._sources.locks.entries import Entry
 
 
 class _Tool(Record):
@@ -210,14 +211,10 @@ def requirement_edits(python: Python, plan: Plan) -> Iterator[str]:
     except InputError as error:
         yield f"{path}: pin the versions above; envcheck cannot say where ({error})"
         return
-    yield from edits_of(path, install, plan.changes, plan.named)
-
-
-def edits_of(path: str, install: Install, changes: Iterable[Change], named: Collection[str]) -> Iterator[str]:
-    for change in (each for each in changes if not each.reinstalls):
+    for change in (each for each in plan.changes if not each.reinstalls):
         entries = [entry for entry in (*install.entries, *install.constraints) if entry.name == change.name]
         yield from (f"{entry.place.file}:{entry.place.line}: {_edit(entry, change)}" for entry in entries)
-        if change.version and not entries and (change.name in named or install.complete):
+        if change.version and not entries and (change.name in plan.named or install.complete):
             yield f"{path}: add {change.pin}"
     if "--hash" in read_text(path):
         yield f"{path}: renew the hashes of those lines"

@@ -37,10 +37,9 @@ class Prover:
         if any(change.version is None or change.reinstalls for change in changes):
             return []
         claims, kinds = self.claims_after(changes), {*map(kind_of, mended)}
-        if stays := next(
-            (each for each in claims if kind_of(each.finding) in kinds and (stops(each) or each.faults)), None
-        ):
-            raise Unresolved(f"then still {stays.finding.message}")
+        failing = (claim.finding for claim in claims if stops(claim) or claim.faults)
+        if stays := next((each for each in failing if kind_of(each) in kinds), None):
+            raise Unresolved(f"then still {stays.message}")
         return [each.finding for each in claims if stops(each) and not self._is_known(each.finding)]
 
     def claims_after(self, changes: Sequence[Change]) -> list[Claim]:
@@ -49,7 +48,11 @@ class Prover:
         return self._after[key]
 
     def stoppers(self, findings: Sequence[Finding]) -> list[Finding]:
-        return list({each.message: each for each in stoppers(self._claims_of(findings))}.values())
+        """Those of them that stop the program, and that other releases might mend."""
+        claims = [claim for claim in self._claims_of(findings) if stops(claim)]
+        in_releases = [claim.finding for claim in claims if claim.victim and claim.finding.rule in _SEARCHED]
+        movable = [claim.finding for claim in claims if any(f.install or f == SEARCH for f in claim.finding.fixes)]
+        return [finding for finding in findings if finding in in_releases + movable]
 
     def _claims_of(self, findings: Sequence[Finding]) -> list[Claim]:
         return [claim for each in (self._claims, *self._after.values()) for claim in each if claim.finding in findings]
@@ -107,16 +110,6 @@ def stops(claim: Claim) -> bool:
     """Whether it is an error, or a failure that the program's main path is predicted to reach."""
     is_reached = any(fault.certainty in ("default", "unproven") for fault in claim.faults)
     return claim.finding.severity == "error" or (claim.finding.severity == "warning" and is_reached)
-
-
-def stoppers(claims: Sequence[Claim]) -> list[Finding]:
-    """Those that stop the program, and that other releases might mend."""
-
-    def may_mend(claim: Claim) -> bool:
-        is_in_release = claim.finding.rule in _SEARCHED and claim.victim
-        return bool(is_in_release) or any(fix.install or fix == SEARCH for fix in claim.finding.fixes)
-
-    return [claim.finding for claim in claims if stops(claim) and may_mend(claim)]
 
 
 def kind_of(finding: Finding) -> tuple[str, Optional[str]]:

@@ -25,14 +25,6 @@ class Solution(NamedTuple):
     source_only: tuple[str, ...]  # Left out with all that they need, since only a build would tell that.
 
 
-class Resolved(NamedTuple):
-    """What a set of requirements gives for one Python."""
-
-    listed: Listed
-    uv: Uv
-    solution: Solution
-
-
 def uv_for(listed: Listed, as_of: Optional[str]) -> Uv:
     platform = listed.platform
     options = [f"--python={getattr(sys, '_base_executable', sys.executable)}", f"--python-version={platform.python}"]

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from envcheck._pipeline.live import collect_from, stand_in
 from envcheck._request import Request
-from envcheck._resolve.solution import Resolved
-from envcheck._resolve.uv import find_uv
+from envcheck._resolve.solution import Solution
+from envcheck._resolve.uv import Uv, find_uv
 from envcheck._rules import known_names, release, satisfies, split_requirement
 from envcheck._snapshot import Location, Os, Package, Python, Skipped, Snapshot
 from envcheck._snapshot.faults import Fault, MissingModule, MissingProgram, MissingVersion
@@ -22,8 +22,7 @@ _SOURCE_ONLY = "it has only a source archive, which is not built"
 _TOO_NEW = "uv chose a wheel for a newer system than the target, which takes an older release or has none"
 
 
-def wheel_snapshot(resolved: Resolved, request: Request) -> Snapshot:
-    listed, uv, solution = resolved
+def wheel_snapshot(uv: Uv, listed: Listed, solution: Solution, request: Request) -> Snapshot:
     install, platform = listed.install, listed.platform
     unread = [Skipped(name, _SOURCE_ONLY, asked=True) for name in solution.source_only]
     unread += (Skipped(each.name, "it comes from no index", asked=True) for each in install.entries if each.is_direct)

@@ -17,7 +17,7 @@ from packaging.version import Version
 from envcheck._record import Record
 from envcheck._rules.families import family_of
 from envcheck._rules.tables import CONSTRAINTS, mapping
-from envcheck._rules.versions import dotted, is_met, release
+from envcheck._rules.versions import is_met, release
 from envcheck._snapshot import Cause, MissingAttribute, MissingModule, MissingName, Package, WrongCall
 
 
@@ -110,16 +110,3 @@ def _series(name: str) -> list[tuple[tuple[int, ...], str]]:
 def is_in_newest_series(package: Package) -> bool:
     series = _series(package.name)
     return bool(series) and release(package.version) >= series[-1][0]
-
-
-def contemporary(needer: Package, provider: Package) -> Optional[str]:
-    """The range that takes the provider to the time when the needer was made, which is when they worked together."""
-    made = next((month for first, month in reversed(_series(needer.name)) if first <= release(needer.version)), None)
-    series, installed = _series(provider.name), release(provider.version)[:2]
-    earlier = [first for first, month in series if made and month <= made]
-    if not (earlier and installed):
-        return None
-    if installed < earlier[-1]:
-        return f">={dotted(earlier[-1])}"
-    later = next((first for first, _ in series if first > earlier[-1]), None)
-    return f">={dotted(earlier[-1])},<{dotted(later)}" if later and later <= installed else None
