@@ -7,8 +7,17 @@ from dataclasses import replace
 from typing import Optional
 
 from envcheck._report import Claim, Finding, Fix, Severity, some
-from envcheck._rules import bound_for, is_met, is_published, mapping, owner_named, split_requirement
-from envcheck._rules.history import Span, is_in_newest_series, new_home, releases_with
+from envcheck._rules import (
+    bound_for,
+    family_of,
+    is_met,
+    is_published,
+    mapping,
+    owner_named,
+    satisfies,
+    split_requirement,
+)
+from envcheck._rules.history import Span, new_home, releases_with
 from envcheck._snapshot import Call, Cause, Fault, File, Location, Package, Snapshot, meets
 
 DOUBTS = mapping("wordings", "doubt", str)
@@ -121,7 +130,7 @@ class Parties:
         return []
 
     def agreeing_versions(self) -> list[Fix]:
-        """The ways to give the needer what the provider lacks, by which of the two is the older."""
+        """The ways to give the needer what the provider lacks. A range is named only where it is known."""
         needer, provider = self.needer, self.provider
         if not (provider and _is_installable(provider)):
             return upgrade(needer)
@@ -230,6 +239,6 @@ def upgrade(package: Optional[Package]) -> list[Fix]:
         return []
     if not package.version:
         return [Fix(f"upgrade {package.name}")]
-    if is_in_newest_series(package):
+    if satisfies(package.version, ">=" + mapping("releases", "releases", str).get(family_of(package.name), "9999")):
         return [Fix(f"upgrade {package.name}, if there is a release after {package.version} by now")]
     return [Fix(install=(f"{package.name}>{package.version.partition('+')[0]}",))]

@@ -52,7 +52,8 @@ def diagnose(scan: Scan, snapshot: Snapshot) -> list[Diagnosis]:
         is_same = (each.finding.rule, each.kind) == (lead.finding.rule, lead.kind)  # And not a consequence of it.
         finding = with_parties(lead.finding, each.finding) if is_same else lead.finding
         kept[index] = replace(lead, finding=finding, advisory=lead.advisory and not is_fatal)
-    return [_as_warning(each) if _was_survived(each, kept, scan) else each for each in kept]
+    survived = [each for each in kept if _was_survived(each, kept, scan)]
+    return [replace(it, finding=replace(it.finding, severity="warning")) if it in survived else it for it in kept]
 
 
 def with_parties(finding: Finding, other: Finding) -> Finding:
@@ -102,10 +103,6 @@ def _was_survived(diagnosis: Diagnosis, others: list[Diagnosis], scan: Scan) -> 
         return False
     subjects = map(re.escape, diagnosis.finding.subjects)
     return not any(re.search(rf"\b{name}\b(?!\.\w)", later.text, re.IGNORECASE) for name in subjects)
-
-
-def _as_warning(diagnosis: Diagnosis) -> Diagnosis:
-    return replace(diagnosis, finding=replace(diagnosis.finding, severity="warning"))
 
 
 class Platform(Record):

@@ -11,15 +11,14 @@ from envcheck._explain.matches import LogMatch
 from envcheck._formats.text import read_toml
 from envcheck._record import Record
 from envcheck._report import Finding, Fix, Severity, some
-from envcheck._rules import CONSTRAINTS, capability_of, features, fill, fill_known, span_in, split_requirement
+from envcheck._rules import CONSTRAINTS, features, fill, fill_known, span_in, split_requirement
 from envcheck._rules.files import PLACEHOLDER, Rule, toml_files
 from envcheck._rules.suppliers import distribution_of, is_published, system_fixes, system_part
-from envcheck._snapshot import Gpu, Snapshot, decode
+from envcheck._snapshot import Snapshot, decode
 from envcheck._sources.logs.dumps import distribution_named
 from envcheck._sources.logs.search import Pattern
 
 _DISTINCTIVE = 24  # A symptom that is shorter, such as "Segmentation fault", proves nothing by itself.
-_CARD = re.compile(r"\b(RTX|GTX|(?<=GeForce )GT|Tesla) ?([A-Z]?\d{2,4}(?: ?Ti)?)\b", re.IGNORECASE)
 
 
 class Symptom(Record):
@@ -91,7 +90,7 @@ def symptom_of(rule: Rule) -> Symptom:
 
 def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
     """The blanks in a symptom's texts stand for the groups of its pattern, and for a few facts."""
-    gpus = snapshot.gpu or _mentioned_cards(match)
+    gpus = snapshot.gpu or ()
     cards = (f"{c.name} (sm_{c.capability.replace('.', '')})" if c.capability else c.name or "" for c in gpus)
     file = fill(symptom.system_file, match.groups)
     values = {
@@ -120,13 +119,6 @@ def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
     message = re.sub(r" +(?=[ ,:)]|$)", "", fill(symptom.message, values))
     useful = tuple(fix for fix in (*upgrade, *system_fixes(file), *fixes) if fix != Fix())
     return Finding(symptom.id, symptom.severity, message, fill_known(symptom.subjects, values), fixes=useful)
-
-
-def _mentioned_cards(match: LogMatch) -> list[Gpu]:
-    """The card that the prose names, if it names only one. That is too weak for a rule, and only words a finding."""
-    names = {f"{line} {model}".upper() for line, model in _CARD.findall(match.surroundings)}
-    cards = [Gpu(name, capability_of(name)) for name in names]
-    return cards if len(cards) == 1 else []
 
 
 def _spelled(group: str, value: str) -> str:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Optional
 
 from packaging.requirements import Requirement
 
 from envcheck._grouping import grouped
-from envcheck._rules import dotted, is_met, release, split_requirement
+from envcheck._rules import is_met, marker_values, release, split_requirement
 from envcheck._snapshot import normalise
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter
@@ -105,10 +105,6 @@ class Distributions:
         for top in tops:
             self.by_top.setdefault(os.path.join(distribution.folder, top), []).append(distribution)
 
-    def sharing_folders(self) -> Iterable[list[Distribution]]:
-        """Each group of distributions that install into the same top-level folder."""
-        return (group for group in self.by_top.values() if len(group) > 1)
-
     def owner(self, path: str) -> Distribution | None:
         """The distribution that installed a file. If several list it, the one whose size for it is the real size."""
         folder = next((folder for folder in self.folders if path.startswith(folder)), None)
@@ -167,23 +163,11 @@ class CondaRecords:
         return self._system.memo(f"lists {info}", path, lambda: f"/{info}".encode() in (self._system.read(path) or b""))
 
 
-_IMPLEMENTATIONS = {"cpython": "CPython", "pypy": "PyPy"}
-
-
 class Requirements:
     def __init__(self, interpreter: Interpreter, distributions: Distributions) -> None:
         self._distributions = distributions
         self.of, self._applies = cache(self._applying), cache(self._evaluate)
-        self._environment = {
-            "python_version": dotted(interpreter.version[:2]),
-            "python_full_version": dotted(interpreter.version),
-            "implementation_name": interpreter.implementation,
-            "platform_python_implementation": _IMPLEMENTATIONS.get(interpreter.implementation, ""),
-            "sys_platform": interpreter.platform,
-            "platform_system": interpreter.system,
-            "os_name": "nt" if interpreter.platform == "win32" else "posix",
-            "extra": "",
-        }
+        self._environment = marker_values(interpreter.version, interpreter.platform, interpreter.implementation)
         # An image may be for another processor than the host's, and the names of extension modules tell which.
         if machine := re.search(r"-(x86_64|aarch64|ppc64le|s390x)-linux|-win_(amd64|arm64)", interpreter.suffixes[0]):
             self._environment["platform_machine"] = machine[1] or machine[2].upper()
@@ -207,6 +191,6 @@ class Requirements:
     def _evaluate(self, marker: str) -> bool:
         try:
             parsed = Requirement(f"name;{marker}").marker
-            return parsed is None or parsed.evaluate(self._environment)
+            return parsed is None or parsed.evaluate({**self._environment, "extra": ""})
         except (ValueError, RecursionError):
             return False

@@ -18,23 +18,14 @@ from envcheck._python.finder import Finder
 from envcheck._python.installed import Hardware, Offer
 from envcheck._python.records import Records
 from envcheck._request import Request
-from envcheck._rules import (
-    CONSTRAINTS,
-    PACKAGE,
-    is_from_driver,
-    lacking_on,
-    lacks_driver,
-    load_rules,
-    mapping,
-    toml_files,
-)
+from envcheck._rules import is_from_driver, lacking_on, lacks_driver, load_rules, toml_files
+from envcheck._rules.tables import CONSTRAINTS, PACKAGE, mapping
 from envcheck._snapshot import Coverage, Cpu, Os, Skipped, Snapshot
-from envcheck._sources.target import Target, load_target, on_target
+from envcheck._sources.target import SYS_PLATFORMS, Target, load_target, on_target
 from envcheck._system import System
 from envcheck._system.interpreter import Interpreter, find_interpreter
 from envcheck._version import __version__
 
-_PLATFORMS = {"linux": "linux", "macos": "darwin", "windows": "win32"}
 _UNANSWERED = Skipped("the questions about the GPU", "a snapshot has no answers for another machine", asked=True)
 
 
@@ -90,7 +81,7 @@ def collect_from(system: System, request: Request, interpreter: Interpreter | No
 
 def _is_installed_for(system: System, interpreter: Interpreter, name: str | None) -> bool:
     """Whether the compiled wheels are all for that other system, as `pip install --platform` leaves them."""
-    if name not in ("macos", "windows") or interpreter.platform == _PLATFORMS[name]:
+    if name not in ("macos", "windows") or interpreter.platform == SYS_PLATFORMS[name]:
         return False
     texts = (system.text(path) or "" for site in interpreter.sites for path in system.glob(site, "*.dist-info/WHEEL"))
     return {tag for text in texts for tag in re.findall(r"Tag: \S+-\S+-(?!any)(...)", text)} == {name[:3]}
@@ -106,7 +97,7 @@ def stand_in(system: System, interpreter: Interpreter, on: Os, cpu: Cpu) -> Inte
     sources = {each.partition(".")[0] for each in system.list(interpreter.standard_library)}
     compiled = Finder(system, interpreter).standard_names - sources
     built_in = tuple(sorted((compiled | lacking_on("linux") | lacking_on("windows")) - lacking_on(name)))
-    return replace(interpreter, platform=_PLATFORMS[name], suffixes=suffixes, built_in=built_in, stands_in=True)
+    return replace(interpreter, platform=SYS_PLATFORMS[name], suffixes=suffixes, built_in=built_in, stands_in=True)
 
 
 def _offer(request: Request, target: Target | None, snapshot: Snapshot, framework: str, choice: str | None) -> Offer:

@@ -42,9 +42,7 @@ def drawn(text: str) -> Iterator[None]:
 
 class Progress:
     def __enter__(self) -> Callable[[str], None]:
-        self._due = time.monotonic() + _QUIET_SECONDS
-        self._files = 0
-        self._shown = False
+        self._due, self._files, self._shown = time.monotonic() + _QUIET_SECONDS, 0, False
         return self._tick if on_terminal() else lambda path: None
 
     def _tick(self, path: str) -> None:

@@ -25,7 +25,8 @@ def _judged(fix: Fix, snapshot: Snapshot, rules: Iterable[Rule]) -> tuple[Fix, b
     install, moved, remarks = list(fix.install), dict[str, Package](), list[str]()
     # The list grows, since a partner may have partners of its own.
     for name, _ in map(split_requirement, install):
-        old, range_ = snapshot.by_name.get(name), _range(name, install)
+        range_ = ",".join(wanted for other, wanted in map(split_requirement, install) if other == name and wanted)
+        old = snapshot.by_name.get(name)
         if not old or name in moved or name in fix.uninstall or is_met(old.version, range_):
             continue
         moved[name] = new = Package(name, highest(range_))
@@ -33,16 +34,10 @@ def _judged(fix: Fix, snapshot: Snapshot, rules: Iterable[Rule]) -> tuple[Fix, b
             install.append(word)
             remarks += [remark] if remark else []
     after = replace(snapshot, packages=tuple(moved.get(each.name, each) for each in snapshot.packages))
-    known = (
-        rule.id for rule in rules if moved and [*evaluate(rule, after, ())] and not [*evaluate(rule, snapshot, ())]
-    )
-    remarks += (f"this leads to {name}" for name in known)
+    fired = (rule for rule in rules if moved and any(evaluate(rule, after, ())))
+    remarks += (f"this leads to {rule.id}" for rule in fired if not any(evaluate(rule, snapshot, ())))
     summary = "; ".join(filter(None, [fix.summary.rstrip(":"), some(remarks)])) + ":" if remarks else fix.summary
     return replace(fix, summary=summary, install=tuple(dict.fromkeys(install))), bool(remarks)
-
-
-def _range(name: str, words: list[str]) -> str:
-    return ",".join(range_ for other, range_ in map(split_requirement, words) if other == name and range_)
 
 
 def _consequences(new: Package, range_: str, snapshot: Snapshot, named: set[str]) -> Iterator[tuple[str, str]]:

@@ -12,7 +12,7 @@ from envcheck._python.frames import Frames
 from envcheck._python.installed import Installed
 from envcheck._python.supply import Supply
 from envcheck._python.values import Clue
-from envcheck._rules import ListedCall, Loading, dotted, is_met, release
+from envcheck._rules import ListedCall, Loading, dotted, is_met, release, rows
 from envcheck._snapshot import Fault, File, faults
 
 
@@ -157,6 +157,14 @@ class Causes:
                 symptom = row.symptom and row.symptom.format(name=name, range=specifier)
                 fault = Fault(faults.RefusedImport(installed.file(spec), symptom, provider, wanted))
                 raise Failure((symptom or "ImportError").partition(":")[0], fault)
+
+
+def with_advice(fault: Optional[Fault], message: str) -> Optional[Fault]:
+    """For a missing module, with the package that the error which is raised for it says to install."""
+    if not (fault and isinstance(fault.cause, faults.MissingModule)):
+        return fault
+    named = re.search(rows("loading", "advice", str)[0], message, re.DOTALL)
+    return replace(fault, cause=replace(fault.cause, supplier=named[1])) if named else fault
 
 
 def is_one_slip(typed: str, meant: str) -> bool:

@@ -60,17 +60,15 @@ class Scans:
 
 
 class Installed:
-    def __init__(
-        self, system: System, interpreter: Interpreter, distributions: Distributions, hardware: Hardware
-    ) -> None:
-        self.system, self.interpreter, self.distributions, self.hardware = system, interpreter, distributions, hardware
-        self.finder = Finder(system, interpreter)
-        self.scans = Scans(system, self.finder, interpreter)
-        self.requirements = Requirements(interpreter, distributions)
+    def __init__(self, system: System, python: Interpreter, distributions: Distributions, hardware: Hardware) -> None:
+        self.system, self.interpreter, self.distributions, self.hardware = system, python, distributions, hardware
+        self.finder = Finder(system, python)
+        self.scans = Scans(system, self.finder, python)
+        self.requirements = Requirements(python, distributions)
         self.sources_run: dict[str, dict[str, Spec]] = {}  # Each top-level package's imported modules, by path.
         self.own_tops: set[str] = set()  # The top-level modules of the program that is being followed.
         self.deferred: dict[Fault, None] = {}  # Faults that let the import go on.
-        self._sites = tuple(folder + os.sep for folder in interpreter.sites)
+        self._sites = tuple(folder + os.sep for folder in python.sites)
         self.outlines_by_path: dict[str, Outline] = {}
         self.holds = functools.cache(self._holds)
         self.spells, self.subclass_may_have = functools.cache(self._spells), functools.cache(self._subclass_may_have)

@@ -36,14 +36,11 @@ _LASTING = "that the fix lasts"
 
 
 def repair(request: Request, say: Say, agree: Agree) -> Report:
-    """Tells of each step through `say`, and returns the last report, which fails while the main path would."""
-    report = resolved_check(request) if request.resolve else _repair_packages(request, say, agree)
-    if request.resolve and (report.errors or report.warnings):
-        say(*str(report).splitlines(), "Nothing was changed: the fixes above are edits to the dependency files.")
-    return replace(report, strict=report.strict or any(map(stops, report._claims)))
-
-
-def _repair_packages(request: Request, say: Say, agree: Agree) -> Report:
+    """Tells of each step through `say`, and returns the last report."""
+    if request.resolve:
+        report = resolved_check(request)
+        say(*str(report).splitlines(), *["Nothing was changed: the edits are yours to make."] * bool(report.findings))
+        return report
     if not is_live(request):
         return _Repair(request, say, agree, None, NO_LOCK).run()
     if request.python:  # That backup may hold the environment's only `bin`.
@@ -110,7 +107,7 @@ class _Repair:
         if any(skipped.what == _LASTING for skipped in report.skipped):
             return "No error is left in the environment, but the project could not be changed to match."
         if program := self._request.program:
-            return f"No error is left, and its imports really work. {program} was not run, so only a run can tell more."
+            return f"No error is left. {program} was checked again, but only a run of it can prove that it works."
         return "That worked: no error is left."
 
     def _mend(self) -> None:
@@ -120,11 +117,9 @@ class _Repair:
             if not (plan.changes and self._may_apply() and self._attempt(plan, resolver)):
                 break
 
-    def _take_back(self, number: int) -> None:
-        """Undo the step of that number, and all later ones."""
-        self._say(*self._backup.restore(number))
-        self._now = self._steps[number]
-        del self._steps[number:]
+    def _take_back(self) -> None:
+        self._now = self._steps.pop()
+        self._say(*self._backup.restore(len(self._steps)))
 
     def _plan(self, resolver: Resolver) -> Plan:
         now = self._now
@@ -192,7 +187,7 @@ class _Repair:
     def _attempt(self, plan: Plan, resolver: Resolver) -> bool:
         """All of it, or nothing. Returns whether another round may help."""
         assert self._site
-        before, number, names = self._now, len(self._steps), {change.name for change in plan.changes}
+        before, names = self._now, {change.name for change in plan.changes}
         working = before.working_imports(names)
         with tempfile.TemporaryDirectory(prefix="envcheck-") as folder:
             try:
@@ -203,7 +198,7 @@ class _Repair:
             self._backup.take(self._site, names, Path(folder))
         self._steps.append(before)
         if not all(self._run(command, installer_environ()) for command in commands(plan.changes, before.snapshot)):
-            self._take_back(number)
+            self._take_back()
             self._say("The environment is as it was before that plan.")
             return False
         self._now = replace(examine(self._request, self._start, working), fixes=(*before.fixes, *plan.fixes))
@@ -216,7 +211,7 @@ class _Repair:
             harmed.add(package.name)
         # A reinstall may be one step of several, where packages share files.
         if harmed or (failed and all(change.version and not change.reinstalls for change in plan.changes)):
-            self._take_back(number)
+            self._take_back()
             self._say("That did not do all that it was meant to, so it is taken back.")
             self._tried += failed or plan.fixes
             return True

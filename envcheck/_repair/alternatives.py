@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Optional
 
-from envcheck._checks.faults import declared, upgrade
+from envcheck._checks.faults import upgrade
 from envcheck._repair.changes import Change, build_label
 from envcheck._report import Finding, Fix
 from envcheck._rules import dotted, family_of, feature_of, is_met, members, release, split_requirement
@@ -17,21 +17,11 @@ _GPU = ("cuda", "rocm", "xpu")
 def alternatives(finding: Finding, snapshot: Snapshot) -> list[Fix]:
     fixes = [fix for fix in finding.fixes if (fix.install or fix.uninstall) and not fix.env]
     fixes += [looser for fix in fixes if fix.uninstall for looser in _loosened(fix)]
-    # A violated pin between the parties to a fault is likely to be its cause.
-    parties = {name: package for name, package in snapshot.by_name.items() if name in finding.subjects}
-    pins = (pin for package in parties.values() for pin in declared(package).items() if pin[0] in parties)
-    if unmet := tuple(name + range_ for name, range_ in pins if not is_met(parties[name].version, range_)):
-        fixes.append(Fix(install=unmet))
     if not fixes and finding.breaks and not any(fix.env for fix in finding.fixes):
         # A later release may bring along, or do without, what this one lacks.
-        needers = (parties.get(fault.needer.package or "") for fault in snapshot.faults if fault.breaks)
-        fixes += upgrade(next(filter(None, needers), None))
+        needers = (fault.needer.package or "" for fault in snapshot.faults if fault.breaks)
+        fixes += upgrade(snapshot.by_name.get(next((name for name in needers if name in finding.subjects), "")))
     return [each for fix in fixes for each in (_nearest(fix, snapshot), fix) if each]
-
-
-def doubt(fix: Fix) -> int:
-    """0 for a range that is known to work, and more for "anything newer"."""
-    return 5 * any(re.search(r">\d", word) for word in fix.install)
 
 
 def _loosened(fix: Fix) -> Iterator[Fix]:

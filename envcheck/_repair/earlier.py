@@ -1,52 +1,49 @@
 """Where no single move mends an environment: the packages of an earlier day."""
 
 import contextlib
-import datetime
 from collections.abc import Callable, Hashable, Set
+from datetime import date, timedelta
 from typing import Optional
 
 from envcheck._checks.faults import declared
 from envcheck._pipeline.progress import tell
 from envcheck._repair.resolver import Resolver
 from envcheck._report import Fix
-from envcheck._resolve.search import first_working
-from envcheck._resolve.solution import solve
+from envcheck._resolve.solution import first_working, solve
 from envcheck._resolve.uv import NoSolution
 from envcheck._rules import rows
 from envcheck._snapshot import Coverage, Location, Snapshot
 from envcheck._sources.locks import Entry, Install, Platform
 
 Failures = Set[Hashable]
-_STEP, _MOST_STEPS = datetime.timedelta(days=91), 32
+_STEP, _MOST_STEPS = timedelta(days=91), 32
 
 
-def earlier_set(
-    resolver: Resolver, parties: set[str], failures: Callable[[Fix], Failures], now: Failures
-) -> Optional[Fix]:
-    """The packages of the latest quarter with which nothing fails. `parties` count beside those of the program."""
+def earlier_set(resolver: Resolver, named: set[str], judge: Callable[[Fix], Failures], now: Failures) -> Optional[Fix]:
+    """The packages of the latest quarter with which nothing fails. The `named` ones count beside the program's."""
     snapshot, uv, fixed, place = resolver.snapshot, resolver.uv, resolver.unlisted, Location("", 0)
     present = {name: (each.version or "").partition("+")[0] for name, each in resolver.installed.packages.items()}
-    roots = _roots(snapshot) | parties | {*filter(uv.pick, rows("locks", "preinstalled", str))}
+    roots = _roots(snapshot) | named | {*filter(uv.pick, rows("locks", "preinstalled", str))}
     entries = [Entry(name, "", place, is_direct=name in fixed) for name in sorted(roots | fixed)]
     # No package moves forward, so one that the user keeps at an older release stays there.
     install = Install(entries, [Entry(name, f"<={version}", place) for name, version in present.items()])
     platform = Platform(snapshot.os, snapshot.cpu, snapshot.python.version or "", None)
-    unbuilt, failed = solve(uv, install, platform).source_only, {datetime.date.max: now}
-    fixes: dict[datetime.date, Fix] = {}
+    unbuilt, failed, fixes = solve(uv, install, platform).source_only, {date.max: now}, dict[date, Fix]()
 
-    def works(day: datetime.date) -> Optional[bool]:
+    def works(day: date) -> Optional[bool]:
         tell(f"trying the packages as of {day}")
         failed[day] = {NoSolution}
         with contextlib.suppress(NoSolution):
             pins, source_only = solve(uv.on(day=str(day)), install, platform)
-            moved = tuple(map("==".join, sorted(pins.items() - present.items())))
+            # What is new in that set is left to the resolver, since it may serve another build than the installed one.
+            moved = tuple(f"{n}=={v}" for n, v in pins.items() if n in roots | present.keys() and v != present.get(n))
             if set(source_only) <= set(unbuilt):
-                failed[day] = failures(fixes.setdefault(day, Fix(f"the packages as of {day}", moved)))
+                failed[day] = judge(fixes.setdefault(day, Fix(f"the packages as of {day}", moved)))
         # A failure that no later day had may come of going back too far.
         lasts = any(failed[day] & others for later, others in failed.items() if later > day)
         return False if lasts else None if failed[day] else True
 
-    day = first_working((datetime.date.today() - _STEP * (number + 1) for number in range(_MOST_STEPS)), works)
+    day = first_working((date.today() - _STEP * (number + 1) for number in range(_MOST_STEPS)), works)
     return fixes[day] if day else None
 
 

@@ -1,6 +1,7 @@
 """Searches the findings' alternatives for the smallest change that clears them together."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,15 +9,15 @@ from typing import Optional, Union
 
 from envcheck._pipeline import judge
 from envcheck._record import Record
-from envcheck._repair.alternatives import alternatives, doubt, loss
+from envcheck._repair.alternatives import alternatives, loss
 from envcheck._repair.changes import Change, index_of
 from envcheck._repair.conda import Conda
 from envcheck._repair.earlier import Failures, earlier_set
 from envcheck._repair.proof import Prover, kind_of
 from envcheck._repair.resolver import Resolver, private_index
-from envcheck._report import Claim, Finding, Fix, Report
+from envcheck._report import Finding, Fix, Report
 from envcheck._request import Request
-from envcheck._resolve.search import nearest
+from envcheck._resolve.solution import nearest
 from envcheck._resolve.uv import Unreachable, Unresolved
 from envcheck._rules import in_stack, split_requirement
 from envcheck._snapshot import Package, Snapshot
@@ -49,8 +50,8 @@ class Plan(Record):
     @property
     def cost(self) -> int:
         unmended = sum(_COST_OF_LEAVING[finding.severity] for finding, _ in self.left)
-        doubts = sum(doubt(fix) for _, fix in self.cleared)
-        return sum(map(_cost, self.changes)) + doubts + unmended + 100 * len(self.new_errors)
+        guesses = sum(any(re.search(r">\d", word) for word in fix.install) for _, fix in self.cleared)
+        return sum(map(_cost, self.changes)) + 5 * guesses + unmended + 100 * len(self.new_errors)
 
 
 def _cost(change: Change) -> int:
@@ -66,13 +67,10 @@ def _cost(change: Change) -> int:
 
 def worth_fixing(report: Report) -> list[Finding]:
     """A violated pin is no reason to move what works, nor a back end that may stay unused one to install it."""
-
-    def is_optional(claim: Claim) -> bool:
-        is_absent = claim.finding.rule == "missing-module" and not any(fault.provider for fault in claim.faults)
-        return is_absent and bool(claim.faults) and all(fault.certainty == "possible" for fault in claim.faults)
-
-    findings = (claim.finding for claim in report._claims if not is_optional(claim))  # The claims are not masked.
-    return [finding for finding in findings if finding.severity != "note" and finding.rule != "unmet-requirement"]
+    claims = [claim for claim in report._claims if claim.finding.severity != "note"]  # Only the claims are not masked.
+    absent = (c for c in claims if c.finding.rule == "missing-module" and not any(f.provider for f in c.faults))
+    unused = [claim for claim in absent if {fault.certainty for fault in claim.faults} == {"possible"}]
+    return [claim.finding for claim in claims if claim not in unused and claim.finding.rule != "unmet-requirement"]
 
 
 @dataclass
@@ -91,9 +89,8 @@ class Planner:
 
     def plan(self, findings: Sequence[Finding], say: Callable[[str], None]) -> Plan:
         plan, prover, snapshot = self._search(findings, Plan()), self._prover, self._resolver.snapshot
-        if not (prover and prover.stoppers([finding for finding, _ in plan.left])):
+        if not (prover and (stopping := prover.stoppers(findings)) and prover.stoppers([f for f, _ in plan.left])):
             return plan
-        stopping = prover.stoppers(findings)
         parties = plan.named | ({name for finding in stopping for name in finding.subjects} & snapshot.by_name.keys())
 
         def failures(fix: Fix) -> Failures:

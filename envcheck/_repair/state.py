@@ -10,10 +10,11 @@ from envcheck._pipeline.confirm import confirm, failing_imports, suspects
 from envcheck._record import Record
 from envcheck._repair.plan import worth_fixing
 from envcheck._repair.projects import project_of
+from envcheck._repair.proof import stops
 from envcheck._repair.resolver import with_own_indexes
 from envcheck._report import Finding, Fix, Report
 from envcheck._request import Request
-from envcheck._snapshot import Coverage, Snapshot
+from envcheck._snapshot import Snapshot
 
 _MOST_WATCHED = 20
 
@@ -59,10 +60,9 @@ class State(Record):
 
     def verdict(self, start: "State") -> Report:
         """The report, with a finding for each import that a change should have mended and did not."""
-        causes, failures = start.broken, []
-        for name, how in self.surprises.items():
-            cause = causes.get(name) or Finding("", "error", "", (name,))
-            failures.append(Finding("failed-import", cause.severity, f"import {name} still {how}", cause.subjects))
+        causes = start.broken
+        known = [(causes[name], f"import {name} still {how}") for name, how in self.surprises.items() if name in causes]
+        failures = (Finding("failed-import", cause.severity, message, cause.subjects) for cause, message in known)
         return replace(self.report, findings=(*failures, *self.report.findings))
 
 
@@ -77,14 +77,12 @@ def examine(request: Request, start: Optional[State] = None, working: Collection
         project = project_of(facts[0].python)
         facts = [with_own_indexes(each, project.folder if project else None) for each in facts]
     report = judge(facts, request)
+    report = replace(report, strict=report.strict or any(map(stops, report._claims)))  # A warning may be a failure.
     state = State(facts, confirm(report, facts[0]) if request.confirm else report, {})
     if start is None or state.snapshot.target:
         return state
     tops = {module for package in state.snapshot.packages for module in package.modules}
     removed = {module for package in start.snapshot.packages for module in package.modules} - tops
     mended = [module for module in start.broken.keys() - state.broken.keys() if module.partition(".")[0] not in removed]
-    # The program's own modules are never run.
-    named = (name for name in (state.snapshot.coverage or Coverage()).modules if "__main__" not in name)
-    used = [name for name in named if name.partition(".")[0] in tops - state.broken.keys() and not state.report.errors]
-    failing = failing_imports(sorted({*mended, *used, *(set(working) - removed)}), state.snapshot)
+    failing = failing_imports(sorted({*mended, *(set(working) - removed)}), state.snapshot)
     return replace(state, surprises={name: each.text for name, each in failing.items() if each.worked is False})

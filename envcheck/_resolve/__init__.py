@@ -15,8 +15,7 @@ from envcheck._pipeline.progress import tell
 from envcheck._pipeline.summary import report_on
 from envcheck._report import SEVERITIES, Claim, Finding, Fix, Report, count, shell, some
 from envcheck._request import Request
-from envcheck._resolve.search import nearest
-from envcheck._resolve.solution import Solution, is_fetched, solve, uv_for
+from envcheck._resolve.solution import Solution, is_fetched, nearest, solve, uv_for
 from envcheck._resolve.uv import NoSolution, Unreachable, Unresolved
 from envcheck._resolve.wheels import wheel_snapshot
 from envcheck._rules import is_met, phrased, split_requirement
@@ -84,13 +83,10 @@ class _Trial:
     @functools.cached_property
     def _unbuilt_by_python(self) -> dict[str, set[str]]:
         """For each other Python that the project allows and that has a solution, the packages without a wheel."""
-        found = {}
-        for python in self._listed.platform.others:
+        found, (_, install, platform, _) = {}, self._listed
+        for python in platform.others:
             with contextlib.suppress(NoSolution):
-                solution = solve(
-                    self._uv.on(python), self._listed.install, replace(self._listed.platform, python=python)
-                )
-                found[python] = set(solution.source_only)
+                found[python] = set(solve(self._uv.on(python), install, replace(platform, python=python)).source_only)
         return found
 
     def _with_other_pythons(self, claim: Claim) -> Claim:
@@ -107,12 +103,10 @@ class _Trial:
         """A release that has wheels for some Pythons alone is compiled where it has none."""
         for package in (each for each in snapshot.packages if each.name in unbuilt and each.version):
             if any(package.name not in names for names in self._unbuilt_by_python.values()):
-                name, version = package.name, package.version
+                name, version, python = package.name, package.version, self._listed.platform.python
                 near = self._uv.pick(f"{name}>{version}", "--resolution=lowest") or self._uv.pick(f"{name}<{version}")
                 fixes = [Fix("the nearest release with a wheel:", (f"{name}=={near}",))] if near else []
-                finding = phrased(
-                    "compiled-archive", *fixes, who=package, name=name, python=self._listed.platform.python
-                )
+                finding = phrased("compiled-archive", *fixes, who=package, name=name, python=python)
                 yield self._with_other_pythons(Claim(finding, name).changed(location=package.declared_at))
 
     def _solve(self, listed: Listed) -> Solution:

@@ -1,23 +1,28 @@
-"""The releases that an installer would choose for requirements."""
+"""The releases that an installer would choose for requirements, and the nearest series in which a fault is gone."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Optional
+from typing import NamedTuple, Optional, TypeVar
 
 from envcheck._errors import InputError
 from envcheck._packages.origins import is_public, is_pypi, plain_address
 from envcheck._resolve.settings import BEST_MATCH, FIRST_MATCH, Settings, combined, located, pip_settings, uv_settings
 from envcheck._resolve.uv import NoSolution, Unresolved, Uv, platform_option
+from envcheck._rules import dotted, release
+from envcheck._snapshot import Package
 from envcheck._sources.locks import Entry, Install, Listed, Platform, platform_for, unreadable
 
 _SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`|([\w.-]+)[<>=!~][^ ]* has no usable wheels")
 _PLAIN = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?([<>=!~][\w.*+!<>=~,-]+)?")
 _MOST_SOURCE_ONLY = 30
 _MOST_HELD_BACK = 15
+_FARTHEST = 32
+T = TypeVar("T")
 
 
 class Solution(NamedTuple):
@@ -147,3 +152,51 @@ def _newer(uv: Uv, solution: Solution, limits: list[str]) -> list[str]:
 def _line(entry: Entry) -> str:
     extras = ",".join(sorted(extra for extra in entry.extras if re.fullmatch(r"[\w.-]+", extra)))
     return f"{entry.name}{f'[{extras}]' if extras else ''}{entry.specifier}"
+
+
+def first_working(source: Iterator[T], works: Callable[[T], Optional[bool]]) -> Optional[T]:
+    """A candidate that `works` accepts. Steps double until it refuses one no more, and the gap is then halved.
+
+    It answers None for a candidate that cannot be used, and so says nothing of the fault. One that works may lie on
+    either side of such a candidate, so the nearer ones are searched first, and then those beyond it.
+    """
+    seen: list[T] = []
+    answer = functools.cache(lambda index: works(seen[index]))
+    failed, step = -1, 1
+    while True:
+        while len(seen) <= failed + step and (more := next(source, None)):
+            seen.append(more)
+        passed = min(failed + step, len(seen) - 1)
+        if passed <= failed:
+            return None
+        if answer(passed) is False:
+            failed, step = passed, step * 2
+            continue
+        while passed - failed > 1:
+            middle = (passed + failed) // 2
+            passed, failed = (passed, middle) if answer(middle) is False else (middle, failed)
+        if answer(passed):
+            return seen[passed]
+        failed, step = passed, 1
+
+
+def nearest(uv: Uv, package: Optional[Package], upward: bool, works: Callable[[str], Optional[bool]]) -> Optional[str]:
+    """The pin of the nearest release that `works` accepts."""
+    if not (package and package.version):
+        return None
+    return first_working(_releases(uv, package.name, package.version, upward), works)
+
+
+def _releases(uv: Uv, name: str, version: str, upward: bool) -> Iterator[str]:
+    """A pin for the last release of each series, from the package's own outward."""
+    current = version.partition("+")[0]
+    for _ in range(_FARTHEST):
+        if upward:
+            first = uv.pick(f"{name}>{current}", "--resolution=lowest")
+            found = first and uv.pick(f"{name}=={dotted(release(first)[:2])}.*")
+        else:
+            found = uv.pick(f"{name}<{dotted(release(current)[:2])}")
+        if not found or found.partition("+")[0] == current:
+            return
+        current = found.partition("+")[0]
+        yield f"{name}=={current}"

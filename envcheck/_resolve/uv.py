@@ -90,8 +90,7 @@ class Uv:
     def on(self, python: Optional[str] = None, day: Optional[str] = None) -> "Uv":
         """For another Python, or as of another day."""
         options = [each for each in self._options if not (python and each.startswith("--python-version"))]
-        options += [f"--python-version={python}"] if python else []
-        return Uv(options, self.settings, day or self.as_of)
+        return Uv([*options, f"--python-version={python}"] if python else options, self.settings, day or self.as_of)
 
     def only_on(self, index: Optional[str]) -> "Uv":
         alone: dict[str, Any] = {"indexes": [], "links": [], "homes": {}, "no_index": False, "strategy": FIRST_INDEX}

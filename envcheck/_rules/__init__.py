@@ -12,4 +12,4 @@ from envcheck._rules.loading import AbiMarker, Loading, Names, backports, known_
 from envcheck._rules.pairings import PAIRED, Companion, bound_for, bounds, declared_needs, fixes_for, paired_needs
 from envcheck._rules.suppliers import distribution_of, is_published, owner_by, owner_named, supplied_names, system_fixes
 from envcheck._rules.tables import CONSTRAINTS, PACKAGE, fill, fill_known, mapping, phrased, rows, sources
-from envcheck._rules.versions import dotted, is_met, is_release, release, satisfies, split_requirement
+from envcheck._rules.versions import dotted, is_met, is_release, marker_values, release, satisfies, split_requirement

@@ -15,10 +15,9 @@ from typing import Optional
 from packaging.version import Version
 
 from envcheck._record import Record
-from envcheck._rules.families import family_of
-from envcheck._rules.tables import CONSTRAINTS, mapping
-from envcheck._rules.versions import is_met, release
-from envcheck._snapshot import Cause, MissingAttribute, MissingModule, MissingName, Package, WrongCall
+from envcheck._rules.tables import CONSTRAINTS
+from envcheck._rules.versions import is_met
+from envcheck._snapshot import Cause, MissingAttribute, MissingModule, MissingName, WrongCall
 
 
 class Span(Record):
@@ -98,15 +97,3 @@ def releases_with(cause: Cause, package: str, version: Optional[str], in_any_cla
         scopes = [*map(re.escape, [f"{owner}.", "*."] if isinstance(cause, MissingAttribute) else [owner])]
     spans = (span for scope in scopes for span in spans_of(scope, name, package)) if name else ()
     return next((span for span in spans if not (version and is_met(version, span.wanted))), None)
-
-
-@functools.cache
-def _series(name: str) -> list[tuple[tuple[int, ...], str]]:
-    """The first release of each series of the package's family, with its month, as 2024-08."""
-    words = mapping("releases", "releases", str).get(family_of(name), "").split()
-    return [(release(word), word.partition(":")[2]) for word in words]
-
-
-def is_in_newest_series(package: Package) -> bool:
-    series = _series(package.name)
-    return bool(series) and release(package.version) >= series[-1][0]

@@ -131,13 +131,8 @@ def paired_needs(package: Package) -> Iterator[Need]:
     possible = [need for need in listed if package_satisfies(package, need.releases) is not False]
     if len(possible) > 1:  # A requirements file gives only a range, so any of these may get installed.
         first, last = possible[0], possible[-1]
-        possible = [
-            replace(
-                first,
-                releases=versions.span(first.releases, last.releases),
-                needs=versions.span(first.needs, last.needs),
-            )
-        ]
+        releases, needs = versions.span(first.releases, last.releases), versions.span(first.needs, last.needs)
+        possible = [replace(first, releases=releases, needs=needs)]
     yield from (need for need in possible if package_satisfies(package, need.releases))
     for row in rows("pairings", "lockstep", Lockstep):
         if row.name != package.name or not release(package.version):

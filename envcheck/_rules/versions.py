@@ -98,3 +98,16 @@ def is_met(version: Optional[str], specifier: str) -> bool:
         return not is_release(version) and bool(satisfies(version, specifier))
     except ValueError:
         return True
+
+
+def marker_values(version: tuple[int, ...], platform: str, implementation: str = "cpython") -> dict[str, str]:
+    """The variables of PEP 508 that follow from Python's version, `sys.platform` and `sys.implementation.name`."""
+    return {
+        "python_version": dotted(version[:2]),
+        "python_full_version": dotted(version),
+        "implementation_name": implementation,
+        "platform_python_implementation": {"cpython": "CPython", "pypy": "PyPy"}.get(implementation, ""),
+        "sys_platform": platform,
+        "platform_system": {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}.get(platform, ""),
+        "os_name": "nt" if platform == "win32" else "posix",
+    }

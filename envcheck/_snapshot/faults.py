@@ -66,7 +66,7 @@ class MissingModule(Cause):
     provider: Optional[File] = None  # The parent package, if there is one.
     line: Optional[int] = None
     is_add_on: bool = False  # The needer extends that module, so whoever uses it installs the module too.
-    supplier: Optional[str] = None  # The requirement by which one of the needer's extras asks for the module.
+    supplier: Optional[str] = None  # What the needer's error, or one of its extras, says to install for it.
 
 
 class MissingName(Cause):

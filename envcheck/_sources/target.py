@@ -15,6 +15,8 @@ from envcheck._snapshot import Cpu, Driver, Gpu, GpuCode, Memory, Os, Python, Sk
 from envcheck._snapshot.codec import decode, encode, field_kinds, suggestion
 from envcheck._snapshot.faults import Fault, LinkCause
 
+SYS_PLATFORMS = {"linux": "linux", "macos": "darwin", "windows": "win32"}
+
 
 class Machine(Record):
     python: Optional[Python] = None  # For lock files: an installed environment brings its own.

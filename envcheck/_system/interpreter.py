@@ -41,11 +41,6 @@ class Interpreter(Record):
     is_partial: bool = False  # It will have more packages than those on `path`.
     stands_in: bool = False  # Its executable is for another version or platform than it claims.
 
-    @property
-    def system(self) -> str:
-        """As platform.system() spells it; empty for a rare one."""
-        return {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}.get(self.platform, "")
-
     def via(self, folder: str) -> Optional[str]:
         """How a folder that is not the environment's own got on the path."""
         if folder in self.python_path:

@@ -44,18 +44,6 @@ class Project:
         packed = gzip.compress(tar({f"{name}-{version}/{path}": text for path, text in files.items()}))
         (self.folder / f"wheels/{name}-{version}.tar.gz").write_bytes(packed)
 
-    def archive(self, name, version, files, requires="", tops=None):
-        """As setuptools packs one. Its build would leave the mark."""
-        files = {
-            "setup.py": self.trap,
-            **files,
-            f"src/{name}.egg-info/PKG-INFO": f"Metadata-Version: 1.1\nName: {name}\nVersion: {version}\n",
-            f"src/{name}.egg-info/top_level.txt": name if tops is None else tops,
-            f"src/{name}.egg-info/requires.txt": requires,
-        }
-        packed = gzip.compress(tar({f"{name}-{version}/{path}": text for path, text in files.items()}))
-        (self.folder / f"wheels/{name}-{version}.tar.gz").write_bytes(packed)
-
     def check(self, text, name="requirements.txt", **arguments):
         (self.folder / name).write_text(text)
         return envcheck.check(locks=name, resolve=True, **arguments)
@@ -166,75 +154,41 @@ def test_a_file_that_lists_nothing(project):
     assert "lists no packages" in project.check("").render("text")
 
 
-def test_a_pure_archive_is_read_as_if_installed(project):
-    project.archive("inner", "1.0", {"src/inner.py": "from hub import download"}, "hub\n[docs]\nabsent\n")
-    project.archive("outer", "1.0", {"src/outer/__init__.py": "import inner"}, "inner<2")
-    project.archive("inner", "2.0", {"src/inner.py": ""})
-    report = project.check("outer\n")
-    assert [(each.rule, each.fixes[0].install) for each in report.errors] == [("missing-name", ("hub==1.0",))]
-    assert not report.skipped and not project.mark.exists()
-
-
-def test_an_archive_goes_before_an_older_wheel_as_for_an_installer(project):
-    project.wheel("tool", "1.0")
-    project.archive("tool", "2.0", {"src/tool.py": "from hub import download"}, "hub")
-    assert "tool 2.0" in project.check("tool\n").errors[0].message
-
-
-def test_a_module_that_the_build_may_write_is_no_error_and_no_pass(project):
-    project.archive("tool", "1.0", {"src/tool/__init__.py": "import tool.version"})
-    report = project.check("tool\n")
-    assert not report.findings and "tool.version" in report.skipped[0].why
-
-
 def test_an_archive_that_must_be_compiled_names_the_nearest_wheel_and_the_pythons(project):
-    project.archive("fast", "1.0", {"src/fast.c": ""})
+    project.source("fast", "1.0")
     project.wheel("fast", "1.0", tag="cp38-none-any")
     project.wheel("fast", "1.5")
     project.wheel("fast", "2.0")
     (finding,) = project.check("fast==1.0\n").findings
-    assert (finding.rule, finding.severity, finding.fixes[0].install) == ("source-archive", "warning", ("fast==1.5",))
+    assert (finding.rule, finding.severity, finding.fixes[1].install) == ("source-archive", "warning", ("fast==1.5",))
     assert "wheels for Python 3.8" in finding.message and not project.mark.exists()
 
 
-def test_an_archive_without_modules_whose_build_raises_is_a_warning(project):
-    project.archive("stub", "1.0", {"setup.py": project.trap + "raise SystemExit(1)"}, tops="")
-    assert [each.rule for each in project.check("stub\n").warnings] == ["source-archive"]
+def test_an_archive_with_no_wheel_for_any_python_is_only_not_checked(project):
+    project.source("plain", "1.0")
+    report = project.check("plain==1.0\n")
+    assert not report.findings and [each.what for each in report.skipped] == ["plain"]
 
 
-@pytest.mark.parametrize("path", ["src/tool/../../../../escaped.py", "src/tool//escaped.py"])
-def test_a_path_that_leaves_the_archive_is_not_unpacked(project, path):
-    project.archive("tool", "1.0", {"src/tool/__init__.py": "", path: "import absent"})
-    assert project.check("tool\n").ok and not [*project.folder.parent.rglob("escaped.py")]
-
-
-def test_a_damaged_archive_is_not_checked(project):
-    (project.folder / "wheels/tool-1.0.tar.gz").write_bytes(gzip.compress(os.urandom(2000))[:900])
-    assert [each.what for each in project.check("tool\n").skipped] == ["tool"]
+def test_a_placeholder_that_only_fails_is_an_error(project):
+    project.source("tensorflow_gpu", "2.12.0")
+    assert [each.rule for each in project.check("tensorflow-gpu==2.12.0\n").errors] == ["tensorflow-gpu-withdrawn"]
 
 
 def test_the_pythons_that_are_named_are_those_that_the_project_allows(project):
     for tag in ("cp37", "cp38"):
         project.wheel("old", "1.0", tag=f"{tag}-none-any")
     assert project.check("old\n").errors[0].message.endswith("for Python 3.7 and 3.8")
-    (project.folder / "pyproject.toml").write_text('[project]\nrequires-python = ">=3.8"')
-    assert project.check("old\n").errors[0].message.endswith("for Python 3.8")
+    text = '[project]\nrequires-python = ">=3.8"\ndependencies = ["old"]'
+    assert project.check(text, "pyproject.toml").errors[0].message.endswith("for Python 3.8")
     (project.folder / ".python-version").write_text("3.8\n")
     assert project.check("old\n").ok
 
 
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        (b"models", b"models\nhub==1.0\n"),
-        (b"\xef\xbb\xbfHub >=1  # caf\xe9\r\n\r\nmodels\r\n", b"\xef\xbb\xbfhub==1.0  # caf\xe9\r\n\r\nmodels\r\n"),
-        ("models\n".encode("utf-16"), None),
-    ],
-)
-def test_fix_mends_a_requirements_file(project, before, after):
-    (path := project.folder / "requirements.txt").write_bytes(before)
-    asked = cli("fix", "--resolve", "--lock", path)
-    assert asked.returncode == 1 and "hub==1.0" in asked.stdout and path.read_bytes() == before
-    done = cli("fix", "--resolve", "--lock", path, "--yes")
-    assert (done.returncode, path.read_bytes()) == (0 if after else 1, after or before), done.stdout + done.stderr
-    assert not after or path.with_name("requirements.txt.before-1").read_bytes() == before
+def test_fix_prints_the_edit_that_was_seen_to_work_and_takes_the_programs_arguments(project):
+    (project.folder / "requirements.txt").write_text("models\n")
+    (project.folder / "app.py").write_text("import sys\nif sys.argv[1:] == ['go']:\n    import models")
+    arguments = ("fix", "--yes", "--resolve", "--lock", "requirements.txt", "app.py", "--")
+    done = cli(*arguments, "go")
+    assert done.returncode == 1 and "require hub==1.0" in done.stdout, done.stdout + done.stderr
+    assert cli(*arguments).returncode == 0 and (project.folder / "requirements.txt").read_text() == "models\n"

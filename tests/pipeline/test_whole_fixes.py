@@ -60,12 +60,6 @@ def test_a_missing_module_gets_the_package_that_its_importer_names(env, tmp_path
     assert fixes(env, tmp_path, "import app")[0].install == wanted
 
 
-@pytest.mark.parametrize(("text", "wanted"), [("Speedy<3\n", ("speedy<3",)), ("-i https://corp.test\nspeedy\n", ())])
-def test_a_missing_module_gets_the_package_that_the_project_names(env, tmp_path, text, wanted):
-    (tmp_path / "requirements.txt").write_text(text)
-    assert fixes(env, tmp_path, "import speedy")[0].install == wanted
-
-
 @pytest.mark.parametrize(
     ("range_", "version"),
     [

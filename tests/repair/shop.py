@@ -14,7 +14,6 @@ from support import cli, run
 from envcheck._resolve.uv import find_uv
 from envcheck._rules.versions import satisfies
 
-ANY = "py3-none-any"
 NEEDS_OLD = "from lib import old\n"
 
 
@@ -41,17 +40,17 @@ class Shop:
         self.wheels.mkdir()
         self.rules.mkdir()
 
-    def wheel(self, name, version, source="new = 1\n", requires=(), folder=None, module=None, files=None, tag=ANY):
+    def wheel(self, name, version, source="new = 1\n", requires=(), folder=None, module=None, files=None):
         info = f"{name}-{version}.dist-info"
         headers = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {line}" for line in requires)]
         files = {
             f"{module or name}/__init__.py": source,
             **(files or {}),
             f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", *headers]) + "\n",
-            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         }
         files[f"{info}/RECORD"] = "".join(map(record_line, files, files.values())) + f"{info}/RECORD,,\n"
-        with zipfile.ZipFile((folder or self.wheels) / f"{name}-{version}-{tag}.whl", "w") as wheel:
+        with zipfile.ZipFile((folder or self.wheels) / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
             for path, text in files.items():
                 wheel.writestr(path, text)
 

@@ -45,20 +45,12 @@ def test_a_back_end_that_the_run_may_not_use_is_not_installed(shop, script):
 def test_a_program_that_was_not_run_is_not_said_to_work(broken, script):
     script.write_text("import app")
     done = broken.fix("--yes", script)
-    assert done.returncode == 0 and "That worked" not in done.stdout and "was not run" in done.stdout
+    assert done.returncode == 0 and "That worked" not in done.stdout and "only a run" in done.stdout
 
 
-def test_an_import_that_fails_unpredicted_is_no_success(broken, script):
-    broken.wheel("other", "1.0", "eval('1 / 0')")
-    broken.install("other")
-    script.write_text("import app, other")
-    done = broken.fix("--yes", script)
-    assert done.returncode == 1 and "ZeroDivisionError" in done.stdout
-
-
-def releases_by_year(shop, script, old_tag):
+def releases_by_year(shop, script):
     """Only the patch release 1.0.1 has the name, and a search by series never looks at it."""
-    shop.wheel("lib", "1.0.1", "old = 1\n", tag=old_tag)
+    shop.wheel("lib", "1.0.1", "old = 1\n")
     shop.wheel("lib", "1.0.2")
     shop.wheel("lib", "2.0")
     shop.install("lib==2.0")
@@ -67,12 +59,15 @@ def releases_by_year(shop, script, old_tag):
 
 
 def test_where_single_moves_fail_it_takes_the_packages_of_an_earlier_day(shop, script):
-    done = shop.fix_with_dates(releases_by_year(shop, script, "py3-none-any"), script)
+    done = shop.fix_with_dates(releases_by_year(shop, script), script)
     assert done.returncode == 0 and "the packages as of" in done.stdout, done.stdout + done.stderr
     assert run(shop.env.python, script).returncode == 0
 
 
-def test_for_another_python_it_prints_a_new_environment_and_leaves_this_one(shop, script):
-    done = shop.fix_with_dates(releases_by_year(shop, script, "cp38-none-any"), script)
-    assert done.returncode == 1 and "uv venv --python 3.8" in done.stdout and "lib==1.0.1" in done.stdout, done.stdout
-    assert shop.versions() == {"lib": "2.0"}
+def test_a_release_that_cannot_be_imported_is_no_fix(shop, script):
+    shop.wheel("lib", "1.0", "from collections import Absent\nold = 1\n")
+    shop.wheel("lib", "2.0")
+    shop.wheel("app", "1.0", "from lib import old", ["lib<2"])
+    shop.install("app", "lib==2.0")
+    script.write_text("import app")
+    assert shop.fix("--yes", script).returncode == 1 and shop.versions()["lib"] == "2.0"

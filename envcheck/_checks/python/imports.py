@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from envcheck._checks.faults import SEARCH, Parties, declared, pin, upgrade, word
 from envcheck._checks.python.calls import is_own_slip, typo
 from envcheck._report import Claim, Fix, Severity, some
@@ -12,11 +10,6 @@ from envcheck._rules.pairings import fixes_for, known_needs
 from envcheck._rules.suppliers import distribution_of, distributions_for, is_published, owner_named
 from envcheck._snapshot import Package, Snapshot, normalise
 from envcheck._snapshot.faults import Fault, InvalidSyntax, MissingModule, MissingName, OtherGeneration, RefusedImport
-
-# The package that a library's own error says to install.
-_ADVISED = re.compile(
-    r"""pip3? install (?:-U |--upgrade )?['"]?([A-Za-z][\w-]*(?:\[[\w,-]+\])?)(?=[`'"]|\.?(?:\s|$))"""
-)
 
 
 def _place(cause: MissingModule | MissingName | RefusedImport, parties: Parties) -> str:
@@ -84,7 +77,9 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
     known = [name for name in suppliers if name not in snapshot.by_name or snapshot.origin == "log"]
     # Never the module's own name: it is often not its distribution's, and could be a stranger's package.
     named = [name for name in absent if name in known or normalise(wanted.rpartition(".")[2]) in name]
-    likely = named or known or _stated(cause, parties) or list(absent)
+    is_private = parties.needer and (parties.needer.index or parties.needer.source)  # Then what it names may be too.
+    stated = [cause.supplier] if isinstance(cause, MissingModule) and cause.supplier and not is_private else []
+    likely = named or known or stated or list(absent)
     install = tuple(name + absent.get(name, "") for name in likely)
     hint = "" if parties.needer else "; if it is the project's own, put the folder above it on PYTHONPATH"
     hint = f", from {owner.repository}; the package index does not have it" if owner.repository else hint
@@ -103,15 +98,6 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
         message = f"{who} the modules {some(filter(None, own), 20)}, which are not installed"
     group = message if is_grouped else f"no {wanted}"
     return parties.claim(message, evidence, [fix], group=group, severity=severity, subjects=subjects)
-
-
-def _stated(cause: MissingModule | MissingName, parties: Parties) -> list[str]:
-    """What the needer itself asks for. A private package, a pasted log or advice with an index may mean another."""
-    needer, text = parties.needer, cause.symptom or ""
-    if parties.snapshot.origin == "log" or (needer and (needer.index or needer.source)):
-        return []
-    advised = _ADVISED.findall(text) if needer and not re.search(r"index-url| -[if] ", text) else []
-    return [*filter(None, [getattr(cause, "supplier", None)]), *advised][:1]
 
 
 def _own_need(fault: Fault) -> str:
@@ -154,13 +140,9 @@ def _other_generation(cause: OtherGeneration, parties: Parties) -> Claim:
     fixes = [*parties.unshadow(), Fix(install=(f"{cause.provider.package}{cause.works_with}",))]
     if cause.works_with.startswith("<"):
         fixes += upgrade(parties.needer) or [Fix(f"make {user} again with the installed {cause.provider.package}")]
-    elif parties.needer and parties.provider:
-        needs = (
-            need for need in known_needs(parties.needer.name, parties.provider.name) if need.refuses(parties.provider)
-        )
-        fixes += [fix for need in needs for fix in fixes_for(need, parties.needer, parties.provider)[1:]][:1] or [
-            SEARCH
-        ]
+    elif (needer := parties.needer) and (provider := parties.provider):
+        needs = (need for need in known_needs(needer.name, provider.name) if need.refuses(provider))
+        fixes.append(next((fix for need in needs for fix in fixes_for(need, needer, provider)[1:]), SEARCH))
     message = f"{user} {made} {cause.made_for}, but gets {parties.provider_name}"
     # Including pybind11's header is enough to leave its marker, so it counts only in a package that uses NumPy.
     is_aside = parties.fault.deferred and not parties.fault.main_use

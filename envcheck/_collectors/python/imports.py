@@ -24,7 +24,7 @@ class Imports(Record):
     needs: dict[str, tuple[str, ...]]
     libraries: tuple[Library, ...]
     faults: tuple[Fault, ...]
-    unread: tuple[Skipped, ...]
+    unread: tuple[Skipped, ...] = ()
 
 
 def collect_imports(installation: Installation, only: Sequence[str]) -> Imports:
@@ -59,7 +59,7 @@ def _collect(installation: Installation, only: Sequence[str]) -> Imports:
         for frame in started.values() if only else ():
             tops = filter(str.isidentifier, imports.frames.needed(frame.needs))
             pending += (owner for owner in owners_of(engine, tops) if owner not in pending)
-    return summarise(installation, roots, others, [*skipped, *imports.unread])
+    return replace(summarise(installation, roots, others), unread=(*skipped, *imports.unread))
 
 
 def owners_of(engine: Engine, modules: Iterable[str]) -> list[Distribution]:
@@ -67,9 +67,7 @@ def owners_of(engine: Engine, modules: Iterable[str]) -> list[Distribution]:
     return list(dict.fromkeys(filter(None, map(engine.installed.owner, specs))))
 
 
-def summarise(
-    installation: Installation, roots: dict[str, Frame], others: list[Fault], unread: list[Skipped]
-) -> Imports:
+def summarise(installation: Installation, roots: dict[str, Frame], others: list[Fault]) -> Imports:
     """`others` are faults that stop something else than the `roots`."""
     imports, roots = installation.imports, dict(sorted(roots.items()))
     faults = {fault: fault for fault in installation.installed.deferred}
@@ -93,7 +91,7 @@ def summarise(
     mapped = imports.extensions.mapped
     libraries = tuple(library_needs(installation.loader, mapped[path], tops) for path, tops in loaded_by.items())
     by_name = {name: tuple(sorted(top for top in tops if top != name)) for name, tops in walked.items()}
-    return Imports(by_name, libraries, (*distinct, *order_faults(imports.extensions, needed)), tuple(unread))
+    return Imports(by_name, libraries, (*distinct, *order_faults(imports.extensions, needed)))
 
 
 def _tops(engine: Engine, distribution: Distribution) -> Iterator[str]:

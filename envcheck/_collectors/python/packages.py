@@ -35,34 +35,32 @@ def collect_packages(installation: Installation) -> tuple[Package, ...]:
     return tuple(sorted(packages, key=lambda package: package.name))
 
 
-def _package(
-    installation: Installation, distribution: Distribution, overlaps: list[Overlap], conda: CondaRecords
-) -> Package:
-    contents = distribution.contents
+def _package(installation: Installation, found: Distribution, overlaps: list[Overlap], conda: CondaRecords) -> Package:
+    contents = found.contents
     # A conda package names the folder that it was built in, and some name pip as their installer.
-    is_conda_build = contents["source"].endswith("/work") and conda.name_of(distribution)
+    is_conda_build = contents["source"].endswith("/work") and conda.name_of(found)
     by_conda = contents["installer"] == "conda" or is_conda_build
     # `setup.py develop` leaves the metadata in the project's own folder.
-    is_developed = distribution.info.endswith(".egg-info") and not distribution.folder.endswith("-packages")
-    shadowed = installation.distributions.shadowed.get(distribution.name)
+    is_developed = found.info.endswith(".egg-info") and not found.folder.endswith("-packages")
+    shadowed = installation.distributions.shadowed.get(found.name)
     package = Package(
-        distribution.name,
-        distribution.version,
-        folder=distribution.folder,
-        via=installation.interpreter.via(distribution.folder),
+        found.name,
+        found.version,
+        folder=found.folder,
+        via=installation.interpreter.via(found.folder),
         installer=contents["installer"] or None,
         editable=contents["editable"],
-        source=None if by_conda else contents["source"] or (distribution.folder if is_developed else None),
-        conda_name=conda.name_of(distribution) if by_conda else None,
+        source=None if by_conda else contents["source"] or (found.folder if is_developed else None),
+        conda_name=conda.name_of(found) if by_conda else None,
         tags=tuple(contents["tags"]),
-        modules=tuple(distribution.modules),
-        requires=tuple(installation.installed.requirements.of(distribution)),
-        bad_metadata=distribution.problem,
-        missing_files=_missing_files(installation, distribution),
+        modules=tuple(found.modules),
+        requires=tuple(installation.installed.requirements.of(found)),
+        bad_metadata=found.problem,
+        missing_files=_missing_files(installation, found),
         overlaps=tuple(overlaps),
-        shadows=shadowed.version if shadowed and shadowed.version != distribution.version else None,
+        shadows=shadowed.version if shadowed and shadowed.version != found.version else None,
     )
-    return replace(package, **build_facts(installation, family_of(distribution.name), distribution.folder))
+    return replace(package, **build_facts(installation, family_of(found.name), found.folder))
 
 
 def build_facts(installation: Installation, family: str, folder: str) -> dict[str, Any]:
@@ -93,8 +91,8 @@ def _missing_files(installation: Installation, distribution: Distribution) -> tu
 def _overlaps(installation: Installation) -> dict[Distribution, list[Overlap]]:
     distributions = installation.distributions
     listers: dict[tuple[str, str], dict[Distribution, None]] = {}
-    for group in distributions.sharing_folders():
-        for distribution in group:
+    for sharing_a_folder in distributions.by_top.values():
+        for distribution in sharing_a_folder if len(sharing_a_folder) > 1 else ():
             for path in distributions.record(distribution):
                 listers.setdefault((distribution.folder, path), {})[distribution] = None
     shared: dict[tuple[Distribution, Distribution], list[tuple[str, bool]]] = {}

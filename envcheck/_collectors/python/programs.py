@@ -55,7 +55,7 @@ def _follow(installation: Installation, start: Start, label: str) -> tuple[Impor
     roots = {label: program.frame, **{top: imports.start(top) for top in tops}}
     for owner in owners_of(engine, (top for top in tops if not roots[top].failure)):
         imports.extensions.try_operators(owner)
-    return summarise(installation, roots, faults, skipped), program.coverage()
+    return replace(summarise(installation, roots, faults), unread=tuple(skipped)), program.coverage()
 
 
 def _with_defaults(installation: Installation, start: Start, faults: list[Fault]) -> list[Fault]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Optional, Union
 
 from envcheck._python import values as v
+from envcheck._python.causes import with_advice
 from envcheck._python.failure import SIGNAL, Failure
 from envcheck._python.judge import Judge
 from envcheck._python.lattice import spelling
@@ -61,7 +62,8 @@ class Handlers:
         failure = handled.again(raises) if handled and handled.fault else Failure(raises)
         failure.message, failure.is_deliberate = spelling(given[0]) if given and isinstance(given, tuple) else "", True
         is_about_imports = bool(self._classes.is_subclass(raises, _IMPORT_ERROR))
-        failure.fault = failure.fault or self._judge.blame(failure, is_about_imports=is_about_imports)
+        fault = failure.fault or self._judge.blame(failure, is_about_imports=is_about_imports)
+        failure.fault = with_advice(fault, failure.message)
         raise failure
 
     @contextlib.contextmanager

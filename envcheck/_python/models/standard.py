@@ -24,7 +24,7 @@ from envcheck._python.outline.effects import last_name
 from envcheck._python.signatures import signature_of, wrap
 from envcheck._python.unseen import Unseen
 from envcheck._python.values import MORE, UNBOUND, UNKNOWN, Value
-from envcheck._rules import dotted, rows
+from envcheck._rules import dotted, marker_values, rows
 
 SUPPRESS, EXIT_STACK = v.Opaque("contextlib.suppress"), v.Opaque("contextlib.ExitStack")
 _PATH_FUNCTIONS = ("join", "dirname", "basename", "normpath", "split", "splitext")
@@ -73,7 +73,7 @@ class Standard:
             "pathlib.Path.absolute": lambda given: folder.absolute(given.get(0), PurePath),
             "pathlib.Path.resolve": lambda given: folder.absolute(given.get(0), PurePath, follows_links=True),
             "pathlib.Path": functools.partial(_on_paths, PurePath),
-            "platform.system": lambda _: interpreter.system or UNKNOWN,
+            "platform.system": lambda _: marker_values((), interpreter.platform)["platform_system"] or UNKNOWN,
             "platform.python_version": lambda _: dotted(interpreter.version),
             "platform.python_implementation": lambda _: {"cpython": "CPython"}.get(interpreter.implementation, UNKNOWN),
             "argparse.ArgumentParser": self.command_line.parser,

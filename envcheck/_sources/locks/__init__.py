@@ -1,6 +1,5 @@
 """What requirements and lock files would install, as snapshots."""
 
-import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -109,9 +108,6 @@ def _installs(document: Document, platform: Platform) -> Iterable[Install]:
         return [conda.read_list(document, platform)]
     if name.endswith((".yml", ".yaml")) or _CONDA.search(document.text):
         return [conda.read(document, platform)]
-    with contextlib.suppress(InputError):  # A requirements file is for the Pythons of the project beside it.
-        beside = os.path.join(os.path.dirname(document.path), "pyproject.toml")
-        platform.prefer(Document(beside, read_text(beside)).requires_python)
     return pyproject.with_uv_backend([requirements.read(document, platform)], document.path)
 
 

@@ -14,12 +14,11 @@ from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier
 
 from envcheck._formats.text import read_text
-from envcheck._rules import dotted, release, rows, satisfies
+from envcheck._rules import dotted, marker_values, release, rows, satisfies
 from envcheck._snapshot import Cpu, Location, Os, normalise
 from envcheck._sources.locks.entries import from_poetry, unreadable
-from envcheck._sources.target import Machine, Target
+from envcheck._sources.target import SYS_PLATFORMS, Machine, Target
 
-_SYSTEMS = {"windows": ("nt", "win32", "Windows"), "macos": ("posix", "darwin", "Darwin")}
 _MACHINES = {("windows", "x86_64"): "AMD64", ("windows", "aarch64"): "ARM64", ("macos", "aarch64"): "arm64"}
 _EXTRA = re.compile(
     r"""extra *([=!])= *['"]([\w.-]*)['"]|['"]([\w.-]*)['"] +(not +)?in +(?:extras|dependency_groups)"""
@@ -73,21 +72,12 @@ class Platform:
         return found[0] if found else None
 
     def _variables(self) -> dict[str, str]:
-        name, sys_platform, system = _SYSTEMS.get(self.os.name or "", ("posix", "linux", "Linux"))
-        numbers = release(self.python)
-        full = dotted((*numbers, 99)[:3])  # A minor version stands for its latest patch.
-        return {
-            "os_name": name,
-            "sys_platform": sys_platform,
-            "platform_system": system,
+        version = (*release(self.python), 99)[:3]  # A minor version stands for its latest patch.
+        return marker_values(version, SYS_PLATFORMS[self.os.name or "linux"]) | {
             "platform_machine": _MACHINES.get((self.os.name or "", self.cpu.arch or ""), self.cpu.arch or ""),
             "platform_release": dotted(release(self.os.version)) or "99",
             "platform_version": "",
-            "python_version": dotted(numbers[:2]),
-            "python_full_version": full,
-            "implementation_version": full,
-            "implementation_name": "cpython",
-            "platform_python_implementation": "CPython",
+            "implementation_version": dotted(version),
         }
 
 

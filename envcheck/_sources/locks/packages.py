@@ -158,6 +158,6 @@ def _apply_index(row: Indexed, install: Install, platform: Platform, packages: d
         build = {"variant": "cpu"} if any(span and package_satisfies(host, span) for span in ranges) else {}
     with_origin = {entry.name for entry in install.entries if entry.origin and "pypi.org" not in entry.origin}
     for package in family:
-        if not (package.variant or package.installer or "+" in (package.version or "") or package.name in with_origin):
+        if not (package.variant or package.conda_name or "+" in (package.version or "") or package.name in with_origin):
             packages[package.name] = replace(package, **build)
     return ""
