@@ -149,7 +149,7 @@ class Parties:
             both = Fix(f"upgrade both {needer.name} and {other} to their newest releases, in one command")
             return [both, Fix(f"to keep this {needer.name}, install {other} as of the day it came out")]
         if needer:
-            return upgrade(needer) if self.snapshot.origin == "log" else [SEARCH, *upgrade(needer)]
+            return upgrade(needer) if self.snapshot.origin == "log" else [*upgrade(needer), SEARCH]
         if self.snapshot.origin == "log" or not provider.version:
             newer = upgrade(provider) if is_published(provider.name) else []
             return [Fix(f"install {other} in the release that the code asks for, or that of its time"), *newer]

@@ -495,7 +495,7 @@ def test_a_finding_names_both_packages_and_the_way_there(env, app):
     (finding,) = report.findings
     assert finding.subjects == ("middle", "lib")
     assert "reached by app.py:2 → middle.py:9 in open_session → middle.py:6 in Session.__init__" in finding.evidence
-    assert [fix.install for fix in finding.fixes] == [("middle>1.0",)]
+    assert [fix.install for fix in finding.fixes] == [("middle>1.0",), ()]
 
 
 @pytest.mark.parametrize("use", ["from corpora import load", "import corpora\ndef start():\n    corpora.load()"])
