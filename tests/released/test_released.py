@@ -16,7 +16,7 @@ from envcheck._cli import main
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/commands.json"))
 # The first gave up the GPU variant of that package, and the second was a guess.
-WITHDRAWN_FIXES = [["runtime==1.0"], ["lib<2"]]
+WITHDRAWN_FIXES = [("overwritten-files", "runtime==1.0"), ("missing-attribute", "lib<2")]
 
 
 def load(path):
@@ -32,7 +32,7 @@ def meaning(report, withdrawn=()):
 
     def of(finding):
         fixes = [{key: fix[key] for key in ("install", "uninstall", "index", "env")} for fix in finding["fixes"]]
-        fixes = [fix for fix in fixes if any(fix.values()) and fix["install"] not in withdrawn]
+        fixes = [fix for fix in fixes if any(fix.values()) and (finding["rule"], *fix["install"]) not in withdrawn]
         parties = sorted(finding["subjects"]), sorted(finding["breaks"])
         return finding["rule"], finding["severity"], *parties, finding["location"], fixes
 
