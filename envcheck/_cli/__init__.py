@@ -78,7 +78,8 @@ def _run(words: list[str]) -> int:
     # What follows -- belongs to the program, if one comes before it. Otherwise it only ends envcheck's own options.
     end = words.index("--") if "--" in words and words[0] in ("check", "fix") else len(words)
     options = parser.parse_args(words[:end])
-    if words[end:] and (options.script or options.module or options.resolve) and options.locks != []:
+    is_among_locks = words[end:] and any(word.endswith((".py", ".ipynb")) for word in (options.locks or ())[1:])
+    if words[end:] and (options.script or options.module or is_among_locks) and options.locks != []:
         options.args = words[end + 1 :]
     elif words[end:]:
         options = parser.parse_args(words)

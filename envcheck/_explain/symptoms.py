@@ -7,6 +7,7 @@ from dataclasses import replace
 from ntpath import basename
 from typing import Literal, Optional
 
+from envcheck._checks.gpu.cards import label
 from envcheck._explain.matches import LogMatch
 from envcheck._formats.text import read_toml
 from envcheck._record import Record
@@ -64,11 +65,8 @@ class SymptomFile(Record):
 def load_symptoms() -> tuple[Symptom, ...]:
     files = [decode(SymptomFile, read_toml(path), path) for path in toml_files(os.path.join(CONSTRAINTS, "symptoms"))]
     # A feature comes first, since a general row may fit its error too.
-    of_features = (
-        Symptom(row.rule, row.patterns, row.symptom, row.sources, row.message, row.subjects, row.fixes)
-        for row in features()
-        if row.patterns
-    )
+    rows = (row for row in features() if row.patterns)
+    of_features = (Symptom(r.rule, r.patterns, r.symptom, r.sources, r.message, r.subjects, r.fixes) for r in rows)
     return (*of_features, *(symptom for file in files for symptom in file.symptom))
 
 
@@ -90,15 +88,13 @@ def symptom_of(rule: Rule) -> Symptom:
 
 def worded(symptom: Symptom, match: LogMatch, snapshot: Snapshot) -> Finding:
     """The blanks in a symptom's texts stand for the groups of its pattern, and for a few facts."""
-    gpus = snapshot.gpu or ()
-    cards = (f"{c.name} (sm_{c.capability.replace('.', '')})" if c.capability else c.name or "" for c in gpus)
     file = fill(symptom.system_file, match.groups)
     values = {
         "supplier": part.name if (part := system_part(file)) else None,
         "needer": match.needer(symptom.subjects),
         "provider": distribution_of(match.groups.get("module", "")),
         "launcher": match.launcher,
-        "gpu": some(cards),
+        "gpu": some(map(label, snapshot.gpu or ())),
         "driver": snapshot.driver.version and f"driver {snapshot.driver.version}",
         **{name: _spelled(name, value) for name, value in match.groups.items()},
         "binary": match.binary and basename(match.binary),

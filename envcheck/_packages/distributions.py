@@ -55,7 +55,7 @@ class Distribution:
 
     def extra_for(self, module: str) -> Optional[str]:
         """The requirement of one of its extras that is named after the module."""
-        lines = (text.partition(";")[0].strip() for text in self._files.topics() if re.search(r"^[^@]*; *extra", text))
+        lines = (re.sub(r";.*|[\s()]", "", text) for text in self._files.topics() if re.search(r"^[^@]*; *extra", text))
         pattern = rf"(py(thon)?-?)?{re.escape(normalise(module))}(-py(thon)?)?"
         return next((line for line in lines if re.fullmatch(pattern, split_requirement(line)[0])), None)
 

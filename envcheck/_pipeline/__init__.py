@@ -10,7 +10,7 @@ from envcheck._pipeline.merge import complete, merge
 from envcheck._pipeline.own_sources import with_indexes
 from envcheck._pipeline.scope import absent_from_scope, apply_ignores, apply_scope
 from envcheck._pipeline.summary import report_on
-from envcheck._pipeline.whole_fixes import with_whole_fixes
+from envcheck._pipeline.whole_fixes import WholeFixes
 from envcheck._report import Claim, Report, Skipped
 from envcheck._request import Request
 from envcheck._rules.files import load_rules
@@ -62,5 +62,5 @@ def judge(facts: Sequence[Snapshot], request: Request) -> Report:
         found = apply_scope(apply_ignores(found, request.ignore, rules), snapshot, request)
         claims += [claim.with_evidence(f"on {snapshot.target}") for claim in found] if several_targets else found
         skipped += [*snapshot.skipped, *(result for result in results if isinstance(result, Skipped))]
-    whole = [with_whole_fixes(claim, facts[0], rules.values()) for claim in merge(claims)]
+    whole = list(map(WholeFixes(facts[0], rules.values()).of, merge(claims)))
     return report_on(facts, whole, tuple(dict.fromkeys(skipped)), request.strict)

@@ -159,12 +159,12 @@ class Causes:
                 raise Failure((symptom or "ImportError").partition(":")[0], fault)
 
 
-def with_advice(fault: Optional[Fault], message: str) -> Optional[Fault]:
-    """For a missing module, with the package that the error which is raised for it says to install."""
-    if not (fault and isinstance(fault.cause, faults.MissingModule)):
-        return fault
+def with_advice(fault: Fault, message: str, raiser: File) -> Fault:
+    """For a missing module, with the package that its importer's own error says to install."""
     named = re.search(rows("loading", "advice", str)[0], message, re.DOTALL)
-    return replace(fault, cause=replace(fault.cause, supplier=named[1])) if named else fault
+    if named and isinstance(fault.cause, faults.MissingModule) and fault.needer.package == raiser.package:
+        return replace(fault, cause=replace(fault.cause, supplier=named[1]))
+    return fault
 
 
 def is_one_slip(typed: str, meant: str) -> bool:

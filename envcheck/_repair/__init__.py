@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Optional
 
+from envcheck._checks.faults import SEARCH
 from envcheck._errors import InputError
 from envcheck._repair.alternatives import lost_gpu_builds
 from envcheck._repair.backup import Backup, refuse_old_backup
@@ -205,7 +206,8 @@ class _Repair:
         surprises = (f"  but import {module} {how}" for module, how in self._now.surprises.items())
         self._say(f"Checked again: {tally(self._now.report)}.", *surprises, "")
         failed = [fix for finding, fix in plan.cleared if self._now.still_has(finding, before)]
-        harmed = working & self._now.surprises.keys()
+        harmed = working & {*self._now.surprises, *self._now.broken}
+        harmed |= set() if before.report.errors else {error.rule for error in self._now.report.errors}
         for package in lost_gpu_builds(before.snapshot, self._now.snapshot, before.findings):
             self._say(f"That replaced the GPU build of {package.name} with one for the CPU.")
             harmed.add(package.name)
@@ -245,7 +247,9 @@ def _described(plan: Plan, snapshot: Snapshot, report: Report, lasting: list[str
     if plan.left:
         yield "What envcheck cannot do itself:"
     for finding, reasons in plan.left:
-        yield from _indented(finding_lines(finding, report))
+        yield from _indented(
+            finding_lines(replace(finding, fixes=tuple(f for f in finding.fixes if f != SEARCH)), report)
+        )
         yield from (f"    no plan  {reason}" for reason in reasons)
         yield ""
 

@@ -21,24 +21,23 @@ _STEP, _MOST_STEPS = timedelta(days=91), 32
 
 def earlier_set(resolver: Resolver, named: set[str], judge: Callable[[Fix], Failures], now: Failures) -> Optional[Fix]:
     """The packages of the latest quarter with which nothing fails. The `named` ones count beside the program's."""
-    snapshot, uv, fixed, place = resolver.snapshot, resolver.uv, resolver.unlisted, Location("", 0)
+    snapshot, fixed, place = resolver.snapshot, resolver.unlisted, Location("", 0)
     present = {name: (each.version or "").partition("+")[0] for name, each in resolver.installed.packages.items()}
-    roots = _roots(snapshot) | named | {*filter(uv.pick, rows("locks", "preinstalled", str))}
-    entries = [Entry(name, "", place, is_direct=name in fixed) for name in sorted(roots | fixed)]
+    roots, failed = _roots(snapshot).union(named, rows("locks", "preinstalled", str)), {date.max: now}
     # No package moves forward, so one that the user keeps at an older release stays there.
-    install = Install(entries, [Entry(name, f"<={version}", place) for name, version in present.items()])
-    platform = Platform(snapshot.os, snapshot.cpu, snapshot.python.version or "", None)
-    unbuilt, failed, fixes = solve(uv, install, platform).source_only, {date.max: now}, dict[date, Fix]()
+    caps = [Entry(name, f"<={version}", place) for name, version in present.items()]
+    platform, fixes = Platform(snapshot.os, snapshot.cpu, snapshot.python.version or "", None), dict[date, Fix]()
 
     def works(day: date) -> Optional[bool]:
         tell(f"trying the packages as of {day}")
-        failed[day] = {NoSolution}
+        uv, failed[day] = resolver.uv.on(day=str(day)), {NoSolution}
+        staying = fixed | {name for name in roots - named if not uv.pick(name)}  # They had no wheel on that day.
+        entries = [Entry(name, "", place, is_direct=name in staying) for name in sorted(roots | fixed)]
         with contextlib.suppress(NoSolution):
-            pins, source_only = solve(uv.on(day=str(day)), install, platform)
+            pins = solve(uv, Install(entries, caps), platform).pins
             # What is new in that set is left to the resolver, since it may serve another build than the installed one.
             moved = tuple(f"{n}=={v}" for n, v in pins.items() if n in roots | present.keys() and v != present.get(n))
-            if set(source_only) <= set(unbuilt):
-                failed[day] = judge(fixes.setdefault(day, Fix(f"the packages as of {day}", moved)))
+            failed[day] = judge(fixes.setdefault(day, Fix(f"the packages as of {day}", moved)))
         # A failure that no later day had may come of going back too far.
         lasts = any(failed[day] & others for later, others in failed.items() if later > day)
         return False if lasts else None if failed[day] else True

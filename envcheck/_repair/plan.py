@@ -51,7 +51,7 @@ class Plan(Record):
     def cost(self) -> int:
         unmended = sum(_COST_OF_LEAVING[finding.severity] for finding, _ in self.left)
         guesses = sum(any(re.search(r">\d", word) for word in fix.install) for _, fix in self.cleared)
-        return sum(map(_cost, self.changes)) + 5 * guesses + unmended + 100 * len(self.new_errors)
+        return sum(map(_cost, self.changes)) + 5 * guesses + unmended + 300 * len(self.new_errors)
 
 
 def _cost(change: Change) -> int:
@@ -94,8 +94,9 @@ class Planner:
         parties = plan.named | ({name for finding in stopping for name in finding.subjects} & snapshot.by_name.keys())
 
         def failures(fix: Fix) -> Failures:
-            after = [claim.finding for claim in prover.claims_after(self._changes(fix))]
-            return {*map(kind_of, prover.stoppers(after))}
+            if time.monotonic() > self._deadline + _SECONDS:
+                raise Unresolved
+            return {*map(kind_of, prover.stoppers([it.finding for it in prover.claims_after(self._changes(fix))]))}
 
         with contextlib.suppress(Unresolved):
             fix = earlier_set(self._resolver, parties, failures, {*map(kind_of, stopping)})

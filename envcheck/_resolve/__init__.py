@@ -85,14 +85,14 @@ class _Trial:
         """For each other Python that the project allows and that has a solution, the packages without a wheel."""
         found, (_, install, platform, _) = {}, self._listed
         for python in platform.others:
-            with contextlib.suppress(NoSolution):
+            with contextlib.suppress(Unresolved, InputError):
                 found[python] = set(solve(self._uv.on(python), install, replace(platform, python=python)).source_only)
         return found
 
     def _with_other_pythons(self, claim: Claim) -> Claim:
         """Names those that have the most wheels, and says how to make an environment with the newest of them."""
-        fewest = min(map(len, self._unbuilt_by_python.values()), default=0)
-        if not (pythons := [python for python, names in self._unbuilt_by_python.items() if len(names) == fewest]):
+        unbuilt = {python: len(names) for python, names in self._unbuilt_by_python.items() if claim.victim not in names}
+        if not (pythons := [python for python, number in unbuilt.items() if number == min(unbuilt.values())]):
             return claim
         make = shell(["uv", "venv", "--python", pythons[-1], f".venv-{pythons[-1]}"])
         fix = Fix(f"write {pythons[-1]} into .python-version, and install into a new environment: {make}")

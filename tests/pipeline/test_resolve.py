@@ -192,3 +192,17 @@ def test_fix_prints_the_edit_that_was_seen_to_work_and_takes_the_programs_argume
     done = cli(*arguments, "go")
     assert done.returncode == 1 and "require hub==1.0" in done.stdout, done.stdout + done.stderr
     assert cli(*arguments).returncode == 0 and (project.folder / "requirements.txt").read_text() == "models\n"
+
+
+def test_a_python_is_named_only_if_it_has_that_packages_wheel(project):
+    for name, tag in (("aa", "cp38"), ("bb", "cp39"), ("cc", "cp39")):
+        project.source(name, "1.0")
+        project.wheel(name, "1.0", tag=f"{tag}-none-any")
+    messages = {each.subjects[0]: each.message for each in project.check("aa==1.0\nbb==1.0\ncc==1.0\n").warnings}
+    assert messages["aa"].endswith("Python 3.8") and messages["bb"].endswith("Python 3.9")
+
+
+def test_the_program_may_follow_two_dashes(project):
+    (project.folder / "requirements.txt").write_text("hub\n")
+    (project.folder / "app.py").write_text("from hub import download\n")
+    assert cli("check", "--lock", "requirements.txt", "--resolve", "--", "app.py").returncode == 1

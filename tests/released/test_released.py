@@ -15,8 +15,8 @@ from envcheck._cli import main
 
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/commands.json"))
-# The first gave up the GPU variant of that package, and the second was a guess.
-WITHDRAWN_FIXES = [("overwritten-files", "runtime==1.0"), ("missing-attribute", "lib<2")]
+# By the name of the report. The first gave up the GPU variant of that package, and the second was a guess.
+WITHDRAWN_FIXES = {"imports": ["runtime==1.0"], "program": ["lib<2"]}
 
 
 def load(path):
@@ -27,12 +27,12 @@ def saved(pattern):
     return sorted(str(path.relative_to(HERE)) for path in HERE.glob(pattern))
 
 
-def meaning(report, withdrawn=()):
+def meaning(report, withdrawn=None):
     """The findings without their wording, which is free to improve."""
 
     def of(finding):
         fixes = [{key: fix[key] for key in ("install", "uninstall", "index", "env")} for fix in finding["fixes"]]
-        fixes = [fix for fix in fixes if any(fix.values()) and (finding["rule"], *fix["install"]) not in withdrawn]
+        fixes = [fix for fix in fixes if any(fix.values()) and fix["install"] != withdrawn]
         parties = sorted(finding["subjects"]), sorted(finding["breaks"])
         return finding["rule"], finding["severity"], *parties, finding["location"], fixes
 
@@ -51,7 +51,7 @@ def test_the_same_command_gives_a_report_of_the_same_meaning(path, monkeypatch, 
     monkeypatch.chdir(HERE / release / command["folder"])
     status = main(["check", "--format=json", *command["arguments"].split()])
     now = json.loads(capsys.readouterr().out)
-    assert meaning(now) == meaning(then, WITHDRAWN_FIXES)
+    assert meaning(now) == meaning(then, WITHDRAWN_FIXES.get(name))
     assert (status, now["ok"], now["format"]) == (command["status"], then["ok"], then["format"])
     assert set(then) <= set(now)
 

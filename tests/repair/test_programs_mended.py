@@ -53,9 +53,10 @@ def releases_by_year(shop, script):
     shop.wheel("lib", "1.0.1", "old = 1\n")
     shop.wheel("lib", "1.0.2")
     shop.wheel("lib", "2.0")
-    shop.install("lib==2.0")
-    script.write_text("from lib import old")
-    return {"lib-1.0.1": years_ago(5), "lib-1.0.2": years_ago(3), "lib-2.0": years_ago(1)}
+    shop.wheel("young", "1.0")
+    shop.install("lib==2.0", "young")
+    script.write_text("import young\nfrom lib import old")
+    return {"young-1.0": years_ago(1), "lib-1.0.1": years_ago(5), "lib-1.0.2": years_ago(3), "lib-2.0": years_ago(1)}
 
 
 def test_where_single_moves_fail_it_takes_the_packages_of_an_earlier_day(shop, script):
@@ -71,3 +72,13 @@ def test_a_release_that_cannot_be_imported_is_no_fix(shop, script):
     shop.install("app", "lib==2.0")
     script.write_text("import app")
     assert shop.fix("--yes", script).returncode == 1 and shop.versions()["lib"] == "2.0"
+
+
+@pytest.mark.parametrize("fix", [{"install": ["lib<2"]}, {"uninstall": ["lib"]}])
+def test_a_warning_is_not_mended_at_the_price_of_an_error(shop, script, fix):
+    shop.wheel("lib", "1.0", "")
+    shop.wheel("lib", "2.0")
+    shop.install("lib")
+    shop.rule("slow", {"lib": ">=2"}, fix, severity="warning")
+    script.write_text("from lib import new")
+    assert shop.fix("--yes", script).returncode == 0 and run(shop.env.python, script).returncode == 0

@@ -77,8 +77,9 @@ def _not_installed(cause: MissingModule | MissingName, parties: Parties, evidenc
     known = [name for name in suppliers if name not in snapshot.by_name or snapshot.origin == "log"]
     # Never the module's own name: it is often not its distribution's, and could be a stranger's package.
     named = [name for name in absent if name in known or normalise(wanted.rpartition(".")[2]) in name]
-    is_private = parties.needer and (parties.needer.index or parties.needer.source)  # Then what it names may be too.
-    stated = [cause.supplier] if isinstance(cause, MissingModule) and cause.supplier and not is_private else []
+    needer, supplier = parties.needer or Package(""), getattr(cause, "supplier", None)
+    is_private = needer.index or needer.source or "+" in (needer.version or "")  # Then what it names may be so too.
+    stated = [supplier] if supplier and supplier not in snapshot.by_name and not is_private else []
     likely = named or known or stated or list(absent)
     install = tuple(name + absent.get(name, "") for name in likely)
     hint = "" if parties.needer else "; if it is the project's own, put the folder above it on PYTHONPATH"

@@ -41,7 +41,7 @@ class Handlers:
         return True if classes == _ANY else self._classes.is_subclass(failure.raises, classes)
 
     def run_Raise(self, node: ast.Raise) -> int:
-        here = self._machine.here
+        machine, here = self._machine, self._machine.here
         handled = here.handling[-1] if here.handling else None
         if node.exc is None:
             raise handled or Failure(UNKNOWN)
@@ -63,7 +63,7 @@ class Handlers:
         failure.message, failure.is_deliberate = spelling(given[0]) if given and isinstance(given, tuple) else "", True
         is_about_imports = bool(self._classes.is_subclass(raises, _IMPORT_ERROR))
         fault = failure.fault or self._judge.blame(failure, is_about_imports=is_about_imports)
-        failure.fault = with_advice(fault, failure.message)
+        failure.fault = fault and with_advice(fault, failure.message, machine.installed.file(machine.site.spec))
         raise failure
 
     @contextlib.contextmanager
