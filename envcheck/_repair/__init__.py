@@ -236,9 +236,7 @@ def _described(plan: Plan, snapshot: Snapshot, report: Report, lasting: list[str
     if plan.changes:
         yield f"Plan: {count(len(plan.changes), 'change')}, to clear"
         yield from (f"  {finding.severity}[{finding.rule}]: {finding.message}" for finding, _ in plan.cleared)
-        yield ""
-        yield from _indented(plan.changes)
-        yield ""
+        yield from ("", *_indented(plan.changes), "")
         if snapshot.origin == "lock":
             yield "Make these changes where the versions are declared, and lock again."
         else:

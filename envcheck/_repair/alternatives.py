@@ -8,7 +8,17 @@ from typing import Optional
 from envcheck._checks.faults import upgrade
 from envcheck._repair.changes import Change, build_label
 from envcheck._report import Finding, Fix
-from envcheck._rules import dotted, family_of, feature_of, is_met, members, release, split_requirement
+from envcheck._rules import (
+    dotted,
+    family_of,
+    feature_of,
+    in_stack,
+    is_met,
+    is_release,
+    members,
+    release,
+    split_requirement,
+)
 from envcheck._snapshot import Package, Snapshot
 
 _GPU = ("cuda", "rocm", "xpu")
@@ -62,6 +72,8 @@ def loss(changes: Sequence[Change], snapshot: Snapshot, mended: Sequence[Finding
     for change in changes:
         if change.old and _becomes_cpu_build(change, snapshot) and not _is_broken(change.old, mended):
             return f"that would replace {change.old} with a build for the CPU"
+        if in_stack(change.name) and is_release(getattr(change.old, "version", "")) and not is_release(change.version):
+            return f"that would install the pre-release {change.pin}"
     return None
 
 

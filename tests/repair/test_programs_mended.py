@@ -82,3 +82,13 @@ def test_a_warning_is_not_mended_at_the_price_of_an_error(shop, script, fix):
     shop.rule("slow", {"lib": ">=2"}, fix, severity="warning")
     script.write_text("from lib import new")
     assert shop.fix("--yes", script).returncode == 0 and run(shop.env.python, script).returncode == 0
+
+
+def test_no_pre_release_of_a_framework_is_brought_in(shop):
+    shop.wheel("lib", "2.0")
+    shop.wheel("lib", "1.0", requires=["tensorflow"])
+    shop.wheel("tensorflow", "9.0rc1")
+    shop.install("lib==2.0")
+    shop.rule("broken", {"lib": ">=2"}, {"install": ["lib<2"]})
+    done = shop.fix("--yes")
+    assert (done.returncode, shop.versions()) == (1, {"lib": "2.0"}) and "pre-release" in done.stdout
