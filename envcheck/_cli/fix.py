@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
     unchecked = [skipped for skipped in report.skipped if skipped.required or skipped.asked]
     if not said:
         say("There is nothing to fix in what could be checked." if unchecked else "There is nothing to fix.")
-    say(*map(str, unchecked))
+    say(*(line for line in map(str, unchecked) if line not in said))
     return report.exit_status
 
 

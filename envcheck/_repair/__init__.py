@@ -248,8 +248,7 @@ def _described(plan: Plan, snapshot: Snapshot, report: Report, lasting: list[str
         yield from _indented(
             finding_lines(replace(finding, fixes=tuple(f for f in finding.fixes if f != SEARCH)), report)
         )
-        yield from (f"    no plan  {reason}" for reason in reasons)
-        yield ""
+        yield from (*(f"    no plan  {reason}" for reason in reasons), "")
 
 
 def _indented(lines: Iterable[object]) -> list[str]:

@@ -8,17 +8,8 @@ from typing import Optional
 from envcheck._checks.faults import upgrade
 from envcheck._repair.changes import Change, build_label
 from envcheck._report import Finding, Fix
-from envcheck._rules import (
-    dotted,
-    family_of,
-    feature_of,
-    in_stack,
-    is_met,
-    is_release,
-    members,
-    release,
-    split_requirement,
-)
+from envcheck._rules import family_of, feature_of, in_stack, members
+from envcheck._rules.versions import dotted, is_met, is_release, release, split_requirement
 from envcheck._snapshot import Package, Snapshot
 
 _GPU = ("cuda", "rocm", "xpu")
